@@ -1,0 +1,1 @@
+"""What the drop-ins for SciPy's and OpenCV's filters share."""

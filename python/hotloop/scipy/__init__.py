@@ -1,0 +1,1 @@
+"""Drop-ins for parts of SciPy. Each submodule is imported on demand, and none imports SciPy."""

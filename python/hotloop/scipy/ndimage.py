@@ -1,0 +1,328 @@
+"""Drop-ins for scipy.ndimage's linear filters. docs/drop-ins.md lists the differences."""
+
+import functools
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermeval
+
+import hotloop as hl
+from hotloop._dropin import arrays, sums
+from hotloop._dropin.sums import Filter
+from hotloop.scipy import _arguments as read
+
+__all__ = [
+    "convolve",
+    "convolve1d",
+    "correlate",
+    "correlate1d",
+    "gaussian_filter",
+    "gaussian_filter1d",
+    "laplace",
+    "prewitt",
+    "sobel",
+    "uniform_filter",
+    "uniform_filter1d",
+]
+
+_Axes = int | Iterable[int] | None
+_Integers = int | Sequence[int]
+_Modes = str | Sequence[str]
+
+
+def correlate(
+    input: Any,
+    weights: Any,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: _Integers = 0,
+    *,
+    axes: _Axes = None,
+) -> Any:
+    """Slides `weights`, conjugated if they are complex, over `input`."""
+    return _weighted(input, weights, output, mode, cval, origin, axes, flipped=False)
+
+
+def convolve(
+    input: Any,
+    weights: Any,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: _Integers = 0,
+    *,
+    axes: _Axes = None,
+) -> Any:
+    """Slides `weights`, flipped, over `input`."""
+    return _weighted(input, weights, output, mode, cval, origin, axes, flipped=True)
+
+
+def correlate1d(
+    input: Any,
+    weights: Any,
+    axis: int = -1,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
+) -> Any:
+    """`correlate` along one axis."""
+    return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=False)
+
+
+def convolve1d(
+    input: Any,
+    weights: Any,
+    axis: int = -1,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
+) -> Any:
+    """`convolve` along one axis."""
+    return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=True)
+
+
+def gaussian_filter(
+    input: Any,
+    sigma: float | Sequence[float],
+    order: _Integers = 0,
+    output: Any = None,
+    mode: _Modes = "reflect",
+    cval: complex = 0.0,
+    truncate: float = 4.0,
+    *,
+    radius: int | Sequence[int | None] | None = None,
+    axes: _Axes = None,
+) -> Any:
+    """Convolves with a Gaussian, or its derivative of `order`, on the axes where sigma > 0."""
+    image = arrays.take(input, "input")
+    settings = _by_axis(image, axes, sigma=sigma, order=order, mode=mode, radius=radius)
+    passes = [
+        _line(_gaussian(width, derivative, truncate, reach), axis, border, cval)
+        for axis, width, derivative, border, reach in settings
+        if width > 1e-15
+    ]
+    return _separable(image, passes, output)
+
+
+def gaussian_filter1d(
+    input: Any,
+    sigma: float,
+    axis: int = -1,
+    order: int = 0,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    truncate: float = 4.0,
+    *,
+    radius: int | None = None,
+) -> Any:
+    """`gaussian_filter` along one axis."""
+    weights = _gaussian(sigma, order, truncate, radius)
+    return _weighted(input, weights, output, mode, cval, 0, [axis], flipped=False)
+
+
+def uniform_filter(
+    input: Any,
+    size: _Integers = 3,
+    output: Any = None,
+    mode: _Modes = "reflect",
+    cval: complex = 0.0,
+    origin: _Integers = 0,
+    *,
+    axes: _Axes = None,
+) -> Any:
+    """The mean over a box."""
+    image = arrays.take(input, "input")
+    settings = _by_axis(image, axes, size=size, mode=mode, origin=origin)
+    passes = [
+        _line(np.full(int(taps), 1 / int(taps)), axis, border, cval, shift)
+        for axis, taps, border, shift in settings
+        if taps > 1
+    ]
+    return _separable(image, passes, output)
+
+
+def uniform_filter1d(
+    input: Any,
+    size: int,
+    axis: int = -1,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: complex = 0.0,
+    origin: int = 0,
+) -> Any:
+    """`uniform_filter` along one axis."""
+    if size < 1:
+        raise RuntimeError(f"size must be at least 1, but is {size}")
+    weights = np.full(size, 1 / size)
+    return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=False)
+
+
+def sobel(
+    input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
+) -> Any:
+    """The central difference along `axis`, smoothed by (1, 2, 1) along every other axis."""
+    image = arrays.take(input, "input")
+    return _separable(image, _edge_passes(image, axis, [1, 2, 1], mode, cval), output)
+
+
+def prewitt(
+    input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
+) -> Any:
+    """The central difference along `axis`, smoothed by (1, 1, 1) along every other axis."""
+    image = arrays.take(input, "input")
+    return _separable(image, _edge_passes(image, axis, [1, 1, 1], mode, cval), output)
+
+
+def laplace(
+    input: Any,
+    output: Any = None,
+    mode: _Modes = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: _Axes = None,
+) -> Any:
+    """The sum of the second differences along the axes."""
+    image = arrays.take(input, "input")
+    terms = [
+        _line([1, -2, 1], axis, border, cval) for axis, border in _by_axis(image, axes, mode=mode)
+    ]
+    if len(terms) < 2:
+        return _separable(image, terms, output)
+    dtype, out = read.output(output, image)
+    if terms[0].mode == terms[1].mode and dtype != "bool" and _casts_commute(image, terms, dtype):
+        terms[:2] = [_joined(terms[0], terms[1], np.array([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]]))]
+    if len(terms) == 1:
+        return arrays.deliver(sums.apply(image, terms[0], dtype, out), image, out)
+    parts = (_in_turn(image, [term], dtype) for term in terms)
+    if dtype in ("float32", "float64"):
+        total = functools.reduce(hl.add, parts)
+    else:
+        wide = dtype if arrays.is_complex(dtype) else "int64"  # PyTorch adds few unsigned types
+        total = arrays.cast(sum(arrays.cast(arrays.editable(part), wide) for part in parts), dtype)
+    return arrays.deliver(total, image, out)
+
+
+def _weighted(
+    input: Any,
+    weights: Any,
+    output: Any,
+    mode: str,
+    cval: complex,
+    origin: _Integers,
+    axes: _Axes,
+    flipped: bool,
+) -> Any:
+    image, weights = arrays.take(input, "input"), arrays.take(weights, "weights")
+    model, is_complex = arrays.leader(image, weights), arrays.is_complex(weights.dtype)
+    if is_complex and np.iscomplexobj(cval) and not arrays.is_complex(image.dtype):
+        raise ValueError("cval is complex, but input is real")
+    settings = _by_axis(image, axes, origin=origin)
+    if weights.ndim != len(settings) or 0 in weights.shape:
+        raise RuntimeError(f"weights has shape {weights.shape}, for {len(settings)} filtered axes")
+    # SciPy lays the weights along the axes in rising order, whatever order `axes` has. The origins
+    # go with `axes`, unless it names them all.
+    rising = tuple(sorted(axis for axis, _ in settings))
+    shifts = [shift for _, shift in (settings if len(rising) == image.ndim else sorted(settings))]
+    origins = tuple(map(read.origin, shifts, weights.shape))
+
+    dtype, out = read.output(output, image, is_complex)
+    if isinstance(weights, np.ndarray):
+        weights = np.asarray(weights, complex if is_complex else float)
+    if is_complex and not flipped:
+        weights = arrays.editable(weights).conj()
+    taps = Filter(weights, rising, origins, read.mode(mode), cval, flipped=flipped)
+    return arrays.deliver(_in_turn(image, [taps], dtype, out), model, out)
+
+
+def _by_axis(image: Any, axes: _Axes, **settings: Any) -> list[tuple[Any, ...]]:
+    """For each filtered axis: its index, then its value of each setting."""
+    indices = read.axes(axes, image.ndim)
+    values = [read.per_axis(value, len(indices), name) for name, value in settings.items()]
+    return list(zip(indices, *values, strict=True))
+
+
+def _line(weights: Any, axis: int, mode: str, cval: complex, origin: int = 0) -> Filter:
+    shift = read.origin(origin, len(weights))
+    return Filter(np.asarray(weights, float), (axis,), (shift,), read.mode(mode), cval)
+
+
+def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> Any:
+    """The weights to correlate with."""
+    sigma = float(sigma)
+    radius = int(truncate * sigma + 0.5) if radius is None else radius
+    if not isinstance(radius, numbers.Integral) or radius < 0:
+        raise ValueError(f"radius must be an integer of at least 0, but is {radius!r}")
+    if order < 0:
+        raise ValueError(f"order must be at least 0, but is {order}")
+    steps = np.arange(-int(radius), int(radius) + 1) * (1 / sigma)
+    bell = np.exp(-(steps**2) / 2)
+    bell /= bell.sum()
+    # Derivative n of the bell is He_n(-x / sigma) / sigma^n times the bell, and this is it flipped.
+    return bell * hermeval(steps, [0] * order + [1]) / sigma**order if order else bell
+
+
+def _edge_passes(
+    image: Any, axis: int, smoothing: list[int], mode: _Modes, cval: complex
+) -> list[Filter]:
+    axis = read.axis(axis, image.ndim)
+    modes = dict(_by_axis(image, None, mode=mode))
+    difference = _line([-1, 0, 1], axis, modes.pop(axis), cval)
+    return [difference, *(_line(smoothing, other, modes[other], cval) for other in modes)]
+
+
+def _casts_commute(image: Any, passes: Sequence[Filter], dtype: str) -> bool:
+    """Whether one cast at the end gives what a cast after each pass does.
+
+    Wrapping does, but for uint64: there it makes numbers that the next pass has to round.
+    """
+    return not arrays.is_integer(dtype) or (
+        arrays.is_integer(image.dtype)
+        and dtype != "uint64"
+        and all(sums.is_whole(taps.weights, taps.cval) for taps in passes)
+    )
+
+
+def _joined(first: Filter, second: Filter, weights: Any) -> Filter:
+    axes, origins = first.axes + second.axes, first.origins + second.origins
+    return first.but(weights=weights, axes=axes, origins=origins)
+
+
+def _can_join(first: Filter, second: Filter) -> bool:
+    if first.weights.ndim > 1 or first.mode != second.mode:
+        return False
+    # The second pass pads with cval, where a 2-D filter sees the first pass's sum over cval.
+    keeps_cval = first.cval == 0 or math.isclose(first.weights.sum(), 1, rel_tol=1e-14)
+    is_short = max(first.weights.size, second.weights.size) <= sums.MAX_JOINED_TAPS
+    return is_short and (first.mode != "constant" or keeps_cval)
+
+
+def _separable(image: Any, lines: list[Filter], output: Any) -> Any:
+    """Runs 1-D filters one after another, two to a native call where the answer is the same."""
+    dtype, out = read.output(output, image)
+    if not lines and arrays.is_integer(image.dtype) and arrays.is_integer(dtype):
+        copy = arrays.empty(arrays.editable(image), tuple(image.shape), dtype)
+        return arrays.deliver(arrays.deliver(arrays.cast(image, dtype), image, copy), image, out)
+    passes = lines[:1] or [Filter(np.ones(()), (), (), "nearest", 0.0)]
+    joins = _casts_commute(image, lines, dtype)
+    for line in lines[1:]:
+        if joins and _can_join(passes[-1], line):
+            passes[-1] = _joined(passes[-1], line, np.outer(passes[-1].weights, line.weights))
+        else:
+            passes.append(line)
+    return arrays.deliver(_in_turn(image, passes, dtype, out), image, out)
+
+
+def _in_turn(image: Any, passes: list[Filter], dtype: str, out: Any = None) -> Any:
+    """Each pass's result is cast to `dtype`, as SciPy's is. It keeps a bool's sum in a byte."""
+    if dtype == "bool":
+        return arrays.cast(_in_turn(image, passes, "uint8"), "bool")
+    for taps in passes[:-1]:
+        image = sums.apply(image, taps, dtype)
+    return sums.apply(image, passes[-1], dtype, out)

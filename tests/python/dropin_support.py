@@ -1,0 +1,58 @@
+"""What the tests of the drop-ins share."""
+
+import numpy as np
+
+import hotloop as hl
+
+INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
+FLOATS = ["float32", "float64", "complex64", "complex128"]
+
+
+def sample(rng, shape, dtype):
+    """Integers fill their type, up to 20 bits."""
+    if dtype == "bool":
+        return rng.random(shape) < 0.5
+    if "int" in dtype:
+        limits = np.iinfo(dtype)
+        return rng.integers(max(limits.min, -(2**20)), min(limits.max, 2**20), shape, dtype, True)
+    values = rng.normal(size=shape) + (1j * rng.normal(size=shape) if "complex" in dtype else 0)
+    return np.asarray(values, dtype)
+
+
+def assert_same(result, expected, off_by=0):
+    """Integers are within `off_by`, and floats within the error of their sums."""
+    assert type(result) is type(expected)
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind in "fc":
+        share = 2e-5 if np.finfo(expected.dtype).bits == 32 else 1e-12
+        allowed = share * max(np.abs(np.nan_to_num(expected)).max(initial=0), 1)
+        np.testing.assert_allclose(result, expected, rtol=0, atol=allowed)
+    elif off_by:
+        np.testing.assert_allclose(result.astype(int), expected.astype(int), rtol=0, atol=off_by)
+    else:
+        np.testing.assert_array_equal(result, expected != 0 if result.dtype == bool else expected)
+
+
+def assert_agree(ours, peer, name, *args, off_by=0, **options):
+    expected = getattr(peer, name)(*args, **options)
+    assert_same(getattr(ours, name)(*args, **options), expected, off_by)
+
+
+def spy_on_native_calls(monkeypatch, inexact=False):
+    """Lists each native filter's (image, options). With `inexact`, "auto" sums come out low."""
+    calls = []
+
+    def watched(function):
+        def call(image, weights, **options):
+            calls.append((image, options))
+            if inexact and options["method"] == "auto":
+                narrow = {"float32", "uint8", "int8", "uint16", "int16", "bool"}
+                error = 5e-7 if {str(image.dtype), options["dtype"]} <= narrow else 5e-14
+                weights = np.asarray(weights, float) * (1 - error)
+            return function(image, weights, **options)
+
+        return call
+
+    for name in "correlate", "convolve":
+        monkeypatch.setattr(hl, name, watched(getattr(hl, name)))
+    return calls
