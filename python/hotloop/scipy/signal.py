@@ -1,0 +1,194 @@
+"""Drop-ins for scipy.signal's convolutions. docs/drop-ins.md lists the differences."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hotloop._dropin import arrays, sums
+from hotloop.scipy import _arguments as read
+
+__all__ = ["convolve2d", "correlate2d", "fftconvolve", "oaconvolve"]
+
+_BOUNDARIES = {
+    "fill": "constant",
+    "pad": "constant",
+    "wrap": "wrap",
+    "circular": "wrap",
+    "symm": "reflect",
+    "symmetric": "reflect",
+}
+
+
+def convolve2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Any:
+    """Convolves two 2-D arrays in their common dtype, in which integers wrap."""
+    return _planar(in1, in2, mode, boundary, fillvalue, flipped=True)
+
+
+def correlate2d(
+    in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
+) -> Any:
+    """Slides the conjugate of `in2` over `in1`, in their common dtype, in which integers wrap."""
+    return _planar(in1, in2, mode, boundary, fillvalue, flipped=False)
+
+
+def fftconvolve(
+    in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
+) -> Any:
+    """Convolves over one or two axes, and broadcasts the rest. The core chooses the method."""
+    image, weights = _take_pair(in1, in2, mode)
+    model = arrays.leader(image, weights)
+    if image.ndim != weights.ndim:
+        raise ValueError(f"in1 has {image.ndim} axes, but in2 has {weights.ndim}")
+    if 0 in (*image.shape, *weights.shape):
+        return arrays.like(np.empty(0), model)
+    long = _long_axes(image.shape, weights.shape, axes)
+    if mode == "same":
+        for axis in range(image.ndim):
+            if image.shape[axis] == 1 < weights.shape[axis]:
+                weights = _layer(weights, axis, (weights.shape[axis] - 1) // 2)
+    if not long:
+        return _product(image, weights, model)
+
+    is_shorter = math.prod(image.shape) < math.prod(weights.shape)
+    if _must_swap(mode, image.shape, weights.shape, long) or (mode == "full" and is_shorter):
+        image, weights = weights, image
+    floats = ("float64" if arrays.is_integer(x.dtype) else x.dtype for x in (image, weights))
+    dtype = _common_dtype(*floats, "float32")
+    return arrays.like(_batched(image, weights, mode, long, dtype), model)
+
+
+def oaconvolve(
+    in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
+) -> Any:
+    """The same as `fftconvolve`."""
+    return fftconvolve(in1, in2, mode, axes)
+
+
+def _take_pair(in1: Any, in2: Any, mode: str) -> tuple[Any, Any]:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"mode is {mode!r}; use one of full, same, valid")
+    return arrays.take(in1, "in1"), arrays.take(in2, "in2")
+
+
+def _common_dtype(*dtypes: Any) -> str:
+    names = [arrays.name_of(dtype).replace("bfloat16", "float16") for dtype in dtypes]
+    common = np.result_type(*names)
+    if common.char not in "?bBhHiIlLqQefdFD":
+        raise NotImplementedError(f"the result would be {common}, which hotloop lacks")
+    return common.name
+
+
+def _must_swap(mode: str, first: Sequence[int], second: Sequence[int], axes: Sequence[int]) -> bool:
+    """In "valid" the smaller array slides inside the larger, whichever comes first."""
+    if mode != "valid" or all(first[axis] >= second[axis] for axis in axes):
+        return False
+    if any(first[axis] > second[axis] for axis in axes):
+        raise ValueError(f"mode is 'valid', but neither of {first} and {second} fits in the other")
+    return True
+
+
+def _filter(weights: Any, extent: str, **settings: Any) -> sums.Filter:
+    # "same" anchors an even filter one place before where ndimage does.
+    origins = tuple(taps % 2 - 1 if extent == "same" else 0 for taps in weights.shape)
+    plain = sums.Filter(weights, tuple(range(weights.ndim)), origins, "constant", 0.0, extent, True)
+    return plain.but(**settings)
+
+
+def _fill(fillvalue: Any, dtype: str) -> Any:
+    fill = arrays.to_numpy(arrays.take(fillvalue, "fillvalue"))
+    if fill.size != 1:
+        raise ValueError(f"fillvalue must be one number, but has shape {fill.shape}")
+    try:
+        return np.array(fill.item(), dtype).item()
+    except (TypeError, OverflowError):
+        raise ValueError(f"fillvalue is {fillvalue!r}, which {dtype} cannot hold") from None
+
+
+def _planar(in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, flipped: bool) -> Any:
+    image, weights = _take_pair(in1, in2, mode)
+    model = arrays.leader(image, weights)
+    if image.ndim != 2 or weights.ndim != 2:
+        raise ValueError(f"in1 and in2 must be 2-D, but have {image.ndim} and {weights.ndim} axes")
+    if boundary not in _BOUNDARIES:
+        raise ValueError(f"boundary is {boundary!r}; use one of {', '.join(_BOUNDARIES)}")
+    dtype = _common_dtype(image.dtype, weights.dtype)
+    if dtype in ("bool", "float16"):
+        raise ValueError(f"the result would be {dtype}; give in1 or in2 a wider dtype")
+    border = _BOUNDARIES[boundary]
+    fill = _fill(fillvalue, dtype) if border == "constant" else 0
+    swaps = _must_swap(mode, image.shape, weights.shape, (0, 1))
+    if swaps:
+        image, weights = weights, image
+    if not flipped and arrays.is_complex(weights.dtype):
+        weights = arrays.editable(weights).conj()
+
+    if 0 in (*image.shape, *weights.shape):
+        shape = np.maximum(_extent(image.shape, weights.shape, mode), 0)
+        return arrays.like(np.full(shape, fill * arrays.to_numpy(weights).sum(), dtype), model)
+    if (
+        arrays.is_integer(dtype)
+        and sums.largest_sum(image, arrays.to_numpy(weights), fill) >= 2**53
+    ):
+        raise NotImplementedError("these integer sums may pass 2**53, where float64 is not exact")
+    taps = _filter(weights, mode, mode=border, cval=fill, flipped=flipped)
+    result = sums.apply(image, taps, dtype)
+    if swaps and not flipped:
+        result = arrays.editable(result)
+        result = arrays.library(result).flip(result, (0, 1))
+    return arrays.like(result, model)
+
+
+def _extent(lengths: Sequence[int], taps: Sequence[int], mode: str) -> list[int]:
+    growth = {"full": 1, "same": 0, "valid": -1}[mode]
+    return [length + growth * (count - 1) for length, count in zip(lengths, taps, strict=True)]
+
+
+def _long_axes(first: Sequence[int], second: Sequence[int], axes: Any) -> list[int]:
+    """Those of `axes` on which both arrays are longer than 1. On the rest they must broadcast."""
+    try:
+        named = read.axes(axes, len(first))
+    except TypeError:
+        raise ValueError(f"axes must hold integers, but is {axes!r}") from None
+    if axes is not None and not named:
+        raise ValueError("axes is empty")
+    long = [axis for axis in range(len(first)) if min(first[axis], second[axis]) > 1]
+    if any(first[axis] != second[axis] for axis in long if axis not in named):
+        raise ValueError(f"in1 of shape {first} and in2 of {second} differ outside axes")
+    long = [axis for axis in long if axis in named]
+    if len(long) > 2:
+        raise NotImplementedError(f"this convolves over {len(long)} axes, and hotloop over 1 or 2")
+    return long
+
+
+def _layer(x: Any, axis: int, index: int) -> Any:
+    """The slice at `index`, which keeps its axis. An axis of length 1 broadcasts."""
+    start = min(index, x.shape[axis] - 1)
+    return arrays.editable(x)[(slice(None),) * axis + (slice(start, start + 1),)]
+
+
+def _product(image: Any, weights: Any, model: Any) -> Any:
+    dtype, beside = _common_dtype(image.dtype, weights.dtype), arrays.editable(model)
+    first, second = (arrays.cast(arrays.like(x, beside), dtype) for x in (image, weights))
+    product = first * second  # of 0-d NumPy arrays a scalar, as in SciPy
+    return (
+        product
+        if isinstance(model, np.ndarray)
+        else arrays.like(arrays.take(product, "in1"), model)
+    )
+
+
+def _batched(image: Any, weights: Any, mode: str, long: list[int], dtype: str) -> Any:
+    """One native call for each filter that `weights` holds on the axes that are not convolved."""
+    axis = next((i for i, taps in enumerate(weights.shape) if taps > 1 and i not in long), None)
+    if axis is None:
+        return sums.apply(image, _filter(weights, mode, exact=False), dtype)
+    image, weights = arrays.editable(image), arrays.editable(weights)
+    layers = [
+        _batched(_layer(image, axis, index), _layer(weights, axis, index), mode, long, dtype)
+        for index in range(weights.shape[axis])
+    ]
+    return arrays.library(layers[0]).concatenate(layers, axis)
