@@ -1,0 +1,234 @@
+"""Drop-ins for OpenCV's linear filters. docs/drop-ins.md lists the differences."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import hotloop as hl
+from hotloop._dropin import arrays, sums
+
+BORDER_CONSTANT = 0
+BORDER_REPLICATE = 1
+BORDER_REFLECT = 2
+BORDER_WRAP = 3
+BORDER_REFLECT_101 = BORDER_REFLECT101 = BORDER_DEFAULT = 4
+BORDER_ISOLATED = 16  # changes nothing: an array's filter never sees what lies around it
+CV_8U = 0
+CV_16U = 2
+CV_16S = 3
+CV_32F = 5
+CV_64F = 6
+ALGO_HINT_DEFAULT = 0
+ALGO_HINT_ACCURATE = 1
+ALGO_HINT_APPROX = 2
+
+_MODES = {
+    BORDER_CONSTANT: "constant",
+    BORDER_REPLICATE: "nearest",
+    BORDER_REFLECT: "reflect",
+    BORDER_WRAP: "wrap",
+    BORDER_REFLECT_101: "mirror",
+}
+_DEPTHS = {CV_8U: "uint8", CV_16U: "uint16", CV_16S: "int16", CV_32F: "float32", CV_64F: "float64"}
+# With no sigma, OpenCV's Gaussians of these sizes are fixed: here up to the centre, in 256ths.
+_FIXED_GAUSSIANS = {
+    1: [256],
+    3: [64, 128],
+    5: [16, 64, 96],
+    7: [8, 28, 56, 72],
+    9: [4, 13, 30, 51, 60],
+}
+# OpenCV blurs these dtypes in fixed point, with weights that are multiples of 1 / this.
+_FIXED_POINT = {"uint8": 2**8, "uint16": 2**16}
+# OpenCV's sums are exact only below this many taps, above which filter2D takes a DFT.
+_DFT_TAPS = 130
+
+_Pair = Sequence[int] | None
+_Pass = tuple[Any, tuple[int, ...]]  # weights, and the axes that they lie along
+
+
+class error(Exception):
+    """An argument that OpenCV refuses too."""
+
+
+def filter2D(
+    src: Any,
+    ddepth: int,
+    kernel: Any,
+    dst: Any = None,
+    anchor: _Pair = (-1, -1),
+    delta: float | None = 0,
+    borderType: int | None = BORDER_DEFAULT,
+) -> Any:
+    """Correlates each channel with `kernel`, and adds `delta`. `anchor` is (x, y)."""
+    image, weights = _image(src), _kernel(kernel, "kernel")
+    if isinstance(kernel, tuple) and weights.ndim == 1:
+        weights = weights[:, None]  # OpenCV reads a tuple as a column, and a 1-D array as a row
+    passes = [(weights, (0, 1)[-weights.ndim :])]
+    return _filter(image, passes, ddepth, dst, borderType, anchor, delta, _method(image, weights))
+
+
+def sepFilter2D(
+    src: Any,
+    ddepth: int,
+    kernelX: Any,
+    kernelY: Any,
+    dst: Any = None,
+    anchor: _Pair = (-1, -1),
+    delta: float | None = 0,
+    borderType: int | None = BORDER_DEFAULT,
+) -> Any:
+    """Correlates the rows with `kernelX` and the columns with `kernelY`, and adds `delta`."""
+    image = _image(src)
+    passes = _separable(_vector(kernelY, "kernelY"), _vector(kernelX, "kernelX"))
+    method = _method(image, passes[0][0])
+    return _filter(image, passes, ddepth, dst, borderType, anchor, delta, method)
+
+
+def GaussianBlur(
+    src: Any,
+    ksize: _Pair,
+    sigmaX: float,
+    dst: Any = None,
+    sigmaY: float | None = 0,
+    borderType: int | None = BORDER_DEFAULT,
+    hint: int | None = ALGO_HINT_DEFAULT,
+) -> Any:
+    """Blurs each channel. `ksize` is (width, height); a size or a sigma of 0 follows the other."""
+    image = _image(src)
+    dtype = arrays.name_of(image.dtype)
+    width, height = _pair(ksize, "ksize", default=0)
+    across = _gaussian(width, sigmaX, dtype)
+    down = _gaussian(height, sigmaY if sigmaY and sigmaY > 0 else sigmaX, dtype)
+    if dtype in _FIXED_POINT:
+        # Fixed point rounds halves up, and the core to even. Raising every sum by less than half
+        # of the step between possible sums moves the halves, and nothing else.
+        one = _FIXED_POINT[dtype]
+        step = math.prod(np.gcd.reduce((taps * one).astype(int)) / one for taps in (down, across))
+        down = down * (1 + step / (2 * one))
+    return _filter(image, _separable(down, across), -1, dst, borderType)
+
+
+def _image(src: Any) -> Any:
+    image = arrays.take(src, "src")
+    if arrays.name_of(image.dtype) not in _DEPTHS.values():
+        raise error(f"src is {image.dtype}; use one of {', '.join(_DEPTHS.values())}")
+    if not 1 <= image.ndim <= 3 or 0 in image.shape:
+        raise error(f"src must be H x W or H x W x C and not empty, but has shape {image.shape}")
+    return image
+
+
+def _kernel(kernel: Any, name: str) -> Any:
+    weights = arrays.take(kernel, name)
+    if weights.ndim == 0:
+        raise NotImplementedError(f"{name} is a scalar; pass a 1-D or 2-D array")
+    if weights.ndim > 2 or 0 in weights.shape or arrays.is_complex(weights.dtype):
+        raise error(f"{name} must be real, 2-D and not empty, not {weights.dtype} {weights.shape}")
+    return weights
+
+
+def _vector(kernel: Any, name: str) -> Any:
+    weights = arrays.to_numpy(_kernel(kernel, name))
+    if weights.size not in weights.shape:
+        raise error(f"{name} must be one row or one column, but has shape {weights.shape}")
+    return weights.astype(float).ravel()
+
+
+def _pair(value: _Pair, name: str, default: int) -> tuple[int, int]:
+    try:
+        x, y = (default, default) if value is None else map(operator.index, value)
+    except (TypeError, ValueError):
+        raise error(f"{name} must be two integers, but is {value!r}") from None
+    return x, y
+
+
+def _gaussian(size: int, sigma: float, dtype: str) -> Any:
+    if size <= 0 < sigma:
+        size = round(sigma * (6 if dtype == "uint8" else 8) + 1) | 1
+    if size <= 0 or size % 2 == 0:
+        raise error(f"ksize holds {size}, but must be odd, or 0 with a sigma above 0")
+    if sigma <= 0 and size in _FIXED_GAUSSIANS:
+        half = _FIXED_GAUSSIANS[size]
+        return np.array(half + half[-2::-1]) / 256
+    sigma = sigma if sigma > 0 else 0.15 * size + 0.35
+    weights = np.exp(-(((np.arange(size) - size // 2) / sigma) ** 2) / 2)
+    weights /= weights.sum()
+    if dtype not in _FIXED_POINT:
+        return weights
+    # It is the running total that is rounded, so the weights still sum to 1.
+    one = _FIXED_POINT[dtype]
+    return np.diff(np.rint(np.cumsum(weights) * one), prepend=0) / one
+
+
+def _separable(down: Any, across: Any) -> list[_Pass]:
+    if max(down.size, across.size) <= sums.MAX_JOINED_TAPS:
+        return [(np.outer(down, across), (0, 1))]
+    return [(across, (1,)), (down, (0,))]
+
+
+def _method(image: Any, weights: Any) -> str:
+    """Direct where OpenCV's sums are exact, so that wholes stay whole and halves round alike."""
+    if not arrays.is_integer(image.dtype) or math.prod(weights.shape) >= _DFT_TAPS:
+        return "auto"
+    exact = arrays.on_gpu(weights) or sums.is_whole(arrays.to_numpy(weights).astype(float) * 256)
+    return "direct" if exact else "auto"
+
+
+def _origins(anchor: _Pair, passes: list[_Pass]) -> list[int]:
+    """By image axis."""
+    lengths = {axis: w.shape[index] for w, axes in passes for index, axis in enumerate(axes)}
+    origins = []
+    for axis, place in enumerate(reversed(_pair(anchor, "anchor", default=-1))):
+        taps = lengths.get(axis, 1)
+        if not -1 <= place < taps:
+            raise error(f"anchor is {anchor}, which lies outside the kernel")
+        origins.append(0 if place == -1 else place - taps // 2)
+    return origins
+
+
+def _filter(
+    src: Any,
+    passes: list[_Pass],
+    ddepth: int,
+    dst: Any,
+    border: int | None,
+    anchor: _Pair = None,
+    delta: float | None = 0,
+    method: str = "auto",
+) -> Any:
+    mode = _MODES.get(BORDER_DEFAULT if border is None else border & ~BORDER_ISOLATED)
+    if mode is None:
+        raise error(f"borderType is {border}; use one of this module's BORDER_ constants")
+    source = arrays.name_of(src.dtype)
+    dtype = source if ddepth < 0 else _DEPTHS.get(ddepth)
+    if dtype is None:
+        raise error(f"ddepth is {ddepth}; use -1, CV_8U, CV_16U, CV_16S, CV_32F or CV_64F")
+    origins, model = _origins(anchor, passes), arrays.leader(src, passes[0][0])
+
+    # As in OpenCV, a result has at least two axes and no single channel, and a dst of the wrong
+    # shape or dtype is left alone.
+    dst = None if dst is None else arrays.take(dst, "dst")
+    image = arrays.editable(src)[None] if src.ndim == 1 else src
+    room = tuple(dst.shape) if dst is not None and arrays.name_of(dst.dtype) == dtype else None
+    if image.shape[2:] == (1,) and room != tuple(image.shape):
+        image = arrays.editable(image)[..., 0]
+    dst = dst if room == tuple(image.shape) else None
+
+    def slide(pixels: Any, weights: Any, axes: tuple[int, ...], **result: Any) -> Any:
+        origin = [origins[axis] for axis in axes]
+        return hl.correlate(
+            pixels, weights, mode=mode, origin=origin, axes=axes, method=method, **result
+        )
+
+    real = "float64" if "float64" in (source, dtype) else "float32"
+    for weights, axes in passes if delta else passes[:-1]:
+        image = slide(image, weights, axes, dtype=real)
+    out = arrays.native_out(dst)
+    if delta:
+        result = arrays.convert(hl.add(image, float(delta)), dtype, out)
+    else:
+        result = slide(image, *passes[-1], dtype=dtype, out=out)
+    return arrays.deliver(result, model, dst)
