@@ -7,7 +7,9 @@ endfunction()
 
 add_library(hotloop SHARED
   api/arrays.cpp api/call.cpp api/devices.cpp api/distance.cpp api/elementwise.cpp api/entry.cpp
-  api/filter.cpp api/image.cpp api/placement.cpp api/transfer.cpp api/view.cpp backends/context.cpp)
+  api/filter.cpp api/gaussian.cpp api/image.cpp api/method.cpp api/passes.cpp api/placement.cpp
+  api/transfer.cpp api/view.cpp api/weights.cpp backends/context.cpp backends/gpu/fft.cpp
+  backends/gpu/filter.cpp)
 add_library(hotloop::hotloop ALIAS hotloop)
 target_include_directories(hotloop
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -21,11 +23,11 @@ target_link_options(hotloop PRIVATE
 set_target_properties(hotloop PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
-add_backend(cpu cpp pool)
+add_backend(cpu cpp fft pool)
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
 if(CMAKE_CUDA_COMPILER_LOADED)
-  add_backend(cuda cu filter_square)
+  add_backend(cuda cu fft)
   set_target_properties(hotloop PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(hotloop PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
@@ -40,7 +42,8 @@ if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS)
   add_backend(opencl cpp driver programs)
   target_include_directories(hotloop SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
   include(Embed)
-  file(GLOB embedded CONFIGURE_DEPENDS backends/geometry.h formulas/*.h backends/opencl/kernels/*.cl)
+  file(GLOB embedded CONFIGURE_DEPENDS backends/geometry.h formulas/*.h backends/gpu/job.h
+    backends/gpu/kernels/*.h backends/opencl/kernels/*.cl)
   embed_files(${CMAKE_CURRENT_BINARY_DIR}/opencl_sources.inc ${embedded})
 elseif(HOTLOOP_OPENCL AND NOT HOTLOOP_OPENCL STREQUAL "AUTO")
   message(FATAL_ERROR "HOTLOOP_OPENCL is on, but CL/cl.h was not found. Install opencl-c-headers.")

@@ -130,10 +130,11 @@ HL_API int hl_free(hl_array* array, void* stream);
 /* What a call would do. */
 typedef struct hl_plan {
   size_t size;
-  hl_array result;    /* the output's shape and dtype, dense, on the host, with no data */
-  hl_device device;   /* where the call would run */
-  const char* method; /* both strings live as long as the library */
-  const char* reason; /* why that device */
+  hl_array result;           /* the output's shape and dtype, dense, on the host, with no data */
+  hl_device device;          /* where the call would run */
+  const char* method;        /* the strings live as long as the library */
+  const char* reason;        /* why that device */
+  const char* method_reason; /* why that method */
 } hl_plan;
 
 HL_API void hl_plan_init(hl_plan* plan, size_t size);
@@ -174,7 +175,12 @@ typedef enum hl_border {
 
 typedef enum hl_extent { HL_EXTENT_SAME = 0, HL_EXTENT_VALID = 1, HL_EXTENT_FULL = 2 } hl_extent;
 
-typedef enum hl_method { HL_METHOD_AUTO = 0, HL_METHOD_DIRECT = 1 } hl_method;
+typedef enum hl_method {
+  HL_METHOD_AUTO = 0, /* whichever is expected to be quickest */
+  HL_METHOD_DIRECT = 1,
+  HL_METHOD_SEPARABLE = 2, /* for an outer product; waits for 2-D weights that are on a GPU */
+  HL_METHOD_FFT = 3
+} hl_method;
 
 typedef struct hl_filter_options {
   size_t size;
@@ -196,6 +202,22 @@ HL_API int hl_correlate(const hl_array* image, const hl_array* weights,
 HL_API int hl_convolve(const hl_array* image, const hl_array* weights,
                        const hl_filter_options* filter, const hl_array* out,
                        const hl_options* options);
+
+typedef struct hl_gaussian_options {
+  size_t size;
+  int32_t border;   /* hl_border */
+  int32_t num_axes; /* 0 for all axes of an image that has one or two */
+  double cval;
+  double truncate;           /* the filter's radius, in standard deviations; 0 for 4 */
+  double sigma[HL_MAX_DIMS]; /* for each of those axes; 0 leaves one as it is */
+  int32_t axes[HL_MAX_DIMS]; /* may count from the end */
+} hl_gaussian_options;
+
+HL_API void hl_gaussian_options_init(hl_gaussian_options* gaussian, size_t size);
+
+/* As scipy.ndimage.gaussian_filter. `out` has the image's shape, and any dtype but HL_BOOL. */
+HL_API int hl_gaussian_filter(const hl_array* image, const hl_gaussian_options* gaussian,
+                              const hl_array* out, const hl_options* options);
 
 /* ---- Distances ---- */
 

@@ -65,6 +65,14 @@ struct FilterOptions : hl_filter_options {
   }
 };
 
+struct GaussianOptions : hl_gaussian_options {
+  GaussianOptions(double every_sigma, hl_border mode = HL_BORDER_REFLECT) : hl_gaussian_options() {
+    hl_gaussian_options_init(this, sizeof(hl_gaussian_options));
+    border = mode;
+    for (double& each : sigma) each = every_sigma;
+  }
+};
+
 struct Metric : hl_metric {
   Metric(const char* metric_name = "euclidean") : hl_metric() {
     hl_metric_init(this, sizeof(hl_metric));
@@ -84,6 +92,11 @@ inline void correlate(const hl_array& image, const hl_array& weights, const hl_a
 inline void convolve(const hl_array& image, const hl_array& weights, const hl_array& out,
                      const FilterOptions& filter = {}, const Options& options = {}) {
   check(hl_convolve(&image, &weights, &filter, &out, &options));
+}
+
+inline void gaussian_filter(const hl_array& image, const GaussianOptions& gaussian,
+                            const hl_array& out, const Options& options = {}) {
+  check(hl_gaussian_filter(&image, &gaussian, &out, &options));
 }
 
 inline void paired_distances(const hl_array& x, const hl_array& y, const hl_array& out,

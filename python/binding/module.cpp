@@ -46,7 +46,8 @@ struct Call {
   hl_options options{};
 };
 
-// Runs function(out, options), or plans it and gives (shape, dtype, device, method, reason).
+// Runs function(out, options), or plans it and gives (shape, dtype, device, method and two
+// reasons).
 template <class Function>
 nb::object run(const Call& call, const View* out, bool plans, const Function& function) {
   const hl_array* array = out != nullptr ? &out->array() : nullptr;
@@ -57,7 +58,8 @@ nb::object run(const Call& call, const View* out, bool plans, const Function& fu
   call_without_gil([&] { return function(array, &options); });
   if (!plans) return nb::none();
   return nb::make_tuple(shape_of(plan.result), plan.result.dtype,
-                        Device(plan.device.kind, plan.device.index), plan.method, plan.reason);
+                        Device(plan.device.kind, plan.device.index), plan.method, plan.reason,
+                        plan.method_reason);
 }
 
 // Binds name(call, a, b, out, plans, *settings) to function(a, b, settings..., out, options).
@@ -88,6 +90,21 @@ int filter(const hl_array* image, const hl_array* weights, const hl_array* out,
   std::copy_n(origin.begin(), std::min(origin.size(), std::size(settings.origin)), settings.origin);
   std::copy_n(axes.begin(), std::min(axes.size(), std::size(settings.axes)), settings.axes);
   return kFunction(image, weights, &settings, out, options);
+}
+
+// It has one array, which is passed twice.
+int gaussian(const hl_array* image, const hl_array* /*again*/, const hl_array* out,
+             const hl_options* options, int border, double cval, double truncate,
+             const std::vector<double>& sigma, const std::vector<int>& axes) {
+  hl_gaussian_options settings;
+  hl_gaussian_options_init(&settings, sizeof settings);
+  settings.border = border;
+  settings.cval = cval;
+  settings.truncate = truncate;
+  settings.num_axes = static_cast<int>(axes.size());
+  std::copy_n(sigma.begin(), std::min(sigma.size(), std::size(settings.sigma)), settings.sigma);
+  std::copy_n(axes.begin(), std::min(axes.size(), std::size(settings.axes)), settings.axes);
+  return hl_gaussian_filter(image, &settings, out, options);
 }
 
 template <auto kFunction>
@@ -165,6 +182,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<Call>(module, "Call").def(nb::init<std::optional<nb::str>, std::uintptr_t>());
   bind_operation(module, "correlate", filter<hl_correlate>);
   bind_operation(module, "convolve", filter<hl_convolve>);
+  bind_operation(module, "gaussian_filter", gaussian);
   bind_operation(module, "paired_distances", distance<hl_paired_distances>);
   bind_operation(module, "cdist", distance<hl_cdist>);
   bind_operation(module, "add", arithmetic<hl_add>);

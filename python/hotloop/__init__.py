@@ -8,7 +8,7 @@ from hotloop._core import DeviceError
 from hotloop._core import version as __version__
 from hotloop._devices import Device, devices, get_num_threads, set_num_threads
 from hotloop._distances import cdist, paired_distances
-from hotloop._filters import convolve, correlate
+from hotloop._filters import convolve, correlate, gaussian_filter
 from hotloop._paths import include_dir, library_path
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "correlate",
     "devices",
     "explain",
+    "gaussian_filter",
     "get_num_threads",
     "image",
     "include_dir",

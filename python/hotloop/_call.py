@@ -21,9 +21,11 @@ class Explanation:
     reason: str  # why that device
     shape: tuple[int, ...]
     dtype: str
+    method_reason: str = ""
 
     def __str__(self) -> str:
-        return f"method '{self.method}' on {self.device}, because {self.reason}"
+        where = f"method '{self.method}' on {self.device}, because {self.reason}"
+        return f"{where}; that method because {self.method_reason}"
 
 
 _explaining = contextvars.ContextVar("explaining", default=False)
@@ -93,10 +95,14 @@ def run(
     call = _core.Call(None if device is None else str(device), leader.stream)
 
     plan = function(call, a.view, b.view, target and target.view, True, *settings)
-    shape, default_dtype, place, method, reason = plan
-    dtype = dtype or default_dtype
+    shape, dtype = plan[0], dtype or plan[1]
     if _explaining.get():
-        return Explanation(_devices.describe(place), method, reason, shape, _dtypes.NAMES[dtype])
+        if dtype != plan[1]:  # the method may depend on it; these pages are never touched
+            stand_in = _core.View.allocate(0, 0, dtype, shape)
+            plan = function(call, a.view, b.view, stand_in, True, *settings)
+        place, method, reason, why = plan[2:]
+        found = _devices.describe(place)
+        return Explanation(found, method, reason, shape, _dtypes.NAMES[dtype], why)
 
     if target is None:
         result = leader.empty(shape, dtype)

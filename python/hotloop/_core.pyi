@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 _Device: TypeAlias = tuple[int, int]
-# Shape, dtype, device, method and reason if the call was told to plan, else None.
+# Shape, dtype, device, method and two reasons if the call was told to plan, else None.
 _Plan: TypeAlias = Any
 
 version: str
@@ -62,6 +62,19 @@ def correlate(
     extent: int,
     method: int,
     origin: Sequence[int],
+    axes: Sequence[int],
+    /,
+) -> _Plan: ...
+def gaussian_filter(
+    call: Call,
+    image: View,
+    again: View,
+    out: View | None,
+    plans: bool,
+    border: int,
+    cval: float,
+    truncate: float,
+    sigma: Sequence[float],
     axes: Sequence[int],
     /,
 ) -> _Plan: ...

@@ -1,6 +1,7 @@
-"""correlate and convolve."""
+"""correlate, convolve and gaussian_filter."""
 
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from hotloop._operands import adopt
 BORDERS = {"reflect": 0, "constant": 1, "nearest": 2, "mirror": 3, "wrap": 4}
 _MODES = BORDERS | {"grid-mirror": 0, "grid-constant": 1, "grid-wrap": 4}
 _EXTENTS = {"same": 0, "valid": 1, "full": 2}
-_METHODS = {"auto": 0, "direct": 1}
+_METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
 
 
 def correlate(
@@ -37,7 +38,7 @@ def correlate(
             "full" all that the image reaches.
         axes: The image axis for each axis of the weights, if the image has more: (0, 1) for
             H x W x C, or (-2, -1) for a batch.
-        method: "auto" or "direct".
+        method: "direct", "separable" (for an outer product), "fft", or "auto" for the quickest.
         dtype: By default a float image's own; float32 for integers of up to 16 bits, else float64.
             Integer results round half to even, and saturate.
         out: An array for the result. It may overlap `image`.
@@ -66,13 +67,64 @@ def convolve(
     return _filter("convolve", _core.convolve, image, weights, settings, dtype, out, device)
 
 
-_call.explainable(correlate, convolve)
+def gaussian_filter(
+    image: Any,
+    sigma: float | Sequence[float],
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    truncate: float = 4.0,
+    axes: int | Sequence[int] | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    device: object = None,
+) -> Any:
+    """Blurs `image`, as `scipy.ndimage.gaussian_filter` does. See `correlate` for the rest.
+
+    Args:
+        sigma: The standard deviation in pixels, for all of `axes` or for each. It may be 0.
+        truncate: The filter's radius, in standard deviations.
+        axes: Those to blur along, required if the image has more than two: (0, 1) for H x W x C,
+            (-2, -1) for a batch, or (0, 1, 2) for a volume.
+    """
+    name = "gaussian_filter"
+    pixels = adopt(image, name, "image")
+    chosen = [] if axes is None else _integers(axes, 1, name, "axes")
+    count = len(chosen) or len(pixels.view.shape)
+    given: Any = sigma if _is_sequence(sigma) else [sigma] * count
+    sigmas = [_real(each, name, "sigma") for each in given]
+    # With no axes for a larger image, the core's message is the helpful one.
+    if len(sigmas) != count and (chosen or count <= 2):
+        raise ValueError(f"{name}: sigma has {len(sigmas)} values, for {count} axes")
+    coded = (
+        _call.choice(mode, _MODES, name, "mode"),
+        _real(cval, name, "cval"),
+        _real(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
+        sigmas,
+        chosen,
+    )
+    code = None if dtype is None else _result_dtype(dtype, name)
+    function = _core.gaussian_filter
+    return _call.run(name, function, pixels, pixels, coded, out=out, device=device, dtype=code)
+
+
+_call.explainable(correlate, convolve, gaussian_filter)
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+
+
+def _real(value: Any, operation: str, name: str) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{operation}: {name} must be a real number, but is {value!r}")
+    return float(value)
 
 
 def _integers(value: Any, count: int, operation: str, name: str) -> list[int]:
     """A sequence of integers, or one integer `count` times."""
     try:
-        if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0:
+        if _is_sequence(value):
             numbers = [operator.index(item) for item in value]
         else:
             numbers = [operator.index(value)] * count
@@ -109,11 +161,9 @@ def _filter(
     origins = _integers(origin, max(rank, 1), name, "origin")
     if rank > 0 and len(origins) != rank:
         raise ValueError(f"{name}: origin has {len(origins)} values, but weights has {rank} axes")
-    if not hasattr(cval, "__float__"):
-        raise TypeError(f"{name}: cval must be a real number, but is {cval!r}")
     coded = (
         _call.choice(mode, _MODES, name, "mode"),
-        float(cval),
+        _real(cval, name, "cval"),
         _call.choice(extent, _EXTENTS, name, "extent"),
         _call.choice(method, _METHODS, name, "method"),
         origins,

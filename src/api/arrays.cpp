@@ -43,7 +43,8 @@ int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options)
     const hl_device device = device_of(std::array{&source, &target});
     if (settings.plan != nullptr) {
       const hl_array result = to_array(View::dense(target.shape(), target.dtype));
-      return write_sized(settings.plan, {0, result, device, "copy", "the arrays are there"},
+      return write_sized(settings.plan,
+                         {0, result, device, "copy", "the arrays are there", "it is the only one"},
                          "plan");
     }
     Context context(settings, target.on_host());

@@ -42,19 +42,28 @@ void check_writable(const Argument& out) {
 Call::Call(const Job& job, const hl_array* out, const hl_options* options)
     : options_(read_options(options)),
       out_(read_output(job, out, options_.plan != nullptr)),
-      context_(options_, out_ && out_->on_host()) {
+      context_(options_, out_ && out_->on_host()),
+      out_dtype_(out_ ? out_->dtype : job.result.dtype) {
   const Argument* arguments[] = {&job.a, &job.b, out_ ? &*out_ : nullptr};
-  double bytes = 0;
-  for (const View* view : std::array<const View*, 3>{&job.a, &job.b, &job.result}) {
-    bytes += static_cast<double>(view->dense_bytes());
-  }
+  const double bytes = static_cast<double>(job.a.dense_bytes()) +
+                       static_cast<double>(job.result.dense_bytes()) +
+                       static_cast<double>(&job.b == &job.a ? 0 : job.b.dense_bytes());
   const Placement placement = place(arguments, options_.device, {job.operations, bytes});
   device_ = placement.device;
   if (options_.plan != nullptr) {
-    const View result = View::dense(job.result.shape(), out_ ? out_->dtype : job.result.dtype);
-    write_sized(options_.plan, {0, to_array(result), device_, job.method, placement.reason},
+    const View result = View::dense(job.result.shape(), out_dtype_);
+    write_sized(options_.plan,
+                {0, to_array(result), device_, job.method, placement.reason, "it suits the shapes"},
                 "plan");
   }
+}
+
+void Call::explain_method(const char* method, const char* reason) {
+  if (options_.plan == nullptr) return;
+  hl_plan plan = read_sized(options_.plan, "plan");
+  plan.method = method;
+  plan.method_reason = reason;
+  write_sized(options_.plan, plan, "plan");
 }
 
 Backend& Call::backend() const { return backend_of(device_); }

@@ -16,7 +16,7 @@ enum class Rows { any, dense, dense_or_repeated };
 // An operation, as far as its inputs determine it.
 struct Job {
   const Argument& a;
-  const Argument& b;
+  const Argument& b;  // `a` again, for an operation on one array
   View result;        // the shape, and the dtype that the output has by default
   double operations;  // see Cost
   const char* method;
@@ -33,7 +33,10 @@ class Call {
   [[nodiscard]] hl_device device() const { return device_; }
   [[nodiscard]] Backend& backend() const;
   [[nodiscard]] Context& context() { return context_; }
-  [[nodiscard]] hl_dtype out_dtype() const { return out_->dtype; }
+  [[nodiscard]] hl_dtype out_dtype() const { return out_dtype_; }
+
+  // Replaces the job's method in the plan of a dry run.
+  void explain_method(const char* method, const char* reason);
 
   // The view itself if the kernel can read it as it is, else a temporary copy on the device.
   View input(const View& view, hl_dtype dtype, Rows rows);
@@ -49,6 +52,7 @@ class Call {
   hl_options options_;
   std::optional<Argument> out_;
   Context context_;
+  hl_dtype out_dtype_;
   hl_device device_ = kHost;
   std::optional<View> staged_;
 };

@@ -138,6 +138,8 @@ std::optional<hl_device> first_gpu() {
 
 bool any_gpu_started() { return gpu_started; }
 
+const DeviceInfo& info_of(hl_device device) { return device_at(device).info; }
+
 Backend& backend_of(hl_device device) {
   Device& found = device_at(device);
   if (found.backend == nullptr) {

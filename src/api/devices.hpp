@@ -26,6 +26,9 @@ void check_device(hl_device device, const char* argument);
 std::optional<hl_device> first_gpu();
 bool any_gpu_started();
 
+// This does not start the device.
+const DeviceInfo& info_of(hl_device device);
+
 Backend& backend_of(hl_device device);
 
 }  // namespace hl

@@ -8,7 +8,6 @@ namespace hl {
 namespace {
 
 // Round figures for a current core, and for a GPU fed from pageable memory. Rates are per second.
-constexpr double kCoreOperations = 4e10;
 constexpr double kHostBytes = 2e10;
 constexpr double kGpuOperations = 5e12;
 constexpr double kTransferBytes = 5e9;

@@ -12,6 +12,9 @@ struct Placement {
   const char* reason;
 };
 
+// Of those in Cost, a second.
+constexpr double kCoreOperations = 4e10;
+
 struct Cost {
   double operations;  // float32 instructions on single elements
   double bytes;       // inputs and output together

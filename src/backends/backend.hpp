@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/context.hpp"
+#include "backends/costs.hpp"
 #include "backends/plans.hpp"
 
 namespace hl {
@@ -35,6 +36,9 @@ struct DeviceInfo {
   i64 memory = 0;
   bool is_gpu = false;
   bool has_float64 = true;
+  i64 shared_bytes = 0;  // that a group of threads may have
+  FilterCosts float_costs{};
+  FilterCosts double_costs{};
 };
 
 // The devices of one kind. Listing them loads the driver, but starts none of them.

@@ -26,7 +26,7 @@ Context::~Context() {
 }
 
 Address Context::scratch(Backend& backend, i64 bytes) {
-  if (options_.memory_limit > 0 && bytes > options_.memory_limit - allocated_) {
+  if (bytes > scratch_left()) {
     fail(HL_ERROR_MEMORY, "needs at least ", allocated_ + bytes,
          " bytes of temporary memory, but memory_limit is ", options_.memory_limit);
   }

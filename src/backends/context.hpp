@@ -31,6 +31,11 @@ class Context {
   // Memory that is released, in stream order, when the call ends. For the calling thread only.
   Address scratch(Backend& backend, i64 bytes);
 
+  // How much more of it the call's limit allows.
+  [[nodiscard]] i64 scratch_left() const {
+    return options_.memory_limit > 0 ? options_.memory_limit - allocated_ : INT64_MAX;
+  }
+
   // Throws if the call is cancelled. Any thread may poll; only the caller's runs the callback.
   void poll();
 

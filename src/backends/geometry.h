@@ -59,8 +59,31 @@ typedef struct FilterShape {
   i64 border;
 } FilterShape;
 
-// A filter is summed in pieces of this size, which have at most kPlainTerms taps.
-enum { kPieceRows = 8, kPieceColumns = 16 };
+// Kernels read prepared weights: these four numbers, and then the scaled taps (formulas/weights.h).
+// Those are the filter's rows, or a separable filter's column and then its row, each padded with
+// zeros to a multiple of four. The one column of a filter that has no more is padded only at its
+// end.
+enum { kRestore, kHasZeros, kHasNegatives, kIsNotFinite, kFirstTap };
+enum { kReadAhead = 4 };  // more zeros at the very end, which a kernel may load
+HL_FUNCTION i64 padded_taps(i64 count) { return (count + 3) / 4 * 4; }
+HL_FUNCTION i64 weights_pitch(i64 columns) { return columns == 1 ? 1 : padded_taps(columns); }
+
+// Overlap-save. A tile of pixels, read row by row, is one signal of 2^log_points points, and so is
+// the filter, at the same pitch. Their circular correlation is right wherever the filter does not
+// cross the tile's edge, so one 1-D transform serves tiles of every shape. Tiles 2 p and 2 p + 1 of
+// a plane are the real and the imaginary part of its pair p.
+typedef struct FftTiling {
+  i64 log_points;
+  i64 log_pitch;
+  i64 rows;  // of outputs in a tile
+  i64 columns;
+  i64 across;  // tiles along a row of a plane
+  i64 pairs;   // in a plane
+} FftTiling;
+
+// A pixel this large, like NaN, would spoil its whole pair, which is summed directly instead.
+// This is the largest float32 below 1e20.
+#define HL_NO_DATA 0x1.5af1d6p66F
 
 // Every row of x against every row of y. Features and the rows of the output are dense.
 typedef struct CdistShape {

@@ -30,41 +30,6 @@ void launch_in_slices(Backend& backend, Context& context, i64 blocks, double blo
   }
 }
 
-// The plan's weights, on the device.
-inline Address resident_weights(const FilterPlan& plan, Backend& backend, Context& context) {
-  if (!plan.weights_on_host) return plan.weights;
-  const i64 bytes = plan.taps() * size_of(plan.real);
-  const Address copy = context.scratch(backend, bytes);
-  backend.upload(copy, plan.weights.as(), bytes, context);
-  return copy;
-}
-
-// A filter of up to 7 x 7 on native rows is summed in registers, as a square of side 2 radius + 1.
-// The filter's first tap is at (pad_top, pad_left) in that square, and the rest is zero.
-struct Square {
-  static constexpr int kLargestRadius = 3;
-  int radius;  // 0 if the plan does not qualify
-  int pad_top;
-  int pad_left;
-};
-
-inline Square square_for(const FilterPlan& plan) {
-  const FilterShape& shape = plan.shape;
-  const auto is_native = [&](const Plane& plane) {
-    return plane.dtype == plan.real && plane.column_step == size_of(plan.real) &&
-           plane.columns < (1 << 30);
-  };
-  const i64 radius = std::max<i64>(std::max(shape.filter_rows, shape.filter_columns) / 2, 1);
-  if (radius > Square::kLargestRadius || !is_native(shape.image) || !is_native(shape.out))
-    return {};
-  // Wide loads are aligned when the square is centred on the output.
-  const auto pad = [&](i64 before, i64 taps) {
-    return static_cast<int>(std::clamp<i64>(radius - before, 0, 2 * radius + 1 - taps));
-  };
-  return {static_cast<int>(radius), pad(shape.top, shape.filter_rows),
-          pad(shape.left, shape.filter_columns)};
-}
-
 // paired_distances gives each segment of a row to a team of neighbouring threads, which read it in
 // packs. A segment is short enough for plain sums.
 struct Teams {

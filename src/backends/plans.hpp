@@ -9,8 +9,10 @@
 
 #ifdef __CUDA_ARCH__
 #define HL_UNROLL _Pragma("unroll")
-#else
+#elif defined(__CUDACC__)
 #define HL_UNROLL
+#else
+#define HL_UNROLL _Pragma("GCC unroll 32")
 #endif
 
 namespace hl {
@@ -60,13 +62,22 @@ struct ElementwisePlan {
 
 struct FilterPlan {
   Address image, out;
-  Address weights;  // dense, of dtype `real`, and either on the host or on the device
+  // Of dtype `real`. On the host they are prepared (see geometry.h); on the device, merely dense.
+  Address weights;
   bool weights_on_host;
   FilterShape shape;
   hl_dtype real;  // HL_F32 or HL_F64: what the sums are kept in
   double cval;
+  hl_method method;  // not HL_METHOD_AUTO; separable only with several rows and columns
+  FftTiling fft;
 
   [[nodiscard]] i64 taps() const { return shape.filter_rows * shape.filter_columns; }
+  [[nodiscard]] i64 prepared_weights() const {
+    const i64 pitch = weights_pitch(shape.filter_columns);
+    return i64{kFirstTap} + kReadAhead +
+           (method == HL_METHOD_SEPARABLE ? padded_taps(shape.filter_rows) + pitch
+                                          : padded_taps(shape.filter_rows * pitch));
+  }
 };
 
 // One distance at each stop of the walk. The runs of x and y are dense, and may be empty.

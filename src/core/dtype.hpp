@@ -101,12 +101,18 @@ HL_HOST_DEVICE To same_bits(From from) {
 }
 
 HL_HOST_DEVICE float widen(Float16 value) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+#else
   const std::uint32_t sign = (value.bits & 0x8000U) << 16;
   const std::uint32_t rest = value.bits & 0x7fffU;
   if (rest >= 0x7c00U) return same_bits<float>(sign | 0x7f800000U | rest << 13);
   const float size = rest < 0x400U ? static_cast<float>(rest) * 0x1p-24F
                                    : same_bits<float>((rest << 13) + ((127U - 15U) << 23));
   return sign != 0 ? -size : size;
+#endif
 }
 
 // The top bits of `bits`, rounded half to even.
@@ -115,6 +121,11 @@ HL_HOST_DEVICE std::uint32_t shift_to_even(std::uint32_t bits, int shift) {
 }
 
 HL_HOST_DEVICE Float16 to_float16(float value) {
+#ifdef __CUDA_ARCH__
+  Float16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+  return narrow;
+#else
   const std::uint32_t sign = same_bits<std::uint32_t>(value) >> 16 & 0x8000U;
   const float size = std::fabs(value);
   std::uint32_t rest = 0x7e00U;  // NaN
@@ -126,6 +137,7 @@ HL_HOST_DEVICE Float16 to_float16(float value) {
     rest = static_cast<std::uint32_t>(std::rint(size * 0x1p24F));
   }
   return {static_cast<std::uint16_t>(sign | rest)};
+#endif
 }
 
 // A stored element as float or double.
@@ -157,6 +169,21 @@ HL_HOST_DEVICE Stored from_real(Real value) {
   } else {
     constexpr Stored kLowest = std::numeric_limits<Stored>::lowest();
     constexpr Stored kHighest = std::numeric_limits<Stored>::max();
+#ifdef __CUDA_ARCH__
+    // From a float, one instruction does all of what follows.
+    if constexpr (sizeof(Stored) <= 2 && sizeof(Real) == 4) {
+      int whole;
+      if (std::is_same_v<Stored, std::uint8_t>)
+        asm("cvt.rni.u8.f32 %0, %1;" : "=r"(whole) : "f"(value));
+      if (std::is_same_v<Stored, std::int8_t>)
+        asm("cvt.rni.s8.f32 %0, %1;" : "=r"(whole) : "f"(value));
+      if (std::is_same_v<Stored, std::uint16_t>)
+        asm("cvt.rni.u16.f32 %0, %1;" : "=r"(whole) : "f"(value));
+      if (std::is_same_v<Stored, std::int16_t>)
+        asm("cvt.rni.s16.f32 %0, %1;" : "=r"(whole) : "f"(value));
+      return static_cast<Stored>(whole);
+    }
+#endif
     if (value >= static_cast<Real>(kHighest)) return kHighest;
     if (value > static_cast<Real>(kLowest)) return static_cast<Stored>(std::rint(value));
     return std::isnan(value) ? 0 : kLowest;

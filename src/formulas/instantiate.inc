@@ -2,7 +2,8 @@
 //
 // The formulas are written in the common subset of C++ and OpenCL C, on a value type `real`. A back
 // end first defines HL_INLINE and this vocabulary:
-//   magnitude(a)  square_root(a)  multiply_add(a, b, c)  choose(condition, a, b)
+//   magnitude(a)  square_root(a)  multiply_add(a, b, c)  multiply_subtract(a, b, c)
+//   choose(condition, a, b)
 //   add_quotient(sum, a, b)   sum + a / b to within 2 ulp, for b well inside the normal range
 //   by_precision<real>(single, double)   a constant that depends on the precision
 // There is no include guard: the CPU back end includes this once for each instruction set.
@@ -15,8 +16,9 @@
 #include "formulas/arithmetic.h"
 #include "formulas/summation.h"
 // After summation.h, which they use.
-#include "formulas/careful.h"
+#include "formulas/fourier.h"
 #include "formulas/metrics.h"
+#include "formulas/weights.h"
 
 // A distance formula as a type, for the engines to be instantiated on.
 #define HL_FORMULA_TYPE(type, name)                                        \

@@ -12,6 +12,8 @@ namespace hl::scalar {
 
 #define HL_INLINE HL_HOST_DEVICE
 
+using std::frexp;
+
 template <class T>
 HL_INLINE T magnitude(T a) {
   return std::fabs(a);
@@ -23,6 +25,10 @@ HL_INLINE T square_root(T a) {
 template <class T>
 HL_INLINE T multiply_add(T a, T b, T c) {
   return std::fma(a, b, c);
+}
+template <class T>
+HL_INLINE T multiply_subtract(T a, T b, T c) {
+  return std::fma(a, b, -c);
 }
 template <class T>
 HL_INLINE T choose(bool condition, T a, T b) {

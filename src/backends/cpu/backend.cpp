@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "backends/cpu/tuning.hpp"
 #include "core/error.hpp"
 
 namespace hl::cpu {
@@ -14,6 +15,29 @@ namespace {
 
 constexpr i64 kCacheLine = 64;
 constexpr i64 kHugePage = i64{2} << 20;
+
+FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real) {
+  // These are AVX2's tiles, so that the instruction set does not change the method.
+  const SumTiles tiles = {.rows = 2,
+                          .columns = 32 / size_of(real) * tuning::kFilterBlockVectors,
+                          .window = 2 * tuning::kFilterStagedTileBytes / size_of(real),
+                          .widest_separable = tuning::kWidestSeparable,
+                          .tallest_piece = tuning::kMostPieceRows,
+                          .widest_piece = 128,
+                          .register_side = 0};
+  FilterCosts costs = {rates.sums, tiles, {}};
+  for (int log = tuning::kLogLeastPoints; log < std::ssize(costs.transforms); ++log) {
+    const int levels =
+        std::max(log - tuning::kLogCachedPoints, 0) + 3 * std::max(log - tuning::kLogOwnPoints, 0);
+    const double point = rates.point + rates.point_level * levels;
+    const i64 points = i64{1} << log;
+    // The twiddles cost as much as a transform. The scratch is the spectrum and one padded buffer.
+    const double start = tuning::kTransformStart + point * static_cast<double>(points);
+    costs.transforms[log] = {
+        point, rates.output, start, 0, (4 * points + points / 16) * size_of(real) + 2048, points};
+  }
+  return costs;
+}
 
 }  // namespace
 
@@ -41,7 +65,10 @@ void CpuBackend::download(std::byte* to, Address from, i64 bytes, Context& /*con
 Inventory discover() {
   const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   const char* best = hwy::TargetName(targets & -targets);
-  return {{{join(best, " vectors"), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)}}, ""};
+  DeviceInfo info = {join(best, " vectors"), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+  info.float_costs = filter_costs(tuning::kFloatRates, HL_F32);
+  info.double_costs = filter_costs(tuning::kDoubleRates, HL_F64);
+  return {{info}, ""};
 }
 
 std::unique_ptr<Backend> open(int /*index*/) { return std::make_unique<CpuBackend>(); }

@@ -1,5 +1,5 @@
-// Strided copies and dtype conversions. These are plain loops that the compiler vectorises for
-// each instruction set, which is also what gives them a rounding instruction.
+// Strided copies and dtype conversions. These are mostly plain loops that the compiler vectorises
+// for each instruction set, which is also what gives them a rounding instruction.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/copy.cpp"
 #include <hwy/foreach_target.h>
@@ -9,13 +9,75 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
+template <class Stored, class Real>
+constexpr bool kIsShort = std::is_integral_v<Stored> && sizeof(Stored) <= 2 && sizeof(Real) == 4;
+
+// Between floats and 8-bit or 16-bit integers, which the compiler vectorises badly or not at all.
+// These return how many they have done.
+template <class Stored, class Real>
+i64 load_vectors(const Stored* from, i64 count, Real* HWY_RESTRICT to) {
+  i64 done = 0;
+  if constexpr (kIsShort<Stored, Real>) {
+    using V = Vec<float>;
+    const hn::Rebind<Stored, V::Tag> narrow;
+    const hn::RebindToSigned<V::Tag> wide;
+#pragma GCC unroll 4
+    for (; done < count / V::kLanes * V::kLanes; done += V::kLanes) {
+      V(hn::ConvertTo(V::Tag(), hn::PromoteTo(wide, hn::LoadU(narrow, from + done))))
+          .store(to + done);
+    }
+  }
+  return done;
+}
+
+template <class Stored, class Real>
+i64 store_vectors(const Real* HWY_RESTRICT from, i64 count, Stored* to) {
+  i64 done = 0;
+  if constexpr (kIsShort<Stored, Real>) {
+    using V = Vec<float>;
+#if HWY_TARGET == HWY_AVX2
+    // Highway narrows a vector at a time, and AVX2's shuffles between halves then take longer than
+    // a 3 x 3 filter. NaN passes the minimum, and converts to an integer that saturates to 0.
+    for (; std::is_same_v<Stored, std::uint8_t> && done + 4 * V::kLanes <= count;
+         done += 4 * V::kLanes) {
+      const auto whole = [&](int k) HWY_ATTR {
+        return _mm256_cvtps_epi32(
+            _mm256_min_ps(_mm256_set1_ps(255), V::load(from + done + k * V::kLanes).raw.raw));
+      };
+      const __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
+                                                _mm256_packs_epi32(whole(2), whole(3)));
+      _mm256_storeu_si256(
+          reinterpret_cast<__m256i*>(to + done),
+          _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+    }
+#endif
+    // Adding 1.5 * 2^23 rounds half to even, and leaves the whole number in the low bits.
+    const hn::Rebind<std::make_unsigned_t<Stored>, V::Tag> narrow;
+    const hn::RebindToUnsigned<V::Tag> bits;
+    const V lowest(std::numeric_limits<Stored>::lowest());
+    const V highest(std::numeric_limits<Stored>::max());
+    for (; done + V::kLanes <= count; done += V::kLanes) {
+      const V value = V::load(from + done);
+      const V number =
+          std::is_signed_v<Stored>
+              ? hn::Max(hn::IfThenZeroElse(hn::IsNaN(value.raw), value.raw), lowest.raw)
+              : hn::IfThenElseZero(value > lowest, value.raw);
+      const V whole = V(hn::Min(number.raw, highest.raw)) + V(0x1.8p23F);
+      hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(bits, whole.raw)), narrow,
+                 reinterpret_cast<std::make_unsigned_t<Stored>*>(to + done));
+    }
+  }
+  return done;
+}
+
 template <class Real>
 void load_any(hl_dtype dtype, const std::byte* from, i64 step, i64 count, Real* HWY_RESTRICT to) {
   visit_dtype(dtype, [&]<class Stored>(Stored) HWY_ATTR {
     const auto* stored = reinterpret_cast<const Stored*>(from);
     const i64 gap = step / i64{sizeof(Stored)};
     if (gap == 1) {
-      for (i64 i = 0; i < count; ++i) to[i] = to_real<Real>(stored[i]);
+      for (i64 i = load_vectors(stored, count, to); i < count; ++i)
+        to[i] = to_real<Real>(stored[i]);
     } else {
       for (i64 i = 0; i < count; ++i) to[i] = to_real<Real>(stored[i * gap]);
     }
@@ -28,7 +90,8 @@ void store_any(const Real* HWY_RESTRICT from, i64 count, hl_dtype dtype, std::by
     auto* stored = reinterpret_cast<Stored*>(to);
     const i64 gap = step / i64{sizeof(Stored)};
     if (gap == 1) {
-      for (i64 i = 0; i < count; ++i) stored[i] = from_real<Stored>(from[i]);
+      for (i64 i = store_vectors(from, count, stored); i < count; ++i)
+        stored[i] = from_real<Stored>(from[i]);
     } else {
       for (i64 i = 0; i < count; ++i) stored[i * gap] = from_real<Stored>(from[i]);
     }

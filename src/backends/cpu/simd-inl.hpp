@@ -85,6 +85,10 @@ HWY_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> c) {
   return hn::MulAdd(a.raw, b.raw, c.raw);
 }
 template <class T>
+HWY_INLINE Vec<T> multiply_subtract(Vec<T> a, Vec<T> b, Vec<T> c) {
+  return hn::MulSub(a.raw, b.raw, c.raw);
+}
+template <class T>
 HWY_INLINE Vec<T> choose(Mask<T> condition, Vec<T> a, Vec<T> b) {
   return hn::IfThenElse(condition, a.raw, b.raw);
 }

@@ -1,7 +1,7 @@
 // Tile sizes for the CPU kernels. Register tiles are bounded by AVX2's 16 vector registers.
 #pragma once
 
-#include "core/portable.hpp"
+#include "backends/costs.hpp"
 
 namespace hl::cpu::tuning {
 
@@ -12,6 +12,54 @@ constexpr int kFilterBlockVectors = 6;
 constexpr i64 kFilterTileRows = 16;
 constexpr i64 kFilterTileBytes = 16384;
 constexpr i64 kFilterStagedTileBytes = 4096;
+// A tall piece of the filter shares more loads, and needs a taller window.
+constexpr i64 kLeastPieceRows = 8;
+constexpr i64 kMostPieceRows = 32;
+// Interleaved channels that would make a halo wider than this are summed a plane at a time.
+constexpr i64 kMostHaloElements = 1024;
+// A wider separable filter would spend too much on the halo of its tiles.
+constexpr i64 kWidestSeparable = 256;
+
+// Transforms. A thread keeps a buffer for up to 2^18 points. Larger ones are shared out, in tasks
+// that fit a second-level cache.
+constexpr int kLogLeastPoints = 10;
+constexpr int kLogOwnPoints = 18;
+constexpr i64 kSharedPoints = 16384;
+constexpr i64 kPrefetchRows = 4;
+
+// What filters cost on one core of an AMD Zen 3, in picoseconds. See costs.hpp.
+struct Rates {
+  SumCosts sums;
+  double point;        // in a transform of up to 2^kLogCachedPoints
+  double point_level;  // more for each doubling beyond, and four times that once threads share it
+  double output;
+};
+constexpr int kLogCachedPoints = 12;
+constexpr Rates kFloatRates = {.sums = {.copy = 702,
+                                        .direct = 688,
+                                        .direct_row = 23.3,
+                                        .direct_tap = 29.4,
+                                        .in_pieces = 1.13,
+                                        .separable = 834,
+                                        .down_tap = 61.9,
+                                        .across_tap = 42.4,
+                                        .least_outputs = 0},
+                               .point = 3900,
+                               .point_level = 280,
+                               .output = 760};
+constexpr Rates kDoubleRates = {.sums = {.copy = 2400,
+                                         .direct = 2370,
+                                         .direct_row = 45.7,
+                                         .direct_tap = 53.6,
+                                         .in_pieces = 1.1,
+                                         .separable = 2350,
+                                         .down_tap = 130,
+                                         .across_tap = 77.3,
+                                         .least_outputs = 0},
+                                .point = 7200,
+                                .point_level = 700,
+                                .output = 2400};
+constexpr double kTransformStart = 1e7;
 
 // Elementwise: an output this large is not read back from the cache, so it is written past it.
 constexpr i64 kStreamedBytes = i64{16} << 20;

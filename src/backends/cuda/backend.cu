@@ -44,6 +44,16 @@ cudaPointerAttributes attributes_of(const void* pointer) {
   return attributes;
 }
 
+DeviceInfo describe(int index) {
+  cudaDeviceProp properties = {};
+  check(cudaGetDeviceProperties(&properties, index), "describe a device");
+  DeviceInfo info = {properties.name, static_cast<i64>(properties.totalGlobalMem), true};
+  info.shared_bytes = static_cast<i64>(properties.sharedMemPerBlockOptin);
+  info.float_costs = gpu::filter_costs(tuning::kFloatRates, HL_F32, info.shared_bytes);
+  info.double_costs = gpu::filter_costs(tuning::kDoubleRates, HL_F64, info.shared_bytes);
+  return info;
+}
+
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
@@ -62,7 +72,7 @@ OnDevice::~OnDevice() {
   if (previous_ != index_) cudaSetDevice(previous_);
 }
 
-CudaBackend::CudaBackend(int index) : index_(index) {
+CudaBackend::CudaBackend(int index) : GpuBackend(describe(index)), index_(index) {
   const OnDevice current(index_);
   std::size_t free = 0;
   std::size_t total = 0;
@@ -139,12 +149,7 @@ Inventory discover() {
     return {{}, explain(status)};
   }
   Inventory inventory;
-  for (int index = 0; index < count; ++index) {
-    cudaDeviceProp properties = {};
-    check(cudaGetDeviceProperties(&properties, index), "describe a device");
-    inventory.devices.push_back(
-        {properties.name, static_cast<i64>(properties.totalGlobalMem), true});
-  }
+  for (int index = 0; index < count; ++index) inventory.devices.push_back(describe(index));
   return inventory;
 }
 

@@ -5,7 +5,7 @@
 
 #include "backends/backend.hpp"
 #include "backends/cuda/tuning.hpp"
-#include "backends/grid.hpp"
+#include "backends/gpu/backend.hpp"
 #include "formulas/scalar.hpp"
 
 namespace hl::cuda {
@@ -34,9 +34,10 @@ struct Grid {
   i64 blocks;
   dim3 threads;
   double thread_operations;
+  i64 shared_bytes = 0;
 };
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public gpu::GpuBackend {
  public:
   explicit CudaBackend(int index);
 
@@ -49,7 +50,6 @@ class CudaBackend final : public Backend {
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
-  void filter(const FilterPlan& plan, Context& context) override;
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
 
@@ -58,12 +58,19 @@ class CudaBackend final : public Backend {
   void launch(void (*kernel)(i64, Parameters...), const Grid& grid, Context& context,
               const Arguments&... arguments) {
     const OnDevice current(index_);
+    if (grid.shared_bytes > kDefaultSharedBytes) {
+      // Always the same figure, so that threads cannot lower it under each other.
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 static_cast<int>(info_.shared_bytes)),
+            "give a kernel shared memory");
+    }
     const double block_operations = grid.thread_operations * grid.threads.x * grid.threads.y;
     launch_in_slices(*this, context, grid.blocks, block_operations, tuning::kSliceOperations,
                      [&](i64 first, i64 count) {
                        cudaLaunchConfig_t config = {};
                        config.gridDim = dim3(static_cast<unsigned>(count));
                        config.blockDim = grid.threads;
+                       config.dynamicSmemBytes = grid.shared_bytes;
                        config.stream = stream_of(context);
                        check(cudaLaunchKernelEx(&config, kernel, first, arguments...),
                              "launch a kernel");
@@ -71,6 +78,14 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  static constexpr i64 kDefaultSharedBytes = 48 << 10;
+
+  void launch_filter(const gpu::Launch& launch, Context& context) override;
+
+  [[nodiscard]] bool is_aligned(Address address) const override {
+    return reinterpret_cast<std::uintptr_t>(address.as()) % kPackBytes == 0;
+  }
+
   struct PoolDeleter {
     void operator()(cudaMemPool_t pool) const { cudaMemPoolDestroy(pool); }
   };

@@ -1,71 +1,170 @@
-// What the two filter kernels share: where a block works, and the slow, careful way to one output.
+// Compiles the kernels in gpu/kernels/ for CUDA. Each is included in a struct template, whose
+// parameters stand for what OpenCL gets as defines.
 #pragma once
+
+#include <cuda_pipeline_primitives.h>
 
 #include "backends/cuda/backend.cuh"
 
-namespace hl::cuda {
+namespace hl::cuda::shared_kernels {
 
-// Blocks cover each plane in row-major order.
-struct Tiling {
-  i64 across;
-  i64 down;
-};
+using namespace hl::gpu;
+using namespace hl::scalar;
 
-inline Tiling tiling_for(const Plane& out, int rows, int columns) {
-  return {ceil_div(out.columns, columns), ceil_div(out.rows, rows)};
+// The vocabulary of gpu/kernels/work.h.
+#define HL_FUNCTION static __device__ __forceinline__
+#define HL_OUT_OF_LINE static __device__ __noinline__
+#define HL_COMPACT 0
+#define HL_GLOBAL
+#define HL_LOCAL
+#define HL_NO_UNROLL _Pragma("unroll 1")
+#define HL_END_OF_GROUP
+#define ITEM static_cast<int>(threadIdx.x)
+#define HL_KERNEL_TYPES                                                 \
+  using Real = real;                                                    \
+  using Pack = cuda::Pack<real>;                                        \
+  using real2 = std::conditional_t<sizeof(real) == 4, float2, double2>; \
+  static constexpr int kThreads = THREADS;                              \
+  static constexpr int LANES = Pack::kLanes;                            \
+  static constexpr int REAL_DTYPE = sizeof(real) == 4 ? HL_F32 : HL_F64;
+
+HL_FUNCTION void sync_group() { __syncthreads(); }
+HL_FUNCTION void sync_neighbours() { __syncwarp(); }
+HL_FUNCTION bool any_of_group(bool flag, int* /*vote*/) { return __syncthreads_or(flag) != 0; }
+HL_FUNCTION void half_turns(float x, float* cosine, float* sine) { sincospif(x, sine, cosine); }
+HL_FUNCTION void half_turns(double x, double* cosine, double* sine) { sincospi(x, sine, cosine); }
+
+HL_FUNCTION void prefetch_pixel(const char* pixel) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel));
+}
+HL_FUNCTION int leading_zeros(int value) { return __clz(value); }
+
+// Setting a byte in the mantissa of 2^23 spares the slow unit that converts integers.
+HL_FUNCTION float from_byte(unsigned word, int index) {
+  return __uint_as_float(__byte_perm(word, 0x4b000000U, 0x7440 + index)) - 0x1p23F;
 }
 
-struct Place {
-  Address image, out;  // the block's planes
-  i64 tile_row, tile_column;
-};
-
-__device__ __forceinline__ Place place_of(i64 block, const FilterPlan& plan, Tiling tiling) {
-  const i64 band = block / tiling.across;
-  const i64 plane = plan.shape.walk.count > 1 ? band / tiling.down : 0;
-  const Offsets at = walk_to(&plan.shape.walk, plane);
-  return {plan.image + at.of[0], plan.out + at.of[1], band - plane * tiling.down,
-          block - band * tiling.across};
+HL_FUNCTION unsigned to_bytes(const float* values, float scale) {
+  const auto byte = [&](int k) { return from_real<std::uint8_t>(values[k] * scale); };
+  return same_bits<unsigned>(make_uchar4(byte(0), byte(1), byte(2), byte(3)));
 }
 
-// Kept out of line, so that the rare pixels outside the image do not bloat the unrolled loops.
-static __device__ __noinline__ i64 fold_index(i64 border, i64 index, i64 length) {
-  return border_index(border, index, length);
-}
-
-__device__ __forceinline__ i64 source_index(i64 border, i64 index, i64 length) {
-  return index >= 0 && index < length ? index : fold_index(border, index, length);
-}
-
-// The pixel at (row, column), which may lie outside the image.
 template <class T>
-__device__ __forceinline__ T pixel_at(const FilterPlan& plan, Address image, i64 row, i64 column) {
-  const Plane& plane = plan.shape.image;
-  row = source_index(plan.shape.border, row, plane.rows);
-  column = source_index(plan.shape.border, column, plane.columns);
-  if (row < 0 || column < 0) return static_cast<T>(plan.cval);
-  const Address pixel = image + (row * plane.row_step + column * plane.column_step);
-  return plane.dtype == plan.real ? *pixel.as<T>() : load_real<T>(plane.dtype, pixel);
+HL_FUNCTION Pack<T> load_local(const T* from) {
+  return load_aligned(from);
 }
 
-// See formulas/careful.h. The rows of `weights` are `pitch` elements apart.
 template <class T>
-__device__ __noinline__ T careful_output(const FilterPlan& plan, Address image, const T* weights,
-                                         i64 pitch, i64 y, i64 x) {
-  const FilterShape& shape = plan.shape;
-  T sums[scalar::kCarefulSums] = {};
-  for (i64 i = 0; i < shape.filter_rows; ++i) {
-    for (i64 j = 0; j < shape.filter_columns; ++j) {
-      const T weight = weights[i * pitch + j];
-      if (weight == 0) continue;
-      const T pixel = pixel_at<T>(plan, image, y + i - shape.top, x + j - shape.left);
-      if (isnan(pixel)) return pixel;
-      scalar::careful_step(sums, weight, pixel);
+HL_FUNCTION void store_local(const Pack<T>& pack, T* to) {
+  store_aligned(pack, to);
+}
+
+// float32 kernels never meet the wider dtypes, which would only cost them registers.
+template <class Stored, class T>
+constexpr bool kMeets = sizeof(T) == 8 || sizeof(Stored) <= 2 || std::is_same_v<Stored, float>;
+
+// Calls body(size) with constant sizes that add up to `count`.
+template <int kLongest, class Body>
+HL_FUNCTION void in_batches(int count, Body body) {
+#pragma unroll 1
+  for (; count >= kLongest; count -= kLongest) body(std::integral_constant<int, kLongest>{});
+#pragma unroll 1
+  for (; count >= 4; count -= 4) body(std::integral_constant<int, 4>{});
+#pragma unroll 1
+  for (; count > 0; --count) body(std::integral_constant<int, 1>{});
+}
+
+template <class T>
+HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* own, int pitch) {
+  const auto copy = [&](auto stored) {
+    using Stored = decltype(stored);
+    if constexpr (kMeets<Stored, T>) {
+      in_batches<16>(count, [&](auto size) {
+        [[maybe_unused]] T values[size];
+#pragma unroll
+        for (int k = 0; k < size; ++k, from += step) {
+          if constexpr (std::is_same_v<Stored, T>) {
+            // This holds no register while it waits, so a whole line is in flight at once.
+            __pipeline_memcpy_async(own + k * pitch, from, sizeof(T));
+          } else {
+            values[k] = to_real<T>(*reinterpret_cast<const Stored*>(from));
+          }
+        }
+#pragma unroll
+        for (int k = 0; k < size; ++k) {
+          if constexpr (!std::is_same_v<Stored, T>) own[k * pitch] = values[k];
+        }
+        own += size * pitch;
+      });
     }
-  }
-  return scalar::careful_finish(sums);
+  };
+  dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64) ? copy(T{}) : visit_dtype(dtype, copy);
 }
 
-void filter_square(const FilterPlan& plan, Square square, CudaBackend& backend, Context& context);
+HL_FUNCTION void finish_copies() {
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+}
 
-}  // namespace hl::cuda
+template <class T>
+HL_FUNCTION void copy_out(int dtype, char* to, i64 step, int count, const T* own, int pitch,
+                          T scale) {
+  const auto copy = [&](auto stored) {
+    using Stored = decltype(stored);
+    if constexpr (kMeets<Stored, T> && !std::is_same_v<Stored, Bool>) {
+      in_batches<16>(count, [&](auto size) {
+#pragma unroll
+        for (int k = 0; k < size; ++k, to += step, own += pitch) {
+          *reinterpret_cast<Stored*>(to) = from_real<Stored>(*own * scale);
+        }
+      });
+    }
+  };
+  dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64) ? copy(T{}) : visit_dtype(dtype, copy);
+}
+
+// K::kGroups groups are to fit a multiprocessor, which caps their registers.
+template <class K>
+__global__ void __launch_bounds__(K::kThreads, K::kGroups)
+    enter(i64 first_group, char* image, char* out, typename K::Real* weights, char* marks,
+          typename K::real2* spectrum, typename K::real2* buffer,
+          const __grid_constant__ FilterJob job,
+          const __grid_constant__ typename K::Constants constants) {
+  extern __shared__ __align__(16) char shared[];
+  const typename K::Work work = {first_group + blockIdx.x,
+                                 image,
+                                 out,
+                                 weights,
+                                 marks,
+                                 spectrum,
+                                 buffer,
+                                 nullptr,
+                                 reinterpret_cast<typename K::Real*>(shared + kVoteBytes),
+                                 &job,
+                                 &constants};
+  K::run(&work);
+}
+
+template <class K>
+void start(const Launch& launch, CudaBackend& backend, Context& context) {
+  using real = typename K::Real;
+  const Arrays& at = launch.arrays;
+  backend.launch(
+      enter<K>,
+      {launch.job.groups, dim3(K::kThreads), launch.thread_operations, launch.shared_bytes},
+      context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(), at.marks.as<char>(),
+      at.spectrum.as<typename K::real2>(), at.buffer.as<typename K::real2>(), launch.job,
+      same_bits<typename K::Constants>(launch.constants_as<real>()));
+}
+
+// Calls visitor(std::integral_constant<int, value>{}), for a value among kValues.
+template <int... kValues, class Visitor>
+void visit_among(int value, Visitor visitor) {
+  const bool found =
+      ((value == kValues && (visitor(std::integral_constant<int, kValues>{}), true)) || ...);
+  if (!found) fail(HL_ERROR_INTERNAL, "no filter kernel for the parameter ", value);
+}
+
+void start_fourier(const Launch& launch, CudaBackend& backend, Context& context);
+
+}  // namespace hl::cuda::shared_kernels

@@ -1,23 +1,44 @@
-// Block shapes for the CUDA kernels, chosen on an H100. None needs more than 48 KB of shared
-// memory.
+// Block shapes for the CUDA kernels, chosen on an H100.
 #pragma once
+
+#include "backends/gpu/tuning.hpp"
 
 namespace hl::cuda::tuning {
 
 // Kernels that stream through memory.
 constexpr int kStreamThreads = 256;
 
-// Small filters: a thread makes a few rows of one 16-byte pack.
-constexpr int kPatchThreadsX = 32;
-constexpr int kPatchThreadsY = 4;
-// For each radius from 1. More rows reload less of the halo, and cost registers.
-constexpr int kPatchRows[] = {4, 4, 8};
-// This caps the registers, which the rare repair would otherwise claim.
-constexpr int kPatchBlocksPerSm[] = {8, 8, 5};
-
-// Other filters: a thread makes 4 x 4 outputs. A float64 tile and its halo take 25 KB.
-constexpr int kTileThreadsX = 16;
-constexpr int kTileThreadsY = 8;
+// What filters cost. Every CUDA device has room for the second block of a transform.
+constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,
+                                                     .direct = 1.99,
+                                                     .direct_row = 0.108,
+                                                     .direct_tap = 0.0289,
+                                                     .in_pieces = 1.36,
+                                                     .separable = 1.75,
+                                                     .down_tap = 0.091,
+                                                     .across_tap = 0.0425,
+                                                     .least_outputs = 2e6},
+                                            .block_point = {0, 5.6, 5.7, 6.2},
+                                            .block_output = {0, 1.3, 1.45, 1.8},
+                                            .pass_point = 12,
+                                            .transform_start = 3e7,
+                                            .pass_start = 1e7,
+                                            .least_points = 2e6};
+constexpr gpu::tuning::Rates kDoubleRates = {.sums = {.copy = 5.1,
+                                                      .direct = 2.37,
+                                                      .direct_row = 0.542,
+                                                      .direct_tap = 0.0538,
+                                                      .in_pieces = 1.1,
+                                                      .separable = 3.86,
+                                                      .down_tap = 0.22,
+                                                      .across_tap = 0.0543,
+                                                      .least_outputs = 2e6},
+                                             .block_point = {0, 9.3, 9.8, 14.5},
+                                             .block_output = {0, 1.5, 1.5, 1.5},
+                                             .pass_point = 24.5,
+                                             .transform_start = 3e7,
+                                             .pass_start = 1e7,
+                                             .least_points = 2e6};
 
 // cdist: 16 x 16 threads. A thread's sums and totals must leave room for two blocks an SM.
 constexpr int kCdistSlab = 16;

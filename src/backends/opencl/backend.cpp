@@ -31,17 +31,25 @@ std::vector<cl_device_id> list_devices() {
 
 DeviceInfo describe(cl_device_id device) {
   const auto ask = driver().clGetDeviceInfo;
-  return {query_text(ask, device, CL_DEVICE_NAME),
-          static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_GLOBAL_MEM_SIZE)),
-          (query<cl_device_type>(ask, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
-          query_text(ask, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
+  DeviceInfo info = {
+      query_text(ask, device, CL_DEVICE_NAME),
+      static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_GLOBAL_MEM_SIZE)),
+      (query<cl_device_type>(ask, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+      query_text(ask, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
+  const auto local = static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_LOCAL_MEM_SIZE));
+  info.shared_bytes = std::min(local, tuning::kMostLocalBytes) - tuning::kReservedLocalBytes;
+  info.float_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuFloatRates : tuning::kCpuRates,
+                                       HL_F32, info.shared_bytes);
+  info.double_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuDoubleRates : tuning::kCpuRates,
+                                        HL_F64, info.shared_bytes);
+  return info;
 }
 
 }  // namespace
 
 OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
-    : device_(device),
-      info_(std::move(info)),
+    : GpuBackend(std::move(info)),
+      device_(device),
       slice_operations_(
           (info_.is_gpu ? tuning::kGpuSliceOperations : tuning::kCpuSliceOperations) *
           query<cl_uint>(driver().clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS)),

@@ -6,7 +6,7 @@
 #include <list>
 #include <span>
 
-#include "backends/grid.hpp"
+#include "backends/gpu/backend.hpp"
 #include "backends/opencl/programs.hpp"
 #include "backends/opencl/tuning.hpp"
 #include "formulas/scalar.hpp"
@@ -19,12 +19,17 @@ struct Grid {
   double thread_operations;
 };
 
+// The argument for a kernel's pointer to local memory.
+struct LocalMemory {
+  i64 bytes;
+};
+
 // A grid with one work-item for each of `items`, for kernels that stream through memory.
 inline Grid thread_each(i64 items, double thread_operations = 100) {
   return {ceil_div(items, tuning::kStreamThreads), tuning::kStreamThreads, thread_operations};
 }
 
-class OpenClBackend final : public Backend {
+class OpenClBackend final : public gpu::GpuBackend {
  public:
   OpenClBackend(cl_device_id device, DeviceInfo info);
 
@@ -37,7 +42,6 @@ class OpenClBackend final : public Backend {
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
-  void filter(const FilterPlan& plan, Context& context) override;
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
 
@@ -52,6 +56,12 @@ class OpenClBackend final : public Backend {
   }
 
  private:
+  void launch_filter(const gpu::Launch& filter, Context& context) override;
+
+  [[nodiscard]] bool is_aligned(Address address) const override {
+    return address.offset % kPackBytes == 0;
+  }
+
   struct Bytes {
     const void* first;
     std::size_t size;
@@ -63,6 +73,9 @@ class OpenClBackend final : public Backend {
   static void append(std::vector<Bytes>& list, const Address& address) {
     append(list, address.base);
     append(list, address.offset);
+  }
+  static void append(std::vector<Bytes>& list, const LocalMemory& memory) {
+    list.push_back({nullptr, static_cast<std::size_t>(memory.bytes)});
   }
   void launch_with(const KernelSpec& spec, const Grid& grid, Context& context,
                    std::span<const Bytes> arguments);
@@ -89,7 +102,6 @@ class OpenClBackend final : public Backend {
   };
 
   cl_device_id device_;
-  DeviceInfo info_;
   double slice_operations_;
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;

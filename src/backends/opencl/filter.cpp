@@ -2,25 +2,37 @@
 
 namespace hl::opencl {
 
-void OpenClBackend::filter(const FilterPlan& plan, Context& context) {
-  const Square square = square_for(plan);
-  const bool is_square = square.radius > 0;
-  const int threads_x = is_square ? tuning::kPatchThreadsX : tuning::kTileThreadsX;
-  const int threads_y = is_square ? tuning::kPatchThreadsY : tuning::kTileThreadsY;
-  const i64 rows = is_square ? tuning::kPatchRows : 4;
-  const i64 columns = is_square ? kPackBytes / size_of(plan.real) : 4;
-  const KernelSpec spec = {"filter.cl", is_square ? "filter_square" : "filter_tiles", plan.real,
-                           join("-DRADIUS=", square.radius, " -DTHREADS_X=", threads_x,
-                                " -DTHREADS_Y=", threads_y, " -DROWS=", rows)};
-
-  const i64 across = ceil_div(plan.shape.out.columns, threads_x * columns);
-  const i64 down = ceil_div(plan.shape.out.rows, threads_y * rows);
-  const Grid grid = {plan.shape.walk.count * down * across, threads_x * threads_y,
-                     32.0 * static_cast<double>(plan.taps()) + 1000};
-  const Address weights = resident_weights(plan, *this, context);
-  visit_real(plan.real, [&]<class T>(T) {
-    launch(spec, grid, context, plan.image, plan.out, weights, plan.shape,
-           static_cast<T>(plan.cval), across, down, square.pad_top, square.pad_left);
+void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
+  // In the order of gpu::Kernel.
+  constexpr const char* kFiles[] = {"prepare.h",
+                                    "square.h",
+                                    "bytes.h",
+                                    "lines.h slide.h tiles.h",
+                                    "lines.h pairs.h fft.h",
+                                    "lines.h pairs.h fft_passes.h"};
+  const gpu::Variant& variant = filter.variant;
+  // One program serves all dtypes for the kernels that touch no pixel.
+  const bool is_inner = variant.kernel == gpu::Kernel::weights ||
+                        filter.job.stage == gpu::kForward || filter.job.stage == gpu::kMiddle ||
+                        filter.job.stage == gpu::kInverse;
+  const auto dtype_of = [&](const Plane& plane) {
+    return is_inner ? i64{variant.real} : plane.dtype;
+  };
+  const KernelSpec spec = {
+      join("job.h filter_prelude.cl work.h ", kFiles[static_cast<int>(variant.kernel)],
+           " filter.cl"),
+      "enter", variant.real,
+      join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
+           " -DRADIX=", variant.radix, " -DCHANNELS=", variant.channels,
+           " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
+           " -DLONG=", int{variant.is_long}, " -DIMAGE_DTYPE=", dtype_of(filter.job.shape.image),
+           " -DOUT_DTYPE=", dtype_of(filter.job.shape.out)),
+      variant.registers()};
+  const gpu::Arrays& at = filter.arrays;
+  visit_real(variant.real, [&]<class T>(T) {
+    launch(spec, {filter.job.groups, variant.threads, filter.thread_operations}, context, at.image,
+           at.out, at.weights, at.marks, at.spectrum, at.buffer, filter.job,
+           filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
   });
 }
 

@@ -1,5 +1,6 @@
 #include "backends/opencl/programs.hpp"
 
+#include <sstream>
 #include <string_view>
 #include <vector>
 
@@ -33,8 +34,11 @@ std::string type_name(hl_dtype dtype) {
   return join(kind_of(dtype) == 'u' ? "u" : "", name);
 }
 
-std::string constants() {
+std::string constants(cl_device_id device) {
   std::string defines = join("-cl-std=CL1.2 -w -DPACK_BYTES=", kPackBytes);
+  // PoCL takes half a minute over a kernel that is unrolled for a GPU.
+  const auto type = query<cl_device_type>(driver().clGetDeviceInfo, device, CL_DEVICE_TYPE);
+  defines += join(" -DHL_COMPACT=", int{(type & CL_DEVICE_TYPE_GPU) == 0});
 #define HL_DEFINE(name) defines += join(" -D" #name "=", static_cast<int>(name));
 #define HL_DEFINE_DTYPE(code, type, name, kind) \
   defines += join(" -D" #code "=", static_cast<int>(code));
@@ -49,22 +53,27 @@ std::string constants() {
   return defines;
 }
 
-// Every vendor's quirk is decided here.
-std::string quirks(cl_device_id device) {
-  // native_recip's accuracy is each vendor's choice. NVIDIA's is within 1 ulp.
+bool is_nvidia(cl_device_id device) {
   constexpr cl_uint kNvidia = 0x10de;
-  const auto vendor = query<cl_uint>(driver().clGetDeviceInfo, device, CL_DEVICE_VENDOR_ID);
-  return vendor == kNvidia ? " -DHAS_GOOD_RECIPROCAL" : "";
+  return query<cl_uint>(driver().clGetDeviceInfo, device, CL_DEVICE_VENDOR_ID) == kNvidia;
+}
+
+// Every vendor's quirk is decided here.
+std::string quirks(bool is_nvidia, const KernelSpec& spec) {
+  if (!is_nvidia) return "";
+  // native_recip's accuracy is each vendor's choice. NVIDIA's is within 1 ulp.
+  return " -DHAS_GOOD_RECIPROCAL" +
+         (spec.registers > 0 ? join(" -cl-nv-maxrregcount=", spec.registers) : "");
 }
 
 }  // namespace
 
 Programs::Programs(cl_device_id device)
-    : device_(device), common_defines_(constants() + quirks(device)) {}
+    : device_(device), is_nvidia_(is_nvidia(device)), common_defines_(constants(device)) {}
 
 Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
   const std::lock_guard lock(mutex_);
-  Program& program = programs_[{context, spec.file, spec.real, spec.defines}];
+  Program& program = programs_[{context, spec.files, spec.real, spec.defines}];
   if (!program.handle) program.handle = build(context, spec);
   Kernel& kernel = program.kernels[spec.name];
   if (!kernel.handle) {
@@ -78,22 +87,24 @@ Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) co
   std::vector sources = {source_of("prelude.cl"), source_of("geometry.h"), source_of("border.h"),
                          source_of("arithmetic.h")};
   if (is_float(spec.real)) {
-    for (const char* name : {"summation.h", "careful.h", "metrics.h", "convert.cl"}) {
+    for (const char* name : {"summation.h", "fourier.h", "metrics.h", "weights.h", "convert.cl"}) {
       sources.push_back(source_of(name));
     }
   }
-  sources.push_back(source_of(spec.file));
+  std::istringstream files(spec.files);
+  for (std::string name; files >> name;) sources.push_back(source_of(name));
   Owned<cl_program> program =
       create("create a program", driver().clCreateProgramWithSource, context,
              static_cast<cl_uint>(sources.size()), sources.data(), nullptr);
 
-  const std::string options = join(common_defines_, " -DREAL=", type_name(spec.real),
-                                   " -DREAL_DTYPE=", static_cast<int>(spec.real),
-                                   " -DREAL_BYTES=", size_of(spec.real), " ", spec.defines);
+  const std::string options =
+      join(common_defines_, quirks(is_nvidia_, spec), " -DREAL=", type_name(spec.real),
+           " -DREAL_DTYPE=", static_cast<int>(spec.real), " -DREAL_BYTES=", size_of(spec.real), " ",
+           spec.defines);
   const cl_int status =
       driver().clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail(HL_ERROR_DEVICE, "OpenCL could not compile ", spec.file, ":\n",
+    fail(HL_ERROR_DEVICE, "OpenCL could not compile ", spec.files, ":\n",
          query_text(driver().clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG));
   }
   check(status, "build a program");

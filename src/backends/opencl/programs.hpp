@@ -11,12 +11,14 @@
 
 namespace hl::opencl {
 
-// `file` is a name in kernels/. Its program begins with the prelude and the formulas, on `real`.
+// `files` names embedded sources, with spaces between them. Their program begins with the prelude
+// and the formulas, on `real`.
 struct KernelSpec {
-  const char* file;
+  std::string files;
   const char* name;
   hl_dtype real;
   std::string defines;
+  int registers = 0;  // a cap for each work-item, where the compiler takes one
 };
 
 struct Kernel {
@@ -38,6 +40,7 @@ class Programs {
   Owned<cl_program> build(cl_context context, const KernelSpec& spec) const;
 
   cl_device_id device_;
+  bool is_nvidia_;
   std::string common_defines_;
   std::mutex mutex_;
   std::map<std::tuple<cl_context, std::string, hl_dtype, std::string>, Program> programs_;

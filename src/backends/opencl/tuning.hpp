@@ -2,16 +2,62 @@
 // counted on for: 256 work-items a group and 32 KB of local memory.
 #pragma once
 
+#include "backends/gpu/tuning.hpp"
+
 namespace hl::opencl::tuning {
 
 constexpr int kStreamThreads = 256;
 
-constexpr int kPatchRows = 4;
-constexpr int kPatchThreadsX = 32;
-constexpr int kPatchThreadsY = 4;
+// More local memory than this is real on no GPU. Drivers keep a few bytes of it for themselves.
+constexpr i64 kMostLocalBytes = 48 << 10;
+constexpr i64 kReservedLocalBytes = 64;
 
-constexpr int kTileThreadsX = 16;
-constexpr int kTileThreadsY = 8;
+// What filters cost on an H100, and with PoCL on two cores.
+constexpr gpu::tuning::Rates kGpuFloatRates = {.sums = {.copy = 2.82,
+                                                        .direct = 2.74,
+                                                        .direct_row = 0.194,
+                                                        .direct_tap = 0.0273,
+                                                        .in_pieces = 1.27,
+                                                        .separable = 2.92,
+                                                        .down_tap = 0.147,
+                                                        .across_tap = 0.0338,
+                                                        .least_outputs = 2e6},
+                                               .block_point = {5.9, 6.2, 0, 0},
+                                               .block_output = {1.1, 1.1, 0, 0},
+                                               .pass_point = 9.2,
+                                               .transform_start = 3e7,
+                                               .pass_start = 1e7,
+                                               .least_points = 2e6};
+constexpr gpu::tuning::Rates kGpuDoubleRates = {.sums = {.copy = 5,
+                                                         .direct = 0.194,
+                                                         .direct_row = 0.572,
+                                                         .direct_tap = 0.0695,
+                                                         .in_pieces = 1,
+                                                         .separable = 5.67,
+                                                         .down_tap = 0.213,
+                                                         .across_tap = 0.0202,
+                                                         .least_outputs = 2e6},
+                                                .block_point = {11.3, 12.3, 0, 0},
+                                                .block_output = {2.3, 2.3, 0, 0},
+                                                .pass_point = 20.5,
+                                                .transform_start = 3e7,
+                                                .pass_start = 1e7,
+                                                .least_points = 2e6};
+constexpr gpu::tuning::Rates kCpuRates = {.sums = {.copy = 6000,
+                                                   .direct = 10000,
+                                                   .direct_row = 500,
+                                                   .direct_tap = 330,
+                                                   .in_pieces = 1,
+                                                   .separable = 10000,
+                                                   .down_tap = 700,
+                                                   .across_tap = 450,
+                                                   .least_outputs = 1e4},
+                                          .block_point = {2.5e4, 2.5e4, 0, 0},
+                                          .block_output = {5000, 5000, 0, 0},
+                                          .pass_point = 1e4,
+                                          .transform_start = 2e8,
+                                          .pass_start = 1e8,
+                                          .least_points = 1e4};
 
 constexpr int kCdistSlab = 16;
 constexpr int kCdistSumRegisters = 32;

@@ -19,6 +19,7 @@ typedef REAL real;
 #define choose(condition, a, b) ((condition) ? (a) : (b))
 // fma() is emulated, very slowly, where the hardware lacks it. This contracts where it does not.
 #define multiply_add(a, b, c) ((a) * (b) + (c))
+#define multiply_subtract(a, b, c) ((a) * (b) - (c))
 #if defined(HAS_GOOD_RECIPROCAL) && REAL_DTYPE == HL_F32
 #define add_quotient(sum, a, b) multiply_add(a, native_recip(b), sum)
 #else

@@ -1,0 +1,44 @@
+// Runs a filter as one or more passes, each a 2-D correlation over a batch of planes.
+#pragma once
+
+#include <memory>
+
+#include "api/entry.hpp"
+#include "api/weights.hpp"
+
+namespace hl {
+
+// One image axis and the part of the filter that lies along it.
+struct Axis {
+  int index;    // in the image
+  i64 taps;     // 1 for an axis that is not filtered
+  i64 before;   // taps that lie before the output's own position
+  i64 outputs;  // the output's length
+};
+
+// The weights' rows lie along `across`, and so do the kernels' vectors.
+struct Pass {
+  Axis down, across;
+  std::shared_ptr<const Weights> weights;
+  double cval;
+};
+
+// A pass with 2-D weights, or with one column of weights along one axis of `image`.
+Pass pass_over(const Axis& first, const Axis& second, Weights weights, double cval);
+Pass pass_along(const Axis& axis, Shape image, Weights weights, double cval);
+
+// An axis that may count from the end, checked and counted from the start.
+int axis_index(int given, const View& image);
+void check_border(int border);
+
+struct Filtering {
+  const Argument& image;
+  const Argument& weights;  // the image again if the caller passed none
+  std::vector<Pass> passes;
+  int border;
+  hl_method method;
+};
+
+void run_filtering(Filtering filtering, const hl_array* out, const hl_options* options);
+
+}  // namespace hl

@@ -1,0 +1,229 @@
+// The inner loop of direct and separable filters: register blocks of two rows by a few vectors, so
+// that each unaligned load of pixels serves both rows. It knows only dense floats.
+#if defined(HL_BLOCKS_INL_) == defined(HWY_TARGET_TOGGLE)
+#ifdef HL_BLOCKS_INL_
+#undef HL_BLOCKS_INL_
+#else
+#define HL_BLOCKS_INL_
+#endif
+
+#include "backends/cpu/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace hl::cpu::HWY_NAMESPACE {
+
+constexpr int kBlockRows = 2;
+constexpr int kBlockVectors = tuning::kFilterBlockVectors;
+template <class T>
+constexpr i64 kBlockColumns = (Vec<T>::kLanes * kBlockVectors);
+
+template <class T>
+struct Grid {
+  T* first;
+  i64 pitch;            // in elements
+  bool is_far = false;  // in the caller's memory, and so worth prefetching
+  HWY_INLINE T* at(i64 row, i64 column = 0) const { return first + row * pitch + column; }
+};
+
+// Part of a filter. Its columns meet pixels that are `gap` elements apart.
+template <class T>
+struct Piece {
+  Grid<const T> weights;
+  i64 rows, columns, gap;
+  T scale;  // of the sums
+};
+
+template <class T>
+using Sums = Vec<T>[kBlockRows][kBlockVectors];
+
+// Adds one tap to the block's upper row of sums, its lower row, or both.
+template <bool kToUpper, bool kToLower, class T>
+HWY_INLINE void add_tap(Sums<T>& sums, const T* pixels, const T* upper, const T* lower) {
+  const Vec<T> upper_weight(*upper);
+  const Vec<T> lower_weight(*lower);
+  HL_UNROLLED
+  for (int v = 0; v < kBlockVectors; ++v) {
+    Vec<T> values = Vec<T>::load(pixels + v * Vec<T>::kLanes);
+    if (kToUpper && kToLower) pin(values);
+    if (kToUpper) pin(sums[0][v] = multiply_add(upper_weight, values, sums[0][v]));
+    if (kToLower) pin(sums[1][v] = multiply_add(lower_weight, values, sums[1][v]));
+  }
+}
+
+// Adds one row of pixels, with the filter's rows `upper` and `lower`.
+template <bool kSkipsZeros, bool kToUpper, bool kToLower, int kSide, class T>
+HWY_INLINE void add_row(Sums<T>& sums, const T* pixels, const T* upper, const T* lower, i64 taps,
+                        i64 gap) {
+  upper = opaque(upper);
+  lower = opaque(lower);
+  repeat<kSide>(
+      taps, [&](i64 tap) HWY_ATTR __attribute__((always_inline)) {
+        pixels = opaque(pixels);
+        const bool to_upper = kToUpper && !(kSkipsZeros && upper[tap] == 0);
+        const bool to_lower = kToLower && !(kSkipsZeros && lower[tap] == 0);
+        if (to_upper && to_lower) {
+          add_tap<true, true>(sums, pixels, upper + tap, lower + tap);
+        } else if (to_upper) {
+          add_tap<true, false>(sums, pixels, upper + tap, lower + tap);
+        } else if (to_lower) {
+          add_tap<false, true>(sums, pixels, upper + tap, lower + tap);
+        }
+        pixels += gap;
+      });
+}
+
+// Fetches a share of the two rows at `next`, so that they arrive while these two are summed. It
+// goes along one and then the other: rows a power of two apart compete for the same cache sets.
+template <class T>
+HWY_INLINE void prefetch_share(const T* next, i64 pitch, i64 x, i64 columns) {
+  constexpr i64 kLine = 64 / sizeof(T);
+  const T* share = opaque(next + (2 * x < columns ? 2 * x : pitch + 2 * x - columns));
+  HL_UNROLLED
+  for (i64 k = 0; k < 2 * kBlockColumns<T>; k += kLine) __builtin_prefetch(share + k, 0, 2);
+}
+
+// Fills `rows` by `columns` outputs, both whole blocks. kSide is the side of a square piece, for
+// which the loops unroll, or else 0.
+template <bool kSkipsZeros, int kSide, class T>
+void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
+                      i64 columns) {
+  using V = Vec<T>;
+  const i64 last = piece.rows - 1;
+  const i64 taps = piece.columns;
+  const i64 gap = piece.gap;
+  const Grid<const T> weights = piece.weights;
+  for (i64 y = 0; y < rows; y += kBlockRows) {
+    for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
+      if (pixels.is_far) prefetch_share(pixels.at(y + kBlockRows + last), pixels.pitch, x, columns);
+      if (out.is_far) prefetch_share(out.at(y + kBlockRows), out.pitch, x, columns);
+      Sums<T> sums;
+      HL_UNROLLED
+      for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
+
+      const T* pixel_row = pixels.at(y, x);
+      const T* row = weights.first;
+      add_row<kSkipsZeros, true, false, kSide>(sums, pixel_row, row, row, taps, gap);
+      repeat<kSide - 1>(
+          last, [&](i64) HWY_ATTR __attribute__((always_inline)) {
+            pixel_row += pixels.pitch;
+            add_row<kSkipsZeros, true, true, kSide>(sums, pixel_row, row + weights.pitch, row, taps,
+                                                    gap);
+            row += weights.pitch;
+          });
+      add_row<kSkipsZeros, false, true, kSide>(sums, pixel_row + pixels.pitch, row, row, taps, gap);
+
+      const V scale(*opaque(&piece.scale));
+      HL_UNROLLED
+      for (int v = 0; v < kBlockVectors; ++v) {
+        (sums[0][v] * scale).store(out.at(y, x + v * V::kLanes));
+        (sums[1][v] * scale).store(out.at(y + 1, x + v * V::kLanes));
+      }
+    }
+  }
+}
+
+// The same for a piece of one row, whose outputs share nothing, so `rows` may be odd.
+template <bool kSkipsZeros, class T>
+void correlate_rows(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
+                    i64 columns) {
+  using V = Vec<T>;
+  const T* weights = piece.weights.first;
+  for (i64 y = 0; y < rows; y += kBlockRows) {
+    const bool has_two = y + 1 < rows;
+    for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
+      if (pixels.is_far) prefetch_share(pixels.at(y + kBlockRows), pixels.pitch, x, columns);
+      if (out.is_far) prefetch_share(out.at(y + kBlockRows), out.pitch, x, columns);
+      Sums<T> sums;
+      HL_UNROLLED
+      for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
+      const T* upper = pixels.at(y, x);
+      for (i64 tap = 0; tap < piece.columns; ++tap, upper += piece.gap) {
+        if (kSkipsZeros && weights[tap] == 0) continue;
+        add_tap<true, false>(sums, upper, weights + tap, weights + tap);
+        if (has_two) add_tap<false, true>(sums, upper + pixels.pitch, weights + tap, weights + tap);
+      }
+      const V scale(*opaque(&piece.scale));
+      HL_UNROLLED
+      for (int v = 0; v < kBlockVectors; ++v) {
+        (sums[0][v] * scale).store(out.at(y, x + v * V::kLanes));
+        if (has_two) (sums[1][v] * scale).store(out.at(y + 1, x + v * V::kLanes));
+      }
+    }
+  }
+}
+
+// The same for a piece of one column. Its pixels come from the second-level cache, so the blocks
+// are taller and load less. `rows` is a multiple of kTallRows, and the piece is at least that tall.
+constexpr int kTallRows = 4;
+template <class T>
+void correlate_columns(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
+                       i64 columns) {
+  using V = Vec<T>;
+  constexpr int kVectors = kBlockVectors / 2;
+  const T* weights = piece.weights.first;
+  for (i64 y = 0; y < rows; y += kTallRows) {
+    for (i64 x = 0; x < columns; x += kVectors * V::kLanes) {
+      V sums[kTallRows][kVectors];
+      const T* row = pixels.at(y, x);
+      // Adds row i of the pixels to the block's rows from `first` to `last`.
+      const auto add = [&](i64 i, int first, int last) HWY_ATTR __attribute__((always_inline)) {
+        V values[kVectors];
+        HL_UNROLLED
+        for (int v = 0; v < kVectors; ++v) pin(values[v] = V::load(row + v * V::kLanes));
+        HL_UNROLLED
+        for (int r = 0; r < kTallRows; ++r) {
+          if (r < first || r > last) continue;
+          const V weight(opaque(weights)[i - r]);
+          HL_UNROLLED
+          for (int v = 0; v < kVectors; ++v)
+            pin(sums[r][v] = multiply_add(weight, values[v], sums[r][v]));
+        }
+        row = opaque(row + pixels.pitch);
+      };
+      HL_UNROLLED
+      for (int r = 0; r < kTallRows; ++r) {
+        const T* next = pixels.at(y + kTallRows + piece.rows - 1 + r, x);
+        HL_UNROLLED
+        for (int v = 0; v < kVectors; ++v) {
+          sums[r][v] = V(0);
+          if (pixels.is_far && v * sizeof(V) % 64 == 0)
+            __builtin_prefetch(next + v * V::kLanes, 0, 2);
+        }
+      }
+      HL_UNROLLED
+      for (int i = 0; i < kTallRows - 1; ++i) add(i, 0, i);
+      for (i64 i = kTallRows - 1; i < piece.rows; ++i) add(i, 0, kTallRows - 1);
+      HL_UNROLLED
+      for (int i = 0; i < kTallRows - 1; ++i) add(piece.rows + i, i + 1, kTallRows - 1);
+
+      const V scale(*opaque(&piece.scale));
+      HL_UNROLLED
+      for (int cell = 0; cell < kTallRows * kVectors; ++cell) {
+        (sums[cell / kVectors][cell % kVectors] * scale)
+            .store(out.at(y + cell / kVectors, x + cell % kVectors * V::kLanes));
+      }
+    }
+  }
+}
+
+template <bool kSkipsZeros, class T>
+auto kernel_for(const Piece<T>& piece, i64 rows) {
+  if (piece.rows == 1) return correlate_rows<kSkipsZeros, T>;
+  if (!kSkipsZeros && piece.columns == 1 && piece.rows > kTallRows && rows % kTallRows == 0)
+    return correlate_columns<T>;
+  switch (piece.rows == piece.columns ? piece.rows : 0) {
+    case 3:
+      return correlate_blocks<kSkipsZeros, 3, T>;
+    case 5:
+      return correlate_blocks<kSkipsZeros, 5, T>;
+    case 7:
+      return correlate_blocks<kSkipsZeros, 7, T>;
+    default:
+      return correlate_blocks<kSkipsZeros, 0, T>;
+  }
+}
+
+}  // namespace hl::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,105 @@
+// What the CPU's filters share: rows of pixels with their borders, and the way from one to the
+// other.
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/backend.hpp"
+#include "backends/cpu/tuning.hpp"
+
+namespace hl::cpu {
+
+// The hardware's prefetcher has no time to start on rows as short as a tile's.
+template <int kForWriting>
+void prefetch_run(const std::byte* first, i64 step, i64 count) {
+  constexpr i64 kLine = 64;
+  for (i64 byte = 0; step < kLine && byte < count * step; byte += kLine)
+    __builtin_prefetch(first + byte, kForWriting, 2);
+}
+
+// With several `channels`, that many dense interleaved planes are read as one, and columns count
+// their elements.
+template <class T>
+class PixelReader {
+ public:
+  PixelReader(const FilterShape& shape, double cval, i64 channels)
+      : plane_(shape.image),
+        border_(shape.border),
+        cval_(static_cast<T>(cval)),
+        channels_(channels),
+        step_(plane_.column_step / channels),
+        last_row_(shape.out.rows + shape.filter_rows - 2 - shape.top),
+        reach_((shape.out.columns + shape.filter_columns - 1 - shape.left) * channels) {}
+
+  // Reads `count` columns from (row, first), which may lie outside the image. Pixels that no output
+  // needs are zero.
+  void read(const std::byte* image, i64 row, i64 first, i64 count, T* to) const {
+    const i64 used = row > last_row_ ? 0 : std::clamp<i64>(reach_ - first, 0, count);
+    std::fill(to + used, to + count, T{0});
+    const i64 source = border_index(border_, row, plane_.rows);
+    if (source < 0) {
+      std::fill_n(to, used, cval_);
+      return;
+    }
+    const auto load = [&](i64 column, i64 length, T* into) {
+      load_run(static_cast<hl_dtype>(plane_.dtype),
+               image + source * plane_.row_step + column * step_, step_, length, into);
+    };
+    const i64 begin = std::clamp<i64>(-first, 0, used);
+    const i64 end = std::clamp<i64>(plane_.columns * channels_ - first, begin, used);
+    prefetch(image, source, first + begin, end - begin);
+    if (end > begin) load(first + begin, end - begin, to + begin);
+    const auto load_border = [&](i64 x) {
+      const i64 column = fold_column(first + x);
+      if (column < 0) {
+        to[x] = cval_;
+      } else if (column >= first + begin && column < first + end) {
+        to[x] = to[column - first];
+      } else {
+        load(column, 1, to + x);
+      }
+    };
+    for (i64 x = 0; x < begin; ++x) load_border(x);
+    for (i64 x = end; x < used; ++x) load_border(x);
+  }
+
+  // The same pixels where they lie, if they are all needed, inside the image and dense T; else
+  // null.
+  const T* in_place(const std::byte* image, i64 row, i64 first, i64 count) const {
+    const bool is_native = step_ == sizeof(T) && plane_.dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64);
+    if (!is_native || row < 0 || row >= std::min(plane_.rows, last_row_ + 1) || first < 0 ||
+        first + count > std::min(plane_.columns * channels_, reach_)) {
+      return nullptr;
+    }
+    prefetch(image, row, first, count);
+    return reinterpret_cast<const T*>(image + row * plane_.row_step) + first;
+  }
+
+ private:
+  void prefetch(const std::byte* image, i64 row, i64 first, i64 count) const {
+    if (row + tuning::kPrefetchRows >= plane_.rows) return;
+    prefetch_run<0>(image + (row + tuning::kPrefetchRows) * plane_.row_step + first * step_, step_,
+                    count);
+  }
+
+  [[nodiscard]] i64 fold_column(i64 column) const {
+    if (channels_ == 1) return border_index(border_, column, plane_.columns);
+    const i64 channel = (column % channels_ + channels_) % channels_;
+    const i64 pixel = border_index(border_, (column - channel) / channels_, plane_.columns);
+    return pixel < 0 ? -1 : pixel * channels_ + channel;
+  }
+
+  Plane plane_;
+  i64 border_;
+  T cval_;
+  i64 channels_;
+  i64 step_;
+  i64 last_row_;
+  i64 reach_;
+};
+
+// Filters by plan.fft, except in the pairs of tiles that hold an outlier. Returns a flag for each
+// pair of each plane, set for those.
+std::vector<std::uint8_t> transform(const FilterPlan& plan, Backend& backend, Context& context);
+
+}  // namespace hl::cpu

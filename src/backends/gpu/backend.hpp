@@ -1,0 +1,104 @@
+// What the CUDA and OpenCL back ends have in common: their filters, whose kernels are in kernels/.
+#pragma once
+
+#include <span>
+
+#include "backends/gpu/tuning.hpp"
+#include "backends/grid.hpp"
+
+namespace hl::gpu {
+
+#include "backends/gpu/job.h"
+
+enum class Kernel { weights, square, bytes, tiles, fft, fft_passes };
+
+// A kernel and its compile-time parameters. Each kernel's file says which it has.
+struct Variant {
+  Kernel kernel;
+  hl_dtype real;
+  int threads;
+  int rows = 0;
+  int radius = 0;
+  int radix = 0;
+  int channels = 0;
+  bool is_dense = false;
+  bool is_separable = false;
+  bool is_long = false;
+
+  // The most that a thread should use.
+  [[nodiscard]] int registers() const {
+    const int bytes = static_cast<int>(size_of(real));
+    const int groups = kernel == Kernel::square  ? tuning::square_groups(bytes, radius, is_dense)
+                       : kernel == Kernel::bytes ? tuning::byte_groups(radius)
+                       : kernel == Kernel::tiles ? tuning::tile_groups(threads)
+                       : kernel == Kernel::fft   ? tuning::fft_groups(bytes, threads, radix)
+                                                 : 1;
+    return std::min(tuning::kRegisters / (groups * threads) / 8 * 8, 255);
+  }
+};
+
+// See Work, in kernels/work.h. Those that a kernel does not use are null.
+struct Arrays {
+  Address image, out, weights, marks, spectrum, buffer;
+};
+
+// The same as Constants, in kernels/work.h.
+template <class T>
+struct Constants {
+  T cval;
+  T restore;
+  T taps[kLargestSide * kLargestSide];
+};
+
+struct Launch {
+  Variant variant;
+  FilterJob job;
+  Arrays arrays;
+  Constants<double> constants;
+  i64 shared_bytes;
+  double thread_operations;
+
+  template <class T>
+  [[nodiscard]] Constants<T> constants_as() const {
+    Constants<T> narrow = {static_cast<T>(constants.cval), static_cast<T>(constants.restore), {}};
+    std::ranges::transform(constants.taps, narrow.taps, [](double tap) { return T(tap); });
+    return narrow;
+  }
+};
+
+class GpuBackend : public Backend {
+ public:
+  void filter(const FilterPlan& plan, Context& context) final;
+
+ protected:
+  explicit GpuBackend(DeviceInfo info) : info_(std::move(info)) {}
+
+  // Queues launch.job.groups groups.
+  virtual void launch_filter(const Launch& launch, Context& context) = 0;
+
+  // Whether a 16-byte load may start here.
+  [[nodiscard]] virtual bool is_aligned(Address address) const = 0;
+
+  DeviceInfo info_;
+
+ private:
+  Address resident_weights(const FilterPlan& plan, Context& context);
+  bool sum_square(const FilterPlan& plan, Launch launch, Context& context);
+  void sum_tiles(const FilterPlan& plan, Launch launch, Context& context);
+  void transform(Launch launch, Context& context);
+  void transform_in_passes(Launch launch, i64 pairs, Context& context);
+};
+
+// The most that a group of kernels/tiles.h holds in shared memory.
+struct Window {
+  int threads;
+  i64 rows;
+  i64 row_bytes;
+  i64 spare_bytes;  // the last unit may read past the window, for outputs that are not kept
+};
+Window window_for(hl_dtype real, i64 shared_bytes);
+
+// The costs of `rates` on a device with this much shared memory a group.
+FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_bytes);
+
+}  // namespace hl::gpu

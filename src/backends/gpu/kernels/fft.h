@@ -1,0 +1,158 @@
+// A group transforms THREADS * RADIX points, multiplies them by the filter's spectrum, and
+// transforms them back. Each thread holds RADIX points in registers. There are three passes each
+// way, and the threads exchange their points through shared memory between passes. Nothing is
+// reordered: the spectrum comes from this same code, and the inverse runs the passes backwards.
+//
+// In stage kWhole the points are a pair of tiles, so the image crosses memory once. In stage
+// kMiddle they are a block of a larger transform, in the buffer: see fft_passes.h.
+
+enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX };
+
+// Where a thread's point m lies in shared memory during a pass. One slot after each RADIX points
+// keeps all three passes free of bank conflicts.
+HL_FUNCTION int slot_of(int pass, int m) {
+  if (pass == 0) return ITEM + ITEM / RADIX + m * (THREADS + kLastRadix);
+  if (pass == 2) return ITEM * (RADIX + 1) + m;
+  return ITEM / kLastRadix * (THREADS + kLastRadix) + ITEM % kLastRadix + m * kLastRadix +
+         m * kLastRadix / RADIX;
+}
+
+// A thread writes the slots that it last read, so one barrier is enough. In the last two passes
+// points stay among kLastRadix neighbouring threads.
+HL_FUNCTION void exchange(const Work* work, real* re, real* im, int from, int to) {
+  HL_LOCAL real2* slots = (HL_LOCAL real2*)work->shared;
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) slots[slot_of(from, m)] = complex_of(re[m], im[m]);
+  if (from == 0 || to == 0) {
+    sync_group();
+  } else {
+    sync_neighbours();
+  }
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    const real2 point = slots[slot_of(to, m)];
+    re[m] = point.x;
+    im[m] = point.y;
+  }
+}
+
+HL_FUNCTION void forward(const Work* work, real* re, real* im) {
+  forward_pass(re, im, RADIX, (real)ITEM / kPoints);
+  exchange(work, re, im, 0, 1);
+  forward_pass(re, im, RADIX, (real)(ITEM % kLastRadix) / THREADS);
+  exchange(work, re, im, 1, 2);
+  HL_UNROLL
+  for (int m = 0; m < RADIX; m += kLastRadix) small_transform(re + m, im + m, kLastRadix);
+}
+
+HL_FUNCTION void inverse(const Work* work, real* re, real* im) {
+  HL_UNROLL
+  for (int m = 0; m < RADIX; m += kLastRadix) small_transform(im + m, re + m, kLastRadix);
+  exchange(work, re, im, 2, 1);
+  inverse_pass(re, im, RADIX, (real)(ITEM % kLastRadix) / THREADS);
+  exchange(work, re, im, 1, 0);
+  inverse_pass(re, im, RADIX, (real)ITEM / kPoints);
+}
+
+// A thread's points lie on a line, since a tile is one row or is no wider than the group.
+HL_FUNCTION Span own_span(const Work* work) {
+  return span_of(&work->job->fft, ITEM, 31 - leading_zeros(THREADS));
+}
+
+// Those of the first pass, which no other thread reads.
+HL_FUNCTION Slots own_slots(const Work* work) {
+  const Slots slots = {work->shared + 2 * slot_of(0, 0), 2 * (THREADS + kLastRadix)};
+  return slots;
+}
+
+// Whether the thread's first point is an outlier, if that is quick to tell.
+HL_FUNCTION bool probe(const Work* work, const Pair* pair, int tile, const Span* span) {
+  const FilterShape* shape = &work->job->shape;
+  const Line line = line_of(work, pair, tile, span);
+  if (shape->image.dtype != REAL_DTYPE || pair->y[tile] >= shape->out.rows || !is_inside(&line, 1))
+    return false;
+  return is_outlier(*(const HL_GLOBAL real*)(line.origin + line.start * line.step));
+}
+
+// What a thread has seen among its points.
+typedef struct Findings {
+  bool outlier;
+  bool negative;
+} Findings;
+
+HL_FUNCTION Findings load_pair(const Work* work, const Pair* pair, real* re, real* im) {
+  const Span span = own_span(work);
+  read_span(work, pair, 0, &span, own_slots(work), re, RADIX);
+  read_span(work, pair, 1, &span, own_slots(work), im, RADIX);
+  real smallest = 0, witness = work->weights[kIsNotFinite] != 0 ? INFINITY : 0;
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    smallest = fmin(smallest, fmin(re[m], im[m]));
+    witness += magnitude(re[m]);
+    witness += magnitude(im[m]);
+  }
+  const Findings findings = {is_outlier(witness), smallest < 0};
+  return findings;
+}
+
+HL_FUNCTION void run(const Work* work) {
+  const FilterJob* job = work->job;
+  const i64 number = work->group * kPoints >> job->fft.log_points;
+  const Pair pair = pair_at(work, number);
+  HL_GLOBAL real2* block = work->buffer + work->group * kPoints + ITEM;
+  Findings findings = {job->stage == kMiddle && !job->makes_spectrum && pair.marks[kHoldsOutlier],
+                       false};
+  if (!HL_COMPACT && job->probes) {
+    const Span span = own_span(work);
+    if (any_of_group(probe(work, &pair, 0, &span) | probe(work, &pair, 1, &span), work->vote)) {
+      if (ITEM == 0) mark_outlier(work, &pair);
+      return;
+    }
+  }
+  real re[RADIX], im[RADIX];
+  if (job->stage == kWhole) {
+    if (job->makes_spectrum) clear_marks(work);
+    findings = load_pair(work, &pair, re, im);
+  } else if (!findings.outlier) {
+    HL_UNROLL
+    for (int m = 0; m < RADIX; ++m) {
+      const real2 point = block[m * THREADS];
+      re[m] = point.x;
+      im[m] = point.y;
+    }
+  }
+  const real lowest = lowest_output(work, any_of_group(findings.negative, work->vote));
+  if (any_of_group(findings.outlier, work->vote)) {
+    if (job->stage == kWhole && !job->makes_spectrum && ITEM == 0) mark_outlier(work, &pair);
+    return;
+  }
+
+  forward(work, re, im);
+  HL_GLOBAL real2* spectrum =
+      work->spectrum + work->group * kPoints - (number << job->fft.log_points) + ITEM;
+  if (job->makes_spectrum) {
+    // The conjugate makes a correlation, and the scale is the inverse's.
+    const real scale = ldexp((real)1, -(int)job->fft.log_points);
+    HL_UNROLL
+    for (int m = 0; m < RADIX; ++m)
+      spectrum[m * THREADS] = complex_of(re[m] * scale, -im[m] * scale);
+    return;
+  }
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    const real2 factor = spectrum[m * THREADS];
+    multiply_complex(&re[m], &im[m], factor.x, factor.y);
+  }
+  inverse(work, re, im);
+
+  if (job->stage == kWhole) {
+    const Span span = own_span(work);
+    const Pair again = pair_at(work, number);  // cheaper than keeping it in registers
+    write_span(work, &again, 0, &span, own_slots(work), re, RADIX, lowest);
+    write_span(work, &again, 1, &span, own_slots(work), im, RADIX, lowest);
+  } else {
+    HL_UNROLL
+    for (int m = 0; m < RADIX; ++m) block[m * THREADS] = complex_of(re[m], im[m]);
+  }
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,92 @@
+// Group shapes for the filter kernels of both GPU back ends, chosen on an H100.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "backends/costs.hpp"
+
+namespace hl::gpu::tuning {
+
+constexpr int kStreamThreads = 256;
+// Groups are given more work each only if that leaves this many.
+constexpr i64 kEnoughGroups = 2048;
+
+// square.h. For each radius from 1: more rows reload less of the halo, and cost registers.
+constexpr int kSquareThreads = 128;
+constexpr int kSquareRows[] = {4, 4, 8};
+// Without wide loads, larger squares are quicker in tiles.h.
+constexpr int kLargestUnalignedRadius = 1;
+// And so are the largest if much of it is padding, and those of float64 that test for zeros.
+constexpr i64 kLeastTapsOfLargest = 43;
+constexpr int kLargestTestedDoubleRadius = 1;
+
+// bytes.h. A thread's rows: more of them spread the cost of the halo, and leave fewer groups.
+constexpr i64 kLeastByteRows = 8;
+constexpr i64 kMostByteRows = 32;
+
+// tiles.h. This leaves most of an H100's first-level cache.
+constexpr i64 kMostTileBytes = i64{56} << 10;
+// With less shared memory than CUDA's least, narrower groups leave the window enough rows.
+constexpr int tile_threads(i64 shared_bytes, i64 real_bytes) {
+  return shared_bytes >= (real_bytes == 4 ? 40 << 10 : 48 << 10) ? 256 : 128;
+}
+constexpr int tile_rows(i64 real_bytes, bool is_long) {
+  return real_bytes == 4 && !is_long ? 32 : 16;
+}
+// After a transform there is seldom anything to redo, so a group looks after several tiles.
+constexpr i64 kMostTurns = 4;
+// A group prefetches the tile of one that starts this much later. Much further, and the cache drops
+// it.
+constexpr i64 kGroupsAhead = 128;
+// A wide piece idles the threads that load its halo, so rows beyond the first length are cut.
+constexpr i64 kWholeRow = 49;
+constexpr i64 kPieceColumns = 32;
+
+// fft.h. The smallest of each fits OpenCL's least shared memory, 32 KB.
+struct Block {
+  int threads;
+  int radix;
+  [[nodiscard]] constexpr int log_points() const {
+    return std::countr_zero(static_cast<unsigned>(threads * radix));
+  }
+};
+constexpr std::array<Block, 4> kFloatBlocks = {{{128, 16}, {256, 16}, {256, 32}, {512, 32}}};
+constexpr std::array<Block, 4> kDoubleBlocks = {{{64, 16}, {128, 16}, {256, 16}, {256, 32}}};
+constexpr const auto& blocks_of(hl_dtype real) {
+  return real == HL_F32 ? kFloatBlocks : kDoubleBlocks;
+}
+// Up to here a direct sum is so quick that loading a tile in vain would show beside it.
+constexpr i64 kMostProbedTaps = 200;
+
+// fft_passes.h. Registers bound the radix of a pass, 2^levels.
+constexpr int kPassThreads = 128;
+constexpr int pass_levels(hl_dtype real) { return real == HL_F32 ? 5 : 4; }
+constexpr i64 kBufferedPoints = i64{1} << 22;
+
+// How many groups of each filter kernel are to fit a multiprocessor, which caps their registers.
+constexpr int kRegisters = 65536;
+constexpr int square_groups(int real_bytes, int radius, bool is_dense) {
+  if (radius < 3) return is_dense || real_bytes == 4 ? 8 : 4;
+  return is_dense ? 5 : 4;
+}
+constexpr int byte_groups(int radius) { return radius == 1 ? 5 : radius == 2 ? 4 : 2; }
+constexpr int tile_groups(int threads) { return 512 / threads; }
+constexpr int fft_groups(int real_bytes, int threads, int radix) {
+  return std::max(kRegisters / (threads * radix * real_bytes),
+                  1);  // the points take half of the registers
+}
+
+// What a back end has measured, in picoseconds. See costs.hpp.
+struct Rates {
+  SumCosts sums;
+  std::array<double, 4> block_point;  // for each of the blocks; 0 for one that is not to be used
+  std::array<double, 4> block_output;
+  double pass_point;  // there and back
+  double transform_start;
+  double pass_start;
+  double least_points;
+};
+
+}  // namespace hl::gpu::tuning
