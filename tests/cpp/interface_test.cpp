@@ -114,7 +114,9 @@ TEST_F(Interface, TheCancelCallbackRunsOnTheCallingThread) {
   };
   const hl_array square = view(image.data(), {1024, 1024});
   const hl_array target = view(filtered.data(), {1024, 1024});
-  EXPECT_TRUE(fails(hl_correlate(&square, &square, nullptr, &target, &options), HL_ERROR_CANCELLED,
+  hotloop::FilterOptions slowly;
+  slowly.method = HL_METHOD_DIRECT;
+  EXPECT_TRUE(fails(hl_correlate(&square, &square, &slowly, &target, &options), HL_ERROR_CANCELLED,
                     "correlate: cancelled"));
   EXPECT_EQ(seen, std::this_thread::get_id());
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "support.hpp"
 
@@ -17,7 +18,8 @@ Layout for_output(Layout layout) { return layout == Layout::unaligned ? Layout::
 class Kernels : public OnEachDevice {
  protected:
   template <class In, class Out>
-  void check_filter(i64 rows, i64 columns, i64 taps_down, i64 taps_across, Layout layout) {
+  void check_filter(i64 rows, i64 columns, i64 taps_down, i64 taps_across, Layout layout,
+                    hl_method method = HL_METHOD_DIRECT) {
     SCOPED_TRACE(testing::Message() << rows << "x" << columns << " with " << taps_down << "x"
                                     << taps_across << ", layout " << static_cast<int>(layout));
     Matrix<In> image(device, rows, columns, layout);
@@ -26,7 +28,12 @@ class Kernels : public OnEachDevice {
     Matrix<Out> out(device, rows, columns, for_output(layout));
     image.fill(random, 0, 9);
     weights.fill(random, taps_down == 5 ? 1 : -3, 3);
-    hotloop::correlate(image.view, weights.view, out.view, HL_BORDER_NEAREST);
+    if (method == HL_METHOD_SEPARABLE) weights.make_outer_product();
+    hotloop::FilterOptions filter(HL_BORDER_NEAREST);
+    filter.method = method;
+    hotloop::correlate(image.view, weights.view, out.view, filter);
+    const double bound =
+        method == HL_METHOD_FFT ? 27e-5 * static_cast<double>(taps_down * taps_across) : 0;
     out.fetch();
     for (i64 cell = 0; cell < rows * columns; ++cell) {
       double expected = 0;
@@ -37,7 +44,9 @@ class Kernels : public OnEachDevice {
           expected += static_cast<double>(weights.at(i, j)) * image.at(y, x);
         }
       }
-      ASSERT_EQ(out.values[cell], expected) << "at " << cell;
+      expected = std::clamp<double>(expected, std::numeric_limits<Out>::lowest(),
+                                    std::numeric_limits<Out>::max());
+      ASSERT_NEAR(out.values[cell], expected, bound) << "at " << cell;
     }
   }
 
@@ -102,6 +111,71 @@ TEST_P(Kernels, FiltersWriteEachOutputAndNothingElse) {
       check_filter<std::uint8_t, std::int16_t>(35, 67, down, across, layout);
     }
   }
+}
+
+TEST_P(Kernels, FiltersOfBytesWriteEachOutputAndNothingElse) {
+  for (const Layout layout : kLayouts) {
+    for (const i64 side : {3, 5, 7})
+      check_filter<std::uint8_t, std::uint8_t>(37, 528, side, side, layout);
+  }
+}
+
+TEST_P(Kernels, SeparableFiltersWriteEachOutputAndNothingElse) {
+  constexpr std::array<i64, 2> kTaps[] = {{2, 3}, {17, 17}, {22, 45}, {131, 2}};
+  for (const Layout layout : kLayouts) {
+    for (const auto [down, across] : kTaps) {
+      check_filter<float, float>(3, 2, down, across, layout, HL_METHOD_SEPARABLE);
+      check_filter<float, float>(70, 392, down, across, layout, HL_METHOD_SEPARABLE);
+      check_filter<double, double>(19, 198, down, across, layout, HL_METHOD_SEPARABLE);
+    }
+  }
+}
+
+TEST_P(Kernels, TransformsWriteEachOutputAndNothingElse) {
+  for (const Layout layout : kLayouts) {
+    check_filter<float, float>(3, 2, 2, 3, layout, HL_METHOD_FFT);
+    check_filter<float, float>(150, 392, 10, 13, layout, HL_METHOD_FFT);
+    check_filter<double, double>(90, 198, 9, 6, layout, HL_METHOD_FFT);
+    check_filter<std::uint8_t, std::int16_t>(35, 167, 7, 7, layout, HL_METHOD_FFT);
+    // Too large for any GPU's shared memory.
+    check_filter<float, float>(20, 21, 140, 150, layout, HL_METHOD_FFT);
+    check_filter<double, double>(20, 21, 141, 150, layout, HL_METHOD_FFT);
+  }
+}
+
+TEST_P(Kernels, GaussianOfAConstantIsThatConstant) {
+  Matrix<float> image(device, 40, 70, Layout::padded);
+  Matrix<float> out(device, 40, 70, Layout::padded);
+  image.fill(random, 7, 7);
+  hotloop::gaussian_filter(image.view, 2.5, out.view);
+  for (const float value : out.fetch()) ASSERT_NEAR(value, 7, 7e-5);
+}
+
+TEST_P(Kernels, AutoTakesAnotherMethodWhenATransformWouldPassTheMemoryLimit) {
+  Matrix<float> image(device, 300, 300, Layout::dense);
+  Matrix<float> weights({}, 41, 41, Layout::dense);
+  Matrix<float> out(device, 300, 300, Layout::dense);
+  image.fill(random, 1, 1);
+  weights.fill(random, 1, 5);
+  hl_plan plan;
+  hl_plan_init(&plan, sizeof plan);
+  hotloop::Options options(device.kind == HL_DEVICE_CPU ? "cpu" : nullptr);
+  const auto method = [&] {
+    options.plan = &plan;
+    hotloop::correlate(image.view, weights.view, out.view, {}, options);
+    options.plan = nullptr;
+    return std::string(plan.method);
+  };
+  EXPECT_EQ(method(), "fft");
+  options.memory_limit = 10000;
+  EXPECT_EQ(method(), "direct");
+  hotloop::correlate(image.view, weights.view, out.view, {}, options);
+  EXPECT_EQ(out.fetch()[0], std::accumulate(weights.values.begin(), weights.values.end(), 0.0F));
+
+  hotloop::FilterOptions forced;
+  forced.method = HL_METHOD_FFT;
+  EXPECT_EQ(hl_correlate(&image.view, &weights.view, &forced, &out.view, &options),
+            HL_ERROR_MEMORY);
 }
 
 TEST_P(Kernels, DistancesWriteEachOutputAndNothingElse) {

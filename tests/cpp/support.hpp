@@ -68,6 +68,17 @@ class Matrix {
     hotloop::copy(host_bytes(), whole_);
   }
 
+  // Makes each row a multiple of the first.
+  void make_outer_product() {
+    const auto columns = static_cast<std::size_t>(view.shape[1]);
+    for (std::size_t index = columns; index < values.size(); ++index) {
+      const std::size_t multiple = index / columns % 3;
+      values[index] = values[index % columns] * static_cast<T>(multiple);
+      std::memcpy(place_of(index), &values[index], sizeof(T));
+    }
+    hotloop::copy(host_bytes(), whole_);
+  }
+
   // Reads `values` back, and checks the guards.
   const std::vector<T>& fetch() {
     hotloop::copy(whole_, host_bytes());

@@ -84,8 +84,16 @@ def test_bench_runs_every_row(tmp_path, device):
     assert all(it["ms"] > 0 and it["error"] <= it["error_bound"] for it in results)
 
 
+def test_the_sweep_times_auto_beside_each_method(tmp_path):
+    command = "bench --sweep --quick --json out.json --device cpu"
+    assert "worst" in output_of(*HOTLOOP, *command.split(), cwd=tmp_path)
+    results = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert [it["auto"]["method"] for it in results] == ["direct", "direct", "fft"]
+    assert all({"direct", "separable", "fft"} < set(it["ms"]) for it in results)
+
+
 def test_bench_picks_rows_and_checks_the_peers_too(tmp_path):
-    command = "bench filter-[35] --quick --json out.json --device cpu"
+    command = "bench filter-[35]x --quick --json out.json --device cpu"
     assert "SciPy" in output_of(*HOTLOOP, *command.split(), cwd=tmp_path)
     results = json.loads((tmp_path / "out.json").read_text())["results"]
     assert [result["row"] for result in results] == ["filter-3x3", "filter-5x5"]

@@ -75,17 +75,20 @@ def test_a_forked_child_has_the_cpu_and_is_told_of_the_rest(device):
 
 @pytest.mark.parametrize(
     "call",
-    ["hl.correlate(x, x[:n // 8, :n // 8], device=d)", "hl.cdist(*[x.repeat(4, 0)] * 2, device=d)"],
+    [
+        "hl.correlate(x, x[:n // 8, :n // 8], method='direct', device=d)",
+        "hl.cdist(*[x.repeat(4, 0)] * 2, device=d)",
+    ],
     ids=["filter", "cdist"],
 )
 def test_ctrl_c_stops_a_long_call_within_a_second(device, call):
     script = f"""
         import os, signal, threading, time, numpy as np, hotloop as hl
         d = hl.asarray([0], "{device}").device
-        for n in (80, 6000 if d.is_gpu else 3000):  # the first builds the kernels
+        for n in (160, 6000 if d.is_gpu else 3000):  # the first builds the kernels
             x = np.random.default_rng(0).random((n, n), np.float32)
             x[0, 0] = 1e30
-            if n > 80:
+            if n > 160:
                 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
             start = time.monotonic()
             try:
