@@ -76,6 +76,11 @@ def _bench(arguments: argparse.Namespace) -> int:
     if arguments.list:
         print("\n".join(_bench.row_names(arguments.device)))
         return 0
+    if arguments.sweep:
+        if arguments.rows:
+            raise ValueError("bench: --sweep has its own sizes, so it takes no ROW")
+        _bench.run_sweep(arguments.device, arguments.sweep, arguments.json, arguments.quick)
+        return 0
     is_right = _bench.run(
         arguments.rows, arguments.device, arguments.json, arguments.quick, not arguments.no_peers
     )
@@ -118,6 +123,13 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--json", metavar="FILE", help="also write the results as JSON")
     command.add_argument("--quick", action="store_true", help="small sizes, and no targets")
     command.add_argument("--no-peers", action="store_true", help="time only hotloop and the copy")
+    command.add_argument(
+        "--sweep",
+        nargs="?",
+        const="float32",
+        choices=("float32", "float64"),
+        help="instead of the rows, time each filter method over the filter's size",
+    )
     command.set_defaults(run=_bench)
     return parser
 

@@ -6,10 +6,12 @@ import json
 import platform
 import statistics
 from collections.abc import Sequence
+from typing import Any
 
 import hotloop as hl
 from hotloop import _devices
-from hotloop._bench import peers, rows, timing
+from hotloop._bench import peers, rows, sweep, timing
+from hotloop._bench.filters import Filter
 from hotloop._files import replace_file
 
 
@@ -41,7 +43,13 @@ def _measure(row: rows.Row, device: hl.Device, with_peers: bool) -> Result:
     ours = work.ours(device)
     found, skipped = peers.prepare(work, device) if with_peers else ([], {})
     contenders = [ours, timing.copy_of(work.bytes_moved, device), *found]
-    errors = {it.name: work.error(it.fetch(it.call())) for it in (ours, *found)}
+    errors = {}
+    for it in (ours, *found):
+        result = it.fetch(it.call())
+        if isinstance(work, Filter):
+            errors[it.name] = work.error(result, not it.pads_with_zeros)
+        else:
+            errors[it.name] = work.error(result)
     our_times, copy_times, *peer_times = timing.interleave(contenders, device, len(found))
 
     def speed_up(times: list[float]) -> float:
@@ -91,6 +99,32 @@ def _show(result: Result) -> None:
         print(f"  target {result.target}: {verdict}")
 
 
+def _introduce(device: hl.Device) -> None:
+    threads = hl.get_num_threads()
+    print(f"hotloop {hl.__version__} on {device} ({device.model}); {threads} CPU threads")
+
+
+def _save(results: list[dict[str, Any]], device: hl.Device, json_path: str | None) -> None:
+    if json_path is None:
+        return
+    report = {
+        "version": hl.__version__,
+        "device": device,
+        "model": device.model,
+        "cpu_threads": hl.get_num_threads(),
+        "platform": platform.platform(),
+        "peer_versions": peers.versions(),
+        "results": results,
+    }
+    replace_file(json_path, (json.dumps(report, indent=2) + "\n").encode())
+
+
+def run_sweep(device_name: str | None, dtype: str, json_path: str | None, quick: bool) -> None:
+    device = _devices.named_or_best(device_name)
+    _introduce(device)
+    _save(sweep.run(device, dtype, quick), device, json_path)
+
+
 def row_names(device_name: str | None) -> list[str]:
     return [row.name for row in rows.table(_devices.named_or_best(device_name), quick=False)]
 
@@ -113,22 +147,11 @@ def run(
             raise ValueError(f"bench: no row matches '{pattern}'; the rows are {', '.join(names)}")
         chosen.update(matches)
 
-    threads = hl.get_num_threads()
-    print(f"hotloop {hl.__version__} on {device} ({device.model}); {threads} CPU threads")
+    _introduce(device)
     results = []
     for row in table:
         if row.name in chosen:
             results.append(_measure(row, device, with_peers))
             _show(results[-1])
-    if json_path is not None:
-        report = {
-            "version": hl.__version__,
-            "device": device,
-            "model": device.model,
-            "cpu_threads": threads,
-            "platform": platform.platform(),
-            "peer_versions": peers.versions(),
-            "results": [dataclasses.asdict(result) for result in results],
-        }
-        replace_file(json_path, (json.dumps(report, indent=2) + "\n").encode())
+    _save([dataclasses.asdict(result) for result in results], device, json_path)
     return all(result.error <= result.error_bound for result in results)

@@ -36,10 +36,12 @@ def _load(name: str) -> ctypes.CDLL:
 
 
 def correlate(image: NDArray[Any], weights: NDArray[Any]) -> Callable[[], Any]:
+    """For one channel of float32, or four of bytes."""
     import cupy
 
     _load("nppc")
-    function = _load("nppif").nppiFilterBorder_32f_C1R_Ctx
+    name = "nppiFilterBorder_32f_C1R_Ctx" if image.ndim == 2 else "nppiFilterBorder32f_8u_C4R_Ctx"
+    function = getattr(_load("nppif"), name)
     device = cupy.cuda.runtime.getDevice()
     facts = cupy.cuda.runtime.getDeviceProperties(device)
     keys = "multiProcessorCount maxThreadsPerMultiProcessor maxThreadsPerBlock sharedMemPerBlock"
@@ -48,7 +50,7 @@ def correlate(image: NDArray[Any], weights: NDArray[Any]) -> Callable[[], Any]:
     )
     source = cupy.asarray(image)
     flipped = cupy.asarray(weights[::-1, ::-1].copy())  # NPP convolves
-    size = _Pair(*image.shape[::-1])
+    size = _Pair(image.shape[1], image.shape[0])
     rows, columns = weights.shape
 
     def call() -> Any:

@@ -1,5 +1,8 @@
 """The other libraries that do each job, at their best settings. None of them is required."""
 
+import contextlib
+import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +10,47 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
+from hotloop import _devices
 from hotloop._bench import npp
+from hotloop._bench.filters import Filter, Gaussian, Holes
 from hotloop._bench.timing import Contender
-from hotloop._bench.work import Add, Cdist, Distances, Filter, ImageAdd, Paired, Work
+from hotloop._bench.work import Add, Cdist, Distances, ImageAdd, Paired, Work
 
 # A peer sets itself up, and gives its call.
 _Setup = Callable[[Any, hl.Device], Callable[[], Any]]
+_DIRECT = "hotloop, direct"
+
+
+def _with_image_axes(work: Filter) -> Any:
+    return np.expand_dims(work.b, () if work.a.ndim == 2 else 2 if work.axes == (0, 1) else 0)
+
+
+def _with_ndimage(ndimage: Any, work: Filter, place: Any) -> Callable[[], Any]:
+    image, weights = place(work.a), place(_with_image_axes(work))
+    if isinstance(work, Gaussian):
+        sigma = (0,) * (image.ndim - 2) + (work.sigma,) * 2
+        return lambda: ndimage.gaussian_filter(image, sigma, mode=work.mode, truncate=work.truncate)
+    return lambda: ndimage.correlate(image, weights, mode=work.mode)
+
+
+def _fft(name: str, work: Filter, device: hl.Device) -> Callable[[], Any]:
+    """It is spared the border, which it lacks."""
+    signal = importlib.import_module("cupyx.scipy.signal" if device.is_gpu else "scipy.signal")
+    place = sys.modules["cupy"].asarray if device.is_gpu else np.asarray
+    image, weights = place(work.a), place(np.flip(_with_image_axes(work)).copy())
+
+    def call() -> Any:
+        with (
+            contextlib.nullcontext() if device.is_gpu else sys.modules["scipy.fft"].set_workers(-1)
+        ):
+            return getattr(signal, name)(image, weights, "same", axes=work.axes)
+
+    return call
+
+
+def _direct(work: Holes, device: hl.Device) -> Callable[[], Any]:
+    image = work.place(work.a, device)
+    return lambda: hl.correlate(image, work.b, mode=work.mode, method="direct", device=device)
 
 
 def _scipy(work: Filter | Cdist, _: hl.Device) -> Callable[[], Any]:
@@ -20,7 +58,7 @@ def _scipy(work: Filter | Cdist, _: hl.Device) -> Callable[[], Any]:
     from scipy.spatial import distance
 
     if isinstance(work, Filter):
-        return lambda: ndimage.correlate(work.a, work.b, mode="nearest")
+        return _with_ndimage(ndimage, work, np.asarray)
     x, y, metric = work.a.astype(np.float64), work.b.astype(np.float64), work.metric
     return lambda: distance.cdist(x, y, metric)
 
@@ -36,9 +74,17 @@ def _sklearn(work: Cdist, _: hl.Device) -> Callable[[], Any]:
 def _opencv(work: Filter | Add | ImageAdd, _: hl.Device) -> Callable[[], Any]:
     import cv2
 
-    if isinstance(work, Filter):
-        return lambda: cv2.filter2D(work.a, -1, work.b, borderType=cv2.BORDER_REPLICATE)
-    return lambda: cv2.add(work.a, work.b)
+    if not isinstance(work, Filter):
+        return lambda: cv2.add(work.a, work.b)
+    border = cv2.BORDER_REPLICATE if work.mode == "nearest" else cv2.BORDER_REFLECT
+    if isinstance(work, Gaussian):
+        bell = work.bell.astype(np.float32)
+        function, weights = cv2.sepFilter2D, [bell, bell]
+    else:
+        function, weights = cv2.filter2D, [work.b]
+    if work.a.ndim == 3 and work.axes != (0, 1):
+        return lambda: [function(each, -1, *weights, borderType=border) for each in work.a]
+    return lambda: function(work.a, -1, *weights, borderType=border)
 
 
 def _numpy(work: Add, _: hl.Device) -> Callable[[], Any]:
@@ -49,9 +95,9 @@ def _cupy(work: Filter | Add, _: hl.Device) -> Callable[[], Any]:
     import cupy
     from cupyx.scipy import ndimage
 
-    a, b = cupy.asarray(work.a), cupy.asarray(work.b)
     if isinstance(work, Filter):
-        return lambda: ndimage.correlate(a, b, mode="nearest")
+        return _with_ndimage(ndimage, work, cupy.asarray)
+    a, b = cupy.asarray(work.a), cupy.asarray(work.b)
     return lambda: a + b
 
 
@@ -102,15 +148,29 @@ def _torch_compile(work: Work, device: hl.Device) -> Callable[[], Any]:
     return _with_tensors(work, device, torch.compile(_formula(work), dynamic=False))
 
 
+def _filter_candidates(work: Filter, device: hl.Device) -> dict[str, _Setup]:
+    if isinstance(work, Holes):
+        return {_DIRECT: _direct}
+    library = "CuPy" if device.is_gpu else "SciPy"
+    taps, is_dense = len(work.b), not isinstance(work, Gaussian)
+    found: dict[str, _Setup] = {} if device.is_gpu else {"OpenCV": _opencv}
+    if device.is_gpu and is_dense and work.mode == "nearest" and work.a.shape[2:] in ((), (4,)):
+        found["NPP"] = lambda it, _: npp.correlate(it.a, it.b)
+    # Their direct sums of larger filters take seconds, and are far behind their transforms.
+    if not is_dense or taps <= 15:
+        found[library] = _cupy if device.is_gpu else _scipy
+    for name in ("fftconvolve", "oaconvolve") if is_dense and taps >= 15 else ():
+        found[f"{library} {name}"] = functools.partial(_fft, name)
+    return found
+
+
 def _candidates(work: Work, device: hl.Device) -> dict[str, _Setup]:
     on_gpu: dict[str, _Setup] = {}
     on_cpu: dict[str, _Setup] = {}
     on_both: dict[str, _Setup] = {"torch": _torch, "torch.compile": _torch_compile}
     if isinstance(work, Filter):
-        on_gpu = {"NPP": lambda it, _: npp.correlate(it.a, it.b), "CuPy": _cupy}
-        on_cpu = {"OpenCV": _opencv, "SciPy": _scipy}
-        on_both = {}
-    elif isinstance(work, Cdist):
+        return _filter_candidates(work, device)
+    if isinstance(work, Cdist):
         on_cpu = {"scikit-learn": _sklearn, "SciPy": _scipy}
         if work.metric not in ("cityblock", "euclidean"):
             del on_both["torch"]
@@ -122,13 +182,16 @@ def _candidates(work: Work, device: hl.Device) -> dict[str, _Setup]:
 
 
 def _contender(name: str, call: Callable[[], Any], device: hl.Device) -> Contender:
+    if name == _DIRECT:
+        return Contender(name, call, lambda: _devices.synchronize(device))
+    pads = name.endswith("convolve")
     if name.startswith("torch"):
         wait = sys.modules["torch"].cuda.synchronize if device.is_gpu else lambda: None
         return Contender(name, call, wait, lambda result: result.cpu().numpy(), spins=True)
     if device.is_gpu:
         wait = sys.modules["cupy"].cuda.runtime.deviceSynchronize
-        return Contender(name, call, wait, lambda result: result.get())
-    return Contender(name, call, spins=name == "scikit-learn")
+        return Contender(name, call, wait, lambda result: result.get(), pads_with_zeros=pads)
+    return Contender(name, call, spins=name == "scikit-learn", pads_with_zeros=pads)
 
 
 def prepare(work: Work, device: hl.Device) -> tuple[list[Contender], dict[str, str]]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import random
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,6 +28,7 @@ class Contender:
     wait: Callable[[], object] = lambda: None  # for the queued calls to finish
     fetch: Callable[[Any], Any] = np.asarray  # a result, to NumPy
     spins: bool = False
+    pads_with_zeros: bool = False  # whatever the border, so its error is taken in the middle
 
 
 def copy_of(bytes_moved: int, device: hl.Device) -> Contender:
@@ -49,7 +51,12 @@ def _sample(contender: Contender, calls: int) -> float:
     return (time.perf_counter() - start) / calls
 
 
-def interleave(contenders: Sequence[Contender], device: hl.Device, peers: int) -> list[list[float]]:
+def interleave(
+    contenders: Sequence[Contender],
+    device: hl.Device,
+    peers: int,
+    sample_seconds: float = _SAMPLE_SECONDS,
+) -> list[list[float]]:
     """Each contender's seconds a call, in each round. The last `peers` of them are the peers."""
     estimates = []
     for contender in contenders:
@@ -59,12 +66,16 @@ def interleave(contenders: Sequence[Contender], device: hl.Device, peers: int) -
     first_peer = len(contenders) - peers
     slow = _SLOW_PEER_FACTOR * min(estimates[first_peer:], default=math.inf)
 
+    if device.is_gpu:  # fewer calls would not hide the first one's launch
+        sample_seconds = max(sample_seconds, 6 * min(estimates))
     times: list[list[float]] = [[] for _ in contenders]
     for round_number in range(_ROUNDS):
-        for index, (contender, estimate) in enumerate(zip(contenders, estimates, strict=True)):
+        # In a new order, since each contender leaves the caches in its own state.
+        for index in random.Random(round_number).sample(range(len(times)), len(times)):
+            contender, estimate = contenders[index], estimates[index]
             if index >= first_peer and estimate > slow and round_number >= _SLOW_PEER_ROUNDS:
                 continue
-            calls = min(math.ceil(_SAMPLE_SECONDS / estimate), _MOST_CALLS)
+            calls = min(math.ceil(sample_seconds / estimate), _MOST_CALLS)
             if calls > 1:
                 _sample(contender, 1)  # wakes its threads, and refills the caches
             times[index].append(_sample(contender, calls))

@@ -14,7 +14,7 @@ _CHECKED_ROWS = 16  # the reference is slow, so it covers this many rows at each
 _BOUNDS = {"float32": 1e-5, "float64": 1e-12}
 
 
-def _noise(shape: tuple[int, ...], dtype: str, seed: int) -> NDArray[Any]:
+def noise(shape: tuple[int, ...], dtype: str, seed: int) -> NDArray[Any]:
     generator = np.random.default_rng(seed)
     if dtype.startswith("float"):
         values: NDArray[Any] = generator.random(shape, np.dtype(dtype))
@@ -50,35 +50,10 @@ class Work(abc.ABC):
         )
 
 
-class Filter(Work):
-    """With the border "nearest", which every peer has. The weights stay on the host."""
-
-    def __init__(self, side: int, taps: int, dtype: str = "float32") -> None:
-        self.a, self.b = _noise((side, side), dtype, 1), _noise((taps, taps), dtype, 2) - 0.5
-        self.description = f"correlate {side} x {side} {dtype} with {taps} x {taps}"
-        self.bytes_moved = 2 * self.a.nbytes
-        self.error_bound = 1e-5 if dtype == "float32" else 1e-13
-
-    def place(self, array: NDArray[Any], device: hl.Device) -> Any:
-        return array if array is self.b else super().place(array, device)
-
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.correlate(a, b, mode="nearest", device=device)
-
-    def error(self, result: NDArray[Any]) -> float:
-        side, radius = len(self.a), len(self.b) // 2
-        rows = _ends(side)
-        expected = np.zeros((len(rows), side))
-        for (i, j), weight in np.ndenumerate(self.b.astype(np.float64)):
-            lines = self.a[np.clip(rows + i - radius, 0, side - 1)].astype(np.float64)
-            expected += weight * lines[:, np.clip(np.arange(side) + j - radius, 0, side - 1)]
-        return float(np.abs(result[rows] - expected).max() / np.abs(self.b).sum())
-
-
 class Distances(Work):
     def __init__(self, metric: str, rows: int, features: int, dtype: str) -> None:
         self.metric = metric
-        self.a, self.b = _noise((rows, features), dtype, 1), _noise((rows, features), dtype, 2)
+        self.a, self.b = noise((rows, features), dtype, 1), noise((rows, features), dtype, 2)
         self.error_bound = _BOUNDS[dtype]
 
     def _relative_error(self, result: Any, x: NDArray[Any], y: NDArray[Any]) -> float:
@@ -128,7 +103,7 @@ class Add(Work):
     error_bound = 0
 
     def __init__(self, count: int) -> None:
-        self.a, self.b = _noise((count,), "int32", 1), _noise((count,), "int32", 2)
+        self.a, self.b = noise((count,), "int32", 1), noise((count,), "int32", 2)
         self.description = f"add {count} int32"
         self.bytes_moved = 3 * self.a.nbytes
 
@@ -144,7 +119,7 @@ class ImageAdd(Work):
 
     def __init__(self, height: int, width: int) -> None:
         shape = (height, width, 4)
-        self.a, self.b = _noise(shape, "uint8", 1), _noise(shape, "uint8", 2)
+        self.a, self.b = noise(shape, "uint8", 1), noise(shape, "uint8", 2)
         self.description = f"add two {width} x {height} RGBA images"
         self.bytes_moved = 3 * self.a.nbytes
 
