@@ -45,7 +45,8 @@ def axes(value: Any, ndim: int) -> list[int]:
         return list(range(ndim))
     if not (np.isscalar(value) or np.iterable(value)):
         raise ValueError(f"axes must be None, an integer or integers, but is {value!r}")
-    indices = [axis(item, ndim) for item in ([value] if np.isscalar(value) else value)]
+    items: Any = [value] if np.isscalar(value) else value
+    indices = [axis(item, ndim) for item in items]
     if len(set(indices)) < len(indices):
         raise ValueError(f"axes names an axis twice: {indices}")
     return indices
