@@ -1,10 +1,9 @@
 // What every filter kernel starts from. The kernels in this folder are written once, in the common
 // subset of CUDA C++ and OpenCL C. A back end defines `real`, THREADS, each kernel's own
 // parameters, the formulas, and this vocabulary:
-//   HL_GLOBAL  HL_LOCAL  HL_NO_UNROLL  HL_OUT_OF_LINE  HL_END_OF_GROUP
-//   ITEM  LANES  REAL_DTYPE  Pack  real2
-//   HL_COMPACT                        1 where compiling quickly is worth more than unrolling
-//   sync_group()  sync_neighbours()   the second orders only each aligned 32 threads
+//   HL_GLOBAL  HL_LOCAL  HL_NO_UNROLL  HL_OUT_OF_LINE  HL_END_OF_GROUP  ITEM  LANES  REAL_DTYPE
+//   Pack  real2 HL_COMPACT                        1 where a short compilation is worth more than
+//   unrolling sync_group()  sync_neighbours()   the second orders only each aligned 32 threads
 //   any_of_group(flag, vote)          also a barrier; `vote` is shared memory for its use
 //   load_aligned  store_pack  is_pack_aligned  load_local  store_local
 //   copy_in(dtype, from, step, count, own, pitch)   finish_copies()   from global to shared memory
