@@ -9,7 +9,13 @@ from hotloop import _call, _core, _dtypes
 from hotloop._operands import adopt
 
 BORDERS = {"reflect": 0, "constant": 1, "nearest": 2, "mirror": 3, "wrap": 4}
-_MODES = BORDERS | {"grid-mirror": 0, "grid-constant": 1, "grid-wrap": 4}
+# Every name that `mode` takes, with the border that it means.
+MODES = {name: name for name in BORDERS} | {
+    "grid-mirror": "reflect",
+    "grid-constant": "constant",
+    "grid-wrap": "wrap",
+}
+_MODE_CODES = {name: BORDERS[border] for name, border in MODES.items()}
 _EXTENTS = {"same": 0, "valid": 1, "full": 2}
 _METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
 
@@ -97,7 +103,7 @@ def gaussian_filter(
     if len(sigmas) != count and (chosen or count <= 2):
         raise ValueError(f"{name}: sigma has {len(sigmas)} values, for {count} axes")
     coded = (
-        _call.choice(mode, _MODES, name, "mode"),
+        _call.choice(mode, _MODE_CODES, name, "mode"),
         _real(cval, name, "cval"),
         _real(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
         sigmas,
@@ -162,7 +168,7 @@ def _filter(
     if rank > 0 and len(origins) != rank:
         raise ValueError(f"{name}: origin has {len(origins)} values, but weights has {rank} axes")
     coded = (
-        _call.choice(mode, _MODES, name, "mode"),
+        _call.choice(mode, _MODE_CODES, name, "mode"),
         _real(cval, name, "cval"),
         _call.choice(extent, _EXTENTS, name, "extent"),
         _call.choice(method, _METHODS, name, "method"),

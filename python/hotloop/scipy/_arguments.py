@@ -8,13 +8,8 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from hotloop._dropin import arrays
-from hotloop._filters import BORDERS
+from hotloop._filters import MODES
 
-_MODES = {name: name for name in BORDERS} | {
-    "grid-mirror": "reflect",
-    "grid-constant": "constant",
-    "grid-wrap": "wrap",
-}
 _FLOATS = ("float32", "float64", "complex64", "complex128")
 
 
@@ -28,9 +23,9 @@ def per_axis(value: Any, count: int, name: str) -> list[Any]:
 
 
 def mode(value: Any) -> str:
-    if not isinstance(value, str) or value not in _MODES:
-        raise RuntimeError(f"mode is {value!r}; use one of {', '.join(_MODES)}")
-    return _MODES[value]
+    if not isinstance(value, str) or value not in MODES:
+        raise RuntimeError(f"mode is {value!r}; use one of {', '.join(MODES)}")
+    return MODES[value]
 
 
 def axis(value: Any, ndim: int) -> int:
