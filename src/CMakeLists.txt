@@ -1,15 +1,16 @@
 # The sources of a back end, which has the same file names as the others.
 function(add_backend name extension)
-  foreach(file IN ITEMS backend cdist copy elementwise filter paired ${ARGN})
+  foreach(file IN ITEMS backend copy elementwise filter ${ARGN})
     target_sources(hotloop PRIVATE backends/${name}/${file}.${extension})
   endforeach()
 endfunction()
 
 add_library(hotloop SHARED
   api/arrays.cpp api/call.cpp api/devices.cpp api/distance.cpp api/elementwise.cpp api/entry.cpp
-  api/filter.cpp api/gaussian.cpp api/image.cpp api/method.cpp api/passes.cpp api/placement.cpp
-  api/transfer.cpp api/view.cpp api/weights.cpp backends/context.cpp backends/gpu/fft.cpp
-  backends/gpu/filter.cpp)
+  api/filter.cpp api/gaussian.cpp api/image.cpp api/method.cpp api/metric.cpp api/passes.cpp
+  api/placement.cpp api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
+  backends/context.cpp backends/gpu/distance.cpp backends/gpu/fft.cpp backends/gpu/filter.cpp
+  backends/gpu/nearest.cpp)
 add_library(hotloop::hotloop ALIAS hotloop)
 target_include_directories(hotloop
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -23,11 +24,11 @@ target_link_options(hotloop PRIVATE
 set_target_properties(hotloop PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
-add_backend(cpu cpp fft pool)
+add_backend(cpu cpp cdist fft nearest paired pool prepare tiles)
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
 if(CMAKE_CUDA_COMPILER_LOADED)
-  add_backend(cuda cu fft)
+  add_backend(cuda cu cdist distance fft)
   set_target_properties(hotloop PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(hotloop PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
@@ -39,10 +40,10 @@ if(HOTLOOP_OPENCL)
   find_path(HOTLOOP_OPENCL_HEADERS CL/cl.h)
 endif()
 if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS)
-  add_backend(opencl cpp driver programs)
+  add_backend(opencl cpp distance driver programs)
   target_include_directories(hotloop SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
   include(Embed)
-  file(GLOB embedded CONFIGURE_DEPENDS backends/geometry.h formulas/*.h backends/gpu/job.h
+  file(GLOB embedded CONFIGURE_DEPENDS backends/geometry.h formulas/*.h backends/gpu/*.h
     backends/gpu/kernels/*.h backends/opencl/kernels/*.cl)
   embed_files(${CMAKE_CURRENT_BINARY_DIR}/opencl_sources.inc ${embedded})
 elseif(HOTLOOP_OPENCL AND NOT HOTLOOP_OPENCL STREQUAL "AUTO")

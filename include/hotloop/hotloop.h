@@ -221,20 +221,36 @@ HL_API int hl_gaussian_filter(const hl_array* image, const hl_gaussian_options* 
 
 /* ---- Distances ---- */
 
+/* The metrics and parameters of scipy.spatial.distance.cdist. A parameter that is set for a metric
+ * that does not take it is an error. Negative w or V is an error on the host, and gives NaN on a
+ * GPU, where it is not read back. */
 typedef struct hl_metric {
   size_t size;
-  const char* name; /* "euclidean" (the default), "cityblock", "canberra" or "braycurtis" */
+  const char* name;  /* such as "canberra"; NULL for "euclidean" */
+  double p;          /* minkowski's power, above 0 and up to infinity; 0 for 2 */
+  const hl_array* w; /* d weights, for all but jensenshannon, mahalanobis and seuclidean */
+  /* With NULL, these two come from all rows of the inputs. For VI that waits for a GPU. */
+  const hl_array* V;  /* seuclidean's d variances */
+  const hl_array* VI; /* mahalanobis's d x d inverse covariance */
 } hl_metric;
 
 HL_API void hl_metric_init(hl_metric* metric, size_t size);
 
-/* Features lie on the last axis. `out` is HL_F32 if x and y are floats of at most 32 bits, and
- * otherwise HL_F64. hl_paired_distances broadcasts the other axes; hl_cdist takes n x d and m x d,
- * and gives n x m. */
+/* The d features lie on the last axis. `out` is HL_F32 if x and y are floats of at most 32 bits,
+ * and otherwise HL_F64. hl_paired_distances broadcasts the other axes; hl_cdist takes n x d and m x
+ * d, and gives n x m. hl_pdist gives the n (n - 1) / 2 distances above the diagonal, row by row. */
 HL_API int hl_paired_distances(const hl_array* x, const hl_array* y, const hl_metric* metric,
                                const hl_array* out, const hl_options* options);
 HL_API int hl_cdist(const hl_array* x, const hl_array* y, const hl_metric* metric,
                     const hl_array* out, const hl_options* options);
+HL_API int hl_pdist(const hl_array* x, const hl_metric* metric, const hl_array* out,
+                    const hl_options* options);
+
+/* For each of n queries, the k nearest rows of `data`, nearest first. Ties go to the lowest index,
+ * and NaN comes last. The outputs are n x k, on one device, and `indices` is HL_I64. A plan
+ * describes `distances`, and both may then be NULL. */
+HL_API int hl_knn(const hl_array* queries, const hl_array* data, int64_t k, const hl_metric* metric,
+                  const hl_array* distances, const hl_array* indices, const hl_options* options);
 
 /* ---- Arithmetic ---- */
 

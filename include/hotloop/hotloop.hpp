@@ -109,6 +109,17 @@ inline void cdist(const hl_array& x, const hl_array& y, const hl_array& out,
   check(hl_cdist(&x, &y, &metric, &out, &options));
 }
 
+inline void pdist(const hl_array& x, const hl_array& out, const Metric& metric = {},
+                  const Options& options = {}) {
+  check(hl_pdist(&x, &metric, &out, &options));
+}
+
+inline void knn(const hl_array& queries, const hl_array& data, std::int64_t k,
+                const hl_array& distances, const hl_array& indices, const Metric& metric = {},
+                const Options& options = {}) {
+  check(hl_knn(&queries, &data, k, &metric, &distances, &indices, &options));
+}
+
 enum class Overflow { wrap, saturate };
 
 inline void add(const hl_array& a, const hl_array& b, const hl_array& out,

@@ -1,6 +1,8 @@
 // hotloop._core: the C interface, on Views. python/hotloop/_core.pyi describes it.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
@@ -107,13 +109,34 @@ int gaussian(const hl_array* image, const hl_array* /*again*/, const hl_array* o
   return hl_gaussian_filter(image, &settings, out, options);
 }
 
+using OptionalView = std::optional<const View*>;
+
+const hl_array* array_of(OptionalView view) { return view ? &(*view)->array() : nullptr; }
+
+// The name, p, w, V and VI.
+using Metric = std::tuple<std::string, double, OptionalView, OptionalView, OptionalView>;
+
+hl_metric to_metric(const Metric& given) {
+  const auto& [name, p, w, variances, inverse] = given;
+  return {sizeof(hl_metric), name.c_str(), p, array_of(w), array_of(variances), array_of(inverse)};
+}
+
 template <auto kFunction>
 int distance(const hl_array* x, const hl_array* y, const hl_array* out, const hl_options* options,
-             const char* name) {
-  hl_metric metric;
-  hl_metric_init(&metric, sizeof metric);
-  metric.name = name;
+             const Metric& given) {
+  const hl_metric metric = to_metric(given);
   return kFunction(x, y, &metric, out, options);
+}
+
+int pdist(const hl_array* x, const hl_array* /*again*/, const hl_metric* metric,
+          const hl_array* out, const hl_options* options) {
+  return hl_pdist(x, metric, out, options);
+}
+
+int knn(const hl_array* queries, const hl_array* data, const hl_array* distances,
+        const hl_options* options, const Metric& given, std::int64_t k, OptionalView indices) {
+  const hl_metric metric = to_metric(given);
+  return hl_knn(queries, data, k, &metric, distances, array_of(indices), options);
 }
 
 template <auto kFunction>
@@ -185,6 +208,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_operation(module, "gaussian_filter", gaussian);
   bind_operation(module, "paired_distances", distance<hl_paired_distances>);
   bind_operation(module, "cdist", distance<hl_cdist>);
+  bind_operation(module, "pdist", distance<pdist>);
+  bind_operation(module, "knn", knn);
   bind_operation(module, "add", arithmetic<hl_add>);
   bind_operation(module, "image_add", arithmetic<hl_image_add>);
   module.def("copy", [](const Call& call, const View& from, const View& to) {

@@ -7,7 +7,7 @@ from hotloop._call import Explanation, asarray, explain
 from hotloop._core import DeviceError
 from hotloop._core import version as __version__
 from hotloop._devices import Device, devices, get_num_threads, set_num_threads
-from hotloop._distances import cdist, paired_distances
+from hotloop._distances import cdist, knn, paired_distances, pdist
 from hotloop._filters import convolve, correlate, gaussian_filter
 from hotloop._paths import include_dir, library_path
 
@@ -28,7 +28,9 @@ __all__ = [
     "get_num_threads",
     "image",
     "include_dir",
+    "knn",
     "library_path",
     "paired_distances",
+    "pdist",
     "set_num_threads",
 ]

@@ -83,12 +83,18 @@ def run(
     out: Any,
     device: object,
     dtype: int | None = None,
+    others: Sequence[Operand] = (),
+    has_indices: bool = False,
 ) -> Any:
-    """Calls one of _core's operations. `dtype` overrides the result's default."""
+    """Calls one of _core's operations. `dtype` overrides the result's default.
+
+    `others` are the arrays among the settings. With `has_indices` there is a second result, whose
+    view is the last setting.
+    """
     target = None if out is None else adopt_output(out, name)
     if target is not None and dtype not in (None, target.view.dtype):
         raise TypeError(f"{name}: dtype differs from out's, {_dtypes.NAMES[target.view.dtype]}")
-    given = (a, b) if target is None else (a, b, target)
+    given = (a, b, *others) if target is None else (a, b, *others, target)
     # The result is of the leader's kind, and the call runs on the leader's stream.
     first_array = b if isinstance(a.source, int | float | np.generic) else a
     leader = next((operand for operand in given if not operand.view.on_host), first_array)
@@ -109,11 +115,16 @@ def run(
     else:
         result = target
         result.mark_written()
+    if has_indices:
+        indices = leader.empty(shape, _dtypes.code_of_numpy(np.dtype(np.int64)))
+        settings, others = (*settings[:-1], indices.view), (*others, indices)
     _in_stream_order(
-        (a, b, result),
+        (a, b, *others, result),
         leader.stream,
         lambda: function(call, a.view, b.view, result.view, False, *settings),
     )
+    if has_indices:
+        return leader.deliver(result.source), leader.deliver(indices.source)
     return leader.deliver(result.source) if out is None else out
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 _Device: TypeAlias = tuple[int, int]
 # Shape, dtype, device, method and two reasons if the call was told to plan, else None.
 _Plan: TypeAlias = Any
+_Metric: TypeAlias = tuple[str, float, View | None, View | None, View | None]  # name, p, w, V, VI
 
 version: str
 
@@ -78,9 +79,23 @@ def gaussian_filter(
     axes: Sequence[int],
     /,
 ) -> _Plan: ...
-def cdist(call: Call, x: View, y: View, out: View | None, plans: bool, metric: str, /) -> _Plan: ...
+def cdist(
+    call: Call, x: View, y: View, out: View | None, plans: bool, metric: _Metric, /
+) -> _Plan: ...
+def knn(
+    call: Call,
+    queries: View,
+    data: View,
+    distances: View | None,
+    plans: bool,
+    metric: _Metric,
+    k: int,
+    indices: View | None,
+    /,
+) -> _Plan: ...
 def add(call: Call, a: View, b: View, out: View | None, plans: bool, setting: int, /) -> _Plan: ...
 
 convolve = correlate
 paired_distances = cdist
+pdist = cdist
 image_add = add

@@ -1,41 +1,142 @@
-"""paired_distances and cdist."""
+"""paired_distances, cdist, pdist and knn."""
 
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, SupportsFloat
 
 from hotloop import _call, _core
-from hotloop._operands import adopt
+from hotloop._operands import Operand, adopt
 
 
 def paired_distances(
-    x: Any, y: Any, metric: str = "euclidean", *, out: Any = None, device: object = None
+    x: Any,
+    y: Any,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    out: Any = None,
+    device: object = None,
 ) -> Any:
     """The distance from each row of `x` to the same row of `y`.
 
-    Features lie on the last axis, and the other axes broadcast. `metric` is "braycurtis",
-    "canberra", "cityblock" or "euclidean", as SciPy defines them. The result is float32 if both
-    inputs are floats of at most 32 bits, and otherwise float64.
+    Features lie on the last axis, and the other axes broadcast. The metrics and their parameters
+    are those of `scipy.spatial.distance.cdist`: weights `w`, Minkowski's `p`, and `V` and `VI` for
+    "seuclidean" and "mahalanobis", which by default come from the rows of both inputs. The result
+    is float32 if both inputs are floats of at most 32 bits, and otherwise float64.
     """
-    return _distances("paired_distances", _core.paired_distances, x, y, metric, out, device)
+    name = "paired_distances"
+    rows = adopt(x, name, "x"), adopt(y, name, "y")
+    return _run(name, _core.paired_distances, rows, metric, p, (w, V, VI), out, device)
 
 
 def cdist(
-    x: Any, y: Any, metric: str = "euclidean", *, out: Any = None, device: object = None
+    x: Any,
+    y: Any,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    out: Any = None,
+    device: object = None,
 ) -> Any:
     """The n x m distances from the n rows of `x` to the m rows of `y`.
 
     Metrics and dtypes are those of `paired_distances`.
     """
-    return _distances("cdist", _core.cdist, x, y, metric, out, device)
+    rows = adopt(x, "cdist", "x"), adopt(y, "cdist", "y")
+    return _run("cdist", _core.cdist, rows, metric, p, (w, V, VI), out, device)
 
 
-_call.explainable(paired_distances, cdist)
-
-
-def _distances(
-    name: str, function: Callable[..., Any], x: Any, y: Any, metric: str, out: Any, device: object
+def pdist(
+    x: Any,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    out: Any = None,
+    device: object = None,
 ) -> Any:
-    if not isinstance(metric, str):
+    """The n (n - 1) / 2 distances between the rows of `x`: (0, 1), (0, 2), ..., (1, 2), ...
+
+    Metrics and dtypes are those of `paired_distances`.
+    """
+    table = adopt(x, "pdist", "x")
+    return _run("pdist", _core.pdist, (table, table), metric, p, (w, V, VI), out, device)
+
+
+def knn(
+    queries: Any,
+    data: Any,
+    k: int,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    device: object = None,
+) -> Any:
+    """For each query, the distances to the `k` nearest rows of `data`, and their int64 indices.
+
+    The nearest comes first, ties go to the lowest index, and NaN comes last. The matrix of all
+    distances is never made. Metrics and dtypes are those of `paired_distances`.
+    """
+    try:
+        count = operator.index(k)
+    except TypeError:
+        raise TypeError(f"knn: k must be an integer, but is {k!r}") from None
+    if count.bit_length() > 63:
+        raise ValueError(f"knn: k is {count}, but must be from 0 to the number of rows of data")
+    rows = adopt(queries, "knn", "queries"), adopt(data, "knn", "data")
+    return _run("knn", _core.knn, rows, metric, p, (w, V, VI), None, device, count)
+
+
+_call.explainable(paired_distances, cdist, pdist, knn)
+
+
+def _power(p: object, name: str) -> float:
+    """As the core takes it, where 0 means none."""
+    if p is None:
+        return 0.0
+    if isinstance(p, str | bytes) or not isinstance(p, SupportsFloat):
+        raise TypeError(f"{name}: p must be a number, but is {p!r}")
+    if float(p) == 0:
+        raise ValueError(f"{name}: p must be greater than 0, but is {p}")
+    return float(p)
+
+
+def _run(
+    name: str,
+    function: Callable[..., Any],
+    rows: tuple[Operand, Operand],
+    metric: str,
+    p: object,
+    arrays: tuple[Any, Any, Any],
+    out: Any,
+    device: object,
+    k: int | None = None,
+) -> Any:
+    if not isinstance(metric, str) or "\0" in metric:
         raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
-    first, second = adopt(x, name, "x"), adopt(y, name, "y")
-    return _call.run(name, function, first, second, (metric,), out=out, device=device)
+    given = [
+        None if array is None else adopt(array, name, label)
+        for array, label in zip(arrays, ("w", "V", "VI"), strict=True)
+    ]
+    described = (metric, _power(p, name), *[operand and operand.view for operand in given])
+    return _call.run(
+        name,
+        function,
+        *rows,
+        (described,) if k is None else (described, k, None),
+        out=out,
+        device=device,
+        others=[operand for operand in given if operand is not None],
+        has_indices=k is not None,
+    )

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "api/placement.hpp"
 #include "api/transfer.hpp"
@@ -10,8 +11,8 @@
 
 namespace hl {
 
-// What a kernel needs of an array's last axis that is longer than 1.
-enum class Rows { any, dense, dense_or_repeated };
+// What a kernel needs of an array's last axis that is longer than 1, or of its very last axis.
+enum class Rows { any, dense, dense_or_repeated, last_dense };
 
 // An operation, as far as its inputs determine it.
 struct Job {
@@ -21,6 +22,8 @@ struct Job {
   double operations;  // see Cost
   const char* method;
   bool any_out_dtype = false;
+  std::array<const Argument*, 2> others{};  // that have a say in the device
+  const char* out_name = "out";
 };
 
 class Call {
@@ -45,7 +48,10 @@ class Call {
   // An elementwise kernel can write over the very element that it has read.
   View output(Rows rows, const View& a, const View& b, bool elementwise = false);
 
-  // Moves a temporary output to the caller's.
+  // The same for another, checked output.
+  View output(const View& out, Rows rows, const View& a, const View& b, bool elementwise = false);
+
+  // Moves the temporary outputs to the caller's.
   void finish();
 
  private:
@@ -54,10 +60,13 @@ class Call {
   Context context_;
   hl_dtype out_dtype_;
   hl_device device_ = kHost;
-  std::optional<View> staged_;
+  std::vector<std::pair<View, View>> staged_;
 };
 
 // Throws unless every element of `out` can be written, each at a place of its own.
 void check_writable(const Argument& out);
+
+// The same, and unless it has the shape and the dtype of `result`.
+void check_output(const Argument& out, const View& result);
 
 }  // namespace hl

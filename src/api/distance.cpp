@@ -1,111 +1,155 @@
-// paired_distances and cdist.
-#include <cctype>
-
-#include "api/call.hpp"
+// paired_distances, cdist, pdist and knn.
+#include "api/devices.hpp"
+#include "api/metric.hpp"
 #include "api/walks.hpp"
 
 namespace hl {
 namespace {
 
-// With fewer rows than this on one side, cdist's tiles would be mostly padding.
+// With fewer rows than this on one side, tiles would be mostly padding.
 constexpr i64 kFewRows = 5;
-constexpr double kOperationsPerTerm = 4;
+// On the CPU, padding costs less than going pair by pair through rows as short as this.
+constexpr i64 kShortRow = 32;
+// Pairs that make too few tiles to fill a device. Going pair by pair can split their rows.
+constexpr i64 kFewGpuPairs = 65536;
+constexpr i64 kFewCpuPairs = 256;
 
-struct MetricNames {
-  Metric metric;
-  std::string_view name;
-  std::string_view spaced_names;
-};
-
-#define HL_ROW(name, fast, aliases) {Metric::name, #name, " " #name " " aliases " "},
-constexpr MetricNames kMetrics[] = {HL_METRICS(HL_ROW)};
-#undef HL_ROW
-
-Metric read_metric(const hl_metric* given) {
-  const char* name = read_sized(given, "metric").name;
-  if (name == nullptr) return Metric::euclidean;
-  std::string word = name;
-  for (char& letter : word) letter = static_cast<char>(std::tolower(letter & 0xff));
-  const bool is_one_word = !word.empty() && word.find(' ') == std::string::npos;
-  word = " " + word + " ";
-  std::string known;
-  for (const MetricNames& row : kMetrics) {
-    if (is_one_word && row.spaced_names.find(word) != std::string_view::npos) return row.metric;
-    known.append(known.empty() ? "" : ", ").append(row.name);
+// Chooses the engine for every row of x against every row of y.
+bool choose_tiles(const View& x, const View& y, Call& call) {
+  const i64 features = x.last_extent();
+  const bool is_cpu = !info_of(call.device()).is_gpu;
+  const double pairs = static_cast<double>(x.extents[0]) * static_cast<double>(y.extents[0]);
+  const char* against = nullptr;
+  if (features == 0) {
+    against = "the rows are empty";
+  } else if (std::min(x.extents[0], y.extents[0]) < kFewRows &&
+             !(call.device() == kHost && features <= kShortRow && pairs > kFewCpuPairs)) {
+    against = "one side has too few rows to fill a tile";
+  } else if (pairs <=
+             static_cast<double>(std::min(features / 4, is_cpu ? kFewCpuPairs : kFewGpuPairs))) {
+    against = "a few long rows make too few tiles";
   }
-  fail(HL_ERROR_VALUE, "unknown metric '", name, "'; the metrics are ", known);
+  call.explain_method(against != nullptr ? "rows" : "tiles",
+                      against != nullptr ? against : "each row meets many others");
+  return against == nullptr;
 }
 
-hl_dtype real_for(const View& x, const View& y) {
-  const auto is_single = [](hl_dtype dtype) { return is_float(dtype) && fits_float32(dtype); };
-  return is_single(x.dtype) && is_single(y.dtype) ? HL_F32 : HL_F64;
-}
-
-void check_features(const View& x, const View& y) {
-  if (x.last_extent() != y.last_extent()) {
-    fail(HL_ERROR_VALUE, "x of shape ", text_of(x.shape()), " and y of shape ", text_of(y.shape()),
-         " differ in the number of features, which is the last axis");
+void require_table(const Argument& argument) {
+  if (argument.ndim != 2) {
+    fail(HL_ERROR_VALUE, argument.name, " must be 2-D, rows by features, but has shape ",
+         text_of(argument.shape()));
   }
 }
 
-double operations_for(const View& result, i64 features) {
-  return kOperationsPerTerm * static_cast<double>(result.count()) * static_cast<double>(features) *
-         (result.dtype == HL_F32 ? 1 : 2);
+Job job_for(const Argument& x, const Argument& y, const MetricRequest& metric, const View& result,
+            double pairs) {
+  return {x, y, result, pairs * metric.operations_for_pair(), "rows", false, {metric.array()}};
 }
 
-void run_paired(Call& call, Metric metric, const View& x, const View& y, const View& out) {
+CdistPlan plan_for(const Comparison& rows, const View& out) {
+  const auto& [x, y, measure] = rows;
+  return {x.address,
+          y.address,
+          out.address,
+          {x.extents[0], y.extents[0], x.last_extent(), x.strides[0], y.strides[0], out.strides[0]},
+          measure};
+}
+
+void pair_up(const View& x, const View& y, const Measure& measure, const View& out, Call& call) {
   const View wide = out.with_axis(out.ndim, x.last_extent());
   const std::array views = {x.broadcast_to(wide.shape()), y.broadcast_to(wide.shape()), wide};
   for_each_runs(views, [&](const Runs& runs, const auto& part) {
-    call.backend().paired(
-        {part[0].address, part[1].address, part[2].address, runs, metric, out.dtype},
-        call.context());
+    call.backend().paired({part[0].address, part[1].address, part[2].address, runs, measure},
+                          call.context());
   });
 }
 
-void paired_distances(const Argument& given_x, const Argument& given_y, Metric metric,
-                      const hl_array* given_out, const hl_options* options) {
-  for (const Argument* argument : {&given_x, &given_y}) {
+void paired_distances(const Argument& x, const Argument& y, const hl_metric* given,
+                      const hl_array* out, const hl_options* options) {
+  for (const Argument* argument : {&x, &y}) {
     if (argument->ndim == 0) fail(HL_ERROR_VALUE, argument->name, " is a scalar, not a vector");
   }
-  check_features(given_x, given_y);
-  const View result = broadcast_result(given_x, given_y, 1, real_for(given_x, given_y));
-  Call call({given_x, given_y, result, operations_for(result, given_x.last_extent()), "rows"},
-            given_out, options);
+  const MetricRequest metric(given, x, y);
+  const View result = broadcast_result(x, y, 1, metric.real());
+  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
   if (!call.has_work()) return;
-  const View x = call.input(given_x, result.dtype, Rows::dense);
-  const View y = call.input(given_y, result.dtype, Rows::dense);
-  run_paired(call, metric, x, y, call.output(Rows::any, x, y));
+  const Comparison rows = metric.prepare(call, false);
+  pair_up(rows.x, rows.y, rows.measure, call.output(Rows::any, rows.x, rows.y), call);
   call.finish();
 }
 
-void cdist(const Argument& given_x, const Argument& given_y, Metric metric,
-           const hl_array* given_out, const hl_options* options) {
-  for (const Argument* argument : {&given_x, &given_y}) {
-    if (argument->ndim != 2) {
-      fail(HL_ERROR_VALUE, argument->name, " must be 2-D, rows by features, but has shape ",
-           text_of(argument->shape()));
-    }
-  }
-  check_features(given_x, given_y);
-  const i64 x_rows = given_x.extents[0];
-  const i64 y_rows = given_y.extents[0];
-  const i64 features = given_x.last_extent();
-  const bool tiled = std::min(x_rows, y_rows) >= kFewRows && features > 0;
-  const View result = View::dense(std::array{x_rows, y_rows}, real_for(given_x, given_y));
-  Call call({given_x, given_y, result, operations_for(result, features), tiled ? "tiles" : "rows"},
-            given_out, options);
+void cdist(const Argument& x, const Argument& y, const hl_metric* given, const hl_array* out,
+           const hl_options* options) {
+  require_table(x);
+  require_table(y);
+  const MetricRequest metric(given, x, y);
+  const View result = View::dense(std::array{x.extents[0], y.extents[0]}, metric.real());
+  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
+  const bool is_tiled = choose_tiles(x, y, call);
   if (!call.has_work()) return;
-  const View x = call.input(given_x, result.dtype, Rows::dense);
-  const View y = call.input(given_y, result.dtype, Rows::dense);
-  const View out = call.output(tiled ? Rows::dense : Rows::any, x, y);
-  if (tiled) {
-    const CdistShape shape = {x_rows, y_rows, features, x.strides[0], y.strides[0], out.strides[0]};
-    call.backend().cdist({x.address, y.address, out.address, shape, metric, out.dtype},
-                         call.context());
-  } else {
-    run_paired(call, metric, x.with_axis(1), y, out);
+  const Comparison rows = metric.prepare(call, is_tiled);
+  const CdistPlan plan = plan_for(rows, call.output(Rows::last_dense, rows.x, rows.y));
+  is_tiled ? call.backend().cdist(plan, call.context())
+           : call.backend().paired(plan.as_pairs(), call.context());
+  call.finish();
+}
+
+void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
+           const hl_options* options) {
+  require_table(x);
+  const MetricRequest metric(given, x, x);
+  const i64 count = x.extents[0];
+  // Twice the result, which checks that it is not too large.
+  const i64 pairs = View::dense(std::array{count, std::max<i64>(count - 1, 0)}, HL_U8).count() / 2;
+  Call call(job_for(x, x, metric, View::dense(std::array{pairs}, metric.real()),
+                    static_cast<double>(pairs)),
+            out, options);
+  const bool is_tiled = choose_tiles(x, x, call);
+  if (!call.has_work()) return;
+  const Comparison rows = metric.prepare(call, is_tiled);
+  CdistPlan plan = plan_for(rows, call.output(Rows::dense, rows.x, rows.y));
+  plan.is_condensed = true;
+  if (is_tiled) call.backend().cdist(plan, call.context());
+  for (i64 row = 0; !is_tiled && row + 1 < count; ++row) {
+    const Address to = plan.out + (condensed_start(row, count) + row + 1) * size_of(metric.real());
+    call.backend().paired(plan.part(row, 1, row + 1, count - row - 1, to, 0).as_pairs(),
+                          call.context());
+    call.context().poll();
   }
+  call.finish();
+}
+
+void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* given,
+         const hl_array* distances, const hl_array* given_indices, const hl_options* options) {
+  require_table(queries);
+  require_table(data);
+  if (k < 0 || k > data.extents[0]) {
+    fail(HL_ERROR_VALUE, "k is ", k, ", but must be from 0 to the ", data.extents[0],
+         " rows of data");
+  }
+  const MetricRequest metric(given, queries, data);
+  const View result = View::dense(std::array{queries.extents[0], k}, metric.real());
+  std::optional<Argument> indices;
+  if (given_indices != nullptr || read_options(options).plan == nullptr) {
+    check_output(indices.emplace(given_indices, "indices"), View::dense(result.shape(), HL_I64));
+  }
+  Job job = job_for(queries, data, metric, result,
+                    static_cast<double>(queries.extents[0]) * static_cast<double>(data.extents[0]));
+  job.others[1] = indices ? &*indices : nullptr;
+  job.out_name = "distances";
+  Call call(job, distances, options);
+  if (indices && distances != nullptr) {
+    const Argument first(distances, job.out_name);
+    if (first.device != indices->device)
+      fail(HL_ERROR_VALUE, "distances and indices are on different devices");
+    if (may_overlap(first, *indices)) fail(HL_ERROR_VALUE, "distances and indices overlap");
+  }
+  const bool is_tiled = choose_tiles(queries, data, call);
+  if (!call.has_work()) return;
+  const Comparison rows = metric.prepare(call, is_tiled);
+  const CdistPlan all = plan_for(rows, call.output(Rows::last_dense, rows.x, rows.y));
+  const View places = call.output(*indices, Rows::last_dense, rows.x, rows.y);
+  call.backend().nearest({all, places.address, places.strides[0], k, is_tiled}, call.context());
   call.finish();
 }
 
@@ -119,11 +163,23 @@ void hl_metric_init(hl_metric* metric, size_t size) { init_sized(metric, size); 
 int hl_paired_distances(const hl_array* x, const hl_array* y, const hl_metric* metric,
                         const hl_array* out, const hl_options* options) {
   return entry("paired_distances", [&] {
-    paired_distances({x, "x"}, {y, "y"}, read_metric(metric), out, options);
+    paired_distances({x, "x"}, {y, "y"}, metric, out, options);
   });
 }
 
 int hl_cdist(const hl_array* x, const hl_array* y, const hl_metric* metric, const hl_array* out,
              const hl_options* options) {
-  return entry("cdist", [&] { cdist({x, "x"}, {y, "y"}, read_metric(metric), out, options); });
+  return entry("cdist", [&] { cdist({x, "x"}, {y, "y"}, metric, out, options); });
+}
+
+int hl_pdist(const hl_array* x, const hl_metric* metric, const hl_array* out,
+             const hl_options* options) {
+  return entry("pdist", [&] { pdist({x, "x"}, metric, out, options); });
+}
+
+int hl_knn(const hl_array* queries, const hl_array* data, int64_t k, const hl_metric* metric,
+           const hl_array* distances, const hl_array* indices, const hl_options* options) {
+  return entry("knn", [&] {
+    knn({queries, "queries"}, {data, "data"}, k, metric, distances, indices, options);
+  });
 }

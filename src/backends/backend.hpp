@@ -27,8 +27,10 @@ class Backend {
   virtual void copy(const CopyPlan& plan, Context& context) = 0;
   virtual void elementwise(const ElementwisePlan& plan, Context& context) = 0;
   virtual void filter(const FilterPlan& plan, Context& context) = 0;
+  virtual void prepare(const PreparePlan& plan, Context& context) = 0;
   virtual void paired(const PairedPlan& plan, Context& context) = 0;
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;
+  virtual void nearest(const NearestPlan& plan, Context& context) = 0;
 };
 
 struct DeviceInfo {
@@ -37,6 +39,7 @@ struct DeviceInfo {
   bool is_gpu = false;
   bool has_float64 = true;
   i64 shared_bytes = 0;  // that a group of threads may have
+  i64 units = 1;         // multiprocessors
   FilterCosts float_costs{};
   FilterCosts double_costs{};
 };

@@ -15,8 +15,12 @@ Context::Context(const hl_options& options, bool blocks) : options_(options), bl
   if (is_cancellable()) next_poll_ = Clock::now() + kPollInterval;
 }
 
-Context::~Context() {
-  for (const Allocation& allocation : allocations_) {
+Context::~Context() { release_beyond(0); }
+
+void Context::release_beyond(std::size_t kept) noexcept {
+  for (; allocations_.size() > kept; allocations_.pop_back()) {
+    const Allocation& allocation = allocations_.back();
+    allocated_ -= allocation.bytes;
     try {
       allocation.backend->release(allocation.memory, stream());
     } catch (const std::exception&) {
@@ -31,7 +35,7 @@ Address Context::scratch(Backend& backend, i64 bytes) {
          " bytes of temporary memory, but memory_limit is ", options_.memory_limit);
   }
   allocations_.reserve(allocations_.size() + 1);  // so that recording the memory cannot fail
-  allocations_.push_back({&backend, backend.allocate(bytes, stream())});
+  allocations_.push_back({&backend, backend.allocate(bytes, stream()), bytes});
   allocated_ += bytes;
   return {allocations_.back().memory, 0};
 }

@@ -31,7 +31,20 @@ class Context {
   // Memory that is released, in stream order, when the call ends. For the calling thread only.
   Address scratch(Backend& backend, i64 bytes);
 
-  // How much more of it the call's limit allows.
+  // Releases, when it ends, the scratch memory that was taken while it lived.
+  class Scope {
+   public:
+    explicit Scope(Context& context) : context_(context), kept_(context.allocations_.size()) {}
+    ~Scope() { context_.release_beyond(kept_); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    Context& context_;
+    std::size_t kept_;
+  };
+
+  // How much more scratch memory the call's limit allows.
   [[nodiscard]] i64 scratch_left() const {
     return options_.memory_limit > 0 ? options_.memory_limit - allocated_ : INT64_MAX;
   }
@@ -44,7 +57,10 @@ class Context {
   struct Allocation {
     Backend* backend;
     void* memory;
+    i64 bytes;
   };
+
+  void release_beyond(std::size_t kept) noexcept;
 
   hl_options options_;
   bool blocks_;

@@ -3,6 +3,11 @@
 
 enum { kWalkAxes = 6, kOperands = 3 };
 
+// GPUs have no divider, and 32 bits take a fifth of the instructions that 64 do.
+HL_FUNCTION i64 quotient(i64 value, i64 unit) {
+  return (value | unit) >> 32 == 0 ? (i64)((unsigned)value / (unsigned)unit) : value / unit;
+}
+
 // The outer axes of up to three operands, innermost first.
 typedef struct Walk {
   i64 count;  // the product of the shape
@@ -94,6 +99,23 @@ typedef struct CdistShape {
   i64 y_step;
   i64 out_step;
 } CdistShape;
+
+// Where row `row` of `rows` would start in a condensed triangle, if it had its first columns too.
+HL_FUNCTION i64 condensed_start(i64 row, i64 rows) { return row * (2 * rows - row - 3) / 2 - 1; }
+
+// What can be done to rows before they are compared. See formulas/rows.h.
+enum {
+  kAsGiven,
+  kUnitLength,
+  kCentred,  // and then of unit length
+  kUnitSum,
+  kInverseSpread,  // one value for the row: 1 / its standard deviation
+  kPacked,         // a bit for each value, in an order of the back end's own
+  kProjected,
+  kPlainWeights,
+  kRootsOfWeights,
+  kInverseRoots
+};
 
 // Whether a lane of a pack is an alpha that follows a rule. A pack holds whole pixels.
 HL_FUNCTION bool is_alpha_lane(int alpha_period, int lane) {

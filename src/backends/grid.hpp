@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
 #include "backends/backend.hpp"
 
@@ -28,24 +27,6 @@ void launch_in_slices(Backend& backend, Context& context, i64 blocks, double blo
     }
     launch(first, std::min(slice, blocks - first));
   }
-}
-
-// paired_distances gives each segment of a row to a team of neighbouring threads, which read it in
-// packs. A segment is short enough for plain sums.
-struct Teams {
-  static constexpr int kLargest = 32;
-  int size;  // a power of two
-  i64 segment;
-  i64 segments;
-};
-
-inline Teams teams_for(const PairedPlan& plan, i64 plain_terms) {
-  constexpr i64 kPacksPerThread = 4;  // spreads the cost of finding a row and merging its sums
-  const i64 packs = ceil_div(plan.runs.length * size_of(plan.real), kPackBytes);
-  const auto wanted = static_cast<std::uint64_t>(ceil_div(packs, kPacksPerThread));
-  const i64 segment = Teams::kLargest * plain_terms;
-  return {static_cast<int>(std::min<std::uint64_t>(std::bit_ceil(wanted), Teams::kLargest)),
-          segment, std::max<i64>(ceil_div(plan.runs.length, segment), 1)};
 }
 
 }  // namespace hl

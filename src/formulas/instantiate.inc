@@ -17,43 +17,7 @@
 #include "formulas/summation.h"
 // After summation.h, which they use.
 #include "formulas/fourier.h"
-#include "formulas/metrics.h"
 #include "formulas/weights.h"
-
-// A distance formula as a type, for the engines to be instantiated on.
-#define HL_FORMULA_TYPE(type, name)                                        \
-  struct type {                                                            \
-    static constexpr int kSums = name##_sums;                              \
-    static constexpr int kWidth = name##_width;                            \
-    static constexpr const char* kName = #name;                            \
-    template <class real>                                                  \
-    static HL_INLINE void step(real* sums, const real* x, const real* y) { \
-      name##_step(sums, x, y);                                             \
-    }                                                                      \
-    template <class real>                                                  \
-    static HL_INLINE real finish(const real* sums) {                       \
-      return name##_finish(sums);                                          \
-    }                                                                      \
-  };
-
-#define HL_METRIC_TYPE(name, fast, aliases)                            \
-  struct name##_metric {                                               \
-    HL_FORMULA_TYPE(Exact, name)                                       \
-    HL_FORMULA_TYPE(Fast, fast)                                        \
-    static constexpr bool kHasFast = std::string_view(#name) != #fast; \
-  };
-HL_METRICS(HL_METRIC_TYPE)
-#undef HL_METRIC_TYPE
-#undef HL_FORMULA_TYPE
-
-// Calls visitor(M{}), where M has Exact, Fast and kHasFast.
-template <class Visitor>
-void visit_metric(Metric metric, Visitor visitor) {
-#define HL_CASE(name, fast, aliases) \
-  if (metric == Metric::name) return visitor(name##_metric{});
-  HL_METRICS(HL_CASE)
-#undef HL_CASE
-}
 
 #define HL_KERNEL_TYPE(formula, dtype, type)                     \
   struct formula##_##dtype {                                     \

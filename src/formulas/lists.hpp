@@ -1,4 +1,4 @@
-// The lists that name the formulas. The API and every back end are generated from them.
+// The list that names the elementwise formulas. The API and every back end are generated from it.
 #pragma once
 
 #include <hotloop/hotloop.h>
@@ -6,13 +6,6 @@
 #include <cstdint>
 #include <limits>
 #include <type_traits>
-
-// X(metric and its formula in formulas/metrics.h, its fast formula or the same again, aliases)
-#define HL_METRICS(X)                                 \
-  X(braycurtis, braycurtis, "")                       \
-  X(canberra, canberra_fast, "")                      \
-  X(cityblock, cityblock, "cblock cb c manhattan l1") \
-  X(euclidean, euclidean_fast, "euclid eu e l2")
 
 // X(formula in formulas/arithmetic.h, dtype, its C++ type): every elementwise kernel.
 #define HL_ELEMENTWISE_KERNELS(X)         \
@@ -27,10 +20,6 @@
   X(add_clamped, HL_F32, float)
 
 namespace hl {
-
-#define HL_ENUMERATOR(name, fast, aliases) name,
-enum class Metric { HL_METRICS(HL_ENUMERATOR) };
-#undef HL_ENUMERATOR
 
 enum class Arithmetic { add_plain, add_saturated, add_clamped };
 

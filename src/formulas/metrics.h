@@ -1,11 +1,35 @@
-// The distance formulas. formulas/lists.hpp names them. Each has
-//   NAME_sums    how many sums it keeps. They start at 0, and partial sums merge by addition
-//   NAME_width   how many features one step takes. Rows are padded with zeros, which add nothing
-//   NAME_step    adds those features' terms
-//   NAME_finish  turns the sums into the distance
-//
-// A formula named *_fast is right only for ordinary values, and needs lift_zero on its inputs.
-// cdist uses it when no value of x or y is extreme.
+// The distance formulas, which metric_list.hpp names. A formula's sums start at 0.
+//   HL_STEP(name)    adds to `sums` the terms of the values at `x` and `y`, whose weight is `w`.
+//                    Rows are padded with zeros of weight 0, which must add nothing
+//   HL_FINISH(name)  turns `sums` into the distance for `metric`
+// `parameter` is Minkowski's p, and for any other metric the number of features.
+
+#define HL_UNUSED __attribute__((unused))
+#define HL_STEP(name)                                                                     \
+  HL_FORMULA void name##_step(real* sums, const real* x, const real* y, HL_UNUSED real w, \
+                              HL_UNUSED real parameter)
+#define HL_FINISH(name) \
+  HL_FORMULA real name##_finish(const real* sums, HL_UNUSED int metric, HL_UNUSED real parameter)
+
+// ---- What a formula does to each value on loading ----
+
+HL_FORMULA real as_it_is(real value, HL_UNUSED real w) { return value; }
+
+// A feature of no weight must not set a scale. Its NaN still shows.
+HL_FORMULA real masked(real value, real w) { return value * choose(w == (real)0, w, (real)1); }
+
+// For a formula that reads no weight itself. A weight of NaN still shows.
+HL_FORMULA real if_chosen(real value, real w) { return choose(w > (real)0, value, w); }
+
+HL_FORMULA real truth_of(real value, HL_UNUSED real w) {
+  return choose(value == (real)0, (real)0, (real)1);
+}
+
+// Swaps zero for a value that vanishes beside any ordinary one, and whose square is still normal.
+// Two zeros then give 0 / small, with no test in the inner loop.
+HL_FORMULA real lift_zero(real value, HL_UNUSED real w) {
+  return choose(value == (real)0, HL_BY_PRECISION(0x1p-62, 0x1p-500), value);
+}
 
 // Positive for an extreme value, else 0. NaN is not extreme: it passes through every formula.
 HL_FORMULA real extremity(real value) {
@@ -14,63 +38,84 @@ HL_FORMULA real extremity(real value) {
   return choose(size > HL_BY_PRECISION(0x1p40, 0x1p440), (real)1, tiny);
 }
 
-// Swaps zero for a value that vanishes beside any ordinary one, and whose square is still normal.
-// Two zeros then give 0 / small, with no test in the inner loop.
-HL_FORMULA real lift_zero(real value) {
-  return choose(value == (real)0, HL_BY_PRECISION(0x1p-62, 0x1p-500), value);
+// ---- How sums merge: into `totals`, leaving in `sums` a state that can go on ----
+
+#define HL_MERGE(name) \
+  HL_FORMULA void name(real* totals, real* sums, HL_UNUSED int count, HL_UNUSED real parameter)
+
+HL_MERGE(add_sums) {
+  HL_UNROLL
+  for (int s = 0; s < count; ++s) fold(&totals[s], &sums[s]);
 }
 
-// sum + |value|. As a multiply-add it has the same bits, and leaves the adders, which are separate
-// units on some CPUs, to the subtractions.
-HL_FORMULA real add_magnitude(real sum, real value) {
-  return multiply_add(magnitude(value), (real)1, sum);
+HL_MERGE(keep_largest) { totals[0] = larger_size(totals[0], sums[0]); }
+
+HL_MERGE(add_counts) {
+  HL_UNROLL
+  for (int s = 0; s < count; ++s) {
+    totals[s] = add_whole(totals[s], sums[s]);
+    sums[s] = (real)0;
+  }
 }
 
-// sum |x - y|
-enum { cityblock_sums = 1, cityblock_width = 1 };
-HL_FORMULA void cityblock_step(real* sums, const real* x, const real* y) {
-  sums[0] = add_magnitude(sums[0], x[0] - y[0]);
-}
-HL_FORMULA real cityblock_finish(const real* sums) { return sums[0]; }
+// ---- From what a formula gives to the distance ----
 
-// sum |x - y| / sum |x + y|
-enum { braycurtis_sums = 2, braycurtis_width = 1 };
-HL_FORMULA void braycurtis_step(real* sums, const real* x, const real* y) {
-  sums[0] = add_magnitude(sums[0], x[0] - y[0]);
-  sums[1] = add_magnitude(sums[1], x[0] + y[0]);
+HL_FORMULA real distance_from(real value, bool is_squared, int metric) {
+  if (is_squared && metric != metric_sqeuclidean) return square_root(value);
+  return value;
 }
-HL_FORMULA real braycurtis_finish(const real* sums) { return sums[0] / sums[1]; }
 
-// sum |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
-enum { canberra_sums = 1, canberra_width = 1 };
-HL_FORMULA void canberra_step(real* sums, const real* x, const real* y) {
+// Only a value below this can give less than `distance`.
+HL_FORMULA real bound_for(real distance, bool is_squared, int metric) {
+  if (is_squared && metric != metric_sqeuclidean) return distance * distance * (real)1.000001F;
+  return distance;
+}
+
+// ---- Sums of differences ----
+
+// sum w |x - y|
+HL_STEP(cityblock) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
+HL_FINISH(cityblock) { return sums[0]; }
+
+// max |x - y|
+HL_STEP(chebyshev) { sums[0] = larger_size(sums[0], magnitude(x[0] - y[0])); }
+HL_FINISH(chebyshev) { return sums[0]; }
+
+// sum w |x - y| / sum w |x + y|
+HL_STEP(braycurtis) {
+  sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]);
+  sums[1] = multiply_add(magnitude(x[0] + y[0]), w, sums[1]);
+}
+HL_FINISH(braycurtis) { return sums[0] / sums[1]; }
+
+// sum w |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
+HL_STEP(canberra) {
   const real size = magnitude(x[0]) + magnitude(y[0]);
   const real scale = choose(size > (real)0x1p100F, (real)0.125F, (real)1);
   const real a = x[0] * scale;
   const real b = y[0] * scale;
-  sums[0] =
-      sums[0] + magnitude(a - b) / choose(size == (real)0, (real)1, magnitude(a) + magnitude(b));
+  const real below = choose(size == (real)0, (real)1, magnitude(a) + magnitude(b));
+  sums[0] = multiply_add(magnitude(a - b) / below, w, sums[0]);
 }
-HL_FORMULA real canberra_finish(const real* sums) { return sums[0]; }
+HL_FINISH(canberra) { return sums[0]; }
 
-// Two terms over one denominator, p/s + q/u = (p u + q s) / (s u): division is the bottleneck.
-enum { canberra_fast_sums = 1, canberra_fast_width = 2 };
-HL_FORMULA void canberra_fast_step(real* sums, const real* x, const real* y) {
+// Canberra's terms, two over one denominator: p/s + q/u = (p u + q s) / (s u). Division is the
+// bottleneck.
+HL_STEP(quotients) {
   const real p = magnitude(x[0] - y[0]);
   const real q = magnitude(x[1] - y[1]);
   const real s = magnitude(x[0]) + magnitude(y[0]);
   const real u = magnitude(x[1]) + magnitude(y[1]);
   sums[0] = add_quotient(sums[0], multiply_add(p, u, q * s), s * u);
 }
-HL_FORMULA real canberra_fast_finish(const real* sums) { return sums[0]; }
+HL_FINISH(quotients) { return sums[0]; }
 
-// sqrt(sum (x - y)^2). Squares have twice the range of the type, so the sum is kept at three
+// sqrt(sum (w (x - y))^2). Squares have twice the range of the type, so the sum is kept at three
 // scales, and the result comes from one that neither overflowed nor underflowed.
-enum { euclidean_sums = 3, euclidean_width = 1 };
 #define HL_SCALE_UP HL_BY_PRECISION(0x1p100, 0x1p600)
 #define HL_SCALE_DOWN HL_BY_PRECISION(0x1p-100, 0x1p-600)
-HL_FORMULA void euclidean_step(real* sums, const real* x, const real* y) {
-  const real gap = x[0] - y[0];
+HL_STEP(euclidean) {
+  const real gap = (x[0] - y[0]) * w;
   const real raised = gap * HL_SCALE_UP;
   // Small gaps stay out of the lowered sum, where they would be subnormal and slow on CPUs.
   const real lowered =
@@ -79,16 +124,173 @@ HL_FORMULA void euclidean_step(real* sums, const real* x, const real* y) {
   sums[1] = multiply_add(raised, raised, sums[1]);
   sums[2] = multiply_add(lowered, lowered, sums[2]);
 }
-HL_FORMULA real euclidean_finish(const real* sums) {
-  const real small = square_root(sums[1]) * HL_SCALE_DOWN;
-  const real large = square_root(sums[2]) * HL_SCALE_UP;
-  return choose(sums[0] < HL_BY_PRECISION(0x1p-80, 0x1p-900), small,
-                choose(sums[0] > HL_LARGEST, large, square_root(sums[0])));
+HL_FINISH(euclidean) {
+  const real least = HL_BY_PRECISION(0x1p-80, 0x1p-900);
+  const real sum = choose(sums[0] < least, sums[1], choose(sums[0] > HL_LARGEST, sums[2], sums[0]));
+  const real scale =
+      choose(sums[0] < least, HL_SCALE_DOWN, choose(sums[0] > HL_LARGEST, HL_SCALE_UP, (real)1));
+  if (metric == metric_sqeuclidean) return sum * scale * scale;
+  return square_root(sum) * scale;
 }
 
-enum { euclidean_fast_sums = 1, euclidean_fast_width = 1 };
-HL_FORMULA void euclidean_fast_step(real* sums, const real* x, const real* y) {
+// sum (x - y)^2
+HL_STEP(squares) {
   const real gap = x[0] - y[0];
   sums[0] = multiply_add(gap, gap, sums[0]);
 }
-HL_FORMULA real euclidean_fast_finish(const real* sums) { return square_root(sums[0]); }
+HL_FINISH(squares) { return sums[0]; }
+
+// sum (w (x - y))^2. Scaling the rows beforehand would round them, and near points would cancel.
+HL_STEP(scaled) {
+  const real gap = (x[0] - y[0]) * w;
+  sums[0] = multiply_add(gap, gap, sums[0]);
+}
+HL_FINISH(scaled) { return sums[0]; }
+
+// log2((a / b)^p), where a and b may both be 0 or infinite.
+HL_FORMULA real log_ratio(real a, real b, real p) {
+  return p * log_two(choose(a == b, (real)1, a / b));
+}
+
+// (sum w |x - y|^p)^(1/p), as m (sum w (|x - y| / m)^p)^(1/p), so that no power overflows. m is a
+// gap seen so far. It moves only to one whose term is 4 times its own, so that the errors of
+// rescaling the sum die away.
+HL_STEP(minkowski) {
+  const real gap = magnitude(x[0] - y[0]);
+  const real exponent = log_ratio(gap, sums[1], parameter);
+  const real power = exp_two(choose(exponent > (real)2, (real)0 - exponent, exponent));
+  sums[0] =
+      choose(exponent > (real)2, multiply_add(power, sums[0], w), multiply_add(power, w, sums[0]));
+  sums[1] = choose(exponent > (real)2, gap, sums[1]);
+}
+HL_MERGE(merge_powers) {
+  const real power = exp_two((real)0 - magnitude(log_ratio(totals[1], sums[1], parameter)));
+  totals[0] = totals[0] * choose(totals[1] < sums[1], power, (real)1);
+  sums[0] = sums[0] * choose(sums[1] < totals[1], power, (real)1);
+  totals[1] = sums[1] = larger_size(totals[1], sums[1]);
+  fold(totals, sums);
+}
+HL_FINISH(minkowski) { return sums[1] * exp_two(log_two(sums[0]) / parameter); }
+
+// (x - y) . (VI x - VI y), on rows from `project`, whose VI x has twice the precision of the type.
+// The second sum bounds the first one's terms, and so tells a square that rounded below 0 from one
+// that is negative.
+HL_STEP(mahalanobis) {
+  const real gap = x[0] - y[0];
+  sums[0] = multiply_add(gap, (x[1] - y[1]) + (x[2] - y[2]), sums[0]);
+  sums[1] = multiply_add(gap * x[3], gap, sums[1]);
+}
+HL_FINISH(mahalanobis) {
+  const real slack = sums[1] * HL_BY_PRECISION(1e-5, 1e-12);
+  return choose(sums[0] < (real)0, choose(sums[0] + slack < (real)0, (real)NAN, (real)0), sums[0]);
+}
+
+// ---- Angles and distributions ----
+
+// 1 - x . y, on rows of unit length.
+HL_FORMULA real one_minus(real cosine) {
+  return choose(cosine > (real)1, (real)0, choose(cosine < (real)-1, (real)2, (real)1 - cosine));
+}
+HL_STEP(dot) { sums[0] = multiply_add(x[0], y[0], sums[0]); }
+HL_FINISH(dot) { return one_minus(sums[0]); }
+
+// 1 - x . y / (|x| |y|) in one pass. The sums are x . x, y . y and x . y, in units of two powers of
+// two, one for each row, which grow with the largest value seen.
+HL_FORMULA void change_units(real* sums, real x_unit, real y_unit) {
+  const real x_change = sums[3] * inverse_of_unit(x_unit);
+  const real y_change = sums[4] * inverse_of_unit(y_unit);
+  sums[0] = sums[0] * (x_change * x_change);
+  sums[1] = sums[1] * (y_change * y_change);
+  sums[2] = sums[2] * (x_change * y_change);
+  sums[3] = x_unit;
+  sums[4] = y_unit;
+}
+HL_STEP(cosine) {
+  change_units(sums, larger_size(sums[3], unit_for(x[0])), larger_size(sums[4], unit_for(y[0])));
+  const real a = x[0] * inverse_of_unit(sums[3]);
+  const real b = y[0] * inverse_of_unit(sums[4]);
+  sums[0] = multiply_add(a * w, a, sums[0]);
+  sums[1] = multiply_add(b * w, b, sums[1]);
+  sums[2] = multiply_add(a * w, b, sums[2]);
+}
+HL_MERGE(merge_products) {
+  change_units(totals, larger_size(totals[3], sums[3]), larger_size(totals[4], sums[4]));
+  change_units(sums, totals[3], totals[4]);
+  add_sums(totals, sums, 3, parameter);
+}
+HL_FINISH(cosine) { return one_minus(sums[2] / sums[0] * square_root(sums[0] / sums[1])); }
+
+// sum (x + y) g(t) / 4 on rows that sum to 1, where t = |x - y| / (x + y), and
+//   g(t) = (1 + t) ln(1 + t) + (1 - t) ln(1 - t) = sum t^2k / (k (2k - 1)).
+// The series takes over where the logarithms would cancel. 0 / 0 counts as t = 1, and so does
+// inf / inf, which makes the distance to an infinite row infinite.
+HL_STEP(jensenshannon) {
+  const real both = x[0] + y[0];
+  const real ratio = add_quotient((real)0, magnitude(x[0] - y[0]), both);
+  const real t = choose(ratio < (real)1, ratio, (real)1);
+  const real above = (real)1 + t;
+  const real below = (real)1 - t;
+  const real logs = multiply_add(above, log_two_of_normal(above),
+                                 below * log_two_of_normal(below + (real)0x1p-100F));
+  real series = (real)0;
+  HL_UNROLL
+  for (int k = HL_IS_SINGLE ? 6 : 14; k > 0; --k) {
+    series = multiply_add(series, t * t, (real)1 / (real)(k * (2 * k - 1)));
+  }
+  const real ln_two = HL_BY_PRECISION(0.69314718, 0.6931471805599453);
+  sums[0] = multiply_add(both, choose(t < (real)0.35F, series * (t * t), logs * ln_two), sums[0]);
+}
+HL_FINISH(jensenshannon) { return sums[0] * (real)0.25F; }
+
+// ---- Counts ----
+
+// sum w [x != y] / sum w
+HL_STEP(hamming) {
+  sums[0] = sums[0] + choose(x[0] == y[0], (real)0, w);
+  sums[1] = sums[1] + w;
+}
+HL_FINISH(hamming) { return sums[0] / sums[1]; }
+
+// From the weight of the features that are true in both rows, in x alone, in y alone, in neither.
+HL_FORMULA real boolean_distance(int metric, real tt, real tf, real ft, real ff) {
+  const real differing = tf + ft;
+  real above = differing;
+  real rest = tt + ff;  // as Hamming has it; the distance is above / (above + rest)
+  if (metric == metric_dice) rest = tt + tt;
+  if (metric == metric_jaccard) rest = choose(differing == (real)0, (real)1, tt);
+  if (metric == metric_rogerstanimoto) rest = rest * (real)0.5F;
+  if (metric == metric_sokalsneath) rest = tt * (real)0.5F;
+  if (metric == metric_russellrao) {
+    above = differing + ff;
+    rest = tt;
+  }
+  if (metric == metric_yule) {
+    above = tf * ft;
+    rest = choose(above == (real)0, (real)1, tt * ff);
+  }
+  return above / (above + rest) * (real)(metric == metric_yule ? 2 : 1);
+}
+
+// On rows of packed bits. The values and the sums are whole numbers in the bits of a `real`.
+HL_STEP(bits) {
+  sums[0] = add_whole(sums[0], count_bits(common_bits(x[0], y[0])));
+  sums[1] = add_whole(sums[1], count_bits(x[0]));
+  sums[2] = add_whole(sums[2], count_bits(y[0]));
+}
+HL_FINISH(bits) {
+  const real tt = value_of_whole(sums[0]);
+  const real in_x = value_of_whole(sums[1]);
+  const real ft = value_of_whole(sums[2]) - tt;
+  return boolean_distance(metric, tt, in_x - tt, ft, parameter - in_x - ft);
+}
+
+// On values of 0 and 1. A weight that came from subtracting others could cancel, so all are summed.
+HL_STEP(truths) {
+  const real in_x = x[0] * w;
+  const real not_y = (real)1 - y[0];
+  sums[0] = multiply_add(in_x, y[0], sums[0]);
+  sums[1] = multiply_add(in_x, not_y, sums[1]);
+  sums[2] = multiply_add(w - in_x, y[0], sums[2]);
+  sums[3] = multiply_add(w - in_x, not_y, sums[3]);
+}
+HL_FINISH(truths) { return boolean_distance(metric, sums[0], sums[1], sums[2], sums[3]); }

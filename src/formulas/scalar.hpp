@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cmath>
-#include <string_view>
 
 #include "core/dtype.hpp"
 #include "core/error.hpp"

@@ -21,8 +21,10 @@ class CpuBackend final : public Backend {
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void filter(const FilterPlan& plan, Context& context) override;
+  void prepare(const PreparePlan& plan, Context& context) override;
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
+  void nearest(const NearestPlan& plan, Context& context) override;
 };
 
 // Between `count` stored elements that lie `step` bytes apart, and dense floats or doubles.

@@ -1,112 +1,208 @@
 // One distance for each pair of rows, with the features across a vector's lanes. Memory is the
-// limit, so the exact formula is used. Long rows are cut into segments, which run in parallel.
+// limit, so the exact formula is used. The lanes of as many rows as a vector has are merged
+// together. Long rows are cut into segments, which run in parallel.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/paired.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd-inl.hpp"
-#include "formulas/scalar.hpp"
+#include "backends/cpu/metrics-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
-template <class Formula, class T>
-HWY_INLINE void sum_segment(const T* x, const T* y, i64 count, T* result) {
+// A formula's sums in each lane.
+template <class T>
+struct Sums {
+  static constexpr int kMost = 5;
+  Vec<T> of[kMost];
+};
+
+// One step's values for each lane, from `count` that may be too few.
+template <int kWidth, class T>
+HWY_INLINE void load_steps(const T* from, i64 count, Vec<T>* values) {
+  if constexpr (kWidth == 1) {
+    values[0] = Vec<T>::load(from, count);
+  } else {
+    static_assert(kWidth == 4);
+    T padded[kWidth * Vec<T>::kLanes];
+    if (count < kWidth * Vec<T>::kLanes) {
+      std::fill(std::copy_n(from, count, padded), std::end(padded), T{0});
+      from = padded;
+    }
+    hn::LoadInterleaved4(typename Vec<T>::Tag(), from, values[0].raw, values[1].raw, values[2].raw,
+                         values[3].raw);
+  }
+}
+
+// All that is compiled for each formula.
+template <class F, class T>
+struct Parts {
   using V = Vec<T>;
-  static_assert(Formula::kWidth == 1);
-  // Two chains of sums hide the latency of an addition.
-  constexpr i64 kStride = 2 * V::kLanes;
-  constexpr i64 kBlock = kStride * (kPlainTerms / 2);
-  V totals[Formula::kSums];
-  V even[Formula::kSums];
-  V odd[Formula::kSums];
-  for (int s = 0; s < Formula::kSums; ++s) totals[s] = even[s] = odd[s] = V(0);
-  const auto step = [&](V* sums, i64 index, i64 lanes) HWY_ATTR {
-    const V a = V::load(x + index, lanes);
-    const V b = V::load(y + index, lanes);
-    Formula::step(sums, &a, &b);
-  };
-  for (i64 index = 0; index < count;) {
-    const i64 end = std::min(count, index + kBlock);
-    for (; index + kStride <= end; index += kStride) {
-      prefetch_ahead(x + index);
-      prefetch_ahead(y + index);
-      step(even, index, V::kLanes);
-      step(odd, index + V::kLanes, V::kLanes);
-    }
-    for (; index < end; index += V::kLanes) step(even, index, end - index);
-    for (int s = 0; s < Formula::kSums; ++s) {
-      even[s] = even[s] + odd[s];
-      odd[s] = V(0);
-      fold(&totals[s], &even[s]);
-    }
+  static constexpr int kSums = F::kInfo.sums;
+  static constexpr int kWidth = F::kInfo.width;
+  static constexpr i64 kStride = kWidth * V::kLanes;
+  static_assert(kSums <= Sums<T>::kMost);
+
+  static HWY_NOINLINE void merge(Sums<T>& totals, Sums<T>& sums, T parameter) {
+    F::merge(totals.of, sums.of, kSums, V(parameter));
   }
-  for (int s = 0; s < Formula::kSums; ++s) result[s] = sum_of_lanes(totals[s]);
-}
 
-template <class Formula, class T>
-HWY_INLINE void finish_row(const T* sums, T* out) {
-  Vec<T> spread[Formula::kSums];
-  for (int s = 0; s < Formula::kSums; ++s) spread[s] = Vec<T>(sums[s]);
-  *out = hn::GetLane(Formula::finish(spread).raw);
-}
-
-template <class Formula, class T>
-void short_rows(const PairedPlan& plan, i64 first, i64 end) {
-  for (i64 row = first; row < end; ++row) {
-    const Offsets at = walk_to(&plan.runs.walk, row);
-    T sums[Formula::kSums];
-    sum_segment<Formula>((plan.x + at.of[0]).as<T>(), (plan.y + at.of[1]).as<T>(), plan.runs.length,
-                         sums);
-    finish_row<Formula>(sums, (plan.out + at.of[2]).as<T>());
+  static HWY_INLINE void step(V* sums, const T* x, const T* y, V w, i64 count, T parameter) {
+    V xs[kWidth];
+    V ys[kWidth];
+    load_steps<kWidth>(x, count, xs);
+    load_steps<kWidth>(y, count, ys);
+    xs[0] = F::load(xs[0], w);
+    ys[0] = F::load(ys[0], w);
+    F::step(sums, xs, ys, w, V(parameter));
   }
-}
 
-template <class Formula, class T>
-void merge_segments(const T* sums, i64 segments, T* out) {
-  T totals[Formula::kSums] = {};
-  T lost[Formula::kSums] = {};
-  for (i64 segment = 0; segment < segments; ++segment) {
-    for (int s = 0; s < Formula::kSums; ++s) {
-      lost[s] += sums[segment * Formula::kSums + s];
-      scalar::fold(&totals[s], &lost[s]);
+  static void sum(const T* x, const T* y, const T* weights, i64 count, T parameter,
+                  Sums<T>& totals) {
+    constexpr i64 kBlock = kStride * kPlainTerms;
+    Sums<T> partial;
+    for (int s = 0; s < kSums; ++s) totals.of[s] = partial.of[s] = V(0);
+    for (i64 index = 0; index < count;) {
+      V sums[kSums];
+      std::copy_n(partial.of, kSums, sums);
+      const i64 end = std::min(count, index + kBlock);
+      for (; index + kStride <= end; index += kStride) {
+        prefetch_ahead(x + index);
+        prefetch_ahead(y + index);
+        step(sums, x + index, y + index, weights_at(weights, index, kStride), kStride, parameter);
+      }
+      if (index < end) {
+        step(sums, x + index, y + index, weights_at(weights, index, end - index), end - index,
+             parameter);
+        index = end;
+      }
+      std::copy_n(sums, kSums, count <= kBlock ? totals.of : partial.of);
+      if (count > kBlock) merge(totals, partial, parameter);
     }
   }
-  finish_row<Formula>(totals, out);
-}
 
-template <class Formula, class T>
-void pair_rows(const PairedPlan& plan, Backend& backend, Context& context) {
-  constexpr i64 kSegment = tuning::kPairedSegment;
-  const Walk& walk = plan.runs.walk;
-  const i64 length = plan.runs.length;
-  const i64 row_cost = length + 4 * Vec<T>::kLanes;
-  const double work = static_cast<double>(walk.count) * static_cast<double>(row_cost * sizeof(T));
-  if (length <= kSegment) {
-    const i64 group = ceil_div(kSegment, row_cost);
-    return parallel_for(context, ceil_div(walk.count, group), work, [&](i64 task) {
-      short_rows<Formula, T>(plan, task * group, std::min((task + 1) * group, walk.count));
+  static void finish(const Sums<T>& totals, Metric metric, T parameter, T* out) {
+    distance_from(F::finish(totals.of, metric, V(parameter)), F::kInfo.has(kSquared), metric)
+        .store(out);
+  }
+};
+
+template <class T>
+class Pairs {
+ public:
+  using V = Vec<T>;
+
+  template <class F>
+  Pairs(const PairedPlan& plan, F /*formula*/)
+      : plan_(plan),
+        measure_(plan.measure),
+        parameter_(static_cast<T>(plan.measure.parameter)),
+        sums_(F::kInfo.sums),
+        sum_(Parts<F, T>::sum),
+        merge_(Parts<F, T>::merge),
+        finish_(Parts<F, T>::finish) {}
+
+  void run(Backend& backend, Context& context) const {
+    constexpr i64 kSegment = tuning::kPairedSegment;
+    const i64 rows = plan_.runs.walk.count;
+    const i64 length = plan_.runs.length;
+    const i64 row_cost = length + 4 * V::kLanes;
+    const double work = static_cast<double>(rows) * static_cast<double>(row_cost * sizeof(T));
+    if (length <= kSegment) {
+      // Few long rows are better spread over the threads than merged together.
+      const i64 group =
+          round_up(ceil_div(kSegment, row_cost), rows > 64 * V::kLanes ? V::kLanes : 1);
+      return parallel_for(context, ceil_div(rows, group), work, [&](i64 task) HWY_ATTR {
+        finish_rows(task * group, std::min((task + 1) * group, rows),
+                    [&](i64 /*row*/, const Offsets& at, Sums<T>& sums)
+                        HWY_ATTR { sum_segment(at, 0, length, sums); });
+      });
+    }
+    const Context::Scope scope(context);
+    const i64 segments = ceil_div(length, kSegment);
+    auto* partials =
+        context.scratch(backend, rows * segments * i64{sizeof(Sums<T>)}).template as<Sums<T>>();
+    parallel_for(context, rows * segments, work, [&](i64 task) HWY_ATTR {
+      const i64 first = task % segments * kSegment;
+      sum_segment(walk_to(&plan_.runs.walk, task / segments), first,
+                  std::min(kSegment, length - first), partials[task]);
+    });
+    finish_rows(0, rows, [&](i64 row, const Offsets& /*at*/, Sums<T>& totals) HWY_ATTR {
+      Sums<T> lost;
+      for (int s = 0; s < sums_; ++s) totals.of[s] = lost.of[s] = V(0);
+      for (i64 segment = 0; segment < segments; ++segment) {
+        merge_(lost, partials[row * segments + segment], parameter_);
+        merge_(totals, lost, parameter_);
+      }
     });
   }
-  const i64 segments = ceil_div(length, kSegment);
-  T* sums =
-      context.scratch(backend, walk.count * segments * Formula::kSums * sizeof(T)).template as<T>();
-  parallel_for(context, walk.count * segments, work, [&](i64 task) HWY_ATTR {
-    const Offsets at = walk_to(&walk, task / segments);
-    const i64 first = task % segments * kSegment;
-    sum_segment<Formula>((plan.x + at.of[0]).as<T>() + first, (plan.y + at.of[1]).as<T>() + first,
-                         std::min(kSegment, length - first), sums + task * Formula::kSums);
-  });
-  for (i64 row = 0; row < walk.count; ++row) {
-    merge_segments<Formula>(sums + row * segments * Formula::kSums, segments,
-                            (plan.out + walk_to(&walk, row).of[2]).as<T>());
+
+ private:
+  HWY_INLINE void sum_segment(const Offsets& at, i64 first, i64 count, Sums<T>& sums) const {
+    T* buffer = nullptr;
+    if (measure_.x_dtype != measure_.real || measure_.y_dtype != measure_.real) {
+      buffer = reinterpret_cast<T*>(thread_scratch(2 * count * i64{sizeof(T)}));
+    }
+    const T* weights =
+        measure_.weights.base != nullptr ? measure_.weights.as<T>() + first : nullptr;
+    sum_(values_of(plan_.x + at.of[0], measure_.x_dtype, first, count, buffer),
+         values_of(plan_.y + at.of[1], measure_.y_dtype, first, count,
+                   buffer ? buffer + count : buffer),
+         weights, count, parameter_, sums);
   }
-}
+
+  // Each round merges neighbouring lanes, and puts two rows' halves in one vector.
+  void merge_lanes([[maybe_unused]] Sums<T>* rows, [[maybe_unused]] i64 count) const {
+#if HWY_TARGET != HWY_SCALAR
+    for (i64 lanes = V::kLanes; lanes > 1; lanes /= 2, count = ceil_div(count, 2)) {
+      for (i64 row = 0; row < count; row += 2) {
+        Sums<T> odd;
+        for (int s = 0; s < sums_; ++s) {
+          const V low = rows[row].of[s];
+          const V high = rows[std::min(row + 1, count - 1)].of[s];
+          odd.of[s] = hn::ConcatOdd(typename V::Tag(), high.raw, low.raw);
+          rows[row / 2].of[s] = hn::ConcatEven(typename V::Tag(), high.raw, low.raw);
+        }
+        merge_(rows[row / 2], odd, parameter_);
+      }
+    }
+#endif
+  }
+
+  template <class Sum>
+  void finish_rows(i64 first, i64 end, const Sum& sum) const {
+    for (; first < end; first += V::kLanes) {
+      const i64 count = std::min(V::kLanes, end - first);
+      Sums<T> rows[V::kLanes];
+      i64 places[V::kLanes];
+      for (i64 row = 0; row < count; ++row) {
+        const Offsets at = walk_to(&plan_.runs.walk, first + row);
+        places[row] = at.of[2];
+        sum(first + row, at, rows[row]);
+      }
+      merge_lanes(rows, count);
+      T distances[V::kLanes];
+      finish_(rows[0], measure_.metric, parameter_, distances);
+      for (i64 row = 0; row < count; ++row)
+        *(plan_.out + places[row]).template as<T>() = distances[row];
+    }
+  }
+
+  const PairedPlan& plan_;
+  const Measure& measure_;
+  T parameter_;
+  int sums_;
+  void (*sum_)(const T*, const T*, const T*, i64, T, Sums<T>&);
+  void (*merge_)(Sums<T>&, Sums<T>&, T);
+  void (*finish_)(const Sums<T>&, Metric, T, T*);
+};
 
 void run_paired(const PairedPlan& plan, Backend& backend, Context& context) {
-  visit_metric(plan.metric, [&]<class M>(M) {
-    visit_real(plan.real,
-               [&]<class T>(T) { pair_rows<typename M::Exact, T>(plan, backend, context); });
+  visit_formula(info_of(plan.measure.formula).exact, [&]<class F>(F formula) {
+    if constexpr (F::kForRows) {
+      visit_real(plan.measure.real,
+                 [&]<class T>(T) { Pairs<T>(plan, formula).run(backend, context); });
+    }
   });
 }
 

@@ -10,7 +10,6 @@
 #include <hwy/highway.h>
 
 #include <cstring>
-#include <string_view>
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/tuning.hpp"
@@ -40,6 +39,14 @@ struct Vec {
   // These touch only the first `count` elements. The other lanes are zero.
   static HWY_INLINE Vec load(const T* from, i64 count) {
     if (count >= kLanes) return load(from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // AMD allows a masked lane to fault, which it cannot do within a live page.
+    constexpr std::uintptr_t kPage = 4096;
+    if (sizeof(T) >= 4 && count > 0 &&
+        reinterpret_cast<std::uintptr_t>(from) % kPage <= kPage - sizeof(raw)) {
+      return hn::MaskedLoad(hn::FirstN(Tag(), count), Tag(), from);
+    }
+#endif
     T lanes[kLanes] = {};
     std::memcpy(lanes, from, count * sizeof(T));
     return load(lanes);

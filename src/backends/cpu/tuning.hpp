@@ -1,4 +1,5 @@
-// Tile sizes for the CPU kernels. Register tiles are bounded by AVX2's 16 vector registers.
+// Tile sizes for the CPU kernels, but for distances. Register tiles are bounded by AVX2's 16 vector
+// registers.
 #pragma once
 
 #include "backends/costs.hpp"
@@ -66,15 +67,5 @@ constexpr i64 kStreamedBytes = i64{16} << 20;
 constexpr i64 kStreamedRunBytes = 4096;  // shorter runs do not repay the fence
 // How far ahead of their loads the streaming kernels prefetch.
 constexpr i64 kPrefetchBytes = 1024;
-
-// cdist: 8 sums, which leaves room for a formula's temporaries.
-constexpr int kCdistBlockSums = 8;
-constexpr int kCdistBlockVectors = 2;
-// A task's tile. Transposing y is the costly part of packing, so many rows of x share it.
-constexpr i64 kCdistTileRows = 256;
-constexpr i64 kCdistTileColumns = 64;
-
-// paired_distances: features a task. Fixed, so that the order of summation ignores the threads.
-constexpr i64 kPairedSegment = 32768;
 
 }  // namespace hl::cpu::tuning

@@ -50,8 +50,7 @@ class CudaBackend final : public gpu::GpuBackend {
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
-  void paired(const PairedPlan& plan, Context& context) override;
-  void cdist(const CdistPlan& plan, Context& context) override;
+  void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first block, then `arguments`.
   template <class... Parameters, class... Arguments>

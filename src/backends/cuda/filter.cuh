@@ -1,35 +1,12 @@
-// Compiles the kernels in gpu/kernels/ for CUDA. Each is included in a struct template, whose
-// parameters stand for what OpenCL gets as defines.
+// The filters' part of the vocabulary of gpu/kernels/work.h, and the way into their kernels.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
 
-#include "backends/cuda/backend.cuh"
+#include "backends/cuda/kernels.cuh"
 
 namespace hl::cuda::shared_kernels {
 
-using namespace hl::gpu;
-using namespace hl::scalar;
-
-// The vocabulary of gpu/kernels/work.h.
-#define HL_FUNCTION static __device__ __forceinline__
-#define HL_OUT_OF_LINE static __device__ __noinline__
-#define HL_COMPACT 0
-#define HL_GLOBAL
-#define HL_LOCAL
-#define HL_NO_UNROLL _Pragma("unroll 1")
-#define HL_END_OF_GROUP
-#define ITEM static_cast<int>(threadIdx.x)
-#define HL_KERNEL_TYPES                                                 \
-  using Real = real;                                                    \
-  using Pack = cuda::Pack<real>;                                        \
-  using real2 = std::conditional_t<sizeof(real) == 4, float2, double2>; \
-  static constexpr int kThreads = THREADS;                              \
-  static constexpr int LANES = Pack::kLanes;                            \
-  static constexpr int REAL_DTYPE = sizeof(real) == 4 ? HL_F32 : HL_F64;
-
-HL_FUNCTION void sync_group() { __syncthreads(); }
-HL_FUNCTION void sync_neighbours() { __syncwarp(); }
 HL_FUNCTION bool any_of_group(bool flag, int* /*vote*/) { return __syncthreads_or(flag) != 0; }
 HL_FUNCTION void half_turns(float x, float* cosine, float* sine) { sincospif(x, sine, cosine); }
 HL_FUNCTION void half_turns(double x, double* cosine, double* sine) { sincospi(x, sine, cosine); }
@@ -37,7 +14,6 @@ HL_FUNCTION void half_turns(double x, double* cosine, double* sine) { sincospi(x
 HL_FUNCTION void prefetch_pixel(const char* pixel) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel));
 }
-HL_FUNCTION int leading_zeros(int value) { return __clz(value); }
 
 // Setting a byte in the mantissa of 2^23 spares the slow unit that converts integers.
 HL_FUNCTION float from_byte(unsigned word, int index) {
@@ -47,16 +23,6 @@ HL_FUNCTION float from_byte(unsigned word, int index) {
 HL_FUNCTION unsigned to_bytes(const float* values, float scale) {
   const auto byte = [&](int k) { return from_real<std::uint8_t>(values[k] * scale); };
   return same_bits<unsigned>(make_uchar4(byte(0), byte(1), byte(2), byte(3)));
-}
-
-template <class T>
-HL_FUNCTION Pack<T> load_local(const T* from) {
-  return load_aligned(from);
-}
-
-template <class T>
-HL_FUNCTION void store_local(const Pack<T>& pack, T* to) {
-  store_aligned(pack, to);
 }
 
 // float32 kernels never meet the wider dtypes, which would only cost them registers.

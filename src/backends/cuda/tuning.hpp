@@ -40,10 +40,6 @@ constexpr gpu::tuning::Rates kDoubleRates = {.sums = {.copy = 5.1,
                                              .pass_start = 1e7,
                                              .least_points = 2e6};
 
-// cdist: 16 x 16 threads. A thread's sums and totals must leave room for two blocks an SM.
-constexpr int kCdistSlab = 16;
-constexpr int kCdistSumRegisters = 32;
-
 // About a tenth of a second on a small GPU.
 constexpr double kSliceOperations = 5e11;
 

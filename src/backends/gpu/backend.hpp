@@ -1,6 +1,8 @@
-// What the CUDA and OpenCL back ends have in common: their filters, whose kernels are in kernels/.
+// What the CUDA and OpenCL back ends have in common: their filters and distances, whose kernels
+// are in kernels/.
 #pragma once
 
+#include <bit>
 #include <span>
 
 #include "backends/gpu/tuning.hpp"
@@ -66,9 +68,18 @@ struct Launch {
   }
 };
 
+struct DistanceLaunch;  // in distance.hpp
+
 class GpuBackend : public Backend {
  public:
   void filter(const FilterPlan& plan, Context& context) final;
+  void prepare(const PreparePlan& plan, Context& context) final;
+  void paired(const PairedPlan& plan, Context& context) final;
+  void cdist(const CdistPlan& plan, Context& context) final;
+  void nearest(const NearestPlan& plan, Context& context) final;
+
+  virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
+  [[nodiscard]] const DeviceInfo& info() const { return info_; }
 
  protected:
   explicit GpuBackend(DeviceInfo info) : info_(std::move(info)) {}

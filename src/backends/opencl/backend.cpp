@@ -38,6 +38,7 @@ DeviceInfo describe(cl_device_id device) {
       query_text(ask, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
   const auto local = static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_LOCAL_MEM_SIZE));
   info.shared_bytes = std::min(local, tuning::kMostLocalBytes) - tuning::kReservedLocalBytes;
+  info.units = query<cl_uint>(ask, device, CL_DEVICE_MAX_COMPUTE_UNITS);
   info.float_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuFloatRates : tuning::kCpuRates,
                                        HL_F32, info.shared_bytes);
   info.double_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuDoubleRates : tuning::kCpuRates,
@@ -50,9 +51,8 @@ DeviceInfo describe(cl_device_id device) {
 OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
     : GpuBackend(std::move(info)),
       device_(device),
-      slice_operations_(
-          (info_.is_gpu ? tuning::kGpuSliceOperations : tuning::kCpuSliceOperations) *
-          query<cl_uint>(driver().clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS)),
+      slice_operations_((info_.is_gpu ? tuning::kGpuSliceOperations : tuning::kCpuSliceOperations) *
+                        static_cast<double>(info_.units)),
       context_(create("start the device", driver().clCreateContext, nullptr, 1, &device_, nullptr,
                       nullptr)),
       queue_(create("create a queue", driver().clCreateCommandQueue, context_.get(), device, 0)),

@@ -61,8 +61,8 @@ bool is_nvidia(cl_device_id device) {
 // Every vendor's quirk is decided here.
 std::string quirks(bool is_nvidia, const KernelSpec& spec) {
   if (!is_nvidia) return "";
-  // native_recip's accuracy is each vendor's choice. NVIDIA's is within 1 ulp.
-  return " -DHAS_GOOD_RECIPROCAL" +
+  // The accuracy of native_recip and native_log2 is each vendor's choice. NVIDIA's is 2 ulp.
+  return " -DHAS_GOOD_NATIVES" +
          (spec.registers > 0 ? join(" -cl-nv-maxrregcount=", spec.registers) : "");
 }
 
@@ -87,7 +87,7 @@ Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) co
   std::vector sources = {source_of("prelude.cl"), source_of("geometry.h"), source_of("border.h"),
                          source_of("arithmetic.h")};
   if (is_float(spec.real)) {
-    for (const char* name : {"summation.h", "fourier.h", "metrics.h", "weights.h", "convert.cl"}) {
+    for (const char* name : {"summation.h", "fourier.h", "weights.h", "convert.cl"}) {
       sources.push_back(source_of(name));
     }
   }

@@ -59,9 +59,6 @@ constexpr gpu::tuning::Rates kCpuRates = {.sums = {.copy = 6000,
                                           .pass_start = 1e8,
                                           .least_points = 1e4};
 
-constexpr int kCdistSlab = 16;
-constexpr int kCdistSumRegisters = 32;
-
 // About a tenth of a second, for each compute unit.
 constexpr double kGpuSliceOperations = 5e9;
 constexpr double kCpuSliceOperations = 4e8;

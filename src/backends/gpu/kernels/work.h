@@ -1,15 +1,17 @@
 // What every filter kernel starts from. The kernels in this folder are written once, in the common
 // subset of CUDA C++ and OpenCL C. A back end defines `real`, THREADS, each kernel's own
 // parameters, the formulas, and this vocabulary:
-//   HL_GLOBAL  HL_LOCAL  HL_NO_UNROLL  HL_OUT_OF_LINE  HL_END_OF_GROUP  ITEM  LANES  REAL_DTYPE
-//   Pack  real2 HL_COMPACT                        1 where a short compilation is worth more than
-//   unrolling sync_group()  sync_neighbours()   the second orders only each aligned 32 threads
+//   HL_GLOBAL  HL_LOCAL  HL_NO_UNROLL  HL_OUT_OF_LINE  HL_END_OF_GROUP
+//   ITEM  LANES  REAL_DTYPE  Pack  leading_zeros(value)
+//   HL_COMPACT                        1 where compiling quickly is worth more than unrolling
+//   sync_group()  sync_neighbours()   the second orders only each aligned 32 threads
+//   load_aligned  load_pack  store_pack  is_pack_aligned  load_local  store_local
+// and for the filters:
 //   any_of_group(flag, vote)          also a barrier; `vote` is shared memory for its use
-//   load_aligned  store_pack  is_pack_aligned  load_local  store_local
 //   copy_in(dtype, from, step, count, own, pitch)   finish_copies()   from global to shared memory
 //   copy_out(dtype, to, step, count, own, pitch, scale)               and back
-//   prefetch_pixel(pointer)
-//   from_byte(word, index)  to_bytes(values, scale)  leading_zeros(constant)
+//   prefetch_pixel(pointer)  real2
+//   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
 
 // The arguments whose size depends on `real`. Multiply-adds read these at no cost.
@@ -39,11 +41,6 @@ HL_OUT_OF_LINE i64 fold_index(i64 border, i64 index, i64 length) {
 
 HL_FUNCTION i64 source_index(i64 border, i64 index, i64 length) {
   return index >= 0 && index < length ? index : fold_index(border, index, length);
-}
-
-// GPUs have no divider, and 32 bits take a fifth of the instructions that 64 do.
-HL_FUNCTION i64 quotient(i64 value, i64 unit) {
-  return (value | unit) >> 32 == 0 ? (i64)((unsigned)value / (unsigned)unit) : value / unit;
 }
 
 // Which plane, or set of channels, and which of its `parts` a number in the grid stands for.

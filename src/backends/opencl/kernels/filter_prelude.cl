@@ -1,16 +1,10 @@
-// The vocabulary of gpu/kernels/work.h.
+// The filters' part of the vocabulary of gpu/kernels/work.h.
 
-#define HL_OUT_OF_LINE static __attribute__((noinline))
-#define HL_GLOBAL global
-#define HL_LOCAL local
-#define HL_NO_UNROLL _Pragma("unroll 1")
-// PoCL 3.1 miscompiles divergent stores that share an exit with an early return.
-#define HL_END_OF_GROUP sync_group();
-
-typedef EXPAND_AND_PASTE(REAL, 2) real2;
-
-#define sync_group() barrier(CLK_LOCAL_MEM_FENCE)
-#define sync_neighbours() sync_group()
+#if REAL_DTYPE == HL_F32
+typedef float2 real2;
+#else
+typedef double2 real2;
+#endif
 
 HL_FUNCTION bool any_of_group(bool flag, local int* vote) {
   sync_group();
@@ -35,7 +29,6 @@ HL_FUNCTION void half_turns(real x, real* cosine, real* sine) {
 }
 
 #define prefetch_pixel(pixel) prefetch(pixel, 1)
-#define leading_zeros(value) clz(value)
 
 HL_FUNCTION real from_byte(uint word, int index) {
   return as_float((word >> 8 * index & 255) | 0x4b000000) - 0x1p23F;
@@ -48,14 +41,6 @@ HL_FUNCTION uint to_bytes(const real* values, real scale) {
     word |= (uint)convert_uchar_sat_rte(fmax(values[k] * scale, (real)0)) << 8 * k;
   return word;
 }
-
-HL_FUNCTION Pack load_local(const local real* from) {
-  Pack pack;
-  pack.bits = *(const local uint4*)from;
-  return pack;
-}
-
-HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pack.bits; }
 
 // A program is built for its image's and its output's dtype, so the switches on them fold away.
 // Loads go in long batches, so that their latencies overlap.

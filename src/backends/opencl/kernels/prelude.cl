@@ -1,4 +1,5 @@
-// Begins every program: the value type, the vocabulary of the formulas, and packs.
+// Begins every program: the value type, and the vocabulary of the formulas and of
+// gpu/kernels/work.h.
 
 #if REAL_DTYPE == HL_F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -20,21 +21,27 @@ typedef REAL real;
 // fma() is emulated, very slowly, where the hardware lacks it. This contracts where it does not.
 #define multiply_add(a, b, c) ((a) * (b) + (c))
 #define multiply_subtract(a, b, c) ((a) * (b) - (c))
-#if defined(HAS_GOOD_RECIPROCAL) && REAL_DTYPE == HL_F32
+#if defined(HAS_GOOD_NATIVES) && REAL_DTYPE == HL_F32
 #define add_quotient(sum, a, b) multiply_add(a, native_recip(b), sum)
 #else
 #define add_quotient(sum, a, b) ((sum) + (a) / (b))
 #endif
 
-// OF_FORMULA(_step) is canberra_step when FORMULA is canberra.
-#define PASTE(formula, part) formula##part
-#define EXPAND_AND_PASTE(formula, part) PASTE(formula, part)
-#define OF_FORMULA(suffix) EXPAND_AND_PASTE(FORMULA, suffix)
-
 // An array is passed as its buffer and a byte offset, and START gives its first byte.
 #define ARRAY(name) global char *name##_buffer, i64 name##_offset
 #define START(name) (name##_buffer + name##_offset)
 #define REALS(bytes) ((global real*)(bytes))
+
+#define HL_OUT_OF_LINE static __attribute__((noinline))
+#define HL_GLOBAL global
+#define HL_LOCAL local
+#define HL_NO_UNROLL _Pragma("unroll 1")
+// PoCL 3.1 miscompiles divergent stores that share an exit with an early return.
+#define HL_END_OF_GROUP sync_group();
+
+#define leading_zeros(value) clz(value)
+#define sync_group() barrier(CLK_LOCAL_MEM_FENCE)
+#define sync_neighbours() sync_group()
 
 // Signed, so that they compare rightly with counts that have gone negative.
 #define ITEM ((int)get_local_id(0))
@@ -76,3 +83,11 @@ HL_FUNCTION void store_pack(Pack pack, global real* to, i64 count) {
     if (k < count) to[k] = pack.lane[k];
   }
 }
+
+HL_FUNCTION Pack load_local(const local real* from) {
+  Pack pack;
+  pack.bits = *(const local uint4*)from;
+  return pack;
+}
+
+HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pack.bits; }

@@ -1,0 +1,40 @@
+// Tile sizes for the CPU's distance kernels.
+#pragma once
+
+#include <algorithm>
+
+#include "core/portable.hpp"
+
+namespace hl::cpu::tuning {
+
+struct BlockShape {
+  int rows;
+  int vectors;
+};
+
+// A block's sums get half of the registers, which leaves room for a formula's temporaries. A lone
+// multiply-add has none, and needs more sums to hide its latency. AVX-512 has twice the registers.
+constexpr BlockShape block_shape(int sums, int operations, bool is_long, bool is_wide) {
+  if (is_long) return {1, 2};
+  const int vectors = is_wide && sums == 1 ? 4 : 2;
+  const int registers = (operations == 1 ? 12 : 8) * (is_wide ? 2 : 1);
+  return {std::max(registers / vectors / sums, 1), vectors};
+}
+
+// A task's tile. Transposing y is the costly part of packing, so many rows of x share it. A slab of
+// y is to fit the first-level cache, so short rows get wider tiles.
+constexpr i64 kTileRows = 264;
+constexpr i64 kTileColumns = 64;
+constexpr i64 kTileValues = 4096;
+
+// paired_distances: features a task. Fixed, so that the order of summation ignores the threads.
+constexpr i64 kPairedSegment = 32768;
+
+// knn: memory for shortlists, and for a band of distances, which is to stay cached.
+constexpr i64 kNearestBytes = i64{32} << 20;
+constexpr i64 kBandBytes = i64{1} << 20;
+// More stripes balance the threads better, but each must fill its own shortlists first.
+constexpr i64 kTasksForThread = 4;
+constexpr i64 kLeastStripeLists = 64;
+
+}  // namespace hl::cpu::tuning

@@ -1,0 +1,48 @@
+// The k nearest rows among those offered, which must come in the order of their indices.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/portable.hpp"
+
+namespace hl::cpu {
+
+template <class T>
+struct Neighbour {
+  T distance;
+  i64 index;
+
+  // NaN comes last.
+  bool operator<(const Neighbour& other) const {
+    if (distance < other.distance || distance > other.distance) return distance < other.distance;
+    const bool is_nan = std::isnan(distance);
+    return is_nan == std::isnan(other.distance) ? index < other.index : !is_nan;
+  }
+};
+
+// Candidates pile up until they are twice too many, and the worse half then goes in one partition.
+// That costs the same for each candidate whatever k is.
+template <class T>
+struct Shortlist {
+  static i64 capacity_for(i64 k) { return 2 * k + 8; }
+
+  Neighbour<T>* entries;
+  i64 k;
+  i64 count = 0;
+  bool is_bounded = false;
+  T bound = std::numeric_limits<T>::quiet_NaN();  // a distance this large is not wanted
+
+  void offer(T distance, i64 index) {
+    if (is_bounded && (std::isnan(distance) || distance >= bound)) return;
+    entries[count++] = {distance, index};
+    if (count < capacity_for(k)) return;
+    std::nth_element(entries, entries + k - 1, entries + count);
+    count = k;
+    is_bounded = true;
+    bound = entries[k - 1].distance;
+  }
+};
+
+}  // namespace hl::cpu

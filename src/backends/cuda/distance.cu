@@ -1,0 +1,92 @@
+// The distance kernels that stream through memory.
+#include "backends/cuda/distance.cuh"
+
+namespace hl::cuda {
+namespace shared_kernels {
+
+template <class F, class real>
+struct Paired {
+  static constexpr int kGroups = sizeof(real) == 4 ? 6 : 3;  // enough loads in flight
+  HL_DISTANCE_TYPES
+  HL_FORMULA_TRAITS
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/paired.h"
+};
+
+template <class real>
+struct Scan {
+  static constexpr int kGroups = 4;
+  HL_DISTANCE_TYPES
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/scan.h"
+};
+
+template <class real>
+struct Normalise {
+  static constexpr int kGroups = 4;
+  HL_DISTANCE_TYPES
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/normalise.h"
+};
+
+template <class real>
+struct Recode {
+  static constexpr int kGroups = 4;
+  HL_DISTANCE_TYPES
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/recode.h"
+};
+
+template <class real>
+struct Select {
+  static constexpr int kGroups = 4;
+  HL_DISTANCE_TYPES
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/select.h"
+};
+
+template <class real>
+struct Merge {
+  static constexpr int kGroups = 4;
+  HL_DISTANCE_TYPES
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/merge.h"
+};
+
+template <class real>
+void start_any(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
+  switch (launch.kernel) {
+    case DistanceKernel::paired:
+      return visit_formula(launch.formula, [&](auto formula) {
+        using F = decltype(formula);
+        if constexpr (F::kForRows) start<Paired<F, real>>(launch, backend, context);
+      });
+    case DistanceKernel::cdist:
+      return start_tiles(launch, backend, context);
+    case DistanceKernel::scan:
+      return start<Scan<real>>(launch, backend, context);
+    case DistanceKernel::normalise:
+      return start<Normalise<real>>(launch, backend, context);
+    case DistanceKernel::recode:
+      return start<Recode<real>>(launch, backend, context);
+    case DistanceKernel::select:
+      return start<Select<real>>(launch, backend, context);
+    case DistanceKernel::merge:
+      return start<Merge<real>>(launch, backend, context);
+  }
+}
+
+}  // namespace shared_kernels
+
+void CudaBackend::launch_distance(const gpu::DistanceLaunch& distance, Context& context) {
+  using shared_kernels::start_any;
+  (distance.real == HL_F32 ? start_any<float> : start_any<double>)(distance, *this, context);
+}
+
+}  // namespace hl::cuda

@@ -1,0 +1,52 @@
+// What a distance kernel is told, in the common subset of C++ and OpenCL C. See geometry.h.
+
+// What becomes of the tiled engine's distances.
+enum { kToMatrix, kToTriangle, kToNearest };
+
+// Which data a launch of the tiled engine is for, as the scan's flag tells them apart.
+enum { kAnyData, kOrdinaryData, kExtremeData };
+
+// Sorted lists of each query's nearest rows, one for each `span` rows of the data. A list holds k
+// of them, or its whole span, and is `pitch` from the next.
+typedef struct Lists {
+  i64 span;
+  i64 count;  // for each query
+  i64 pitch;
+} Lists;
+
+typedef struct DistanceJob {
+  Runs runs;         // for the kernels that go row by row
+  CdistShape shape;  // and for the others
+  i64 x_dtype;
+  i64 y_dtype;
+  i64 metric;
+  i64 has_weights;
+  i64 kind;  // of preparation or ending; in paired.h, whether segments are being merged
+  i64 data;
+  i64 team;    // threads that share a segment of a row: a power of two
+  i64 across;  // segments of a row, stripes of tiles, or whatever else a row is cut into
+  i64 turns;   // tiles in a stripe
+  i64 first;   // the number of the launch's first stripe, or of a band's first list
+  i64 k;
+  Lists lists;
+  Lists merged;
+} DistanceJob;
+
+enum {
+  kDistanceThreads = 256,
+  kFour = 4,  // values that a thread loads together
+  kSegmentTeam = 32,
+  kSegment = kSegmentTeam * 128,  // short enough for plain sums
+
+  kTileSide = 16,  // in threads
+  kTileColumns = kTileSide * kFour,
+  kSlab = 16,        // features
+  kMostFused = 32,   // the largest k that the tiles select
+  kQueueSlack = 16,  // candidates that may wait for a row
+  kQueueSlots = kQueueSlack + kTileColumns,
+  kMostSelected = kDistanceThreads * kFour  // the longest list that a group selects
+};
+
+// A slab of x and of y, transposed, and of the weights. The padding spreads the transposed stores
+// over the banks, and keeps rows aligned.
+#define HL_SLAB_VALUES(tile_rows) (kSlab * ((tile_rows) + kFour + kTileColumns + kFour + 1))

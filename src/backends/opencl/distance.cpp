@@ -1,0 +1,51 @@
+#include "backends/gpu/distance.hpp"
+
+#include "backends/opencl/backend.hpp"
+
+namespace hl::opencl {
+namespace {
+
+std::string defines_of(const FormulaInfo& formula) {
+  return join(
+      " -DFORMULA_STEP=", formula.name, "_step -DFORMULA_FINISH=", formula.name,
+      "_finish -DFORMULA_LOAD=", formula.load, " -DFORMULA_MERGE=", formula.merge,
+      " -DSUMS=", formula.sums, " -DWIDTH=", formula.width,
+      " -DIS_WEIGHTED=", int{formula.has(kWeighted)}, " -DIS_SQUARED=", int{formula.has(kSquared)},
+      " -DNEVER_ROUNDS=", int{formula.has(kNeverRounds)}, " -DIS_LONG=", int{formula.is_long()});
+}
+
+KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
+  // In the order of gpu::DistanceKernel.
+  constexpr const char* kFiles[] = {"paired.h", "endings.h cdist.h", "scan.h", "normalise.h",
+                                    "recode.h", "select.h",          "merge.h"};
+#define HL_DEFINE(name, ...) +join(" -Dmetric_" #name "=", int{metric_##name})
+  static const std::string kCommon =
+      join("-DTHREADS=", int{gpu::kDistanceThreads}) HL_METRICS(HL_DEFINE);
+#undef HL_DEFINE
+  KernelSpec spec = {join("distance_job.h distance_prelude.cl rows.h metrics.h operands.h ",
+                          kFiles[static_cast<int>(distance.kernel)], " distance.cl"),
+                     "enter", distance.real, kCommon};
+  const FormulaInfo& formula = info_of(distance.formula);
+  if (distance.kernel == gpu::DistanceKernel::paired) spec.defines += defines_of(formula);
+  if (distance.kernel == gpu::DistanceKernel::cdist) {
+    const gpu::TileShape tile(formula, size_of(distance.real));
+    spec.defines +=
+        join(defines_of(formula), " -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
+    spec.registers = std::min(gpu::tuning::kRegisters / (tile.groups * gpu::kDistanceThreads), 255);
+  }
+  return spec;
+}
+
+}  // namespace
+
+void OpenClBackend::launch_distance(const gpu::DistanceLaunch& distance, Context& context) {
+  const gpu::DistanceArrays& at = distance.arrays;
+  visit_real(distance.real, [&]<class T>(T) {
+    launch(spec_for(distance), {distance.groups, gpu::kDistanceThreads, distance.thread_operations},
+           context, at.x, at.y, at.weights, at.out, at.indices, at.spare, at.spare_indices,
+           at.extreme, distance.job, static_cast<T>(distance.parameter),
+           LocalMemory{std::max<i64>(distance.shared_bytes, kPackBytes)});
+  });
+}
+
+}  // namespace hl::opencl

@@ -1,0 +1,55 @@
+// The vocabulary of formulas/metrics.inc and gpu/kernels/operands.h.
+
+#define HL_IS_SINGLE (REAL_DTYPE == HL_F32)
+#if HL_COMPACT
+#define HL_UNROLL_FOR_GPU HL_NO_UNROLL
+#else
+#define HL_UNROLL_FOR_GPU HL_UNROLL
+#endif
+
+#if HL_IS_SINGLE
+#define bits_of(a) as_uint(a)
+#define whole_of(count) as_float((uint)(count))
+#else
+#define bits_of(a) as_ulong(a)
+#define whole_of(count) as_double((ulong)(count))
+#endif
+
+HL_FUNCTION real common_bits(real a, real b) { return whole_of(bits_of(a) & bits_of(b)); }
+HL_FUNCTION real count_bits(real a) { return whole_of(popcount(bits_of(a))); }
+HL_FUNCTION real add_whole(real a, real b) { return whole_of(bits_of(a) + bits_of(b)); }
+HL_FUNCTION real subtract_whole(real a, real b) { return whole_of(bits_of(a) - bits_of(b)); }
+HL_FUNCTION real value_of_whole(real a) { return (real)bits_of(a); }
+HL_FUNCTION real larger_size(real a, real b) { return whole_of(max(bits_of(a), bits_of(b))); }
+#define fused(a, b, c) fma(a, b, c)
+
+#if defined(HAS_GOOD_NATIVES) && HL_IS_SINGLE
+#define log_two(a) native_log2(a)
+#define exp_two(a) exp2(a)
+#else
+// These are long, and a tile would hold dozens of copies.
+HL_OUT_OF_LINE real log_two(real a) { return log2(a); }
+HL_OUT_OF_LINE real exp_two(real a) { return exp2(a); }
+#endif
+#define log_two_of_normal(a) log_two(a)
+
+#define sync_with_global() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define take_slot(counter) atomic_inc(counter)
+#define raise_flag(flag) atomic_or(flag, 1)
+#define stored_value(dtype, from) load_real(dtype, from)
+
+#define hold_half(bits) whole_of(bits)
+HL_FUNCTION real widen_half(int dtype, real held) {
+  const ushort bits = (ushort)bits_of(held);
+  return dtype == HL_F16 ? vload_half(0, (const half*)&bits) : as_float((uint)bits << 16);
+}
+
+HL_FUNCTION void exchange(real* theirs, const real* own, int count, int distance,
+                          local real* shared) {
+  HL_UNROLL
+  for (int k = 0; k < count; ++k) shared[k * THREADS + ITEM] = own[k];
+  sync_group();
+  HL_UNROLL
+  for (int k = 0; k < count; ++k) theirs[k] = shared[k * THREADS + (ITEM ^ distance)];
+  sync_group();
+}

@@ -1,0 +1,51 @@
+// Turns the distance formulas into C++ templates, as instantiate.inc does for the others, which
+// come first. They need HL_FUNCTION, and more vocabulary:
+//   fused(a, b, c)                 a * b + c, with one rounding on every device
+//   larger_size(a, b)              of two that are not negative; NaN if either is
+//   log_two(a)  exp_two(a)  log_two_of_normal(a)
+//   common_bits(a, b)  count_bits(a)  add_whole(a, b)  subtract_whole(a, b)  value_of_whole(a)
+//                                  these treat a value's bits as a whole number
+//   kIsSingle<real>
+
+#define HL_FORMULA      \
+  template <class real> \
+  HL_INLINE
+#define HL_BY_PRECISION(single, wide) by_precision<real>(single, wide)
+#define HL_IS_SINGLE kIsSingle<real>
+
+#include "formulas/rows.h"
+// After rows.h, which they use.
+#include "formulas/metrics.h"
+
+// A formula as a type, for the engines to be instantiated on.
+#define HL_FORMULA_TYPE(name, exact, sums, width, operations, on_load, on_merge, traits)   \
+  struct name##_formula {                                                                  \
+    static constexpr FormulaInfo kInfo = info_of(Formula::name);                           \
+    static constexpr bool kForRows = Formula::name == Formula::exact;                      \
+    static constexpr bool kForTiles = !kInfo.has(kNotForTiles);                            \
+    HL_FORMULA static real load(real value, real w) { return on_load(value, w); }          \
+    HL_FORMULA static void step(real* own, const real* x, const real* y, real w, real p) { \
+      name##_step(own, x, y, w, p);                                                        \
+    }                                                                                      \
+    HL_FORMULA static void merge(real* totals, real* own, int count, real p) {             \
+      on_merge(totals, own, count, p);                                                     \
+    }                                                                                      \
+    HL_FORMULA static real finish(const real* own, int metric, real p) {                   \
+      return name##_finish(own, metric, p);                                                \
+    }                                                                                      \
+  };
+HL_FORMULAS(HL_FORMULA_TYPE)
+#undef HL_FORMULA_TYPE
+
+// Calls visitor(F{}) with the formula's type.
+template <class Visitor>
+void visit_formula(Formula formula, Visitor visitor) {
+#define HL_CASE(name, ...) \
+  if (formula == Formula::name) return visitor(name##_formula{});
+  HL_FORMULAS(HL_CASE)
+#undef HL_CASE
+}
+
+#undef HL_IS_SINGLE
+#undef HL_BY_PRECISION
+#undef HL_FORMULA
