@@ -10,9 +10,11 @@ from dropin_support import assert_same, sample
 from hotloop import cv2
 from hotloop._dropin import arrays
 from hotloop.scipy import ndimage, signal
+from hotloop.scipy.spatial import distance
 from support import python_output
 
 BOX = np.array([[1, -2, 3], [4, 0, 2]])
+RAMP = np.arange(240.0).reshape(12, 20)
 # The image's dtype, and a call that takes the image and a function that makes arrays of its kind.
 NATIVE = {
     "weights": ("float32", lambda x, own: ndimage.correlate(x, own(BOX.astype("f4") / 7))),
@@ -23,6 +25,9 @@ NATIVE = {
     "fft": ("float32", lambda x, own: signal.fftconvolve(x, own(BOX.astype("f4")), "same")),
     "blur": ("uint8", lambda x, own: cv2.GaussianBlur(x, (3, 3), 0)),
     "delta": ("uint8", lambda x, own: cv2.filter2D(x, -1, own(BOX), x, delta=3)),
+    "cdist": ("float32", lambda x, own: distance.cdist(x, x, w=own(np.arange(20.0)))),
+    "pdist": ("float32", lambda x, own: distance.pdist(x)),
+    "pairs": ("float32", lambda x, own: distance.euclidean(x, own(np.ones(20, "f4")))),
 }
 EDITED = {
     "truncated": ("uint8", lambda x, own: ndimage.gaussian_filter(x, 1)),
@@ -35,6 +40,9 @@ EDITED = {
     "swapped": ("int64", lambda x, own: signal.correlate2d(own(BOX), x, "valid")),
     "batched": ("float32", lambda x, own: signal.fftconvolve(x, x, axes=1)),
     "product": ("float32", lambda x, own: signal.fftconvolve(x, [[2.0]])),
+    "square": ("float64", lambda x, own: distance.squareform(distance.pdist(x))),
+    "condensed": ("float64", lambda x, own: distance.squareform(distance.cdist(x, x))),
+    "bits": ("bool", lambda x, own: distance.jensenshannon(x, own(RAMP), 2, keepdims=True)),
 }
 COMPLEX = {
     "both": ("complex64", lambda x, own: ndimage.correlate(x, own(BOX * (1 + 2j)))),
@@ -148,9 +156,11 @@ def test_gradients_and_masks_are_refused(torch):
 def test_the_drop_ins_load_on_demand_and_without_their_peers():
     script = """
         import sys, hotloop
-        print([name for name in ("hotloop.scipy", "hotloop.cv2") if name in sys.modules])
+        print([name for name in ("scipy", "cv2", "sklearn") if f"hotloop.{name}" in sys.modules])
         import hotloop.cv2, hotloop.scipy.ndimage, hotloop.scipy.signal
+        from hotloop.scipy.spatial import distance
         hotloop.scipy.ndimage.gaussian_filter([1, 2], 1)
+        distance.squareform(distance.pdist([[1], [2]], distance.cosine))
         print([name for name in ("scipy", "cv2", "torch") if name in sys.modules])
     """
     assert python_output(script).split() == ["[]", "[]"]
