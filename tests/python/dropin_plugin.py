@@ -11,15 +11,18 @@ import re
 import pytest
 import scipy.ndimage
 import scipy.signal
+import scipy.spatial.distance
 
 from hotloop.scipy import ndimage, signal
+from hotloop.scipy.spatial import distance
 
-PEERS = [
-    (theirs, name, getattr(theirs, name), getattr(ours, name))
-    for theirs, ours in [(scipy.ndimage, ndimage), (scipy.signal, signal)]
+PEERS = {scipy.ndimage: ndimage, scipy.signal: signal, scipy.spatial.distance: distance}
+DROP_INS = {
+    getattr(theirs, name): getattr(ours, name)
+    for theirs, ours in PEERS.items()
     for name in ours.__all__
-]
-MENTION = re.compile(r"\b({})\b".format("|".join(name for _, name, _, _ in PEERS)))
+}
+FILTER = re.compile(r"\b({})\b".format("|".join(ndimage.__all__ + signal.__all__)))
 callers = set()
 outcomes = []
 
@@ -29,12 +32,13 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """Drops the tests that cannot reach a drop-in, some of which are slow."""
+    """Drops the filter tests that cannot reach a drop-in, some of which are slow."""
     source = functools.cache(inspect.getsource)
     items[:] = [
         item
         for item in items
-        if MENTION.search(source(item.function) + repr(getattr(item, "callspec", "")))
+        if item.module.__name__.startswith("scipy.spatial")
+        or FILTER.search(source(item.function) + repr(getattr(item, "callspec", "")))
     ]
 
 
@@ -42,21 +46,37 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_call(item):
     """Swaps only now, as SciPy looks its functions up in tables while it collects its tests."""
 
-    def watched(function):
-        @functools.wraps(function)
+    @functools.cache
+    def stand_in(theirs):
+        @functools.wraps(DROP_INS[theirs])
         def call(*args, **kwargs):
             callers.add(item.nodeid)
-            return function(*args, **kwargs)
+            return DROP_INS[theirs](*args, **kwargs)
 
         return call
 
     with pytest.MonkeyPatch.context() as patch:
-        for module, _, theirs, ours in PEERS:
-            replacement = watched(ours)
-            for names in vars(module), vars(item.module), item.funcargs:
-                for name in [name for name, value in names.items() if value is theirs]:
-                    patch.setitem(names, name, replacement)
+        for cell in closure_cells(item.module):
+            if has_drop_in(cell.cell_contents):
+                patch.setattr(cell, "cell_contents", stand_in(cell.cell_contents))
+        for names in *map(vars, PEERS), vars(item.module), item.funcargs:
+            for name in [name for name, value in names.items() if has_drop_in(value)]:
+                patch.setitem(names, name, stand_in(names[name]))
         return (yield)
+
+
+def has_drop_in(value):
+    return inspect.isfunction(value) and value in DROP_INS
+
+
+def closure_cells(module):
+    """The distance tests make most calls through wrappers, which they build on import."""
+    wrappers = [
+        value
+        for value in vars(module).values()
+        if inspect.isfunction(value) and value.__globals__ is vars(module)
+    ]
+    return [cell for wrapper in wrappers for cell in wrapper.__closure__ or ()]
 
 
 def pytest_runtest_logreport(report):

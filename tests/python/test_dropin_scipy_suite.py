@@ -17,6 +17,10 @@ KNOWN = {
     "the error has SciPy's type, in other words": (r"", r"Regex pattern did not match"),
     "float32 is summed in float32": (r"gaussian_laplace.*(float32|complex64)", r"Assertion"),
     "there is no long double": (r"longd|longcomplex|float128|complex256", r"NotImplementedError"),
+    "the metric is a Python function": (r"dist_.*custom", r"NotImplementedError"),
+    "a pair of float32 vectors gives float64": (r"sqeuclidean_dtypes", r"Assertion"),
+    "euclidean broadcasts, as in SciPy 1.18": (r"test_euclideans", r"DID NOT RAISE"),
+    "ties go to the lowest index": (r"Hausdorff::test_subsets.*77098", r"assert"),
 }
 
 
@@ -29,7 +33,12 @@ def reason_for(test, message):
 
 @pytest.mark.parametrize(
     ("module", "at_least"),
-    [("ndimage.tests.test_filters", 1000), ("signal.tests.test_signaltools", 200)],
+    [
+        ("ndimage.tests.test_filters", 1000),
+        ("signal.tests.test_signaltools", 200),
+        ("spatial.tests.test_distance", 400),
+        ("spatial.tests.test_hausdorff", 10),
+    ],
 )
 def test_scipys_tests_pass_or_fail_for_a_known_reason(tmp_path, module, at_least):
     report = tmp_path / "outcomes.json"
