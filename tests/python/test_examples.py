@@ -55,6 +55,11 @@ def test_resident(device):
     assert example("resident.py", device).startswith(f"total heat 1000 on {device}")
 
 
+def test_digits_knn():
+    right, _, total, *_ = example("digits_knn.py", "cpu").split()
+    assert int(right) > 0.95 * int(total)
+
+
 def test_torch(cuda_torch):
     assert example("torch_stream.py") == "cuda:0 [0, 1, 2]\n"
 

@@ -1,1 +1,1 @@
-"""What the drop-ins for SciPy's and OpenCV's filters share."""
+"""What the drop-ins for SciPy, OpenCV and scikit-learn share."""

@@ -1,0 +1,208 @@
+"""A drop-in for scikit-learn's KNeighborsTransformer. docs/drop-ins.md lists the differences."""
+
+import math
+import numbers
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import hotloop as hl
+from hotloop._dropin import arrays
+from hotloop.scipy.spatial.distance import METRICS
+
+__all__ = ["KNeighborsTransformer"]
+
+_MODES = ("distance", "connectivity")
+_ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+_ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
+_METRICS = sorted({*METRICS, *_ALIASES, "manhattan", "l1", "l2"})
+_UNSUPPORTED_METRICS = ("haversine", "nan_euclidean", "precomputed", "pyfunc")
+_NAMED_NORMS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns rows into the sparse graph of their nearest fitted rows, by an exact search.
+
+    The graph is what scikit-learn's estimators take with `metric="precomputed"`.
+
+    Args:
+        mode: "distance" stores the distances to `n_neighbors + 1` rows, since a fitted row is its
+            own nearest. "connectivity" stores ones for `n_neighbors` rows.
+        algorithm, leaf_size, n_jobs: Have no effect. `hotloop.set_num_threads` limits the threads.
+        metric: The full name of a metric of `hotloop.knn`.
+        p: The power of "minkowski", unless `metric_params` has one.
+        metric_params: `p`, `w`, `V` or `VI`. If "seuclidean" or "mahalanobis" lacks its
+            statistics, `fit` takes them from its rows.
+        device: Such as "cpu", "cuda" or "opencl:1". By default, whichever is quicker.
+
+    Attributes:
+        effective_metric_, effective_metric_params_: What the search uses.
+        n_samples_fit_, n_features_in_, feature_names_in_: Of the fitted rows.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str | Callable[..., Any] = "minkowski",
+        p: float | None = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: object = None,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> "KNeighborsTransformer":
+        """Keeps the rows of `X` as those to search. `y` is ignored."""
+        _check_choice(self.mode, _MODES, "mode")
+        _check_choice(self.algorithm, _ALGORITHMS, "algorithm")
+        _check_count(self.n_neighbors)
+        rows = validate_data(self, _on_host(X), order="C")
+        metric, parameters = _effective(self.metric, self.p, self.metric_params, rows)
+        # Refuses wrong parameters and a missing device now, and runs nothing.
+        hl.explain(hl.cdist, rows[:1], rows[:1], metric, device=self.device, **parameters)
+
+        self.effective_metric_, self.effective_metric_params_ = metric, parameters
+        self.n_samples_fit_ = self._n_features_out = len(rows)
+        self._rows = self._searchable(rows)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The CSR graph from the rows of `X` to the fitted rows. Each row has its nearest first."""
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The float64 distances and the indices of each row's neighbours, or the indices alone.
+
+        With no `X`, it gives the neighbours of the fitted rows, each without itself.
+        """
+        check_is_fitted(self, "n_samples_fit_")
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        _check_count(count)
+        if X is None:
+            distances, indices = _without_self(*self._search(self._rows, count + 1))
+        else:
+            queries = validate_data(self, _on_host(X), order="C", reset=False)
+            distances, indices = self._search(self._searchable(queries), count)
+        return (distances.astype(np.float64, copy=False), indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a CSR graph of ones or of distances, in which zeros are stored."""
+        _check_choice(mode, _MODES, "mode")
+        distances, indices = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(indices.size)
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        csr = sparse.csr_array if wants_array else sparse.csr_matrix
+        return csr((values, indices.ravel(), starts), shape=(len(indices), self.n_samples_fit_))
+
+    def _searchable(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Where a zero row would give 0 / 0, adds a feature that only the zero rows have.
+
+        They are then at 0 from each other and at 1 from the rest, whose distances do not change.
+        """
+        if self.effective_metric_ not in ("braycurtis", "cosine") or self.effective_metric_params_:
+            return rows
+        return np.column_stack([rows, ~rows.any(axis=1)])
+
+    def _search(self, queries: NDArray[Any], count: int) -> Any:
+        if count > self.n_samples_fit_:
+            raise ValueError(
+                f"n_neighbors is too large: this call needs {count} fitted rows, "
+                f"but n_samples={self.n_samples_fit_}"
+            )
+        metric, parameters = self.effective_metric_, self.effective_metric_params_
+        return hl.knn(queries, self._rows, count, metric, device=self.device, **parameters)
+
+
+def _check_choice(value: object, choices: Collection[str], name: str) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; use one of {', '.join(choices)}")
+
+
+def _check_count(count: object) -> None:
+    if not isinstance(count, numbers.Integral):
+        raise TypeError(f"n_neighbors must be an integer, but is {count!r}")
+    if int(count) < 1:
+        raise ValueError(f"n_neighbors must be at least 1, but is {count}")
+
+
+def _on_host(x: Any) -> Any:
+    """Any library's array as NumPy's. The rest, such as data frames, are scikit-learn's to read."""
+    is_array = hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")
+    return arrays.to_numpy(arrays.take(x, "X")) if is_array else x
+
+
+def _effective(
+    metric: Any, p: float | None, given: dict[str, Any] | None, rows: NDArray[Any]
+) -> tuple[str, dict[str, Any]]:
+    """The metric, with parameters that leave nothing for a search to estimate from its queries."""
+    if not isinstance(metric, str) or metric in _UNSUPPORTED_METRICS:
+        raise NotImplementedError(f"metric is {metric!r}; use one of {', '.join(_METRICS)}")
+    _check_choice(metric, _METRICS, "metric")
+    metric = _ALIASES.get(metric, metric)
+    parameters: dict[str, Any] = {
+        name: value if name == "p" else np.array(_on_host(value), np.float64)
+        for name, value in (given or {}).items()
+        if value is not None
+    }
+    if metric == "minkowski":
+        parameters.setdefault("p", p)
+        if len(parameters) == 1 and parameters["p"] in _NAMED_NORMS:
+            return _NAMED_NORMS[parameters["p"]], {}
+    elif metric == "seuclidean" and "V" not in parameters:
+        parameters["V"] = _varying(rows, "V").var(axis=0, ddof=1, dtype=np.float64)
+    elif metric == "mahalanobis" and "VI" not in parameters:
+        # scikit-learn also takes the covariance itself, as V.
+        covariance = parameters.pop("V") if "V" in parameters else _covariance(rows)
+        parameters["VI"] = np.linalg.inv(covariance)
+    return metric, parameters
+
+
+def _varying(rows: NDArray[Any], statistic: str) -> NDArray[Any]:
+    constant = np.flatnonzero((rows == rows[0]).all(axis=0))
+    if constant.size > 0:
+        raise ValueError(
+            f"feature {constant[0]} of X is constant (n_samples={len(rows)}), so it has no scale; "
+            f"drop it, or give {statistic} in metric_params"
+        )
+    return rows
+
+
+def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
+    covariance = np.atleast_2d(np.cov(_varying(rows, "VI"), rowvar=False, dtype=np.float64))
+    # The rank of the correlations does not depend on the features' units.
+    deviations = np.sqrt(covariance.diagonal())
+    if np.linalg.matrix_rank(covariance / np.outer(deviations, deviations)) < len(covariance):
+        raise ValueError("the covariance of X is singular; give VI in metric_params")
+    return covariance
+
+
+def _without_self(
+    distances: NDArray[Any], indices: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Drops i from row i, or the last neighbour where duplicates have crowded i out."""
+    keep = indices != np.arange(len(indices))[:, None]
+    keep[keep.all(axis=1), -1] = False
+    return distances[keep].reshape(len(keep), -1), indices[keep].reshape(len(keep), -1)
