@@ -15,7 +15,6 @@ MODES = {
     "mirror": "reflect",
     "wrap": "wrap",
 }
-METRICS = ["braycurtis", "canberra", "cityblock", "euclidean"]
 
 
 def skip_or_fail(kind, reason):
@@ -85,20 +84,3 @@ def assert_within(result, expected, bound):
 def assert_filtered(result, image, weights, **options):
     expected, scale = correlate_reference(image, weights, **options)
     assert_within(result, expected, scale * (1e-5 if result.dtype == np.float32 else 1e-13))
-
-
-def distance_reference(x, y, metric):
-    x, y = np.broadcast_arrays(np.asarray(x, np.longdouble), np.asarray(y, np.longdouble))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        gaps = np.abs(x - y)
-        if metric == "canberra":
-            return np.where((x == 0) & (y == 0), 0, gaps / (np.abs(x) + np.abs(y))).sum(-1)
-        if metric == "braycurtis":
-            return gaps.sum(-1) / np.abs(x + y).sum(-1)
-        return np.sqrt((gaps * gaps).sum(-1)) if metric == "euclidean" else gaps.sum(-1)
-
-
-def assert_distances(result, x, y, metric):
-    expected = np.asarray(distance_reference(x, y, metric))
-    relative = 1e-5 if result.dtype == np.float32 else 1e-12
-    assert_within(result, expected, expected * relative + np.finfo(result.dtype).smallest_subnormal)

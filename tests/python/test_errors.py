@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hotloop as hl
+from distance_reference import METRICS, WEIGHTED
 
 IMAGE, TAPS, BYTES = np.ones((4, 5)), np.ones((3, 3)), np.ones((4, 5, 4), np.uint8)
 OVERLAPPING = np.lib.stride_tricks.as_strided(np.ones(8), (4, 5), (8, 8))
@@ -39,6 +40,10 @@ WRONG_VALUES = {
     "device is 'cuda:-1'": correlate(device="cuda:-1"),
     "cdist: x must be 2-D": lambda: hl.cdist([1, 2], IMAGE),
     "(4, 5) and y of shape (3, 3) differ in the number": lambda: hl.cdist(IMAGE, TAPS),
+    "pdist: x must be 2-D": lambda: hl.pdist(BYTES),
+    "knn: queries must be 2-D": lambda: hl.knn([1, 2], IMAGE, 1),
+    "(4, 5) and data of shape (3, 3) differ in the number": lambda: hl.knn(IMAGE, TAPS, 1),
+    "out has shape (4,) but the result has shape (6,)": lambda: hl.pdist(IMAGE, out=np.ones(4)),
     "paired_distances: y is a scalar": lambda: hl.paired_distances([1], 1),
     "(4, 5) and y of shape (3, 5) do not broadcast": lambda: hl.paired_distances(IMAGE, IMAGE[1:]),
     "unknown metric 'cosh'; the metrics are braycurtis": lambda: hl.cdist(IMAGE, IMAGE, "cosh"),
@@ -70,10 +75,100 @@ WRONG_TYPES = {
     "origin must hold integers": correlate(origin=0.5),
     "metric must be a name": lambda: hl.cdist(IMAGE, IMAGE, max),
     "out has dtype int32 but the result has dtype float64": add_into(IMAGE.astype("i4")),
+    "pdist: out has dtype float32": lambda: hl.pdist(IMAGE, out=np.ones(6, "f4")),
     "out must be an array, not a list": add_into(IMAGE.tolist()),
     "image.add: a has dtype float64": lambda: hl.image.add(IMAGE, BYTES),
     "is not one of hotloop's operations": lambda: hl.explain(print),
 }
+
+
+ROWS = np.random.default_rng(0).random((9, 3))
+DISTANCE_CALLS = {
+    "paired_distances": lambda x, metric, **given: hl.paired_distances(x, x, metric, **given),
+    "cdist": lambda x, metric, **given: hl.cdist(x, x, metric, **given),
+    "pdist": hl.pdist,
+    "knn": lambda x, metric, **given: hl.knn(x, x, 1, metric, **given),
+}
+WRONG_PARAMETERS = [
+    ("cityblock", "w", [1, 2]),
+    ("cityblock", "w", 2),
+    ("cityblock", "w", [[1, 2, 3]]),
+    ("cityblock", "w", [1, -1, 1]),
+    ("jaccard", "w", np.float16([1, 1, -1])),
+    ("seuclidean", "V", [1, 2, 3, 4]),
+    ("seuclidean", "V", [1, -1e-300, 1]),
+    ("mahalanobis", "VI", np.ones(3)),
+    ("mahalanobis", "VI", np.eye(3, 4)),
+    ("mahalanobis", "VI", np.eye(2)),
+    ("minkowski", "p", 0),
+    ("minkowski", "p", -1),
+    ("minkowski", "p", np.nan),
+]
+PARAMETERS = {
+    "w": (np.ones(3), WEIGHTED),
+    "p": (2, ["minkowski"]),
+    "V": (np.ones(3), ["seuclidean"]),
+    "VI": (np.eye(3), ["mahalanobis"]),
+}
+each_distance_call = pytest.mark.parametrize("call", DISTANCE_CALLS)
+
+
+@each_distance_call
+@pytest.mark.parametrize(("metric", "name", "value"), WRONG_PARAMETERS)
+def test_a_wrong_parameter_is_named(call, metric, name, value):
+    with pytest.raises(ValueError, match=rf"^{call}: .*\b{name}\b"):
+        DISTANCE_CALLS[call](ROWS, metric, **{name: value})
+
+
+@each_distance_call
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_a_parameter_that_the_metric_does_not_take_is_refused(call, name):
+    value, takers = PARAMETERS[name]
+    for metric in sorted(set(METRICS) - set(takers)):
+        with pytest.raises(TypeError, match=rf"^{call}: (?=.*{metric}).*\b{name}\b"):
+            DISTANCE_CALLS[call](ROWS, metric, **{name: value})
+
+
+@each_distance_call
+@pytest.mark.parametrize(
+    ("metric", "name", "value"), [("minkowski", "p", "3"), ("cosine", "w", [1j, 1, 1])]
+)
+def test_a_parameter_of_the_wrong_type_is_named(call, metric, name, value):
+    with pytest.raises(TypeError, match=rf"^{call}: .*\b{name}\b"):
+        DISTANCE_CALLS[call](ROWS, metric, **{name: value})
+
+
+@each_distance_call
+def test_an_unknown_metric_lists_them_all(call):
+    with pytest.raises(ValueError, match=rf"^{call}: unknown metric.*{', '.join(METRICS)}"):
+        DISTANCE_CALLS[call](ROWS, "kulsinski")
+
+
+@each_distance_call
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param(np.eye(2, 9), id="too few rows"),
+        pytest.param(ROWS * [1, 0, 1] + 0.1, id="a constant feature"),
+        pytest.param(ROWS[:, [0, 1, 0]], id="a repeated feature"),
+    ],
+)
+def test_a_covariance_with_no_inverse_asks_for_vi(device, call, rows):
+    with pytest.raises(ValueError, match=rf"^{call}: .*\bVI\b"):
+        DISTANCE_CALLS[call](rows, "mahalanobis", device=device)
+
+
+@pytest.mark.parametrize(
+    ("k", "error"), [(-1, ValueError), (10, ValueError), (2**70, ValueError), (2.0, TypeError)]
+)
+def test_a_wrong_k_is_named(k, error):
+    with pytest.raises(error, match=r"^knn: .*\bk\b"):
+        hl.knn(ROWS, ROWS, k)
+
+
+def test_a_device_that_contradicts_a_parameter_is_refused(accelerator):
+    with pytest.raises(ValueError, match=f"device is 'cpu' but w is on {accelerator}:"):
+        hl.pdist(ROWS, w=hl.asarray(np.ones(3), accelerator), device="cpu")
 
 
 @pytest.mark.parametrize("message", WRONG_VALUES)

@@ -139,6 +139,44 @@ def test_a_slow_torch_producer_is_seen_without_a_wait(cuda_torch):
         assert torch.allclose(result, torch.full_like(result, 64 * 161 / 163))
 
 
+@pytest.mark.parametrize(
+    ("metric", "name"),
+    [
+        ("correlation", "w"),
+        ("euclidean", "w"),
+        ("jaccard", None),
+        ("jensenshannon", None),
+        ("mahalanobis", "VI"),
+        ("seuclidean", "V"),
+        ("seuclidean", None),
+    ],
+)
+def test_distances_see_a_slow_producer_without_a_wait(cuda_torch, metric, name):
+    torch = cuda_torch
+    values = torch.rand(1200, 20, device="cuda") * (torch.rand(1200, 20, device="cuda") < 0.8)
+    parameter = torch.eye(20, device="cuda") if name == "VI" else 1 + values[0]
+
+    def every_call(x, parameter):
+        given = {name: parameter} if name else {}
+        return [
+            hl.paired_distances(x[:600], x[600:], metric, **given),
+            hl.pdist(x, metric, **given),
+            *(it for k in (5, 50, 1100) for it in hl.knn(x[:9], x, k, metric, **given)),
+        ]
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        expected = every_call(values, parameter)  # a kernel's first use loads it, which may wait
+        late = torch.zeros_like(values), torch.zeros_like(parameter)
+        every_call(*late)  # and so may PyTorch's allocator
+        torch.cuda._sleep(BUSY_CYCLES)
+        late[0].copy_(values)
+        late[1].copy_(parameter)
+        results = every_call(*late)
+        assert not stream.query()
+        assert all(map(torch.equal, results, expected))
+
+
 def test_a_slow_cupy_producer_is_seen(cupy):
     slow_fill = cupy.ElementwiseKernel(
         "int64 cycles", "float32 x", "for (long long t = clock64(); clock64() - t < cycles;); x = 3"

@@ -46,3 +46,24 @@ def test_cdist_reaches_distances_past_two_to_the_31(device):
     x = np.arange(46_400, dtype=np.float32)[:, None]
     result = hl.cdist(x, x, "cityblock", device=device)
     assert_array_equal(result[-2:], np.abs(x[-2:] - x.T))
+
+
+def test_pdist_reaches_distances_past_two_to_the_31(device):
+    need(device, 16)
+    rows = 65_537
+    x = (np.arange(rows) ** 2 % 10_007).astype(np.float32)
+    result = hl.pdist(x[:, None], "cityblock", device=device)
+    assert result.shape == (rows * (rows - 1) // 2,)
+    for row in (0, 1, 32_768, 46_341, *range(rows - 300, rows - 1)):
+        start = row * (2 * rows - row - 1) // 2
+        assert_array_equal(result[start : start + rows - row - 1], np.abs(x[row + 1 :] - x[row]))
+
+
+def test_knn_takes_a_job_whose_matrix_would_not_fit_a_gpu(accelerator):
+    need(accelerator, 4)
+    data = np.arange(2**20, dtype=np.float32)[:, None]
+    for k in (7, 33):
+        distances, indices = hl.knn(data[::16] - 0.25, data, k, "cityblock", device=accelerator)
+        steps = (np.arange(k) + 1) // 2 * (-1) ** np.arange(k)
+        assert_array_equal(indices[2:-2], np.arange(0, 2**20, 16)[2:-2, None] + steps)
+        assert (distances[2:-2] == np.abs(steps + 0.25)).all()

@@ -14,6 +14,11 @@ OPERATIONS = {
     "convolve weights": lambda a, b, **options: hl.convolve(a, b[:4, :3], **options),
     "paired": lambda a, b, **options: hl.paired_distances(a, b, "canberra", **options),
     "cdist": lambda a, b, **options: hl.cdist(a, b, "canberra", **options),
+    "cdist of few rows": lambda a, b, **options: hl.cdist(a, b[:3], "canberra", **options),
+    "cdist weights": lambda a, b, **options: hl.cdist(a, b, "cityblock", w=b[1], **options),
+    "cdist prepared": lambda a, b, **options: hl.cdist(a, b, "correlation", **options),
+    "pdist": lambda a, _, **options: hl.pdist(a, "canberra", **options),
+    "pdist default V": lambda a, _, **options: hl.pdist(a, "seuclidean", **options),
     "add": hl.add,
     "image.add": hl.image.add,
 }
@@ -55,6 +60,27 @@ def test_input_layout_changes_nothing(device, pair, operation, layout):
     a, b = map(layout, pair)
     assert_array_equal(operation(a, b, device=device), operation(*pair, device=device), strict=True)
     assert_array_equal([a, b], pair)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_layout_changes_nothing_in_knn_packed_bits_or_vi(device, pair, layout):
+    def results(arrange):
+        a, b = map(arrange, pair)
+        sparse, matrix = arrange(pair[0].round()), arrange(pair[1].T @ pair[1])
+        return [
+            *hl.knn(a, b, 5, "canberra", device=device),
+            hl.cdist(sparse, sparse, "jaccard", device=device),
+            hl.cdist(a, b, "mahalanobis", VI=matrix, device=device),
+        ]
+
+    for result, expected in zip(results(layout), results(np.copy), strict=True):
+        assert_array_equal(result, expected, strict=True)
+
+
+def test_pdist_may_overwrite_its_input(device, pair):
+    x, expected = pair[0], hl.pdist(pair[0], device=device)
+    out = x.reshape(-1)[: expected.size]
+    assert_array_equal(hl.pdist(x, out=out, device=device), expected)
 
 
 @each_operation

@@ -18,6 +18,8 @@ def every_job(x, device):
         hl.correlate(x, np.arange(9).reshape(3, 3) / 7, device=device),
         hl.cdist(x[:300], x[:90], "canberra", device=device),
         hl.paired_distances(x.ravel(), x.ravel()[::-1], device=device),
+        hl.pdist(x[:90], "correlation", device=device),
+        *hl.knn(x[:9], x, 5, "canberra", device=device),
         hl.add(x, x, device=device),
     ]
 
@@ -78,8 +80,9 @@ def test_a_forked_child_has_the_cpu_and_is_told_of_the_rest(device):
     [
         "hl.correlate(x, x[:n // 8, :n // 8], method='direct', device=d)",
         "hl.cdist(*[x.repeat(4, 0)] * 2, device=d)",
+        "hl.knn(*[x.repeat(4, 0)] * 2, 5, device=d)",
     ],
-    ids=["filter", "cdist"],
+    ids=["filter", "cdist", "knn"],
 )
 def test_ctrl_c_stops_a_long_call_within_a_second(device, call):
     script = f"""

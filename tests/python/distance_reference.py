@@ -1,0 +1,118 @@
+"""Every metric in extended precision, sharing no code with hotloop; and the contract's bounds."""
+
+import numpy as np
+
+from support import assert_within
+
+BOOLEAN = ["dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+REAL = [
+    "braycurtis",
+    "canberra",
+    "chebyshev",
+    "cityblock",
+    "correlation",
+    "cosine",
+    "euclidean",
+    "jensenshannon",
+    "mahalanobis",
+    "minkowski",
+    "seuclidean",
+    "sqeuclidean",
+]
+METRICS = sorted([*BOOLEAN, *REAL, "hamming"])
+WEIGHTED = [it for it in METRICS if it not in ("jensenshannon", "mahalanobis", "seuclidean")]
+
+
+def _boolean(x, y, w, metric):
+    both, neither, only_x, only_y = (
+        (w * cell).sum(-1) for cell in (x & y, ~x & ~y, x & ~y, ~x & y)
+    )
+    differ, crossed = only_x + only_y, only_x * only_y
+    return {
+        "dice": differ / (2 * both + differ),
+        "jaccard": np.where(differ == 0, 0, differ / (both + differ)),
+        "rogerstanimoto": 2 * differ / (both + neither + 2 * differ),
+        "russellrao": (neither + differ) / (both + neither + differ),
+        "sokalsneath": 2 * differ / (both + 2 * differ),
+        "yule": np.where(crossed == 0, 0, 2 * crossed / (both * neither + crossed)),
+    }[metric]
+
+
+def _cosine(x, y, w):
+    lengths = np.sqrt((w * x * x).sum(-1) * (w * y * y).sum(-1))
+    return np.clip(1 - (w * x * y).sum(-1) / lengths, 0, 2)
+
+
+def _centred(x, w):
+    x = x - x[..., [w.argmax()]]  # makes a constant row exactly zero
+    return x - (w * x).sum(-1, keepdims=True) / w.sum()
+
+
+def _jensen_shannon(x, y):
+    p, q = x / x.sum(-1, keepdims=True), y / y.sum(-1, keepdims=True)
+    total = sum(np.where(it == 0, 0, it * np.log(2 * it / (p + q))).sum(-1) for it in (p, q))
+    bad_x, bad_y = ((it < 0).any(-1) | (it.sum(-1) == 0) for it in (x, y))
+    return np.where(bad_x | bad_y, np.inf, np.sqrt(np.maximum(total, 0) / 2))
+
+
+def _minkowski(gaps, w, p):
+    largest = np.where(w > 0, gaps, 0).max(-1, keepdims=True)
+    if p == np.inf:
+        return largest[..., 0]
+    unit = np.where((largest > 0) & (largest < np.inf), largest, 1)
+    powers = np.where(w > 0, w * (gaps / unit) ** p, 0 * gaps)
+    return unit[..., 0] * powers.sum(-1) ** (1 / np.longdouble(p))
+
+
+@np.errstate(all="ignore")
+def reference(x, y, metric, p=2, w=None, V=None, VI=None):
+    """Features lie on the last axis, and the other axes broadcast."""
+    x, y = np.asarray(x, np.longdouble), np.asarray(y, np.longdouble)
+    w = np.asarray(np.ones(x.shape[-1]) if w is None else w, np.longdouble)
+    if metric in BOOLEAN:
+        return np.asarray(_boolean(x != 0, y != 0, w, metric))
+    gaps = np.abs(x - y)
+    formulas = {
+        "braycurtis": lambda: (w * gaps).sum(-1) / (w * np.abs(x + y)).sum(-1),
+        "canberra": lambda: (w * np.where(gaps == 0, 0, gaps / (np.abs(x) + np.abs(y)))).sum(-1),
+        "chebyshev": lambda: _minkowski(gaps, w, np.inf),
+        "cityblock": lambda: (w * gaps).sum(-1),
+        "correlation": lambda: _cosine(_centred(x, w), _centred(y, w), w),
+        "cosine": lambda: _cosine(x, y, w),
+        "euclidean": lambda: np.sqrt((w * gaps * gaps).sum(-1)),
+        "hamming": lambda: (w * (x != y)).sum(-1) / w.sum(),
+        "jensenshannon": lambda: _jensen_shannon(x, y),
+        "mahalanobis": lambda: np.sqrt((((x - y) @ np.asarray(VI)) * (x - y)).sum(-1)),
+        "minkowski": lambda: _minkowski(gaps, w, p),
+        "seuclidean": lambda: np.sqrt((gaps * gaps / np.asarray(V)).sum(-1)),
+        "sqeuclidean": lambda: (w * gaps * gaps).sum(-1),
+    }
+    return np.asarray(formulas[metric]())
+
+
+def default_parameters(metric, *inputs):
+    rows = np.concatenate([it.reshape(-1, it.shape[-1]) for it in inputs], dtype=np.longdouble)
+    centred = rows - rows.mean(0)
+    covariance = centred.T @ centred / (len(rows) - 1)
+    if metric == "seuclidean":
+        return {"V": covariance.diagonal()}
+    return {"VI": np.linalg.inv(covariance.astype(float))}
+
+
+def assert_in_bounds(result, expected, metric, VI=None, **_):
+    result = np.asarray(result)
+    info = np.finfo(result.dtype)
+    tolerance = {"float32": 1e-5, "float64": 1e-12}[result.dtype.name]
+    expected = np.where(expected > info.max, np.inf, expected)
+    assert not (result < 0).any()
+    if metric in ("correlation", "cosine"):
+        assert_within(result, expected, tolerance)
+    elif metric == "jensenshannon":
+        assert_within(result.astype(np.longdouble) ** 2, expected**2, tolerance)
+    else:
+        tolerance *= 1 if VI is None else np.linalg.cond(np.asarray(VI, float))
+        assert_within(result, expected, expected * tolerance + info.smallest_subnormal)
+
+
+def assert_distances(result, x, y, metric, **parameters):
+    assert_in_bounds(result, reference(x, y, metric, **parameters), metric, **parameters)
