@@ -8,6 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 import hotloop as hl
+from distance_reference import METRICS
 from support import output_of, run
 
 HOTLOOP = (sys.executable, "-m", "hotloop")
@@ -98,3 +99,18 @@ def test_bench_picks_rows_and_checks_the_peers_too(tmp_path):
     results = json.loads((tmp_path / "out.json").read_text())["results"]
     assert [result["row"] for result in results] == ["filter-3x3", "filter-5x5"]
     assert all(peer["error"] < 1e-5 for result in results for peer in result["peers"])
+
+
+def test_bench_has_a_row_for_every_metric():
+    listed = output_of(*HOTLOOP, "bench", "--list", "--device", "cpu").split()
+    assert {f"cdist-{metric}" for metric in METRICS} < set(listed)
+
+
+def test_bench_checks_the_peers_of_distances(tmp_path):
+    command = "bench cdist-seuclidean cdist-dice pdist knn-3 --quick --json out.json --device cpu"
+    output_of(*HOTLOOP, *command.split(), cwd=tmp_path)
+    results = json.loads((tmp_path / "out.json").read_text())["results"]
+    assert len(results) == 4
+    for result in results:
+        errors = {peer["name"]: peer["error"] for peer in result["peers"]}
+        assert errors.get("SciPy", errors.get("SciPy KDTree")) < 1e-12

@@ -21,6 +21,7 @@ class Timed:
     ms: float
     error: float
     speed_up: float  # of hotloop over this, as the median of each round's ratio
+    share: float  # of the job that it was timed on; `ms` is scaled up to the whole
 
 
 @dataclasses.dataclass
@@ -38,19 +39,20 @@ class Result:
     target_met: bool | None
 
 
-def _measure(row: rows.Row, device: hl.Device, with_peers: bool) -> Result:
+def _measure(row: rows.Row, device: hl.Device, with_peers: bool, quick: bool) -> Result:
     work = row.make()
     ours = work.ours(device)
     found, skipped = peers.prepare(work, device) if with_peers else ([], {})
     contenders = [ours, timing.copy_of(work.bytes_moved, device), *found]
     errors = {}
     for it in (ours, *found):
-        result = it.fetch(it.call())
+        made = it.call()
+        result: Any = tuple(map(it.fetch, made)) if isinstance(made, tuple) else it.fetch(made)
         if isinstance(work, Filter):
             errors[it.name] = work.error(result, not it.pads_with_zeros)
         else:
             errors[it.name] = work.error(result)
-    our_times, copy_times, *peer_times = timing.interleave(contenders, device, len(found))
+    our_times, copy_times, *peer_times = timing.interleave(contenders, device, len(found), quick)
 
     def speed_up(times: list[float]) -> float:
         return statistics.median(
@@ -58,12 +60,12 @@ def _measure(row: rows.Row, device: hl.Device, with_peers: bool) -> Result:
         )
 
     timed = [
-        Timed(peer.name, statistics.median(times) * 1e3, errors[peer.name], speed_up(times))
-        for peer, times in zip(found, peer_times, strict=True)
+        Timed(it.name, statistics.median(times) * 1e3, errors[it.name], speed_up(times), it.share)
+        for it, times in zip(found, peer_times, strict=True)
     ]
     timed.sort(key=lambda peer: peer.speed_up)
     share = speed_up(copy_times)
-    over_fastest = timed[0].speed_up if timed else None
+    speed_ups = {peer.name: peer.speed_up for peer in timed}
     target = row.target
     return Result(
         row=row.name,
@@ -76,7 +78,7 @@ def _measure(row: rows.Row, device: hl.Device, with_peers: bool) -> Result:
         peers=timed,
         skipped_peers=skipped,
         target=str(target) if target else None,
-        target_met=target.is_met(share, over_fastest) if target else None,
+        target_met=target.is_met(share, speed_ups) if target else None,
     )
 
 
@@ -89,9 +91,10 @@ def _show(result: Result) -> None:
         f"{result.share_of_copy:.0%} of a copy's {result.copy_gb_per_s:.0f} GB/s{wrong}"
     )
     for peer in result.peers:
+        scaled = "" if peer.share == 1 else f"  (scaled up from {peer.share * 100:.2g}% of the job)"
         print(
             f"  {peer.name:<22}{peer.ms:10.3f} ms  error {peer.error:.1e}  "
-            f"hotloop is {peer.speed_up:.2f}x as fast"
+            f"hotloop is {peer.speed_up:.2f}x as fast{scaled}"
         )
     for name, reason in result.skipped_peers.items():
         print(f"  {name:<22}skipped: {reason}")
@@ -139,19 +142,19 @@ def run(
     """Returns whether every result was within its error bound. A missed target is no failure."""
     device = _devices.named_or_best(device_name)
     table = rows.table(device, quick)
-    names = [row.name for row in table]
+    names = {name: row.name for row in table for name in (row.name, *row.other_names)}
     chosen: set[str] = set()
     for pattern in patterns or ["*"]:
         matches = [pattern] if pattern in names else fnmatch.filter(names, pattern + "*")
         if not matches:
             raise ValueError(f"bench: no row matches '{pattern}'; the rows are {', '.join(names)}")
-        chosen.update(matches)
+        chosen.update(names[match] for match in matches)
 
     _introduce(device)
     results = []
     for row in table:
         if row.name in chosen:
-            results.append(_measure(row, device, with_peers))
+            results.append(_measure(row, device, with_peers, quick))
             _show(results[-1])
     _save([dataclasses.asdict(result) for result in results], device, json_path)
     return all(result.error <= result.error_bound for result in results)

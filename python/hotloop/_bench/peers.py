@@ -11,10 +11,11 @@ import numpy as np
 
 import hotloop as hl
 from hotloop import _devices
-from hotloop._bench import npp
+from hotloop._bench import distance_peers, npp
+from hotloop._bench.distances import Distances
 from hotloop._bench.filters import Filter, Gaussian, Holes
 from hotloop._bench.timing import Contender
-from hotloop._bench.work import Add, Cdist, Distances, ImageAdd, Paired, Work
+from hotloop._bench.work import Add, ImageAdd, Work
 
 # A peer sets itself up, and gives its call.
 _Setup = Callable[[Any, hl.Device], Callable[[], Any]]
@@ -53,22 +54,10 @@ def _direct(work: Holes, device: hl.Device) -> Callable[[], Any]:
     return lambda: hl.correlate(image, work.b, mode=work.mode, method="direct", device=device)
 
 
-def _scipy(work: Filter | Cdist, _: hl.Device) -> Callable[[], Any]:
+def _scipy(work: Filter, _: hl.Device) -> Callable[[], Any]:
     from scipy import ndimage
-    from scipy.spatial import distance
 
-    if isinstance(work, Filter):
-        return _with_ndimage(ndimage, work, np.asarray)
-    x, y, metric = work.a.astype(np.float64), work.b.astype(np.float64), work.metric
-    return lambda: distance.cdist(x, y, metric)
-
-
-def _sklearn(work: Cdist, _: hl.Device) -> Callable[[], Any]:
-    from sklearn.metrics import pairwise_distances
-
-    # Its Euclidean is a matrix product, which has its own threads.
-    jobs = None if work.metric == "euclidean" else -1
-    return lambda: pairwise_distances(work.a, work.b, metric=work.metric, n_jobs=jobs)
+    return _with_ndimage(ndimage, work, np.asarray)
 
 
 def _opencv(work: Filter | Add | ImageAdd, _: hl.Device) -> Callable[[], Any]:
@@ -107,22 +96,7 @@ def _formula(work: Work) -> Callable[[Any, Any], Any]:
 
     if isinstance(work, Add):
         return lambda a, b: a + b
-    if isinstance(work, ImageAdd):
-        return lambda a, b: a + torch.minimum(b, 255 - a)
-    assert isinstance(work, Distances)
-
-    def canberra(x: Any, y: Any) -> Any:
-        size = x.abs() + y.abs()
-        return torch.where(size == 0, 0, (x - y).abs() / size).sum(-1)
-
-    formulas: dict[str, Callable[[Any, Any], Any]] = {
-        "canberra": canberra,
-        "cityblock": lambda x, y: (x - y).abs().sum(-1),
-        "braycurtis": lambda x, y: (x - y).abs().sum(-1) / (x + y).abs().sum(-1),
-        "euclidean": lambda x, y: (x - y).square().sum(-1).sqrt(),
-    }
-    formula = formulas[work.metric]
-    return formula if isinstance(work, Paired) else lambda x, y: formula(x[:, None], y[None])
+    return lambda a, b: a + torch.minimum(b, 255 - a)
 
 
 def _with_tensors(work: Work, device: hl.Device, function: Any) -> Callable[[], Any]:
@@ -133,12 +107,7 @@ def _with_tensors(work: Work, device: hl.Device, function: Any) -> Callable[[], 
 
 
 def _torch(work: Work, device: hl.Device) -> Callable[[], Any]:
-    import torch
-
-    if not isinstance(work, Cdist):
-        return _with_tensors(work, device, _formula(work))
-    power = {"cityblock": 1, "euclidean": 2}[work.metric]
-    return _with_tensors(work, device, lambda x, y: torch.cdist(x, y, power))
+    return _with_tensors(work, device, _formula(work))
 
 
 def _torch_compile(work: Work, device: hl.Device) -> Callable[[], Any]:
@@ -170,18 +139,15 @@ def _candidates(work: Work, device: hl.Device) -> dict[str, _Setup]:
     on_both: dict[str, _Setup] = {"torch": _torch, "torch.compile": _torch_compile}
     if isinstance(work, Filter):
         return _filter_candidates(work, device)
-    if isinstance(work, Cdist):
-        on_cpu = {"scikit-learn": _sklearn, "SciPy": _scipy}
-        if work.metric not in ("cityblock", "euclidean"):
-            del on_both["torch"]
-    elif isinstance(work, Add):
+    if isinstance(work, Add):
         on_gpu, on_cpu = {"CuPy": _cupy}, {"NumPy": _numpy}
     elif isinstance(work, ImageAdd):
         on_cpu = {"OpenCV": _opencv}
     return (on_gpu if device.is_gpu else on_cpu) | on_both
 
 
-def _contender(name: str, call: Callable[[], Any], device: hl.Device) -> Contender:
+def _contender(name: str, setup: _Setup, work: Work, device: hl.Device) -> Contender:
+    call = setup(work, device)
     if name == _DIRECT:
         return Contender(name, call, lambda: _devices.synchronize(device))
     pads = name.endswith("convolve")
@@ -191,17 +157,24 @@ def _contender(name: str, call: Callable[[], Any], device: hl.Device) -> Contend
     if device.is_gpu:
         wait = sys.modules["cupy"].cuda.runtime.deviceSynchronize
         return Contender(name, call, wait, lambda result: result.get(), pads_with_zeros=pads)
-    return Contender(name, call, spins=name == "scikit-learn", pads_with_zeros=pads)
+    return Contender(name, call, pads_with_zeros=pads)
 
 
 def prepare(work: Work, device: hl.Device) -> tuple[list[Contender], dict[str, str]]:
     """The peers that run here, and why each of the others does not."""
+    if isinstance(work, Distances):
+        candidates = distance_peers.candidates(work, device)
+    else:
+        candidates = {
+            name: functools.partial(_contender, name, setup, work, device)
+            for name, setup in _candidates(work, device).items()
+        }
     found, skipped = [], {}
-    for name, setup in _candidates(work, device).items():
+    for name, make in candidates.items():
         try:
-            call = setup(work, device)
-            call()
-            found.append(_contender(name, call, device))
+            peer = make()
+            peer.call()
+            found.append(peer)
         except ModuleNotFoundError as error:
             skipped[name] = f"{error.name} is not installed"
         except Exception as error:  # a peer's failure is reported, and is no reason to stop
@@ -210,5 +183,5 @@ def prepare(work: Work, device: hl.Device) -> tuple[list[Contender], dict[str, s
 
 
 def versions() -> dict[str, str]:
-    names = ("numpy", "scipy", "sklearn", "cv2", "torch", "cupy")
+    names = ("numpy", "scipy", "sklearn", "cv2", "torch", "cupy", "pykeops")
     return {name: str(sys.modules[name].__version__) for name in names if name in sys.modules}

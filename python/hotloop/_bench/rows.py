@@ -5,22 +5,28 @@ import functools
 from collections.abc import Callable
 
 import hotloop as hl
+from hotloop._bench import formulas
+from hotloop._bench.distance_peers import OWN_CDIST, OWN_CUDA, SCIPY, cuda_twin
+from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, Holes
-from hotloop._bench.work import Add, Cdist, ImageAdd, Paired, Work
+from hotloop._bench.work import Add, ImageAdd, Work
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
     ratio: float
-    of_copy: bool = False  # a share of copy bandwidth, not a speed-up over the fastest peer
+    of_copy: bool = False  # a share of copy bandwidth, not a speed-up over a peer
+    peer: str | None = None  # by default the fastest
 
     def __str__(self) -> str:
-        return (
-            f"{self.ratio:.0%} of a copy" if self.of_copy else f"{self.ratio:.3g}x the fastest peer"
-        )
+        if self.of_copy:
+            return f"{self.ratio:.0%} of a copy"
+        return f"{self.ratio:.3g}x {self.peer or 'the fastest peer'}"
 
-    def is_met(self, share_of_copy: float, speed_up: float | None) -> bool | None:
-        measured = share_of_copy if self.of_copy else speed_up
+    def is_met(self, share_of_copy: float, speed_ups: dict[str, float]) -> bool | None:
+        if self.of_copy:
+            return share_of_copy >= self.ratio
+        measured = speed_ups.get(self.peer) if self.peer else min(speed_ups.values(), default=None)
         return None if measured is None else measured >= self.ratio
 
 
@@ -29,6 +35,7 @@ class Row:
     name: str
     make: Callable[[], Work]
     target: Target | None = None
+    other_names: tuple[str, ...] = ()
 
 
 def _filter_rows(side: int, targets: dict[int, Target]) -> list[Row]:
@@ -59,27 +66,61 @@ def _awkward_rows(side: int, k: int) -> list[Row]:
     ]
 
 
+def _matrix_rows(side: int, targets: dict[str, Target], compiled: tuple[str, ...]) -> list[Row]:
+    """cdist for every metric, and pdist. `compiled` names those with torch.compile as a peer."""
+    beats_scipy = Target(1, peer=SCIPY)
+    rows = []
+    for metric in formulas.METRICS:
+        dtype = "bool" if metric in formulas.BOOLEAN else "float32"
+        make = functools.partial(Cdist, metric, side, 256, dtype, metric in compiled)
+        rows.append(Row(f"cdist-{metric}", make, targets.get(metric, beats_scipy)))
+    return [
+        *rows,
+        Row("cdist-hamming-bool", lambda: Cdist("hamming", side, 256, "bool"), beats_scipy),
+        Row("cdist-cityblock-f16", lambda: Cdist("cityblock", side, 256, "float16"), beats_scipy),
+        Row("pdist-canberra", lambda: Pdist("canberra", side, 256), Target(1.8, peer=OWN_CDIST)),
+    ]
+
+
+def _knn_rows(queries: int, rows: int, k: int, target: Target) -> list[Row]:
+    queries, rows = queries // k, rows // k
+    shape = (queries, rows, 64)
+    return [
+        Row("knn-canberra", lambda: Knn("canberra", shape, 10, compiles=True), target),
+        Row("knn-euclidean", lambda: Knn("euclidean", shape, 10)),
+        Row("knn-k100", lambda: Knn("euclidean", shape, 100)),
+        Row("knn-3-features", lambda: Knn("euclidean", (queries, rows, 3), 10)),
+        Row("knn-one-query", lambda: Knn("euclidean", (1, 10**7 // k**2, 16), 10)),
+    ]
+
+
 def _gpu_rows(k: int) -> list[Row]:
     """`k` divides the sizes."""
     near_copy = Target(0.95, of_copy=True)
     side = 8192 // k
     small = {3: Target(1 / 1.1, of_copy=True), 5: Target(1 / 1.15, of_copy=True), 7: Target(6)}
     large = {15: Target(9), 31: Target(9), 63: Target(5.5), 127: Target(1.5)}
+    cdist = {"canberra": Target(2.6), "cityblock": Target(5), "euclidean": Target(1 / 1.25)}
+    reflected = "reflect-gaussian"
     return [
         *_filter_rows(side, small | large),
         # With the default border, as its target was set. CuPy is much quicker with the other.
-        Row("filter-gaussian", lambda: Gaussian((side, side), 17, "reflect"), Target(14)),
+        Row(
+            "filter-gaussian",
+            lambda: Gaussian((side, side), 17, "reflect"),
+            Target(14),
+            (reflected,),
+        ),
         Row("filter-gaussian-nearest", lambda: Gaussian((side, side), 17)),
         Row("filter-rgba-5x5", lambda: Filter((4320 // k, 7680 // k, 4), 5, "uint8"), Target(2)),
-        *_awkward_rows(side, k),
+        *(row for row in _awkward_rows(side, k) if row.name != reflected),
         Row("paired-16", lambda: Paired(2**23 // k**2, 16), near_copy),
         Row("paired-128", lambda: Paired(2**20 // k**2, 128), near_copy),
         Row("paired-4096", lambda: Paired(2**15 // k**2, 4096), near_copy),
         Row("paired-long", lambda: Paired(8, 2**24 // k**2), near_copy),
-        Row("cdist-canberra", lambda: Cdist("canberra", 8192 // k, 256), Target(2.6)),
-        Row("cdist-cityblock", lambda: Cdist("cityblock", 8192 // k, 256), Target(5)),
-        Row("cdist-braycurtis", lambda: Cdist("braycurtis", 8192 // k, 256)),
-        Row("cdist-euclidean", lambda: Cdist("euclidean", 8192 // k, 256)),
+        Row("paired-f16", lambda: Paired(2**20 // k**2, 128, "float16")),
+        *_matrix_rows(side, cdist, compiled=("canberra", "cityblock")),
+        *_knn_rows(10**4, 10**6, k, Target(3.5)),
         Row("add-int32", lambda: Add(2**27 // k**2), near_copy),
         Row("add-rgba", lambda: ImageAdd(4320 // k, 7680 // k), near_copy),
     ]
@@ -88,6 +129,15 @@ def _gpu_rows(k: int) -> list[Row]:
 def _cpu_rows(k: int) -> list[Row]:
     side, rgb = 2048 // k, (2160 // k, 3840 // k, 3)
     ratios = {3: 2.5, 5: 2.5, 7: 2.5, 15: 4, 31: 3, 63: 3}
+    ratios_of_cdist = {
+        "braycurtis": 6,
+        "canberra": 8,
+        "cityblock": 10,
+        "cosine": 1 / 1.5,
+        "euclidean": 1 / 2,
+        "jensenshannon": 20,
+    }
+    cdist = {metric: Target(ratio) for metric, ratio in ratios_of_cdist.items()}
     return [
         *_filter_rows(side, {taps: Target(ratio) for taps, ratio in ratios.items()}),
         Row("filter-gaussian", lambda: Gaussian((side, side), 15), Target(2)),
@@ -95,24 +145,33 @@ def _cpu_rows(k: int) -> list[Row]:
         Row("filter-rgb-5x5", lambda: Filter(rgb, 5, "uint8"), Target(2)),
         *_awkward_rows(side, k),
         Row("paired-1024", lambda: Paired(16384 // k**2, 1024), Target(15)),
-        Row("cdist-canberra", lambda: Cdist("canberra", 2048 // k, 256), Target(8)),
-        Row("cdist-canberra-f64", lambda: Cdist("canberra", 2048 // k, 256, "float64"), Target(3)),
-        Row("cdist-cityblock", lambda: Cdist("cityblock", 2048 // k, 256), Target(10)),
-        Row("cdist-braycurtis", lambda: Cdist("braycurtis", 2048 // k, 256), Target(6)),
-        Row("cdist-euclidean", lambda: Cdist("euclidean", 2048 // k, 256)),
+        Row("paired-f16", lambda: Paired(16384 // k**2, 1024, "float16")),
+        *_matrix_rows(side, cdist, compiled=("braycurtis", "canberra", "cityblock", "euclidean")),
+        Row("cdist-canberra-f64", lambda: Cdist("canberra", side, 256, "float64", True), Target(3)),
+        *_knn_rows(1000, 50_000, k, Target(10)),
         Row("add-int32", lambda: Add(10**7 // k**2), Target(1)),
         Row("add-rgba", lambda: ImageAdd(2160 // k, 3840 // k), Target(1.5)),
     ]
 
 
+def _opencl_target(row: Row, device: hl.Device, has_cuda: bool) -> Target | None:
+    family = row.name.partition("-")[0]
+    if family == "nan":
+        return row.target
+    if device.is_gpu and row.name in [f"filter-{taps}x{taps}" for taps in (15, 31, 63, 127)]:
+        return Target(1)
+    if has_cuda and family in ("paired", "cdist", "pdist", "knn"):
+        return Target(1 / 1.5, peer=OWN_CUDA)
+    if device.is_gpu and family in ("cdist", "pdist"):
+        return Target(1, peer=SCIPY)
+    return None  # the rest are set against hotloop's CUDA times, from a run of their own
+
+
 def table(device: hl.Device, quick: bool) -> list[Row]:
     rows = (_gpu_rows if device.is_gpu else _cpu_rows)(16 if quick else 1)
-    if quick or device.kind == "opencl":
-        # OpenCL's other targets are set against hotloop's CUDA times.
-        large = [f"filter-{taps}x{taps}" for taps in (15, 31, 63, 127) if device.is_gpu]
-        kept = dict.fromkeys(large, Target(1))
-        kept |= {row.name: row.target for row in rows if row.target and row.name.startswith("nan")}
-        return [
-            dataclasses.replace(row, target=None if quick else kept.get(row.name)) for row in rows
-        ]
+    if quick:
+        return [dataclasses.replace(row, target=None) for row in rows]
+    if device.kind == "opencl":
+        has_cuda = cuda_twin(device) is not None
+        return [dataclasses.replace(it, target=_opencl_target(it, device, has_cuda)) for it in rows]
     return rows

@@ -44,7 +44,7 @@ def _measure(
         )
         for name, (weights, method) in calls.items()
     ]
-    times = dict(zip(calls, timing.interleave(contenders, device, 0, 0.002), strict=True))
+    times = dict(zip(calls, timing.interleave(contenders, device, 0, briefly=True), strict=True))
     result: dict[str, Any] = {"size": size}
     result["ms"] = {name: statistics.median(each) * 1e3 for name, each in times.items()}
     for name, forced in (("auto", {"direct", "fft"}), ("auto, rank one", set(calls) - {"auto"})):

@@ -15,7 +15,9 @@ from hotloop import _core, _devices
 _ROUNDS = 9
 _SLOW_PEER_ROUNDS = 2  # for a peer so far behind the fastest that it cannot decide a target
 _SLOW_PEER_FACTOR = 2.5
+_HOPELESS_FACTOR = 50  # over hotloop's time, which is beyond every target
 _SAMPLE_SECONDS = 0.03
+_BRIEF_SAMPLE_SECONDS = 0.002
 _MOST_CALLS = 200
 # OpenMP's threads spin for up to 0.2 s after their work, and would slow whoever is timed next.
 _SETTLE_SECONDS = 0.25
@@ -29,6 +31,7 @@ class Contender:
     fetch: Callable[[Any], Any] = np.asarray  # a result, to NumPy
     spins: bool = False
     pads_with_zeros: bool = False  # whatever the border, so its error is taken in the middle
+    share: float = 1  # of the job that a call does; its time is scaled up to the whole
 
 
 def copy_of(bytes_moved: int, device: hl.Device) -> Contender:
@@ -55,17 +58,20 @@ def interleave(
     contenders: Sequence[Contender],
     device: hl.Device,
     peers: int,
-    sample_seconds: float = _SAMPLE_SECONDS,
+    briefly: bool = False,
 ) -> list[list[float]]:
-    """Each contender's seconds a call, in each round. The last `peers` of them are the peers."""
+    """Each contender's seconds for the job, in each round. The last `peers` are the peers."""
     estimates = []
     for contender in contenders:
         contender.wait()
         first = _sample(contender, 1)
         estimates.append(first if first > 1 else _sample(contender, 1))
     first_peer = len(contenders) - peers
-    slow = _SLOW_PEER_FACTOR * min(estimates[first_peer:], default=math.inf)
+    whole = [estimate / it.share for estimate, it in zip(estimates, contenders, strict=True)]
+    fastest_peer = min(whole[first_peer:], default=math.inf)
+    slow = min(_SLOW_PEER_FACTOR * fastest_peer, _HOPELESS_FACTOR * whole[0])
 
+    sample_seconds = _BRIEF_SAMPLE_SECONDS if briefly else _SAMPLE_SECONDS
     if device.is_gpu:  # fewer calls would not hide the first one's launch
         sample_seconds = max(sample_seconds, 6 * min(estimates))
     times: list[list[float]] = [[] for _ in contenders]
@@ -73,12 +79,12 @@ def interleave(
         # In a new order, since each contender leaves the caches in its own state.
         for index in random.Random(round_number).sample(range(len(times)), len(times)):
             contender, estimate = contenders[index], estimates[index]
-            if index >= first_peer and estimate > slow and round_number >= _SLOW_PEER_ROUNDS:
+            if index >= first_peer and whole[index] > slow and round_number >= _SLOW_PEER_ROUNDS:
                 continue
             calls = min(math.ceil(sample_seconds / estimate), _MOST_CALLS)
             if calls > 1:
                 _sample(contender, 1)  # wakes its threads, and refills the caches
-            times[index].append(_sample(contender, calls))
+            times[index].append(_sample(contender, calls) / contender.share)
             if contender.spins and not device.is_gpu and estimate * calls > _SAMPLE_SECONDS / 2:
                 time.sleep(_SETTLE_SECONDS)
     return times
