@@ -9,21 +9,22 @@ namespace {
 // With fewer rows than this on one side, tiles would be mostly padding.
 constexpr i64 kFewRows = 5;
 // On the CPU, padding costs less than going pair by pair through rows as short as this.
-constexpr i64 kShortRow = 32;
+constexpr i64 kShortRow = 16;
 // Pairs that make too few tiles to fill a device. Going pair by pair can split their rows.
 constexpr i64 kFewGpuPairs = 65536;
 constexpr i64 kFewCpuPairs = 256;
 
 // Chooses the engine for every row of x against every row of y.
-bool choose_tiles(const View& x, const View& y, Call& call) {
+bool choose_tiles(const View& x, const View& y, const MetricRequest& metric, Call& call) {
   const i64 features = x.last_extent();
   const bool is_cpu = !info_of(call.device()).is_gpu;
   const double pairs = static_cast<double>(x.extents[0]) * static_cast<double>(y.extents[0]);
+  const bool bears_padding = call.device() == kHost && features <= kShortRow &&
+                             pairs > kFewCpuPairs && !metric.has_one_pass_form();
   const char* against = nullptr;
   if (features == 0) {
     against = "the rows are empty";
-  } else if (std::min(x.extents[0], y.extents[0]) < kFewRows &&
-             !(call.device() == kHost && features <= kShortRow && pairs > kFewCpuPairs)) {
+  } else if (std::min(x.extents[0], y.extents[0]) < kFewRows && !bears_padding) {
     against = "one side has too few rows to fill a tile";
   } else if (pairs <=
              static_cast<double>(std::min(features / 4, is_cpu ? kFewCpuPairs : kFewGpuPairs))) {
@@ -85,7 +86,7 @@ void cdist(const Argument& x, const Argument& y, const hl_metric* given, const h
   const MetricRequest metric(given, x, y);
   const View result = View::dense(std::array{x.extents[0], y.extents[0]}, metric.real());
   Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
-  const bool is_tiled = choose_tiles(x, y, call);
+  const bool is_tiled = choose_tiles(x, y, metric, call);
   if (!call.has_work()) return;
   const Comparison rows = metric.prepare(call, is_tiled);
   const CdistPlan plan = plan_for(rows, call.output(Rows::last_dense, rows.x, rows.y));
@@ -104,7 +105,7 @@ void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
   Call call(job_for(x, x, metric, View::dense(std::array{pairs}, metric.real()),
                     static_cast<double>(pairs)),
             out, options);
-  const bool is_tiled = choose_tiles(x, x, call);
+  const bool is_tiled = choose_tiles(x, x, metric, call);
   if (!call.has_work()) return;
   const Comparison rows = metric.prepare(call, is_tiled);
   CdistPlan plan = plan_for(rows, call.output(Rows::dense, rows.x, rows.y));
@@ -144,7 +145,7 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
       fail(HL_ERROR_VALUE, "distances and indices are on different devices");
     if (may_overlap(first, *indices)) fail(HL_ERROR_VALUE, "distances and indices overlap");
   }
-  const bool is_tiled = choose_tiles(queries, data, call);
+  const bool is_tiled = choose_tiles(queries, data, metric, call);
   if (!call.has_work()) return;
   const Comparison rows = metric.prepare(call, is_tiled);
   const CdistPlan all = plan_for(rows, call.output(Rows::last_dense, rows.x, rows.y));

@@ -165,8 +165,7 @@ Comparison MetricRequest::prepare(Call& call, bool is_tiled) const {
   const i64 features = x_.last_extent();
   Formula formula = formula_;
   int kind = features > 0 ? preparation_ : kAsGiven;
-  // A row that meets few others does not repay a pass of its own.
-  if (formula == Formula::dot && !is_tiled && kind != kCentred) {
+  if (!is_tiled && (has_one_pass_form() || (formula == Formula::dot && features == 0))) {
     formula = Formula::cosine;
     kind = kAsGiven;
   }

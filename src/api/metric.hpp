@@ -25,6 +25,9 @@ class MetricRequest {
   // See Cost.
   [[nodiscard]] double operations_for_pair() const;
 
+  // Whether going pair by pair spares the rows their preparation.
+  [[nodiscard]] bool has_one_pass_form() const { return preparation_ == kUnitLength; }
+
   // Queues what the metric first does to its rows and its array.
   Comparison prepare(Call& call, bool is_tiled) const;
 

@@ -107,8 +107,8 @@ HL_FUNCTION i64 condensed_start(i64 row, i64 rows) { return row * (2 * rows - ro
 enum {
   kAsGiven,
   kUnitLength,
-  kCentred,  // and then of unit length
-  kUnitSum,
+  kCentred,        // and then of unit length
+  kUnitSum,        // and each value followed by its logarithm
   kInverseSpread,  // one value for the row: 1 / its standard deviation
   kPacked,         // a bit for each value, in an order of the back end's own
   kProjected,

@@ -4,7 +4,6 @@
 // end first defines HL_INLINE and this vocabulary:
 //   magnitude(a)  square_root(a)  multiply_add(a, b, c)  multiply_subtract(a, b, c)
 //   choose(condition, a, b)
-//   add_quotient(sum, a, b)   sum + a / b to within 2 ulp, for b well inside the normal range
 //   by_precision<real>(single, double)   a constant that depends on the precision
 // There is no include guard: the CPU back end includes this once for each instruction set.
 

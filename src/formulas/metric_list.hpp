@@ -11,7 +11,7 @@
   X(braycurtis,     "",                         weights,   kAsGiven,    braycurtis,    braycurtis) \
   X(canberra,       "",                         weights,   kAsGiven,    quotients,     canberra) \
   X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,     chebyshev) \
-  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    cityblock,     cityblock) \
+  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    gaps,          cityblock) \
   X(correlation,    "co",                       weights,   kCentred,    dot,           dot) \
   X(cosine,         "cos",                      weights,   kUnitLength, dot,           dot) \
   X(dice,           "",                         weights,   kPacked,     bits,          truths) \
@@ -40,8 +40,9 @@
   X(cosine,        cosine,        5, 1, 20, masked,    merge_products, kWeighted | kNotForTiles) \
   X(dot,           dot,           1, 1, 1,  as_it_is,  add_sums,       0) \
   X(euclidean,     euclidean,     3, 1, 12, as_it_is,  add_sums,       kWeighted | kRootWeights) \
+  X(gaps,          gaps,          1, 1, 2,  as_it_is,  add_sums,       0) \
   X(hamming,       hamming,       2, 1, 3,  as_it_is,  add_sums,       kWeighted) \
-  X(jensenshannon, jensenshannon, 1, 1, 40, as_it_is,  add_sums,       kSquared) \
+  X(jensenshannon, jensenshannon, 1, 2, 14, as_it_is,  add_sums,       kSquared) \
   X(mahalanobis,   mahalanobis,   2, 4, 2,  as_it_is,  add_sums,       kSquared) \
   X(minkowski,     minkowski,     2, 1, 40, masked,    merge_powers,   kWeighted) \
   X(quotients,     canberra,      1, 2, 5,  lift_zero, add_sums,       0) \

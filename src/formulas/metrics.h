@@ -77,6 +77,10 @@ HL_FORMULA real bound_for(real distance, bool is_squared, int metric) {
 HL_STEP(cityblock) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
 HL_FINISH(cityblock) { return sums[0]; }
 
+// The same without weights: an addition reads fewer registers than a multiply-add.
+HL_STEP(gaps) { cityblock_step(sums, x, y, (real)1, parameter); }
+HL_FINISH(gaps) { return sums[0]; }
+
 // max |x - y|
 HL_STEP(chebyshev) { sums[0] = larger_size(sums[0], magnitude(x[0] - y[0])); }
 HL_FINISH(chebyshev) { return sums[0]; }
@@ -115,8 +119,11 @@ HL_FINISH(quotients) { return sums[0]; }
 #define HL_SCALE_UP HL_BY_PRECISION(0x1p100, 0x1p600)
 #define HL_SCALE_DOWN HL_BY_PRECISION(0x1p-100, 0x1p-600)
 HL_STEP(euclidean) {
-  const real gap = (x[0] - y[0]) * w;
-  const real raised = gap * HL_SCALE_UP;
+  const real plain = x[0] - y[0];
+  const real gap = plain * w;
+  // A tiny gap is raised before it is weighted, which would round it.
+  const real raised = choose(magnitude(plain) < HL_BY_PRECISION(0x1p-60, 0x1p-600),
+                             plain * HL_SCALE_UP * w, gap * HL_SCALE_UP);
   // Small gaps stay out of the lowered sum, where they would be subnormal and slow on CPUs.
   const real lowered =
       choose(magnitude(gap) < HL_BY_PRECISION(0x1p37, 0x1p400), (real)0, gap) * HL_SCALE_DOWN;
@@ -221,26 +228,37 @@ HL_MERGE(merge_products) {
 HL_FINISH(cosine) { return one_minus(sums[2] / sums[0] * square_root(sums[0] / sums[1])); }
 
 // sum (x + y) g(t) / 4 on rows that sum to 1, where t = |x - y| / (x + y), and
-//   g(t) = (1 + t) ln(1 + t) + (1 - t) ln(1 - t) = sum t^2k / (k (2k - 1)).
-// The series takes over where the logarithms would cancel. 0 / 0 counts as t = 1, and so does
-// inf / inf, which makes the distance to an infinite row infinite.
+//   g(t) = (1 + t) ln(1 + t) + (1 - t) ln(1 - t)
+//        = 2 ln(1 + t) - (1 - t) |ln x - ln y|    for large t
+//        = sum t^2k / (k (2k - 1))                for small t, where logarithms would cancel.
+// Each value comes with its logarithm, and ln(1 + t) is a series about t = 0.7. 0 / 0 counts as
+// t = 1, and so does inf / inf, which makes the distance to an infinite row infinite.
 HL_STEP(jensenshannon) {
   const real both = x[0] + y[0];
   const real ratio = add_quotient((real)0, magnitude(x[0] - y[0]), both);
   const real t = choose(ratio < (real)1, ratio, (real)1);
-  const real above = (real)1 + t;
-  const real below = (real)1 - t;
-  const real logs = multiply_add(above, log_two_of_normal(above),
-                                 below * log_two_of_normal(below + (real)0x1p-100F));
-  real series = (real)0;
+  const real per_centre = HL_BY_PRECISION(0.58823529, 0.5882352941176471);  // 1 / 1.7
+  const real offset = multiply_add(t, per_centre, per_centre - (real)1);
+  real small = (real)0;
+  real large = (real)0;
   HL_UNROLL
-  for (int k = HL_IS_SINGLE ? 6 : 14; k > 0; --k) {
-    series = multiply_add(series, t * t, (real)1 / (real)(k * (2 * k - 1)));
+  for (int k = HL_IS_SINGLE ? 6 : 15, last = k; k > 0; --k) {
+    const real next = (real)1 / (real)(k * (2 * k - 1));
+    small = k == last ? next : multiply_add(small, t * t, next);
   }
-  const real ln_two = HL_BY_PRECISION(0.69314718, 0.6931471805599453);
-  sums[0] = multiply_add(both, choose(t < (real)0.35F, series * (t * t), logs * ln_two), sums[0]);
+  HL_UNROLL
+  for (int k = HL_IS_SINGLE ? 7 : 17, last = k; k > 0; --k) {
+    const real next = (real)(k % 2 == 1 ? 2 : -2) / (real)k;
+    large = k == last ? next : multiply_add(large, offset, next);
+  }
+  large = multiply_add(large, offset, HL_BY_PRECISION(1.0612565, 1.0612565021243408));  // 2 ln 1.7
+  large = multiply_add(t - (real)1, magnitude(x[1] - y[1]), large);
+  sums[0] = multiply_add(both, choose(t < (real)0.4F, small * (t * t), large), sums[0]);
 }
-HL_FINISH(jensenshannon) { return sums[0] * (real)0.25F; }
+// An empty row sums to 0, and so is no distribution.
+HL_FINISH(jensenshannon) {
+  return choose(parameter == (real)0, (real)INFINITY, sums[0] * (real)0.25F);
+}
 
 // ---- Counts ----
 
@@ -265,8 +283,10 @@ HL_FORMULA real boolean_distance(int metric, real tt, real tf, real ft, real ff)
     rest = tt;
   }
   if (metric == metric_yule) {
-    above = tf * ft;
-    rest = choose(above == (real)0, (real)1, tt * ff);
+    // Products of weights could leave the range of the type.
+    const real scale = inverse_of_unit(unit_for(differing + rest));
+    above = tf * scale * (ft * scale);
+    rest = choose(above == (real)0, (real)1, tt * scale * (ff * scale));
   }
   return above / (above + rest) * (real)(metric == metric_yule ? 2 : 1);
 }

@@ -1,8 +1,9 @@
 // Turns the distance formulas into C++ templates, as instantiate.inc does for the others, which
 // come first. They need HL_FUNCTION, and more vocabulary:
+//   add_quotient(sum, a, b)        sum + a / b to within 2 ulp, for b well inside the normal range
 //   fused(a, b, c)                 a * b + c, with one rounding on every device
 //   larger_size(a, b)              of two that are not negative; NaN if either is
-//   log_two(a)  exp_two(a)  log_two_of_normal(a)
+//   log_two(a)  exp_two(a)  natural_log(a)   the last for normal numbers, to 2 ulp
 //   common_bits(a, b)  count_bits(a)  add_whole(a, b)  subtract_whole(a, b)  value_of_whole(a)
 //                                  these treat a value's bits as a whole number
 //   kIsSingle<real>

@@ -94,6 +94,12 @@ HL_FORMULA real normalised(int kind, const real* facts, real value, real root_of
                 choose(share < HL_BY_PRECISION(0x1p-120, 0x1p-1000), (real)0, share));
 }
 
+// What follows each share of a row that sums to 1. It is finite.
+HL_FORMULA real log_of_share(real share) {
+  const real least = HL_BY_PRECISION(0x1p-120, 0x1p-1000);
+  return natural_log(choose(share < (real)1, larger(share, least), (real)1));
+}
+
 // ---- Projecting ----
 // Mahalanobis reads four values for feature k: x[k]; the sum of x[j] VI[j][k], in a high and a low
 // part; and the sum of |VI[j][k]|. This adds one j to the last three.

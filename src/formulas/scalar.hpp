@@ -37,21 +37,6 @@ template <class T>
 HL_INLINE T by_precision(double single, double wide) {
   return static_cast<T>(sizeof(T) == 4 ? single : wide);
 }
-template <class T>
-HL_INLINE T add_quotient(T sum, T a, T b) {
-#ifdef __CUDA_ARCH__
-  // One instruction, good to 1 ulp. Without .ftz the compiler adds scaling for subnormals.
-  if constexpr (sizeof(T) == 4) {
-    T reciprocal;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(b));
-    return multiply_add(a, reciprocal, sum);
-  } else {
-    return sum + a / b;
-  }
-#else
-  return sum + a / b;
-#endif
-}
 
 #include "formulas/instantiate.inc"
 #undef HL_INLINE

@@ -92,6 +92,33 @@ TEST_F(Interface, APlanGivesTheResultsShapeAndDtype) {
   EXPECT_EQ(plan.device.kind, HL_DEVICE_CPU);
 }
 
+TEST_F(Interface, AMetricThatEndsAtItsNameHasNoParameters) {
+  hotloop::Metric metric("cityblock");
+  metric.size = offsetof(hl_metric, p);
+  metric.p = 3;
+  const hl_array one = view(results.data(), {1});
+  ASSERT_EQ(hl_pdist(&in, &metric, &one, nullptr), HL_OK);
+  EXPECT_EQ(results[0], 9);
+}
+
+TEST_F(Interface, KnnChecksBothOutputs) {
+  std::array<i64, 4> places = {};
+  const hl_array distances = view(results.data(), {2, 2});
+  const hl_array indices = view(places.data(), {2, 2});
+  hl_array inside = distances;
+  inside.data = places.data();
+  const auto knn = [&](const hl_array* first, const hl_array* second) {
+    return hl_knn(&in, &in, 2, nullptr, first, second, nullptr);
+  };
+  EXPECT_TRUE(fails(knn(&distances, nullptr), HL_ERROR_VALUE, "indices is NULL"));
+  EXPECT_TRUE(fails(knn(nullptr, &indices), HL_ERROR_VALUE, "distances is NULL"));
+  EXPECT_TRUE(fails(knn(&out, &indices), HL_ERROR_VALUE, "distances has shape (2, 3)"));
+  EXPECT_TRUE(fails(knn(&distances, &distances), HL_ERROR_TYPE, "indices has dtype float32"));
+  EXPECT_TRUE(fails(knn(&inside, &indices), HL_ERROR_VALUE, "overlap"));
+  ASSERT_EQ(knn(&distances, &indices), HL_OK);
+  EXPECT_EQ(places, (std::array<i64, 4>{0, 1, 1, 0}));
+}
+
 TEST_F(Interface, DenseArraysNeedNoTemporaryAndAnOverlapDoes) {
   hotloop::Options options("cpu");
   options.memory_limit = 1;

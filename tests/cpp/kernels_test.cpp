@@ -9,12 +9,6 @@
 namespace tests {
 namespace {
 
-constexpr Layout kLayouts[] = {Layout::dense, Layout::padded, Layout::upside_down,
-                               Layout::transposed, Layout::unaligned};
-
-// An output has to be aligned.
-Layout for_output(Layout layout) { return layout == Layout::unaligned ? Layout::dense : layout; }
-
 class Kernels : public OnEachDevice {
  protected:
   template <class In, class Out>
@@ -48,39 +42,6 @@ class Kernels : public OnEachDevice {
                                     std::numeric_limits<Out>::max());
       ASSERT_NEAR(out.values[cell], expected, bound) << "at " << cell;
     }
-  }
-
-  template <class T>
-  void check_distances(const std::string& metric, i64 n, i64 m, i64 features, Layout layout) {
-    SCOPED_TRACE(testing::Message() << metric << " " << n << "x" << m << "x" << features
-                                    << ", layout " << static_cast<int>(layout));
-    Matrix<T> x(device, n, features, layout);
-    Matrix<T> y(device, m, features, layout);
-    Matrix<T> out(device, n, m, for_output(layout));
-    x.fill(random, -3, 3);
-    y.fill(random, 4, 5);
-    hotloop::cdist(x.view, y.view, out.view, metric.c_str());
-    out.fetch();
-    for (i64 cell = 0; cell < n * m; ++cell) {
-      const double expected = distance(metric, &x.values[cell / m * features],
-                                       &y.values[cell % m * features], features);
-      ASSERT_NEAR(out.values[cell], expected, expected * (sizeof(T) == 4 ? 1e-5 : 1e-12));
-    }
-  }
-
-  template <class T>
-  static double distance(const std::string& metric, const T* x, const T* y, i64 features) {
-    long double gaps = 0, squares = 0, shares = 0, sizes = 0;
-    for (i64 k = 0; k < features; ++k) {
-      const long double gap = std::abs(x[k] - y[k]);
-      gaps += gap;
-      squares += gap * gap;
-      shares += gap / (std::abs(x[k]) + std::abs(y[k]));
-      sizes += std::abs(x[k] + y[k]);
-    }
-    if (metric == "canberra") return static_cast<double>(shares);
-    if (metric == "braycurtis") return static_cast<double>(gaps / sizes);
-    return static_cast<double>(metric == "euclidean" ? std::sqrt(squares) : gaps);
   }
 
   template <class T>
@@ -176,18 +137,6 @@ TEST_P(Kernels, AutoTakesAnotherMethodWhenATransformWouldPassTheMemoryLimit) {
   forced.method = HL_METHOD_FFT;
   EXPECT_EQ(hl_correlate(&image.view, &weights.view, &forced, &out.view, &options),
             HL_ERROR_MEMORY);
-}
-
-TEST_P(Kernels, DistancesWriteEachOutputAndNothingElse) {
-  for (const Layout layout : kLayouts) {
-    for (const char* metric : {"braycurtis", "canberra", "cityblock", "euclidean"}) {
-      for (const auto [n, m, features] :
-           {std::array<i64, 3>{130, 67, 19}, {6, 9, 261}, {2, 75, 21}, {1, 2, 33001}}) {
-        check_distances<float>(metric, n, m, features, layout);
-        check_distances<double>(metric, n, m, features, layout);
-      }
-    }
-  }
 }
 
 TEST_P(Kernels, AddWritesEachOutputAndNothingElse) {

@@ -30,6 +30,14 @@ class OnEachDevice : public testing::TestWithParam<std::string> {
 
 enum class Layout { dense, padded, upside_down, transposed, unaligned };
 
+constexpr Layout kLayouts[] = {Layout::dense, Layout::padded, Layout::upside_down,
+                               Layout::transposed, Layout::unaligned};
+
+// An output has to be aligned.
+inline Layout for_output(Layout layout) {
+  return layout == Layout::unaligned ? Layout::dense : layout;
+}
+
 // A matrix in a device's memory, with guard bytes before, after and between its rows.
 template <class T>
 class Matrix {

@@ -27,6 +27,17 @@ i64 load_vectors(const Stored* from, i64 count, Real* HWY_RESTRICT to) {
           .store(to + done);
     }
   }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Where the hardware does not widen float16, Highway loses its infinities and NaN.
+  if constexpr (std::is_same_v<Stored, Float16> && sizeof(Real) == 4) {
+    using V = Vec<float>;
+    const hn::Rebind<hwy::float16_t, V::Tag> narrow;
+    const auto* halves = reinterpret_cast<const hwy::float16_t*>(from);
+    for (; done + V::kLanes <= count; done += V::kLanes) {
+      V(hn::PromoteTo(V::Tag(), hn::LoadU(narrow, halves + done))).store(to + done);
+    }
+  }
+#endif
   return done;
 }
 

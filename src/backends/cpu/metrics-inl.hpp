@@ -80,16 +80,29 @@ HWY_INLINE Vec<T> fused(Vec<T> a, Vec<T> b, Vec<T> c) {
 #endif
 }
 
+template <class T>
+HWY_INLINE Vec<T> add_quotient(Vec<T> sum, Vec<T> a, Vec<T> b) {
+  // Dividers are at most 256 bits wide. Wider vectors do better with a 14-bit reciprocal and one
+  // Newton step.
+  if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(T) == 4) {
+    const Vec<T> rough = hn::ApproximateReciprocal(b.raw);
+    const Vec<T> correction = hn::NegMulAdd(b.raw, rough.raw, Vec<T>(2).raw);
+    return multiply_add(a, rough * correction, sum);
+  } else {
+    return sum + a / b;
+  }
+}
+
 // Highway's functions take only finite values.
 template <class T>
-HWY_INLINE Vec<T> log_two_of_normal(Vec<T> a) {
-  return hn::Log2(typename Vec<T>::Tag(), a.raw);
+HWY_INLINE Vec<T> natural_log(Vec<T> a) {
+  return hn::Log(typename Vec<T>::Tag(), a.raw);
 }
 template <class T>
 HWY_INLINE Vec<T> log_two(Vec<T> a) {
   const Vec<T> infinity(std::numeric_limits<T>::infinity());
   return choose(a == Vec<T>(0), Vec<T>(0) - infinity,
-                choose(a < infinity, log_two_of_normal(a), a));
+                choose(a < infinity, natural_log(a) * Vec<T>(std::numbers::log2e_v<T>), a));
 }
 template <class T>
 HWY_INLINE Vec<T> exp_two(Vec<T> a) {

@@ -23,14 +23,17 @@ HWY_INLINE void load_steps(const T* from, i64 count, Vec<T>* values) {
   if constexpr (kWidth == 1) {
     values[0] = Vec<T>::load(from, count);
   } else {
-    static_assert(kWidth == 4);
     T padded[kWidth * Vec<T>::kLanes];
     if (count < kWidth * Vec<T>::kLanes) {
       std::fill(std::copy_n(from, count, padded), std::end(padded), T{0});
       from = padded;
     }
-    hn::LoadInterleaved4(typename Vec<T>::Tag(), from, values[0].raw, values[1].raw, values[2].raw,
-                         values[3].raw);
+    const typename Vec<T>::Tag tag;
+    if constexpr (kWidth == 2) {
+      hn::LoadInterleaved2(tag, from, values[0].raw, values[1].raw);
+    } else {
+      hn::LoadInterleaved4(tag, from, values[0].raw, values[1].raw, values[2].raw, values[3].raw);
+    }
   }
 }
 

@@ -94,7 +94,12 @@ class Preparer {
         [&](i64 first, i64 count, V values) HWY_ATTR {
           const V root =
               weights_ != nullptr ? square_root(weights_at(weights_, first, count)) : V(1);
-          normalised(kind, facts, values, root).store(to + first, count);
+          const V result = normalised(kind, facts, values, root);
+          if (kind != kUnitSum) return result.store(to + first, count);
+          T pairs[2 * V::kLanes];
+          hn::StoreInterleaved2(result.raw, log_of_share(result).raw, typename V::Tag(),
+                                count < V::kLanes ? pairs : to + 2 * first);
+          if (count < V::kLanes) std::copy_n(pairs, 2 * count, to + 2 * first);
         },
         [] {});
   }

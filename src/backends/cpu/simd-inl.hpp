@@ -104,18 +104,6 @@ HWY_INLINE V by_precision(double single, double wide) {
   using T = typename V::Lane;
   return V(static_cast<T>(sizeof(T) == 4 ? single : wide));
 }
-template <class T>
-HWY_INLINE Vec<T> add_quotient(Vec<T> sum, Vec<T> a, Vec<T> b) {
-  // Dividers are at most 256 bits wide. Wider vectors do better with a 14-bit reciprocal and one
-  // Newton step.
-  if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(T) == 4) {
-    const Vec<T> rough = hn::ApproximateReciprocal(b.raw);
-    const Vec<T> correction = hn::NegMulAdd(b.raw, rough.raw, Vec<T>(2).raw);
-    return multiply_add(a, rough * correction, sum);
-  } else {
-    return sum + a / b;
-  }
-}
 
 // Holds a vector in a register here. GCC would otherwise load it again for each use, or reorder the
 // work until registers run out.

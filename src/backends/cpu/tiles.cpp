@@ -74,7 +74,10 @@ struct Block {
         HL_UNROLLED
         for (int part = 0; part < kWidth; ++part) xs[part] = V(slab.x[r * kSlab + k + part]);
         HL_UNROLLED
-        for (int v = 0; v < kVectors; ++v) F::step(sums[r * kVectors + v], xs, ys[v], w, parameter);
+        for (int v = 0; v < kVectors; ++v) {
+          F::step(sums[r * kVectors + v], xs, ys[v], w, parameter);
+          if constexpr (F::kInfo.operations == 1) pin(sums[r * kVectors + v][0]);
+        }
       }
     }
   }
@@ -100,11 +103,11 @@ struct Block {
     for (i64 column = 0; column < slab.columns; column += kColumns) {
       V* kept = totals + kCells * kSums;
       V sums[kCells][kSums];
-      HL_UNROLLED
+      HL_UNROLL
       for (int k = 0; k < kCells * kSums; ++k)
         sums[k / kSums][k % kSums] = slab.is_first ? V(0) : kept[k];
       accumulate(sums, slab, slab.y + column * slab.features);
-      HL_UNROLLED
+      HL_UNROLL
       for (int k = 0; k < kCells * kSums; ++k) kept[k] = sums[k / kSums][k % kSums];
       conclude(slab, totals, kept, slab.values + column);
       if (!slab.is_first || !slab.is_last) totals += 2 * kCells * kSums;

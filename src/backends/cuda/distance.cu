@@ -6,7 +6,7 @@ namespace shared_kernels {
 
 template <class F, class real>
 struct Paired {
-  static constexpr int kGroups = sizeof(real) == 4 ? 6 : 3;  // enough loads in flight
+  static constexpr int kGroups = sizeof(real) == 4 ? 4 : 3;  // enough loads in flight
   HL_DISTANCE_TYPES
   HL_FORMULA_TRAITS
 #include "backends/gpu/kernels/operands.h"

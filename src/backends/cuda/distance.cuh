@@ -2,6 +2,8 @@
 // kernels.
 #pragma once
 
+#include <climits>
+
 #include "backends/cuda/kernels.cuh"
 #include "backends/gpu/distance.hpp"
 
@@ -59,17 +61,30 @@ HL_INLINE T fused(T a, T b, T c) {
   return std::fma(a, b, c);
 }
 
+// The approximate reciprocal is one instruction; without .ftz the compiler adds scaling for
+// subnormals. It is good to 1 ulp in float32, and to 20 bits in float64, which a cubic step
+// triples.
+HL_INLINE float add_quotient(float sum, float a, float b) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+  return fused(a, b, sum);
+}
+HL_INLINE double add_quotient(double sum, double a, double b) {
+  double rough;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(b));
+  const double error = fused(-b, rough, 1.0);
+  return fused(a, fused(fused(error, error, error), rough, rough), sum);
+}
+
+template <class T>
+HL_INLINE T natural_log(T a) {
+  return std::log(a);
+}
 // In float32 these are one instruction, and a few more for subnormals.
 HL_INLINE float log_two(float a) { return __log2f(a); }
 HL_INLINE float exp_two(float a) { return exp2f(a); }
-HL_INLINE float log_two_of_normal(float a) {
-  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(a));
-  return a;
-}
 // In float64 they are long, and a tile would hold dozens of copies.
 static __device__ __noinline__ __attribute__((unused)) double log_two(double a) { return log2(a); }
 static __device__ __noinline__ __attribute__((unused)) double exp_two(double a) { return exp2(a); }
-HL_INLINE double log_two_of_normal(double a) { return log_two(a); }
 
 #include "formulas/metrics.inc"
 #undef HL_INLINE
@@ -80,6 +95,7 @@ namespace hl::cuda::shared_kernels {
 
 #define HL_UNROLL_FOR_GPU HL_UNROLL
 #define HL_DISTANCE_TYPES                          \
+  using Whole = scalar::Whole<real>;               \
   static constexpr int THREADS = kDistanceThreads; \
   HL_KERNEL_TYPES
 
@@ -99,7 +115,6 @@ HL_FUNCTION void sync_with_global() { __syncthreads(); }
 HL_FUNCTION int take_slot(int* counter) { return atomicAdd(counter, 1); }
 HL_FUNCTION void raise_flag(int* flag) { *flag = 1; }
 
-HL_FUNCTION float hold_half(unsigned bits) { return __uint_as_float(bits); }
 HL_FUNCTION float widen_half(int dtype, float held) {
   const auto bits = static_cast<std::uint16_t>(__float_as_uint(held));
   return dtype == HL_F16 ? to_real<float>(Float16{bits}) : to_real<float>(BFloat16{bits});

@@ -81,14 +81,14 @@ class GpuBackend : public Backend {
   virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
 
+  // Whether a 16-byte load may start here.
+  [[nodiscard]] virtual bool is_aligned(Address address) const = 0;
+
  protected:
   explicit GpuBackend(DeviceInfo info) : info_(std::move(info)) {}
 
   // Queues launch.job.groups groups.
   virtual void launch_filter(const Launch& launch, Context& context) = 0;
-
-  // Whether a 16-byte load may start here.
-  [[nodiscard]] virtual bool is_aligned(Address address) const = 0;
 
   DeviceInfo info_;
 

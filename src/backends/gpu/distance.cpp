@@ -7,6 +7,10 @@ namespace {
 // About what a thread does for one value of a streamed row, counted as arithmetic.
 constexpr double kStreamOperations = 40;
 
+// A group that stores several tiles hides its first loads, but leaves a longer last wave.
+constexpr i64 kMostTurns = 8;
+constexpr i64 kLeastWaves = 12;
+
 DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
   DistanceLaunch launch = {kernel, measure.real, info_of(measure.formula).exact, measure.parameter};
   launch.job.x_dtype = measure.x_dtype;
@@ -105,22 +109,31 @@ DistanceLaunch Tiles::launch_for(const CdistPlan& part, Formula formula, TileSha
   launch.arrays.x = part.x;
   launch.arrays.y = part.y;
   launch.arrays.extreme = extreme_;
+  const i64 size = size_of(launch.real);
+  const auto is_regular = [&](Address rows, i64 step, hl_dtype dtype) {
+    return dtype == launch.real && backend_.is_aligned(rows) && step % kPackBytes == 0;
+  };
+  launch.job.is_regular = i64{is_regular(part.x, part.shape.x_step, part.measure.x_dtype) &&
+                              is_regular(part.y, part.shape.y_step, part.measure.y_dtype)};
+  const i64 slab = HL_SLAB_LINES(shape.rows()) * HL_SLAB_PITCH(size);
   launch.shared_bytes =
-      (shape.buffers * HL_SLAB_VALUES(shape.rows()) + shape.rows()) * size_of(launch.real) +
-      (shape.rows() + 1) * i64{sizeof(int)};
+      (shape.buffers * slab + shape.rows()) * size + (shape.rows() + 1) * size_of(HL_I32);
   return launch;
 }
 
 void Tiles::store(const CdistPlan& part) const {
   for_each_formula(part, [&](DistanceLaunch launch, TileShape shape) {
     launch.job.kind = part.is_condensed ? kToTriangle : kToMatrix;
-    launch.job.across = ceil_div(part.shape.y_rows, kTileColumns);
-    launch.job.turns = 1;
+    const i64 down = ceil_div(part.shape.x_rows, shape.rows());
+    const i64 waves =
+        down * ceil_div(part.shape.y_rows, kTileColumns) / (backend_.info().units * shape.groups);
+    launch.job.turns = std::clamp<i64>(waves / kLeastWaves, 1, kMostTurns);
+    launch.job.across = ceil_div(part.shape.y_rows, kTileColumns * launch.job.turns);
     launch.arrays.out = part.out;
-    launch.groups = ceil_div(part.shape.x_rows, shape.rows()) * launch.job.across;
+    launch.groups = down * launch.job.across;
     launch.thread_operations =
-        static_cast<double>((part.shape.features + kSlab) * shape.thread_rows * kFour *
-                            (info_of(launch.formula).operations + 1));
+        static_cast<double>(launch.job.turns * (part.shape.features + kSlab) * shape.thread_rows *
+                            kFour * (info_of(launch.formula).operations + 1));
     backend_.launch_distance(launch, context_);
   });
 }

@@ -23,10 +23,11 @@ typedef struct DistanceJob {
   i64 has_weights;
   i64 kind;  // of preparation or ending; in paired.h, whether segments are being merged
   i64 data;
-  i64 team;    // threads that share a segment of a row: a power of two
-  i64 across;  // segments of a row, stripes of tiles, or whatever else a row is cut into
-  i64 turns;   // tiles in a stripe
-  i64 first;   // the number of the launch's first stripe, or of a band's first list
+  i64 is_regular;  // the rows are of type `real`, and aligned for packs
+  i64 team;        // threads that share a segment of a row: a power of two
+  i64 across;      // segments of a row, stripes of tiles, or whatever else a row is cut into
+  i64 turns;       // tiles in a stripe
+  i64 first;       // the number of the launch's first stripe, or of a band's first list
   i64 k;
   Lists lists;
   Lists merged;
@@ -40,13 +41,14 @@ enum {
 
   kTileSide = 16,  // in threads
   kTileColumns = kTileSide * kFour,
-  kSlab = 16,        // features
-  kMostFused = 32,   // the largest k that the tiles select
-  kQueueSlack = 16,  // candidates that may wait for a row
+  kSlab = 16,         // features
+  kFusedBytes = 128,  // the tiles select as many distances as fill these, in registers
+  kQueueSlack = 16,   // candidates that may wait for a row
   kQueueSlots = kQueueSlack + kTileColumns,
   kMostSelected = kDistanceThreads * kFour  // the longest list that a group selects
 };
 
-// A slab of x and of y, transposed, and of the weights. The padding spreads the transposed stores
-// over the banks, and keeps rows aligned.
-#define HL_SLAB_VALUES(tile_rows) (kSlab * ((tile_rows) + kFour + kTileColumns + kFour + 1))
+// A slab holds a line of features for each row of x and of y, and one of weights. The padding
+// spreads the lines over the banks, and keeps them aligned.
+#define HL_SLAB_PITCH(real_bytes) (kSlab + 16 / (real_bytes))
+#define HL_SLAB_LINES(tile_rows) ((tile_rows) + kTileColumns + 1)

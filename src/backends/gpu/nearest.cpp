@@ -8,7 +8,7 @@
 namespace hl::gpu {
 namespace {
 
-// For the lists, and as much again for the queues or the band.
+// For the queues or the band. The lists get twice as much.
 constexpr i64 kBudgetBytes = i64{64} << 20;
 
 // The tiled engine runs this many waves of stripes between polls. A stripe is at most so many
@@ -37,8 +37,8 @@ class Search {
         shape_(plan.all.shape),
         context_(context),
         real_(plan.all.measure.real),
-        budget_(std::min(kBudgetBytes, context.scratch_left() / 3)),
-        is_fused_(plan.is_tiled && plan.k <= kMostFused),
+        budget_(std::min(kBudgetBytes, context.scratch_left() / 4)),
+        is_fused_(plan.is_tiled && plan.k * size_of(real_) <= kFusedBytes),
         lists_(lists_of(is_fused_ ? stripe_columns() : selected_span(), plan)) {
     if (plan.is_tiled) tiles_.emplace(backend, plan.all, context);
   }
@@ -48,7 +48,7 @@ class Search {
     for (Lists lists = lists_; lists.count > 1; lists = lists_of(2 * lists.span, plan_)) {
       entries = std::max(entries, lists.count * lists.pitch);
     }
-    i64 batch = budget_ / (2 * entries * (size_of(real_) + size_of(HL_I64)));
+    i64 batch = budget_ / (entries * (size_of(real_) + size_of(HL_I64)));
     if (!is_fused_)
       batch = std::min(batch, budget_ / (std::min(lists_.span, shape_.y_rows) * size_of(real_)));
     batch = std::clamp<i64>(batch >= kTallestTile ? batch - batch % kTallestTile : batch, 1,
@@ -124,7 +124,7 @@ class Search {
       const Context::Scope scope(context_);
       const i64 stripes = ceil_div(queries, tile.rows()) * lists_.count;
       const i64 slots = i64{kQueueSlots} * tile.rows();
-      const i64 affordable = 2 * budget_ / (slots * (size_of(real_) + size_of(HL_I32)));
+      const i64 affordable = budget_ / (slots * (size_of(real_) + size_of(HL_I32)));
       const i64 together = std::clamp<i64>(
           affordable, 1, std::min(stripes, kWaves * backend_.info().units * tile.groups));
       aim_at_lists(launch);

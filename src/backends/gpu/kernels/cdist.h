@@ -1,119 +1,149 @@
 // The tiled distance engine, laid out like a matrix product. A group of 16 x 16 threads makes a
 // stripe of tiles along its rows, and a thread keeps ROWS x 4 distances in registers. Features go
-// by in slabs, transposed into shared memory, and the next slab is fetched while this one is
+// by in slabs, through shared memory, and the next slab is fetched while this one is
 // summed. With BUFFERS = 2, slabs alternate between two places, which saves a barrier.
 //
 // The host never learns whether the data suits a fast formula. scan.h leaves a flag on the device,
 // both formulas are launched, and the groups of the wrong one return at once.
 
-#define X_PITCH (TILE_ROWS + kFour)
-#define Y_PITCH (kTileColumns + kFour)
-#define Y_START (kSlab * X_PITCH)
-#define W_START (Y_START + kSlab * Y_PITCH)
+#define PITCH HL_SLAB_PITCH((int)sizeof(real))
+#define SLAB_VALUES (HL_SLAB_LINES(TILE_ROWS) * PITCH)
+#define PARTS (ROWS / kFour + 1)
 #define CELLS (ROWS * kFour)
-#define UNROLLED (IS_LONG || HL_COMPACT ? WIDTH : kFour)
+// Features that a thread reads at once.
+#define READ (IS_LONG || WIDTH > LANES ? WIDTH : LANES)
+// Registers alternate between two banks, and a pack fills four in a row. y's features are swapped
+// in pairs, so that the two values of a term come from different banks.
+#define Y_SWAP (READ == 4 && LANES == 4)
 
-// A thread's share of a slab: four features of one row in each 64. The last row repeats to fill a
-// tile.
+// A thread's share of a slab: four features of one line in each 64, of which the last is y's.
 typedef struct Share {
-  Four x[ROWS / kFour];
-  Four y;
-  Four w;
+  const HL_GLOBAL char* rows[PARTS];
+  Four values[PARTS];
+  Four weights;
 } Share;
 
-HL_FUNCTION int own_line() { return ITEM / (kSlab / kFour); }
-HL_FUNCTION int own_feature() { return ITEM % (kSlab / kFour) * kFour; }
+HL_FUNCTION int own_line() { return ITEM >> 2; }
+HL_FUNCTION int own_feature() { return (ITEM & 3) * kFour; }
 
-HL_FUNCTION void fetch(const Operands* at, const Stripe* stripe, Share* share, int turn, i64 done) {
-  const DistanceJob* job = at->job;
-  const CdistShape* shape = &job->shape;
-  const int count = (int)smaller(shape->features - done, kSlab) - own_feature();
-  const i64 first = done + own_feature();
+// The last row repeats to fill a tile.
+HL_FUNCTION void aim_at_x(const Operands* at, const Stripe* stripe, Share* share) {
   HL_UNROLL
-  for (int part = 0; part < ROWS / kFour; ++part) {
+  for (int part = 0; part < PARTS - 1; ++part) {
     const i64 row = stripe->first_row + min(own_line() + part * kTileColumns, stripe->rows - 1);
-    share->x[part] = fetch_four(job->x_dtype, at->x + row * shape->x_step, first, count);
-  }
-  const i64 row =
-      smaller(stripe->first_column + (turn * kTileColumns + own_line()), shape->y_rows - 1);
-  share->y = fetch_four(job->y_dtype, at->y + row * shape->y_step, first, count);
-  if (IS_WEIGHTED) share->w = fetch_weights(at, first, count);
-}
-
-HL_FUNCTION void deposit_four(Four values, const Share* share, HL_LOCAL real* to, int pitch) {
-  HL_UNROLL
-  for (int k = 0; k < kFour; ++k) {
-    to[(own_feature() + k) * pitch + own_line()] =
-        FORMULA_LOAD(LANE(values, k), IS_WEIGHTED ? LANE(share->w, k) : (real)1);
+    share->rows[part] = at->x + row * at->job->shape.x_step;
   }
 }
 
-HL_FUNCTION void deposit(const DistanceJob* job, const Share* share, HL_LOCAL real* slab) {
-  HL_UNROLL
-  for (int part = 0; part < ROWS / kFour; ++part) {
-    deposit_four(widened(job->x_dtype, share->x[part]), share, slab + part * kTileColumns, X_PITCH);
-  }
-  deposit_four(widened(job->y_dtype, share->y), share, slab + Y_START, Y_PITCH);
-  if (IS_WEIGHTED && own_line() == 0) {
+HL_FUNCTION void aim_at_y(const Operands* at, const Stripe* stripe, Share* share, int turn) {
+  const i64 row = stripe->first_column + (turn * kTileColumns + own_line());
+  share->rows[PARTS - 1] = at->y + smaller(row, at->job->shape.y_rows - 1) * at->job->shape.y_step;
+}
+
+HL_FUNCTION i64 dtype_of(const DistanceJob* job, int part) {
+  return part == PARTS - 1 ? job->y_dtype : job->x_dtype;
+}
+
+HL_FUNCTION void fetch(const Operands* at, Share* share, i64 done) {
+  const DistanceJob* job = at->job;
+  const int features = (int)smaller(job->shape.features - done, kSlab);
+  const i64 first = done + own_feature();
+  if (IS_WEIGHTED) share->weights = fetch_weights(at, first, features - own_feature());
+  if (!HL_COMPACT && job->is_regular && features == kSlab) {
     HL_UNROLL
-    for (int k = 0; k < kFour; ++k) slab[W_START + own_feature() + k] = LANE(share->w, k);
+    for (int part = 0; part < PARTS; ++part) {
+      share->values[part] = aligned_four((const HL_GLOBAL real*)share->rows[part] + first);
+    }
+    return;
+  }
+  HL_UNROLL
+  for (int part = 0; part < PARTS; ++part) {
+    share->values[part] =
+        gather_four(dtype_of(job, part), share->rows[part], first, features - own_feature());
   }
 }
 
-// WIDTH features of four neighbouring rows.
-HL_FUNCTION void read_rows(real* values, const HL_LOCAL real* from, int pitch) {
+HL_FUNCTION void store_four(Four values, HL_LOCAL real* to) {
   HL_UNROLL
-  for (int part = 0; part < WIDTH; ++part) {
+  for (int k = 0; k < kFour; k += LANES) store_local(values.packs[k / LANES], to + k);
+}
+
+HL_FUNCTION void deposit(const DistanceJob* job, Share* share, HL_LOCAL real* slab) {
+  HL_LOCAL real* own = slab + own_line() * PITCH + own_feature();
+  if (!job->is_regular) {
     HL_UNROLL
-    for (int k = 0; k < kFour; k += LANES) {
-      const Pack pack = load_local(from + part * pitch + k);
+    for (int part = 0; part < PARTS; ++part)
+      share->values[part] = widened(dtype_of(job, part), share->values[part]);
+  }
+  HL_UNROLL
+  for (int part = 0; part < PARTS; ++part) {
+    Four values;
+    HL_UNROLL
+    for (int k = 0; k < kFour; ++k) {
+      LANE(values, k ^ (Y_SWAP && part == PARTS - 1)) = FORMULA_LOAD(
+          LANE(share->values[part], k), IS_WEIGHTED ? LANE(share->weights, k) : (real)1);
+    }
+    store_four(values, own + part * kTileColumns * PITCH);
+  }
+  if (IS_WEIGHTED && own_line() == 0)
+    store_four(share->weights, own + PARTS * kTileColumns * PITCH);
+}
+
+HL_FUNCTION void read_line(real* values, const HL_LOCAL real* from, int swap) {
+  HL_UNROLL
+  for (int k = 0; k < READ; k += READ < LANES ? 1 : LANES) {
+    if (READ < LANES) {
+      values[k] = from[k];
+    } else {
+      const Pack pack = load_local(from + k);
       HL_UNROLL
-      for (int lane = 0; lane < LANES; ++lane) values[(k + lane) * WIDTH + part] = pack.lane[lane];
+      for (int lane = 0; lane < LANES; ++lane) values[(k + lane) % READ] = pack.lane[lane ^ swap];
     }
   }
 }
 
-HL_FUNCTION void sum_feature(real* sums, const HL_LOCAL real* slab, int feature, real parameter) {
-  real xs[ROWS * WIDTH];
-  real ys[kFour * WIDTH];
+HL_FUNCTION void sum_features(real* sums, const HL_LOCAL real* x, const HL_LOCAL real* y,
+                              const HL_LOCAL real* w, real parameter) {
+  real ys[kFour][READ];
+  real weights[READ];
   HL_UNROLL
-  for (int r = 0; r < ROWS; r += kFour) {
-    read_rows(&xs[r * WIDTH], slab + feature * X_PITCH + row_of(r), X_PITCH);
-  }
-  read_rows(ys, slab + Y_START + feature * Y_PITCH + own_column(), Y_PITCH);
-  const real w = IS_WEIGHTED ? slab[W_START + feature] : (real)1;
+  for (int c = 0; c < kFour; ++c) read_line(ys[c], y + c * kTileSide * PITCH, Y_SWAP);
+  if (IS_WEIGHTED) read_line(weights, w, 0);
   HL_UNROLL_FOR_GPU
   for (int r = 0; r < ROWS; ++r) {
+    real xs[READ];
+    read_line(xs, x + r * kTileSide * PITCH, 0);
     HL_UNROLL
-    for (int c = 0; c < kFour; ++c) {
-      FORMULA_STEP(&sums[(r * kFour + c) * SUMS], &xs[r * WIDTH], &ys[c * WIDTH], w, parameter);
+    for (int k = 0; k < READ; k += WIDTH) {
+      HL_UNROLL
+      for (int c = 0; c < kFour; ++c) {
+        FORMULA_STEP(&sums[(r * kFour + c) * SUMS], &xs[k], &ys[c][k],
+                     IS_WEIGHTED ? weights[k] : (real)1, parameter);
+      }
     }
   }
 }
 
 HL_FUNCTION void sum_slab(real* sums, const HL_LOCAL real* slab, int count, real parameter) {
-  int feature = 0;
+  const HL_LOCAL real* x = slab + row_of(0) * PITCH;
+  const HL_LOCAL real* y = slab + (TILE_ROWS + column_of(0)) * PITCH;
+  const HL_LOCAL real* w = slab + (TILE_ROWS + kTileColumns) * PITCH;
   HL_NO_UNROLL
   do {
-    HL_UNROLL
-    for (int k = 0; k < UNROLLED; k += WIDTH) sum_feature(sums, slab, feature + k, parameter);
-    feature += UNROLLED;
-  } while (feature < count);
+    sum_features(sums, x, y, w, parameter);
+    x += READ;
+    y += READ;
+    w += READ;
+    count -= READ;
+  } while (count > 0);
 }
 
-// Folds the sums into the totals. After the last slab, the sums get the result.
+// After the last slab, the sums get the result.
 HL_FUNCTION void fold_cells(real* totals, real* sums, bool is_last, real parameter) {
   HL_UNROLL_FOR_GPU
-  for (int cell = 0; cell < CELLS; ++cell) {
-    FORMULA_MERGE(&totals[cell * SUMS], &sums[cell * SUMS], SUMS, parameter);
-  }
-  if (is_last) {
-    HL_UNROLL_FOR_GPU
-    for (int k = 0; k < CELLS * SUMS; ++k) {
-      sums[k] = totals[k];
-      totals[k] = 0;
-    }
-  }
+  for (int k = 0; k < CELLS * SUMS; k += SUMS) FORMULA_MERGE(&totals[k], &sums[k], SUMS, parameter);
+  HL_UNROLL_FOR_GPU
+  for (int k = 0; k < CELLS * SUMS; ++k) sums[k] = is_last ? totals[k] : sums[k];
 }
 
 HL_FUNCTION Stripe own_stripe(const Operands* at) {
@@ -127,7 +157,7 @@ HL_FUNCTION Stripe own_stripe(const Operands* at) {
   stripe.rows = (int)smaller(job->shape.x_rows - stripe.first_row, TILE_ROWS);
   stripe.turns = (int)smaller(
       job->turns, (job->shape.y_rows - stripe.first_column + kTileColumns - 1) / kTileColumns);
-  stripe.bounds = at->shared + BUFFERS * HL_SLAB_VALUES(TILE_ROWS);
+  stripe.bounds = at->shared + BUFFERS * SLAB_VALUES;
   stripe.queued = (HL_LOCAL int*)(stripe.bounds + TILE_ROWS);
   return stripe;
 }
@@ -137,32 +167,34 @@ HL_FUNCTION void run(const Operands* at) {
   const i64 features = job->shape.features;
   const Stripe stripe = own_stripe(at);
   if ((job->data != kAnyData && (*at->extreme != 0) != (job->data == kExtremeData)) ||
-      (job->kind == kToTriangle && stripe.first_column + kTileColumns <= stripe.first_row + 1)) {
+      (job->kind == kToTriangle &&
+       stripe.first_column + stripe.turns * kTileColumns <= stripe.first_row + 1)) {
     return;
   }
   start_stripe(&stripe);
   Share share;
-  fetch(at, &stripe, &share, 0, 0);
-  real totals[CELLS * SUMS] = {0};
+  aim_at_x(at, &stripe, &share);
+  aim_at_y(at, &stripe, &share, 0);
+  fetch(at, &share, 0);
   int buffer = 0;
   int turn = 0;
   HL_NO_UNROLL
   do {
+    real totals[CELLS * SUMS] = {0};
     real sums[CELLS * SUMS] = {0};
     i64 done = 0;
     HL_NO_UNROLL
     do {
-      HL_LOCAL real* slab = at->shared + buffer * HL_SLAB_VALUES(TILE_ROWS);
+      HL_LOCAL real* slab = at->shared + buffer * SLAB_VALUES;
       deposit(job, &share, slab);
       sync_group();
       const int count = (int)smaller(features - done, kSlab);
       done += kSlab;
       const bool is_last = done >= features;
-      if (!is_last || turn + 1 < stripe.turns) {
-        fetch(at, &stripe, &share, turn + is_last, is_last ? 0 : done);
-      }
+      if (is_last) aim_at_y(at, &stripe, &share, turn + 1);
+      if (!is_last || turn + 1 < stripe.turns) fetch(at, &share, is_last ? 0 : done);
       sum_slab(sums, slab, count, at->parameter);
-      if (!NEVER_ROUNDS && (is_last ? done > kPlainTerms : (int)done % kPlainTerms == 0)) {
+      if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
         fold_cells(totals, sums, is_last, at->parameter);
       }
       if (BUFFERS == 1) sync_group();

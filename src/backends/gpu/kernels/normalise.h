@@ -20,6 +20,19 @@ HL_FUNCTION void survey_row(const Operands* at, int pass, const real* facts, rea
   merge_survey(pass, totals, figures);
 }
 
+HL_FUNCTION void store_with_logs(Four shares, HL_GLOBAL real* to, int count) {
+  HL_UNROLL
+  for (int k = 0; k < kFour; k += LANES / 2) {
+    Pack pack;
+    HL_UNROLL
+    for (int lane = 0; lane < LANES; lane += 2) {
+      pack.lane[lane] = LANE(shares, k + lane / 2);
+      pack.lane[lane + 1] = log_of_share(pack.lane[lane]);
+    }
+    store_pack(pack, to + 2 * k, 2 * (count - k));
+  }
+}
+
 HL_FUNCTION void write_row(const Operands* at, const real* facts, Offsets row, i64 length) {
   const DistanceJob* job = at->job;
   HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);
@@ -35,6 +48,10 @@ HL_FUNCTION void write_row(const Operands* at, const real* facts, Offsets row, i
     for (int k = 0; k < kFour; ++k) {
       const real root = job->has_weights ? square_root(LANE(weights, k)) : (real)1;
       LANE(values, k) = normalised((int)job->kind, facts, LANE(values, k), root);
+    }
+    if (job->kind == kUnitSum) {
+      store_with_logs(values, to + 2 * first, count);
+      continue;
     }
     HL_UNROLL
     for (int k = 0; k < kFour; k += LANES)

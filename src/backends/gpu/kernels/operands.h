@@ -1,7 +1,7 @@
 // What every distance kernel starts from. They use the common vocabulary of work.h, and
-//   hold_half(bits)  widen_half(dtype, held)   a 16-bit float in a `real`, as it is and converted
+//   widen_half(dtype, held)                    a 16-bit float, from the low bits of a `real`
 //   stored_value(dtype, from)                  of any dtype
-//   whole_of(count)  raise_flag(pointer)
+//   Whole  whole_of(bits)  bits_of(value)  raise_flag(pointer)
 //   HL_UNROLL_FOR_GPU                          unless HL_COMPACT
 //   sync_with_global()                         a barrier that orders global memory too
 //   take_slot(counter)                         an atomic increment in shared memory
@@ -44,20 +44,26 @@ HL_FUNCTION Four aligned_four(const HL_GLOBAL real* from) {
 
 // The values from `first` on of a row that has `count` more; the other lanes are zero. Halves are
 // left as they are, so that nothing here waits for a load.
-HL_FUNCTION Four fetch_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
-  const HL_GLOBAL real* from = (const HL_GLOBAL real*)row + first;
+HL_FUNCTION Four gather_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
   Four four;
   if (is_half(dtype)) {
     const HL_GLOBAL unsigned short* halves = (const HL_GLOBAL unsigned short*)row + first;
     HL_UNROLL
-    for (int k = 0; k < kFour; ++k) LANE(four, k) = hold_half(k < count ? halves[k] : 0);
-  } else if (count >= kFour && is_pack_aligned(from)) {
-    four = aligned_four(from);
+    for (int k = 0; k < kFour; ++k) LANE(four, k) = whole_of(k < count ? halves[k] : 0);
   } else {
+    const HL_GLOBAL real* from = (const HL_GLOBAL real*)row + first;
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) LANE(four, k) = k < count ? from[k] : 0;
   }
   return four;
+}
+
+// The same, in packs where it can.
+HL_FUNCTION Four fetch_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
+  const HL_GLOBAL real* from = (const HL_GLOBAL real*)row + first;
+  if (!HL_COMPACT && !is_half(dtype) && count >= kFour && is_pack_aligned(from))
+    return aligned_four(from);
+  return gather_four(dtype, row, first, count);
 }
 
 HL_FUNCTION Four widened(i64 dtype, Four four) {
@@ -79,7 +85,7 @@ HL_FUNCTION Four fetch_weights(const Operands* at, i64 first, int count) {
 }
 
 // The order of neighbours, in which NaN comes last.
-HL_FUNCTION bool is_nearer(real a, real b) { return a == a && !(a >= b); }
+HL_FUNCTION bool is_nearer(real a, real b) { return (a == a) & !(a >= b); }
 HL_FUNCTION bool precedes(real a, int a_index, real b, int b_index) {
   return a_index < b_index ? !is_nearer(b, a) : is_nearer(a, b);
 }

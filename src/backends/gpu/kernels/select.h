@@ -39,7 +39,11 @@ HL_FUNCTION void run(const Operands* at) {
   const HL_GLOBAL char* band = at->x + query * job->shape.x_step;
 
   if (ITEM == 0) *collected = 0;
-  real bound = 0;
+  // A row that does not beat the first band's first list is not wanted.
+  HL_GLOBAL real* listed = (HL_GLOBAL real*)at->out + query * job->lists.count * job->lists.pitch;
+  const bool has_bound = job->first > 0 && job->lists.pitch == job->k;
+  real bound = has_bound ? listed[job->k - 1] : 0;
+  int count = 0;
   Four next =
       fetch_four(REAL_DTYPE, band, in_band * job->lists.span + ITEM * kFour, span - ITEM * kFour);
   int done = 0;
@@ -51,25 +55,26 @@ HL_FUNCTION void run(const Operands* at) {
     sync_group();
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) {
-      if (first + k < span && (done == 0 || is_nearer(LANE(values, k), bound))) {
+      if (first + k < span && ((done == 0 && !has_bound) || is_nearer(LANE(values, k), bound))) {
         const int slot = take_slot(collected);
         distances[slot] = LANE(values, k);
         columns[slot] = first + k;
       }
     }
     sync_group();
-    const int count = *collected;
+    count = *collected;
     done += kMostSelected;
     const bool sorts = count >= many || done >= span;
     sort_collected(distances, columns, sorts ? count : 0);
-    if (sorts) bound = distances[length - 1];
-    if (sorts && ITEM == 0) *collected = length;
+    if (count >= many) bound = distances[length - 1];
+    if (count >= many && ITEM == 0) *collected = length;
   } while (done < span);
 
+  // NaN fills a list that is short, and loses to all of the first list.
   const i64 start = (query * job->lists.count + list) * job->lists.pitch;
   for (int place = ITEM; place < length; place += THREADS) {
-    ((HL_GLOBAL real*)at->out)[start + place] = distances[place];
-    at->indices[start + place] = list * job->lists.span + columns[place];
+    listed[list * job->lists.pitch + place] = place < count ? distances[place] : (real)NAN;
+    at->indices[start + place] = list * job->lists.span + (place < count ? columns[place] : 0);
   }
   HL_END_OF_GROUP
 }

@@ -8,9 +8,11 @@
 #endif
 
 #if HL_IS_SINGLE
+typedef uint Whole;
 #define bits_of(a) as_uint(a)
 #define whole_of(count) as_float((uint)(count))
 #else
+typedef ulong Whole;
 #define bits_of(a) as_ulong(a)
 #define whole_of(count) as_double((ulong)(count))
 #endif
@@ -24,21 +26,22 @@ HL_FUNCTION real larger_size(real a, real b) { return whole_of(max(bits_of(a), b
 #define fused(a, b, c) fma(a, b, c)
 
 #if defined(HAS_GOOD_NATIVES) && HL_IS_SINGLE
+#define add_quotient(sum, a, b) multiply_add(a, native_recip(b), sum)
 #define log_two(a) native_log2(a)
 #define exp_two(a) exp2(a)
 #else
+#define add_quotient(sum, a, b) ((sum) + (a) / (b))
 // These are long, and a tile would hold dozens of copies.
 HL_OUT_OF_LINE real log_two(real a) { return log2(a); }
 HL_OUT_OF_LINE real exp_two(real a) { return exp2(a); }
 #endif
-#define log_two_of_normal(a) log_two(a)
+#define natural_log(a) log(a)
 
 #define sync_with_global() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define take_slot(counter) atomic_inc(counter)
 #define raise_flag(flag) atomic_or(flag, 1)
 #define stored_value(dtype, from) load_real(dtype, from)
 
-#define hold_half(bits) whole_of(bits)
 HL_FUNCTION real widen_half(int dtype, real held) {
   const ushort bits = (ushort)bits_of(held);
   return dtype == HL_F16 ? vload_half(0, (const half*)&bits) : as_float((uint)bits << 16);

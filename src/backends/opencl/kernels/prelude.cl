@@ -21,11 +21,6 @@ typedef REAL real;
 // fma() is emulated, very slowly, where the hardware lacks it. This contracts where it does not.
 #define multiply_add(a, b, c) ((a) * (b) + (c))
 #define multiply_subtract(a, b, c) ((a) * (b) - (c))
-#if defined(HAS_GOOD_NATIVES) && REAL_DTYPE == HL_F32
-#define add_quotient(sum, a, b) multiply_add(a, native_recip(b), sum)
-#else
-#define add_quotient(sum, a, b) ((sum) + (a) / (b))
-#endif
 
 // An array is passed as its buffer and a byte offset, and START gives its first byte.
 #define ARRAY(name) global char *name##_buffer, i64 name##_offset
