@@ -92,6 +92,10 @@ HL_STEP(braycurtis) {
 }
 HL_FINISH(braycurtis) { return sums[0] / sums[1]; }
 
+// The same without weights.
+HL_STEP(contrast) { braycurtis_step(sums, x, y, (real)1, parameter); }
+HL_FINISH(contrast) { return braycurtis_finish(sums, metric, parameter); }
+
 // sum w |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
 HL_STEP(canberra) {
   const real size = magnitude(x[0]) + magnitude(y[0]);

@@ -23,7 +23,7 @@ constexpr BlockShape block_shape(int sums, int operations, bool is_long, bool is
 
 // A task's tile. Transposing y is the costly part of packing, so many rows of x share it. A slab of
 // y is to fit the first-level cache, so short rows get wider tiles.
-constexpr i64 kTileRows = 264;
+constexpr i64 kTileRows = 528;
 constexpr i64 kTileColumns = 64;
 constexpr i64 kTileValues = 4096;
 
@@ -34,7 +34,7 @@ constexpr i64 kPairedSegment = 32768;
 constexpr i64 kNearestBytes = i64{32} << 20;
 constexpr i64 kBandBytes = i64{1} << 20;
 // More stripes balance the threads better, but each must fill its own shortlists first.
-constexpr i64 kTasksForThread = 4;
+constexpr i64 kTasksForThread = 2;
 constexpr i64 kLeastStripeLists = 64;
 
 }  // namespace hl::cpu::tuning

@@ -42,12 +42,12 @@ class Search {
     // The order of neighbours is total, so the result does not depend on the stripes.
     const i64 threads = context.threads() > 0 ? context.threads() : default_threads();
     const i64 queries = std::clamp<i64>(budget_ / list_bytes(), 1, all_.shape.x_rows);
-    const i64 wanted =
-        ceil_div(tuning::kTasksForThread * threads, ceil_div(queries, tuning::kTileRows));
+    const i64 tasks = tuning::kTasksForThread * threads;
+    const i64 wanted = ceil_div(tasks, ceil_div(queries, tuning::kTileRows / 2));
     const i64 worthwhile = all_.shape.y_rows / (tuning::kLeastStripeLists * capacity_);
     stripes_ = std::max<i64>(std::min({wanted, worthwhile, budget_ / list_bytes()}), 1);
     batch_ = std::clamp<i64>(budget_ / (stripes_ * list_bytes()), 1, queries);
-    task_rows_ = std::clamp<i64>(ceil_div(batch_ * stripes_, threads), 1, tuning::kTileRows);
+    task_rows_ = std::clamp<i64>(ceil_div(batch_ * stripes_, tasks), 1, tuning::kTileRows);
   }
 
   void run() {

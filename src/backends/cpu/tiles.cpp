@@ -20,7 +20,8 @@ constexpr i64 kSlab = kPlainTerms;
 // One slab of one strip.
 template <class T>
 struct Slab {
-  T* x;  // rows of kSlab
+  const T* x;
+  i64 x_pitch;
   T* y;  // a panel for each block, feature by feature
   T* weights;
   T* states;     // between slabs, each block's totals and what folding left over
@@ -72,7 +73,7 @@ struct Block {
       for (int r = 0; r < kRows; ++r) {
         V xs[kWidth];
         HL_UNROLLED
-        for (int part = 0; part < kWidth; ++part) xs[part] = V(slab.x[r * kSlab + k + part]);
+        for (int part = 0; part < kWidth; ++part) xs[part] = V(slab.x[r * slab.x_pitch + k + part]);
         HL_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
           F::step(sums[r * kVectors + v], xs, ys[v], w, parameter);
@@ -123,6 +124,7 @@ class Engine {
       : plan_(plan),
         tile_(tile),
         formula_(F::kInfo),
+        changes_values_(std::string_view(F::kInfo.load) != "as_it_is"),
         block_rows_(Block<F, T>::kRows),
         block_columns_(Block<F, T>::kColumns),
         load_x_(Block<F, T>::load_x),
@@ -169,8 +171,8 @@ class Engine {
     const i64 size = (block_rows_ + 2) * kSlab + y_size + block_rows_ * slab_.columns + states_size;
     buffer_ = reinterpret_cast<T*>(thread_scratch(size * i64{sizeof(T)}));
     slab_.weights = buffer_ + kSlab;
-    slab_.x = slab_.weights + kSlab;
-    slab_.y = slab_.x + block_rows_ * kSlab;
+    packed_x_ = slab_.weights + kSlab;
+    slab_.y = packed_x_ + block_rows_ * kSlab;
     slab_.values = slab_.y + y_size;
     slab_.states = slab_.values + block_rows_ * slab_.columns;
   }
@@ -185,7 +187,6 @@ class Engine {
   // The last row repeats to fill its panel, or its block.
   void pack_y(i64 first, i64 count) {
     const i64 pitch = block_columns_;
-    const bool changes = std::string_view(formula_.load) != "as_it_is";
     for (i64 column = 0; column < tile_.columns; column += pitch) {
       T* HWY_RESTRICT panel = slab_.y + column * slab_.features;
       for (i64 lane = 0; lane < pitch; ++lane) {
@@ -196,27 +197,38 @@ class Engine {
         for (i64 k = 0; k < count; ++k) panel[k * pitch + lane] = from[k];
       }
       std::fill(panel + count * pitch, panel + slab_.features * pitch, T{0});
-      if (changes) load_panel_(slab_, panel);
+      if (changes_values_) load_panel_(slab_, panel);
     }
   }
 
+  // Whole blocks that need no change are read in place.
   void pack_x(i64 first_row, i64 rows, i64 first, i64 count) {
+    if (!changes_values_ && plan_.measure.x_dtype == plan_.measure.real && rows == block_rows_ &&
+        count == slab_.features) {
+      slab_.x = (plan_.x + first_row * plan_.shape.x_step).template as<T>() + first;
+      slab_.x_pitch = plan_.shape.x_step / i64{sizeof(T)};
+      return;
+    }
+    slab_.x = packed_x_;
+    slab_.x_pitch = kSlab;
     for (i64 r = 0; r < block_rows_; ++r) {
       const Address row = plan_.x + (first_row + std::min(r, rows - 1)) * plan_.shape.x_step;
       load_x_(values_of(row, plan_.measure.x_dtype, first, count, buffer_), count, slab_,
-              slab_.x + r * kSlab);
+              packed_x_ + r * kSlab);
     }
   }
 
   const CdistPlan& plan_;
   const Tile& tile_;
   const FormulaInfo& formula_;
+  bool changes_values_;  // on loading
   i64 block_rows_;
   i64 block_columns_;
   void (*load_x_)(const T*, i64, const Slab<T>&, T*);
   void (*load_panel_)(const Slab<T>&, T*);
   void (*sum_strip_)(const Slab<T>&);
   Slab<T> slab_{};
+  T* packed_x_ = nullptr;
   T* buffer_ = nullptr;  // for converting a row
 };
 
@@ -274,11 +286,11 @@ HWY_EXPORT(sum_tile);
 HWY_EXPORT(holds_extreme);
 
 CdistPlan with_safe_formula(CdistPlan plan, Context& context) {
-  const Formula exact = info_of(plan.measure.formula).exact;
-  if (exact != plan.measure.formula &&
+  const FormulaInfo& formula = info_of(plan.measure.formula);
+  if (formula.has(kOrdinaryOnly) &&
       (HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, true, context) ||
        (!plan.is_condensed && HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, false, context)))) {
-    plan.measure.formula = exact;
+    plan.measure.formula = formula.exact;
   }
   return plan;
 }

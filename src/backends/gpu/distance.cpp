@@ -84,7 +84,7 @@ void GpuBackend::cdist(const CdistPlan& plan, Context& context) {
 
 Tiles::Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context)
     : backend_(backend), context_(context) {
-  if (info_of(plan.measure.formula).exact == plan.measure.formula) return;
+  if (!info_of(plan.measure.formula).has(kOrdinaryOnly)) return;
   constexpr std::byte kClear[sizeof(int)] = {};
   extreme_ = context.scratch(backend, sizeof kClear);
   backend.upload(extreme_, kClear, sizeof kClear, context);

@@ -35,11 +35,11 @@ struct TileShape {
   int groups;  // that are to fit a multiprocessor
 
   constexpr TileShape(const FormulaInfo& formula, i64 real_bytes) {
-    // A thread's sums and totals may take half of the 128 registers that leave room for two groups.
-    constexpr i64 kSumRegisters = 64;
-    const i64 row = kFour * formula.sums * real_bytes / 4 * (formula.has(kNeverRounds) ? 1 : 2);
-    thread_rows = 8 * row <= kSumRegisters && real_bytes == 4 && !formula.is_long() ? 8 : 4;
-    groups = thread_rows * row <= kSumRegisters ? 2 : 1;
+    // Of the 128 registers that leave room for two groups, a thread's sums may take half. They do
+    // best with a quarter.
+    const i64 cell_registers = formula.sums * real_bytes / 4;
+    thread_rows = cell_registers == 1 && !formula.is_long() ? 8 : 4;
+    groups = i64{thread_rows} * kFour * cell_registers <= 64 ? 2 : 1;
     // Two slabs of float64 would not fit the 32 KB that OpenCL can count on.
     buffers = real_bytes == 4 ? 2 : 1;
   }
@@ -63,7 +63,7 @@ class Tiles {
     for (const Formula formula : {part.measure.formula, exact}) {
       const TileShape shape(info_of(formula), size_of(part.measure.real));
       visit(launch_for(part, formula, shape), shape);
-      if (formula == exact) break;
+      if (!info_of(formula).has(kOrdinaryOnly)) break;
     }
   }
 

@@ -58,12 +58,10 @@ bool is_nvidia(cl_device_id device) {
   return query<cl_uint>(driver().clGetDeviceInfo, device, CL_DEVICE_VENDOR_ID) == kNvidia;
 }
 
-// Every vendor's quirk is decided here.
+// Every vendor's quirk is turned on here.
 std::string quirks(bool is_nvidia, const KernelSpec& spec) {
   if (!is_nvidia) return "";
-  // The accuracy of native_recip and native_log2 is each vendor's choice. NVIDIA's is 2 ulp.
-  return " -DHAS_GOOD_NATIVES" +
-         (spec.registers > 0 ? join(" -cl-nv-maxrregcount=", spec.registers) : "");
+  return " -DIS_NVIDIA" + (spec.registers > 0 ? join(" -cl-nv-maxrregcount=", spec.registers) : "");
 }
 
 }  // namespace

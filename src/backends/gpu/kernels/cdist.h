@@ -139,11 +139,22 @@ HL_FUNCTION void sum_slab(real* sums, const HL_LOCAL real* slab, int count, real
 }
 
 // After the last slab, the sums get the result.
-HL_FUNCTION void fold_cells(real* totals, real* sums, bool is_last, real parameter) {
+HL_FUNCTION void fold_cells(real* totals, real* sums, i64 done, bool is_last, real parameter) {
   HL_UNROLL_FOR_GPU
-  for (int k = 0; k < CELLS * SUMS; k += SUMS) FORMULA_MERGE(&totals[k], &sums[k], SUMS, parameter);
-  HL_UNROLL_FOR_GPU
-  for (int k = 0; k < CELLS * SUMS; ++k) sums[k] = is_last ? totals[k] : sums[k];
+  for (int k = 0; k < CELLS * SUMS; k += SUMS) {
+    real own[SUMS];
+    HL_UNROLL
+    for (int s = 0; s < SUMS; ++s) own[s] = done > kPlainTerms ? totals[k + s] : 0;
+    FORMULA_MERGE(own, &sums[k], SUMS, parameter);
+    HL_UNROLL
+    for (int s = 0; s < SUMS; ++s) {
+      if (is_last) {
+        sums[k + s] = own[s];
+      } else {
+        totals[k + s] = own[s];
+      }
+    }
+  }
 }
 
 HL_FUNCTION Stripe own_stripe(const Operands* at) {
@@ -180,7 +191,7 @@ HL_FUNCTION void run(const Operands* at) {
   int turn = 0;
   HL_NO_UNROLL
   do {
-    real totals[CELLS * SUMS] = {0};
+    real totals[CELLS * SUMS + 1];
     real sums[CELLS * SUMS] = {0};
     i64 done = 0;
     HL_NO_UNROLL
@@ -195,7 +206,8 @@ HL_FUNCTION void run(const Operands* at) {
       if (!is_last || turn + 1 < stripe.turns) fetch(at, &share, is_last ? 0 : done);
       sum_slab(sums, slab, count, at->parameter);
       if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
-        fold_cells(totals, sums, is_last, at->parameter);
+        // The totals are seldom used, and a variable index keeps them out of the registers.
+        fold_cells(totals + hidden_zero(turn), sums, done, is_last, at->parameter);
       }
       if (BUFFERS == 1) sync_group();
       buffer = BUFFERS - 1 - buffer;

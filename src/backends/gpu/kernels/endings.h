@@ -18,6 +18,9 @@ typedef struct Stripe {
   HL_LOCAL int* queued;  // for each row; and then the last turn that left a queue long
 } Stripe;
 
+// 0, though no compiler can tell.
+HL_FUNCTION int hidden_zero(int turn) { return turn >> 30; }
+
 // Threads that read one line are 1 or 2 apart, which lets shared memory serve both at once.
 HL_FUNCTION int row_of(int r) { return r * kTileSide + (ITEM >> 5) * 2 + (ITEM & 1); }
 HL_FUNCTION int column_of(int c) { return c * kTileSide + (ITEM >> 1 & (kTileSide - 1)); }
@@ -138,7 +141,7 @@ HL_FUNCTION void start_stripe(const Stripe* stripe) {
 HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* sums, int turn) {
   const bool selects = at->job->kind == kToNearest;
   // Without this, compilers would hold every row's addresses in registers between tiles.
-  const int nothing = turn >> 30;
+  const int nothing = hidden_zero(turn);
   Four values[ROWS];
   HL_UNROLL_FOR_GPU
   for (int cell = 0; cell < ROWS * kFour; ++cell) {

@@ -25,12 +25,28 @@ HL_FUNCTION real value_of_whole(real a) { return (real)bits_of(a); }
 HL_FUNCTION real larger_size(real a, real b) { return whole_of(max(bits_of(a), bits_of(b))); }
 #define fused(a, b, c) fma(a, b, c)
 
-#if defined(HAS_GOOD_NATIVES) && HL_IS_SINGLE
-#define add_quotient(sum, a, b) multiply_add(a, native_recip(b), sum)
+#ifdef IS_NVIDIA
+// As in CUDA. native_recip would add scaling for subnormals, and has no float64 form.
+HL_FUNCTION real add_quotient(real sum, real a, real b) {
+  real inverse;
+#if HL_IS_SINGLE
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+#else
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+  const real error = fma(-b, inverse, 1.0);
+  inverse = fma(fma(error, error, error), inverse, inverse);
+#endif
+  return fma(a, inverse, sum);
+}
+#else
+#define add_quotient(sum, a, b) ((sum) + (a) / (b))
+#endif
+
+#if defined(IS_NVIDIA) && HL_IS_SINGLE
+// Its accuracy is each vendor's choice, and NVIDIA's is 2 ulp.
 #define log_two(a) native_log2(a)
 #define exp_two(a) exp2(a)
 #else
-#define add_quotient(sum, a, b) ((sum) + (a) / (b))
 // These are long, and a tile would hold dozens of copies.
 HL_OUT_OF_LINE real log_two(real a) { return log2(a); }
 HL_OUT_OF_LINE real exp_two(real a) { return exp2(a); }
