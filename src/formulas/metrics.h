@@ -99,11 +99,11 @@ HL_FINISH(contrast) { return braycurtis_finish(sums, metric, parameter); }
 // sum w |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
 HL_STEP(canberra) {
   const real size = magnitude(x[0]) + magnitude(y[0]);
-  const real scale = choose(size > (real)0x1p100F, (real)0.125F, (real)1);
+  const real scale = choose(size > (real)0x1p100F, (real)0.0625F, (real)1);
   const real a = x[0] * scale;
   const real b = y[0] * scale;
   const real below = choose(size == (real)0, (real)1, magnitude(a) + magnitude(b));
-  sums[0] = multiply_add(magnitude(a - b) / below, w, sums[0]);
+  sums[0] = multiply_add(divide(magnitude(a - b), below), w, sums[0]);
 }
 HL_FINISH(canberra) { return sums[0]; }
 

@@ -1,6 +1,7 @@
 // Turns the distance formulas into C++ templates, as instantiate.inc does for the others, which
 // come first. They need HL_FUNCTION, and more vocabulary:
 //   add_quotient(sum, a, b)        sum + a / b to within 2 ulp, for b well inside the normal range
+//   divide(a, b)                   a / b, for a <= b and b far enough from overflow to invert
 //   fused(a, b, c)                 a * b + c, with one rounding on every device
 //   larger_size(a, b)              of two that are not negative; NaN if either is
 //   log_two(a)  exp_two(a)  natural_log(a)   the last for normal numbers, to 2 ulp

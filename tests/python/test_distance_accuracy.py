@@ -232,6 +232,13 @@ def test_minkowski_takes_any_power(device, rng, p, dtype):
             assert_both_engines(x, y, "minkowski", device, p=p, w=w)
 
 
+@pytest.mark.parametrize("metric", ["braycurtis", "cosine", "dice", "hamming", "yule"])
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_a_ratio_ignores_the_scale_of_its_weights(device, rng, metric, scale):
+    x, y = (rng.integers(0, 3, (6, 40)).astype(np.float32) for _ in range(2))
+    assert_both_engines(x, y, metric, device, w=scale * rng.uniform(0.5, 1, 40))
+
+
 @each_float
 def test_jensen_shannon_does_not_cancel_for_near_rows(device, rng, dtype):
     # These rows sum to 2^20, so they are normalised exactly, and the relative bound applies.

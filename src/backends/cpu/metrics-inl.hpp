@@ -81,6 +81,10 @@ HWY_INLINE Vec<T> fused(Vec<T> a, Vec<T> b, Vec<T> c) {
 }
 
 template <class T>
+HWY_INLINE Vec<T> divide(Vec<T> a, Vec<T> b) {
+  return a / b;
+}
+template <class T>
 HWY_INLINE Vec<T> add_quotient(Vec<T> sum, Vec<T> a, Vec<T> b) {
   // Dividers are at most 256 bits wide. Wider vectors do better with a 14-bit reciprocal and one
   // Newton step.

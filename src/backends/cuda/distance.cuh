@@ -75,6 +75,15 @@ HL_INLINE double add_quotient(double sum, double a, double b) {
   return fused(a, fused(fused(error, error, error), rough, rough), sum);
 }
 
+// The operator would branch. One correction makes exact quotients exact.
+HL_INLINE float divide(float a, float b) {
+  const float scale = b < 0x1p-60F ? 0x1p60F : 1;
+  const float inverse = add_quotient(-0.0F, 1.0F, b * scale);
+  const float rough = a * scale * inverse;
+  return fused(fused(-rough, b * scale, a * scale), inverse, rough);
+}
+HL_INLINE double divide(double a, double b) { return a / b; }
+
 template <class T>
 HL_INLINE T natural_log(T a) {
   return std::log(a);

@@ -5,6 +5,14 @@
 namespace hl::opencl {
 namespace {
 
+std::string common_defines() {
+  std::string defines = join("-DTHREADS=", int{gpu::kDistanceThreads});
+#define HL_DEFINE(name, ...) defines += join(" -Dmetric_" #name "=", int{metric_##name});
+  HL_METRICS(HL_DEFINE)
+#undef HL_DEFINE
+  return defines;
+}
+
 std::string defines_of(const FormulaInfo& formula) {
   return join(
       " -DFORMULA_STEP=", formula.name, "_step -DFORMULA_FINISH=", formula.name,
@@ -18,10 +26,7 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
   // In the order of gpu::DistanceKernel.
   constexpr const char* kFiles[] = {"paired.h", "endings.h cdist.h", "scan.h", "normalise.h",
                                     "recode.h", "select.h",          "merge.h"};
-#define HL_DEFINE(name, ...) +join(" -Dmetric_" #name "=", int{metric_##name})
-  static const std::string kCommon =
-      join("-DTHREADS=", int{gpu::kDistanceThreads}) HL_METRICS(HL_DEFINE);
-#undef HL_DEFINE
+  static const std::string kCommon = common_defines();
   KernelSpec spec = {join("distance_job.h distance_prelude.cl rows.h metrics.h operands.h ",
                           kFiles[static_cast<int>(distance.kernel)], " distance.cl"),
                      "enter", distance.real, kCommon};

@@ -23,6 +23,7 @@ HL_FUNCTION real add_whole(real a, real b) { return whole_of(bits_of(a) + bits_o
 HL_FUNCTION real subtract_whole(real a, real b) { return whole_of(bits_of(a) - bits_of(b)); }
 HL_FUNCTION real value_of_whole(real a) { return (real)bits_of(a); }
 HL_FUNCTION real larger_size(real a, real b) { return whole_of(max(bits_of(a), bits_of(b))); }
+#define divide(a, b) ((a) / (b))
 #define fused(a, b, c) fma(a, b, c)
 
 #ifdef IS_NVIDIA
