@@ -4,6 +4,7 @@ PREFIX ?= /usr/local
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 BUILD := build/python
+JOBS ?= 2
 
 SYSTEM_PACKAGES := g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
 	opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd libgtest-dev
@@ -22,8 +23,9 @@ demo: build-tools
 
 test: build-tools
 	$(call build,test)
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	$(BIN)/python -m pytest
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
+	$(BIN)/python -m pytest -m 'not alone' --numprocesses $(JOBS) --dist worksteal
+	$(BIN)/python -m pytest -m alone
 
 bench: build-tools
 	$(call build,bench)

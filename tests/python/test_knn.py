@@ -1,5 +1,4 @@
 import functools
-import os
 
 import numpy as np
 import pytest
@@ -253,10 +252,11 @@ def test_peak_memory_does_not_grow_with_the_matrix(device):
     assert int(python_output(script)) < 256
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("k", [10, 100, 1100])
 def test_a_gpu_s_scratch_stays_under_256_mb(cuda_torch, accelerator, k):
-    if is_slow(accelerator) or "PYTEST_XDIST_WORKER" in os.environ:
-        pytest.skip("needs a GPU that no other test is using")
+    if is_slow(accelerator):
+        pytest.skip("needs a GPU")
     # The matrix would take 8 GB. Freed memory stays in hotloop's pool, where it still shows.
     script = f"""
         import numpy as np, torch, hotloop as hl

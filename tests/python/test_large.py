@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import hotloop as hl
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.alone]
 
 
 def need(device, gigabytes):

@@ -75,6 +75,7 @@ def test_a_forked_child_has_the_cpu_and_is_told_of_the_rest(device):
     assert len(lines) == 1 if device == "cpu" else "start workers with 'spawn'" in lines[1]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "call",
     [
