@@ -247,8 +247,8 @@ HL_API int hl_pdist(const hl_array* x, const hl_metric* metric, const hl_array* 
                     const hl_options* options);
 
 /* For each of n queries, the k nearest rows of `data`, nearest first. Ties go to the lowest index,
- * and NaN comes last. The outputs are n x k, on one device, and `indices` is HL_I64. A plan
- * describes `distances`, and both may then be NULL. */
+ * and NaN comes last. The outputs are n x k, on one device and in separate ranges of memory, and
+ * `indices` is HL_I64. A plan describes `distances`, and both may then be NULL. */
 HL_API int hl_knn(const hl_array* queries, const hl_array* data, int64_t k, const hl_metric* metric,
                   const hl_array* distances, const hl_array* indices, const hl_options* options);
 

@@ -239,6 +239,13 @@ def test_a_ratio_ignores_the_scale_of_its_weights(device, rng, metric, scale):
     assert_both_engines(x, y, metric, device, w=scale * rng.uniform(0.5, 1, 40))
 
 
+def test_a_few_false_features_count_among_more_than_float32_can_count(device):
+    x = np.ones(2**24 + 5, np.float32)
+    y = x.copy()
+    y[-3:] = 0
+    assert_allclose(hl.paired_distances(x, y, "russellrao", device=device), 3 / x.size, rtol=1e-5)
+
+
 @each_float
 def test_jensen_shannon_does_not_cancel_for_near_rows(device, rng, dtype):
     # These rows sum to 2^20, so they are normalised exactly, and the relative bound applies.

@@ -76,4 +76,4 @@ def test_command_line(tmp_path):
 
 def test_the_readme_s_example():
     code = (EXAMPLES.parent / "README.md").read_text().split("```python\n")[1].split("```")[0]
-    assert python_output(code) == "(2048, 256) 0.0 [4 6]\n"
+    assert python_output(code) == "(2048, 256) 0.0 [0 1 2 3 4 5 6 7 8 9] [4 6]\n"

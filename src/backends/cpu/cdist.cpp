@@ -42,6 +42,10 @@ namespace hl::cpu {
 
 HWY_EXPORT(store_strip);
 
+static void store(const CdistPlan& plan, const Strip& strip) {
+  HWY_DYNAMIC_DISPATCH(store_strip)(plan, strip);
+}
+
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
   constexpr i64 kRows = tuning::kTileRows;
   const CdistPlan plan = with_safe_formula(given, context);
@@ -55,8 +59,7 @@ void CpuBackend::cdist(const CdistPlan& given, Context& context) {
     const i64 end_row = std::min(row + kRows, plan.is_condensed ? end_column - 1 : shape.x_rows);
     if (end_row <= row) return;
     run_tile(plan, {row, end_row - row, column, end_column - column}, context,
-             [&](const Strip& strip) { HWY_DYNAMIC_DISPATCH(store_strip)
-                                       (plan, strip); });
+             [&](const Strip& strip) { store(plan, strip); });
   });
 }
 

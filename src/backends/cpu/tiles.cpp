@@ -77,13 +77,14 @@ struct Block {
         HL_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
           F::step(sums[r * kVectors + v], xs, ys[v], w, parameter);
+          // This block fills the registers, so GCC must not load ahead.
           if constexpr (F::kInfo.operations == 1) pin(sums[r * kVectors + v][0]);
         }
       }
     }
   }
 
-  // From memory, so that merging and finishing are compiled once and not for each cell.
+  // Folds a block's sums into its totals, and after the last slab finishes them.
   static HWY_INLINE void conclude(const Slab<T>& slab, V* totals, V* sums, T* values) {
     const V parameter(slab.parameter);
     const bool is_only = slab.is_first && slab.is_last;

@@ -37,7 +37,7 @@ enum {
   kDistanceThreads = 256,
   kFour = 4,  // values that a thread loads together
   kSegmentTeam = 32,
-  kSegment = kSegmentTeam * 128,  // short enough for plain sums
+  kSegment = kSegmentTeam * 128,  // a thread adds at most kPlainTerms
 
   kTileSide = 16,  // in threads
   kTileColumns = kTileSide * kFour,

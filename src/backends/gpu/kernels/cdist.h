@@ -1,7 +1,7 @@
 // The tiled distance engine, laid out like a matrix product. A group of 16 x 16 threads makes a
 // stripe of tiles along its rows, and a thread keeps ROWS x 4 distances in registers. Features go
-// by in slabs, through shared memory, and the next slab is fetched while this one is
-// summed. With BUFFERS = 2, slabs alternate between two places, which saves a barrier.
+// by in slabs, through shared memory, and the next slab is fetched while this one is summed. With
+// BUFFERS = 2, slabs alternate between two places, which saves a barrier.
 //
 // The host never learns whether the data suits a fast formula. scan.h leaves a flag on the device,
 // both formulas are launched, and the groups of the wrong one return at once.
