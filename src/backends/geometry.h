@@ -117,6 +117,12 @@ enum {
   kInverseRoots
 };
 
+// The passes in which a row is surveyed before it is normalised.
+enum { kFindsRange, kFindsMean, kFindsRest, kFindsSize, kPasses };
+HL_FUNCTION int pass_after(int pass, int kind) {
+  return pass == kFindsRange && (kind == kUnitLength || kind == kUnitSum) ? kFindsSize : pass + 1;
+}
+
 // Whether a lane of a pack is an alpha that follows a rule. A pack holds whole pixels.
 HL_FUNCTION bool is_alpha_lane(int alpha_period, int lane) {
   return (alpha_period == 2 && lane % 2 == 1) || (alpha_period == 4 && lane % 4 == 3);

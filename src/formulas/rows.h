@@ -25,12 +25,7 @@ HL_FORMULA real recoded_weight(int kind, real given) {
 // scaled by a power of two, so that no sum overflows, and its mean comes in two parts, so that a
 // large offset leaves no trace.
 
-enum { kFindsRange, kFindsMean, kFindsRest, kFindsSize, kPasses };
 enum { kLowest, kHighest, kScale, kMean, kRest, kFactor, kFacts };
-
-HL_FUNCTION int pass_after(int pass, int kind) {
-  return pass == kFindsRange && (kind == kUnitLength || kind == kUnitSum) ? kFindsSize : pass + 1;
-}
 
 // What a pass's figures start at.
 HL_FUNCTION float survey_start(int pass) { return pass == kFindsRange ? -INFINITY : 0; }

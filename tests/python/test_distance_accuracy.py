@@ -239,6 +239,13 @@ def test_a_ratio_ignores_the_scale_of_its_weights(device, rng, metric, scale):
     assert_both_engines(x, y, metric, device, w=scale * rng.uniform(0.5, 1, 40))
 
 
+def test_the_default_variances_of_very_many_rows_are_right(device, rng):
+    x, y = (rng.normal(1000, [1, 5, 0.1], (n, 3)).astype(np.float32) for n in (2, 200_001))
+    variances = np.vstack([x, y]).var(axis=0, ddof=1, dtype=np.float64)
+    result = hl.cdist(x, y, "seuclidean", device=device)
+    assert_distances(result[:, -50:], x[:, None], y[-50:], "seuclidean", V=variances)
+
+
 def test_a_few_false_features_count_among_more_than_float32_can_count(device):
     x = np.ones(2**24 + 5, np.float32)
     y = x.copy()

@@ -31,6 +31,28 @@ void form_teams(DistanceLaunch& launch, i64 count, i64 length, i64 largest) {
       kStreamOperations * static_cast<double>(ceil_div(length + 1, launch.job.team));
 }
 
+// How a row is cut depends on its length alone, so that equal rows get equal bits in x and in y.
+void normalise(GpuBackend& backend, DistanceLaunch launch, Context& context) {
+  constexpr i64 kLeastPart = 65536;
+  const Context::Scope scope(context);
+  DistanceJob& job = launch.job;
+  const i64 figures_bytes = 2 * size_of(launch.real);
+  job.across = std::clamp<i64>(job.runs.length / kLeastPart, 1, kDistanceThreads);
+  const i64 parts = job.runs.walk.count * job.across;
+  form_teams(launch, parts, job.runs.length / job.across, kDistanceThreads);
+  launch.shared_bytes = kDistanceThreads * figures_bytes;
+  if (job.across > 1) {
+    launch.arrays.spare = context.scratch(backend, parts * kPasses * figures_bytes);
+    for (int pass = kFindsRange; pass < kPasses;
+         pass = pass_after(pass, static_cast<int>(job.kind))) {
+      job.first = pass;
+      backend.launch_distance(launch, context);
+    }
+  }
+  job.first = kPasses;
+  backend.launch_distance(launch, context);
+}
+
 }  // namespace
 
 void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
@@ -44,15 +66,11 @@ void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
   launch.arrays.out = plan.to;
   launch.arrays.weights = plan.weights;
   const i64 length = plan.runs.length;
-  if (plan.normalises()) {
-    form_teams(launch, plan.runs.walk.count, length, kDistanceThreads);
-    launch.shared_bytes = size_of(plan.real) * 2 * kDistanceThreads;
-  } else {
-    launch.job.across = plan.kind == kPacked ? prepared_length(kPacked, length, plan.real) : length;
-    launch.groups = ceil_div(plan.runs.walk.count * launch.job.across, kDistanceThreads);
-    launch.thread_operations =
-        kStreamOperations * static_cast<double>(plan.kind == kProjected ? length : 64);
-  }
+  if (plan.normalises()) return normalise(*this, launch, context);
+  launch.job.across = plan.kind == kPacked ? prepared_length(kPacked, length, plan.real) : length;
+  launch.groups = ceil_div(plan.runs.walk.count * launch.job.across, kDistanceThreads);
+  launch.thread_operations =
+      kStreamOperations * static_cast<double>(plan.kind == kProjected ? length : 64);
   launch_distance(launch, context);
 }
 

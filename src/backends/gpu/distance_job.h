@@ -27,7 +27,7 @@ typedef struct DistanceJob {
   i64 team;        // threads that share a segment of a row: a power of two
   i64 across;      // segments of a row, stripes of tiles, or whatever else a row is cut into
   i64 turns;       // tiles in a stripe
-  i64 first;       // the number of the launch's first stripe, or of a band's first list
+  i64 first;       // the launch's first stripe, a band's first list, or normalise.h's pass
   i64 k;
   Lists lists;
   Lists merged;
