@@ -13,12 +13,22 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
+// Whether none of four vectors passes, which is the usual case.
+template <class T>
+HWY_INLINE bool is_beyond(const T* values, Vec<T> bound) {
+  Mask<T> all = bound <= Vec<T>::load(values);
+  for (int v = 1; v < 4; ++v)
+    all = hn::And(all, bound <= Vec<T>::load(values + v * Vec<T>::kLanes));
+  return hn::AllTrue(typename Vec<T>::Tag(), all);
+}
+
 template <class T>
 void offer(Shortlist<T>& list, const T* values, i64 count, i64 first, bool is_squared,
            Metric metric) {
   using V = Vec<T>;
   V bound = bound_for(V(list.bound), is_squared, metric);
   for (i64 k = 0; k < count; k += V::kLanes) {
+    while (k + 4 * V::kLanes < count && is_beyond(values + k, bound)) k += 4 * V::kLanes;
     const V some = V::load(values + k, count - k);
     if (hn::AllTrue(typename V::Tag(), bound <= some)) continue;
     T distances[V::kLanes];

@@ -109,6 +109,15 @@ struct Block {
       for (int k = 0; k < kCells * kSums; ++k)
         sums[k / kSums][k % kSums] = slab.is_first ? V(0) : kept[k];
       accumulate(sums, slab, slab.y + column * slab.features);
+      if (kSums == 1 && !F::kInfo.is_long() && slab.is_first && slab.is_last) {
+        // Short rows would not repay a trip through memory.
+        HL_UNROLL
+        for (int k = 0; k < kCells; ++k) {
+          F::finish(sums[k], slab.metric, V(slab.parameter))
+              .store(slab.values + k / kVectors * slab.columns + column + k % kVectors * V::kLanes);
+        }
+        continue;
+      }
       HL_UNROLL
       for (int k = 0; k < kCells * kSums; ++k) kept[k] = sums[k / kSums][k % kSums];
       conclude(slab, totals, kept, slab.values + column);

@@ -90,7 +90,7 @@ void GpuBackend::paired(const PairedPlan& plan, Context& context) {
   form_teams(launch, rows * segments, std::min<i64>(plan.runs.length, kSegment), kSegmentTeam);
   launch_distance(launch, context);
   if (segments == 1) return;
-  launch.job.kind = 1;
+  launch.job.kind = kMergesSegments;
   launch.job.team = kDistanceThreads;
   launch.groups = rows;
   launch_distance(launch, context);

@@ -3,6 +3,9 @@
 // What becomes of the tiled engine's distances.
 enum { kToMatrix, kToTriangle, kToNearest };
 
+// The two launches of paired.h.
+enum { kSumsSegments, kMergesSegments };
+
 // Which data a launch of the tiled engine is for, as the scan's flag tells them apart.
 enum { kAnyData, kOrdinaryData, kExtremeData };
 
@@ -21,7 +24,7 @@ typedef struct DistanceJob {
   i64 y_dtype;
   i64 metric;
   i64 has_weights;
-  i64 kind;  // of preparation or ending; in paired.h, whether segments are being merged
+  i64 kind;  // of preparation, ending or launch
   i64 data;
   i64 is_regular;  // the rows are of type `real`, and aligned for packs
   i64 team;        // threads that share a segment of a row: a power of two

@@ -198,7 +198,7 @@ HL_FUNCTION void run(const Operands* at) {
     do {
       HL_LOCAL real* slab = at->shared + buffer * SLAB_VALUES;
       deposit(job, &share, slab);
-      sync_group();
+      sync_with_global();  // the last tile's queues are then read, too
       const int count = (int)smaller(features - done, kSlab);
       done += kSlab;
       const bool is_last = done >= features;

@@ -25,7 +25,7 @@ HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 f
   int index = member * kFour;
   if (!HL_COMPACT && !job->has_weights && !is_half(job->x_dtype) && !is_half(job->y_dtype) &&
       is_pack_aligned(x) && is_pack_aligned(y)) {
-    // Division branches, and loads do not move past a branch, so four are issued ahead of it.
+    // Loads do not move past a formula's branches, so four are issued ahead of it.
     const Four ones = fetch_weights(at, 0, kFour);
     HL_NO_UNROLL
     for (; index + stride + kFour <= count; index += 2 * stride) {
@@ -61,13 +61,13 @@ HL_FUNCTION void run(const Operands* at) {
   const int size = (int)job->team;
   const i64 team = (at->group * THREADS + ITEM) >> (31 - leading_zeros(size));
   const int member = ITEM & (size - 1);
-  const bool is_partial = job->across > 1 && !job->kind;
+  const bool is_partial = job->across > 1 && job->kind == kSumsSegments;
   const i64 row = is_partial ? quotient(team, job->across) : team;
   const bool is_busy = row < job->runs.walk.count;
   const Offsets rows = walk_to(&job->runs.walk, row);
 
   real sums[SUMS] = {0};
-  if (job->kind) {
+  if (job->kind == kMergesSegments) {
     gather_segments(at, sums, row);
   } else if (is_busy) {
     sum_segment(at, sums, rows, (team - row * job->across) * kSegment, member);
