@@ -116,7 +116,7 @@ def run(
         result = target
         result.mark_written()
     if has_indices:
-        indices = leader.empty(shape, _dtypes.code_of_numpy(np.dtype(np.int64)))
+        indices = leader.empty(shape, _dtypes.CODES["int64"])
         settings, others = (*settings[:-1], indices.view), (*others, indices)
     _in_stream_order(
         (a, b, *others, result),

@@ -50,9 +50,8 @@ class Search {
         budget_(std::min(tuning::kNearestBytes, context.scratch_left() / 2)),
         capacity_(std::min(Shortlist<T>::capacity_for(plan.k), all_.shape.y_rows)) {
     // The order of neighbours is total, so the result does not depend on the stripes.
-    const i64 threads = context.threads() > 0 ? context.threads() : default_threads();
     const i64 queries = std::clamp<i64>(budget_ / list_bytes(), 1, all_.shape.x_rows);
-    const i64 tasks = tuning::kTasksForThread * threads;
+    const i64 tasks = tuning::kTasksForThread * i64{threads_for(context)};
     const i64 wanted = ceil_div(tasks, ceil_div(queries, tuning::kTileRows / 2));
     const i64 worthwhile = all_.shape.y_rows / (tuning::kLeastStripeLists * capacity_);
     stripes_ = std::max<i64>(std::min({wanted, worthwhile, budget_ / list_bytes()}), 1);

@@ -156,8 +156,12 @@ int default_threads() {
 
 void set_default_threads(int count) { thread_count = count > 0 ? count : count_cores(); }
 
+int threads_for(const Context& context) {
+  return context.threads() > 0 ? context.threads() : default_threads();
+}
+
 void run_tasks(Context& context, i64 count, double work, TaskRef task) {
-  const double allowed = context.threads() > 0 ? context.threads() : default_threads();
+  const double allowed = threads_for(context);
   const int threads =
       static_cast<int>(std::min({allowed, static_cast<double>(count), work / kWorkPerThread}));
   if (threads <= 1) {

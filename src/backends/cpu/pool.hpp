@@ -10,6 +10,9 @@ struct TaskRef {
   void (*call)(const void* callable, i64 index);
 };
 
+// The most threads that a call may use.
+int threads_for(const Context& context);
+
 void run_tasks(Context& context, i64 count, double work, TaskRef task);
 
 // Calls task(0) ... task(count - 1) on the caller's thread and on as many others as `work`, a rough
