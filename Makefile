@@ -50,4 +50,5 @@ system-packages:
 
 build-tools: system-packages
 	@test -x $(BIN)/pip || { echo "Creating the virtual environment $(VENV)"; $(PYTHON) -m venv $(VENV); }
-	$(BIN)/pip install --quiet 'pip>=23.1' 'scikit-build-core>=0.11' 'nanobind>=3.0,<4'
+	$(BIN)/pip install --quiet 'pip>=23.1' 'scikit-build-core>=0.11' 'nanobind>=3.0,<4' \
+		'numpy>=2' apache-tvm-ffi
