@@ -15,6 +15,7 @@ from hotloop import _devices
 from hotloop._bench import formulas
 from hotloop._bench.distances import Cdist, Distances, Knn, Paired, Pdist
 from hotloop._bench.timing import Contender
+from hotloop._bench.work import Peers, fetch_tensor
 
 SCIPY = "SciPy"
 OWN_CDIST = "hotloop, cdist"
@@ -120,19 +121,7 @@ def _sklearn(name: str, work: Cdist | Knn, device: hl.Device) -> Contender:
     return Contender(name, call, spins=True, share=share)
 
 
-def _tensors(work: Distances, device: hl.Device) -> tuple[Any, Any, Callable[[], object]]:
-    """The inputs, and how to wait for work on them."""
-    import torch
-
-    a, b = (torch.from_numpy(it).to("cuda" if device.is_gpu else "cpu") for it in (work.a, work.b))
-    return a, b, torch.cuda.synchronize if device.is_gpu else lambda: None
-
-
-def _fetch_tensor(tensor: Any) -> Any:
-    return tensor.cpu().numpy()
-
-
-def _as_array_code(work: Distances, compiles: bool) -> Any:
+def as_array_code(work: Distances, compiles: bool) -> Any:
     import torch
 
     metric, is_paired = work.metric, isinstance(work, Paired)
@@ -186,25 +175,25 @@ def _chunked_topk(function: Any, a: Any, b: Any, work: Knn) -> _Part:
 
 
 def _torch(name: str, work: Distances, device: hl.Device) -> Contender:
-    a, b, wait = _tensors(work, device)
+    a, b, wait = work.tensors(device)
     compiles = name.startswith("torch.compile")
     is_array_code = compiles or isinstance(work, Paired)
-    function = _as_array_code(work, compiles) if is_array_code else _torch_cdist(work, a)
+    function = as_array_code(work, compiles) if is_array_code else _torch_cdist(work, a)
     if isinstance(work, Knn):
         call, share = _chunked_topk(function, a, b, work)
     elif is_array_code or work.metric in _PRODUCTS:
         call, share = functools.partial(function, a, b), 1
     else:
         call, share = _sliced(lambda rows: function(rows, b), a, work, device, wait)
-    return Contender(name, call, wait, _fetch_tensor, spins=True, share=share)
+    return Contender(name, call, wait, fetch_tensor, spins=True, share=share)
 
 
 def _keops(name: str, work: Knn, device: hl.Device) -> Contender:
     lazy = importlib.import_module("pykeops.torch").LazyTensor
-    a, b, wait = _tensors(work, device)
+    a, b, wait = work.tensors(device)
     x, y = lazy(a[:, None]), lazy(b[None])
     canberra = ((x - y).abs() / (x.abs() + y.abs() + 1e-30)).sum(-1)
-    return Contender(name, lambda: tuple(canberra.Kmin_argKmin(work.k, dim=1)), wait, _fetch_tensor)
+    return Contender(name, lambda: tuple(canberra.Kmin_argKmin(work.k, dim=1)), wait, fetch_tensor)
 
 
 def _knn_candidates(work: Knn, device: hl.Device) -> dict[str, _Setup]:
@@ -235,7 +224,7 @@ def _library_candidates(work: Distances, device: hl.Device) -> dict[str, _Setup]
     return found | ({"torch.compile": _torch} if work.compiles else {})
 
 
-def candidates(work: Distances, device: hl.Device) -> dict[str, Callable[[], Contender]]:
+def candidates(work: Distances, device: hl.Device) -> Peers:
     # Where a card has CUDA too, that is what OpenCL is judged by.
     found: dict[str, _Setup]
     found = {OWN_CUDA: _own_cuda} if cuda_twin(device) else _library_candidates(work, device)

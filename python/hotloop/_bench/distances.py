@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import hotloop as hl
 from hotloop._bench import formulas
-from hotloop._bench.work import Work, noise
+from hotloop._bench.work import Job, Work, noise
 
 _CHECKED_ROWS = 16  # the reference is slow, so it covers this many rows at each end of a result
 _SCANNED_VALUES = 2**17  # at a time, so that the reference stays in the cache
@@ -75,8 +75,8 @@ class Paired(Distances):
         super().__init__("paired", "canberra", (rows, rows, features), dtype, dtype == "float32")
         self.bytes_moved = 2 * self.a.nbytes + rows * self.result_bytes
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.paired_distances(a, b, self.metric, device=device)
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.paired_distances, a, b, self.metric)
 
     def error(self, result: NDArray[Any]) -> float:
         rows = _ends(len(result)) if len(result) > _CHECKED_ROWS else [-1]
@@ -90,8 +90,8 @@ class Cdist(Distances):
         super().__init__("cdist", metric, (rows, rows, features), dtype, compiles)
         self.bytes_moved = 2 * self.a.nbytes + rows * rows * self.result_bytes
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.cdist(a, b, self.metric, device=device, **self.parameters)
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.cdist, a, b, self.metric, **self.parameters)
 
     def error(self, result: NDArray[Any]) -> float:
         return self._error_in_corners(result)
@@ -106,8 +106,8 @@ class Pdist(Distances):
     def share(self, rows: int) -> float:
         return math.comb(rows, 2) / math.comb(len(self.a), 2)
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.pdist(a, self.metric, device=device)
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.pdist, a, self.metric)
 
     def error(self, result: NDArray[Any]) -> float:
         if result.ndim == 2:  # from the peer cdist
@@ -127,8 +127,8 @@ class Knn(Distances):
         self.k = k
         self.bytes_moved = self.a.nbytes + self.b.nbytes + len(self.a) * k * (4 + 8)
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.knn(a, b, self.k, self.metric, device=device)
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.knn, a, b, self.k, self.metric)
 
     @functools.cached_property
     def _nearest_to_first(self) -> Any:

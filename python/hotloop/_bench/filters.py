@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hotloop as hl
-from hotloop._bench.work import Work, noise
+from hotloop._bench.work import Job, Work, noise
 
-_NUMPY_BORDERS: dict[str, Any] = {"nearest": "edge", "reflect": "symmetric"}
+_NUMPY_BORDERS: dict[str, Any] = {"nearest": "edge", "reflect": "symmetric", "mirror": "reflect"}
 _CHECKED = 12  # rows and columns at each end and in the middle
 
 
@@ -34,9 +34,9 @@ class Filter(Work):
     def place(self, array: NDArray[Any], device: hl.Device) -> Any:
         return array if array is self.b else super().place(array, device)
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
+    def job(self, a: Any, b: Any) -> Job:
         dtype = "uint8" if self.a.dtype == np.uint8 else None
-        return hl.correlate(a, b, mode=self.mode, axes=self.axes, dtype=dtype, device=device)
+        return Job(hl.correlate, a, b, mode=self.mode, axes=self.axes, dtype=dtype)
 
     def error(self, result: NDArray[Any], with_border: bool = True) -> float:
         """As a share of sum|w| * max|x|, in the last plane."""
@@ -69,9 +69,14 @@ class Gaussian(Filter):
         size = " x ".join(map(str, shape))
         self.description = f"Gaussian, sigma 2, {taps} taps, {size} float32, border {mode}"
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.gaussian_filter(
-            a, self.sigma, truncate=self.truncate, mode=self.mode, axes=self.axes, device=device
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(
+            hl.gaussian_filter,
+            a,
+            self.sigma,
+            truncate=self.truncate,
+            mode=self.mode,
+            axes=self.axes,
         )
 
 

@@ -15,7 +15,7 @@ from hotloop._bench import distance_peers, npp
 from hotloop._bench.distances import Distances
 from hotloop._bench.filters import Filter, Gaussian, Holes
 from hotloop._bench.timing import Contender
-from hotloop._bench.work import Add, ImageAdd, Work
+from hotloop._bench.work import Add, ImageAdd, Peers, Work, fetch_tensor
 
 # A peer sets itself up, and gives its call.
 _Setup = Callable[[Any, hl.Device], Callable[[], Any]]
@@ -100,9 +100,7 @@ def _formula(work: Work) -> Callable[[Any, Any], Any]:
 
 
 def _with_tensors(work: Work, device: hl.Device, function: Any) -> Callable[[], Any]:
-    import torch
-
-    a, b = (torch.from_numpy(it).to("cuda" if device.is_gpu else "cpu") for it in (work.a, work.b))
+    a, b, _ = work.tensors(device)
     return lambda: function(a, b)
 
 
@@ -153,24 +151,26 @@ def _contender(name: str, setup: _Setup, work: Work, device: hl.Device) -> Conte
     pads = name.endswith("convolve")
     if name.startswith("torch"):
         wait = sys.modules["torch"].cuda.synchronize if device.is_gpu else lambda: None
-        return Contender(name, call, wait, lambda result: result.cpu().numpy(), spins=True)
+        return Contender(name, call, wait, fetch_tensor, spins=True)
     if device.is_gpu:
         wait = sys.modules["cupy"].cuda.runtime.deviceSynchronize
         return Contender(name, call, wait, lambda result: result.get(), pads_with_zeros=pads)
     return Contender(name, call, pads_with_zeros=pads)
 
 
+def _usual_peers(work: Work, device: hl.Device) -> Peers:
+    if isinstance(work, Distances):
+        return distance_peers.candidates(work, device)
+    return {
+        name: functools.partial(_contender, name, setup, work, device)
+        for name, setup in _candidates(work, device).items()
+    }
+
+
 def prepare(work: Work, device: hl.Device) -> tuple[list[Contender], dict[str, str]]:
     """The peers that run here, and why each of the others does not."""
-    if isinstance(work, Distances):
-        candidates = distance_peers.candidates(work, device)
-    else:
-        candidates = {
-            name: functools.partial(_contender, name, setup, work, device)
-            for name, setup in _candidates(work, device).items()
-        }
     found, skipped = [], {}
-    for name, make in candidates.items():
+    for name, make in (work.own_peers(device) or _usual_peers(work, device)).items():
         try:
             peer = make()
             peer.call()

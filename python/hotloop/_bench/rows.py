@@ -6,9 +6,12 @@ from collections.abc import Callable
 
 import hotloop as hl
 from hotloop._bench import formulas
+from hotloop._bench.calls import Automatic, HostFilter, TinyAdd, TinyFilter
 from hotloop._bench.distance_peers import OWN_CDIST, OWN_CUDA, SCIPY, cuda_twin
 from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, Holes
+from hotloop._bench.first_call import FirstCall
+from hotloop._bench.gradients import CanberraGradients
 from hotloop._bench.work import Add, ImageAdd, Work
 
 
@@ -23,10 +26,9 @@ class Target:
             return f"{self.ratio:.0%} of a copy"
         return f"{self.ratio:.3g}x {self.peer or 'the fastest peer'}"
 
-    def is_met(self, share_of_copy: float, speed_ups: dict[str, float]) -> bool | None:
-        if self.of_copy:
-            return share_of_copy >= self.ratio
-        measured = speed_ups.get(self.peer) if self.peer else min(speed_ups.values(), default=None)
+    def is_met(self, share_of_copy: float | None, speed_ups: dict[str, float]) -> bool | None:
+        over_peer = speed_ups.get(self.peer) if self.peer else min(speed_ups.values(), default=None)
+        measured = share_of_copy if self.of_copy else over_peer
         return None if measured is None else measured >= self.ratio
 
 
@@ -154,9 +156,53 @@ def _cpu_rows(k: int) -> list[Row]:
     ]
 
 
+def _call_rows(device: hl.Device, k: int) -> list[Row]:
+    """Gradients, and what a call costs besides its kernels."""
+    host = [
+        Row(f"host-{n}x{n}", functools.partial(HostFilter, (8192 // k,) * 2, n), Target(4))
+        for n in (15, 63)
+    ]
+    if device.kind == "cuda":
+        return [
+            Row("gradient-canberra", lambda: CanberraGradients(4096 // k, 256), Target(2)),
+            *host,
+            Row("tiny-add", TinyAdd, Target(1 / 1.5)),
+            Row("first-call", FirstCall, Target(30)),
+        ]
+    if device.kind == "cpu":
+        return [
+            Row("gradient-canberra", lambda: CanberraGradients(512 // k, 256)),
+            Row("tiny-add", TinyAdd, Target(1 / 2)),
+            Row("tiny-filter", TinyFilter, Target(1 / 2)),
+        ]
+    return host if device.is_gpu else []
+
+
+def _automatic_rows(k: int) -> list[Row]:
+    jobs: dict[str, Callable[[int], Work]] = {
+        "3x3": lambda side: Filter((side, side), 3),
+        "15x15": lambda side: Filter((side, side), 15),
+        "63x63": lambda side: Filter((side, side), 63),
+        "gaussian": lambda side: Gaussian((side, side), 17),
+        "add": lambda side: Add(side**2),
+        "paired": lambda side: Paired(side, side),
+        "canberra": lambda side: Cdist("canberra", side, 256),
+        "euclidean": lambda side: Cdist("euclidean", side, 256),
+    }
+
+    def make(name: str, side: int) -> Work:
+        return Automatic(jobs[name](side // k))
+
+    return [
+        Row(f"auto-{name}-{side}", functools.partial(make, name, side), Target(1 / 1.2))
+        for name in jobs
+        for side in (64, 128, 256, 512, 1024, 2048, 4096, 8192)
+    ]
+
+
 def _opencl_target(row: Row, device: hl.Device, has_cuda: bool) -> Target | None:
     family = row.name.partition("-")[0]
-    if family == "nan":
+    if family in ("nan", "auto"):
         return row.target
     if device.is_gpu and row.name in [f"filter-{taps}x{taps}" for taps in (15, 31, 63, 127)]:
         return Target(1)
@@ -168,7 +214,11 @@ def _opencl_target(row: Row, device: hl.Device, has_cuda: bool) -> Target | None
 
 
 def table(device: hl.Device, quick: bool) -> list[Row]:
-    rows = (_gpu_rows if device.is_gpu else _cpu_rows)(16 if quick else 1)
+    k = 16 if quick else 1
+    if device.is_gpu:
+        rows = _gpu_rows(k) + _call_rows(device, k) + _automatic_rows(k)
+    else:
+        rows = _cpu_rows(k) + _call_rows(device, k)
     if quick:
         return [dataclasses.replace(row, target=None) for row in rows]
     if device.kind == "opencl":

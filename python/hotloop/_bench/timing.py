@@ -31,7 +31,25 @@ class Contender:
     fetch: Callable[[Any], Any] = np.asarray  # a result, to NumPy
     spins: bool = False
     pads_with_zeros: bool = False  # whatever the border, so its error is taken in the middle
-    share: float = 1  # of the job that a call does; its time is scaled up to the whole
+    share: float = 1  # of the job that a call does; its time is scaled to one whole job
+
+
+@dataclasses.dataclass
+class Record:
+    """How a contender did."""
+
+    name: str
+    seconds: list[float]  # for the job, in each round
+    error: float
+    share: float = 1
+
+
+@dataclasses.dataclass
+class Race:
+    ours: Record
+    peers: list[Record]
+    skipped_peers: dict[str, str] = dataclasses.field(default_factory=dict)
+    copy_seconds: list[float] | None = None
 
 
 def copy_of(bytes_moved: int, device: hl.Device) -> Contender:

@@ -1,6 +1,8 @@
 """The benchmark's workloads: random inputs, hotloop's call, and a float64 reference."""
 
 import abc
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,9 @@ from numpy.typing import NDArray
 import hotloop as hl
 from hotloop import _devices
 from hotloop._bench.timing import Contender
+
+Job = functools.partial[Any]
+Peers = dict[str, Callable[[], Contender]]  # how to set up each
 
 
 def noise(shape: tuple[int, ...], dtype: str, seed: int) -> NDArray[Any]:
@@ -19,28 +24,50 @@ def noise(shape: tuple[int, ...], dtype: str, seed: int) -> NDArray[Any]:
     return generator.integers(0, np.iinfo(dtype).max, shape, np.dtype(dtype), endpoint=True)
 
 
+def fetch_tensor(tensor: Any) -> Any:
+    return tensor.detach().cpu().numpy()
+
+
 class Work(abc.ABC):
     a: NDArray[Any]
     b: NDArray[Any]
     description: str
-    bytes_moved: int  # each input read once, and the output written once
+    bytes_moved: int  # each input read once, and the output written once; 0 to time no copy
     error_bound: float
+    on_host = False  # whether the arrays stay there, whatever the device
 
     @abc.abstractmethod
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any: ...
+    def job(self, a: Any, b: Any) -> Job:
+        """hotloop's call, all but its device."""
 
     @abc.abstractmethod
     def error(self, result: Any) -> float:
         """The largest error, in the units of `error_bound`."""
 
     def place(self, array: NDArray[Any], device: hl.Device) -> Any:
-        return array if device.kind == "cpu" else hl.asarray(array, device)
+        return array if self.on_host or device.kind == "cpu" else hl.asarray(array, device)
+
+    def tensors(self, device: hl.Device) -> tuple[Any, Any, Callable[[], object]]:
+        """The inputs for PyTorch, and how to wait for work on them."""
+        import torch
+
+        a, b = torch.from_numpy(self.a), torch.from_numpy(self.b)
+        if not device.is_gpu:
+            return a, b, lambda: None
+        if not torch.cuda.is_available():
+            raise ModuleNotFoundError(name="PyTorch for CUDA")
+        place = str(device) if device.kind == "cuda" else "cuda"
+        return a.to(place), b.to(place), functools.partial(torch.cuda.synchronize, place)
 
     def ours(self, device: hl.Device) -> Contender:
-        a, b = self.place(self.a, device), self.place(self.b, device)
-        return Contender(
-            "hotloop", lambda: self.call(a, b, device), lambda: _devices.synchronize(device)
-        )
+        job = self.job(self.place(self.a, device), self.place(self.b, device))
+        if self.on_host:
+            return Contender("hotloop", Job(job, device=device))
+        return Contender("hotloop", Job(job, device=device), lambda: _devices.synchronize(device))
+
+    def own_peers(self, device: hl.Device) -> Peers:
+        """If there are any, they take the place of the usual ones for this kind of job."""
+        return {}
 
 
 class Add(Work):
@@ -51,8 +78,8 @@ class Add(Work):
         self.description = f"add {count} int32"
         self.bytes_moved = 3 * self.a.nbytes
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.add(a, b, device=device)
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.add, a, b)
 
     def error(self, result: NDArray[Any]) -> float:
         return float(np.mean(result != self.a + self.b))
@@ -67,8 +94,8 @@ class ImageAdd(Work):
         self.description = f"add two {width} x {height} RGBA images"
         self.bytes_moved = 3 * self.a.nbytes
 
-    def call(self, a: Any, b: Any, device: hl.Device) -> Any:
-        return hl.image.add(a, b, device=device)
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.image.add, a, b)
 
     def error(self, result: NDArray[Any]) -> float:
         return float(np.mean(result != np.minimum(self.a.astype(np.uint16) + self.b, 255)))
