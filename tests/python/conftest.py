@@ -10,6 +10,8 @@ from support import skip_or_fail
 settings.register_profile("hotloop", deadline=None, derandomize=True, database=None)
 settings.load_profile("hotloop")
 os.environ.pop("HOTLOOP_DEVICE", None)
+os.environ.pop("HOTLOOP_DEVICE_MEMORY", None)
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of a shared card
 
 
 def present(kind):
@@ -50,6 +52,18 @@ def cuda_torch(cuda, torch):
 @pytest.fixture(scope="session")
 def cupy(cuda):
     return pytest.importorskip("cupy")
+
+
+@pytest.fixture(scope="session")
+def jax():
+    return pytest.importorskip("jax")
+
+
+@pytest.fixture(scope="session")
+def cuda_jax(cuda, jax):
+    if jax.default_backend() != "gpu":
+        pytest.skip("JAX has no CUDA plug-in")
+    return jax
 
 
 @pytest.fixture

@@ -17,6 +17,17 @@ MODES = {
 }
 
 
+class OnlyDlpack:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
 def skip_or_fail(kind, reason):
     if kind in os.environ.get("HOTLOOP_REQUIRE", "").replace(" ", "").split(","):
         pytest.fail(f"HOTLOOP_REQUIRE names {kind}, but: {reason}")
