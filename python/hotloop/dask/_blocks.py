@@ -1,0 +1,47 @@
+"""Arguments as Dask arrays, and the native call on their blocks."""
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.array.overlap import ensure_minimum_chunksize
+from dask.array.utils import meta_from_array
+
+import hotloop as hl
+from hotloop.dask._checks import is_stored
+
+Chunks = tuple[int, ...]  # along one axis
+
+
+def as_dask(value: Any) -> da.Array:
+    """As a Dask array in which only an empty axis has an empty chunk."""
+    array = da.asarray(value if is_stored(value) else np.asarray(value), asarray=False)
+    return array.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in array.chunks))
+
+
+def at_least(least: int, chunks: Chunks) -> Chunks:
+    """Joins the chunks that are shorter than `least` to their neighbours."""
+    return tuple(ensure_minimum_chunksize(min(least, sum(chunks)), chunks))
+
+
+def meta_for(arrays: Iterable[da.Array], dtype: Any) -> Any:
+    """An empty array of the result's kind: that of the first argument on a GPU, or NumPy's."""
+    metas = map(meta_from_array, arrays)
+    kind = next((it for it in metas if hasattr(it, "__cuda_array_interface__")), np.empty(0))
+    return np.empty_like(kind, dtype, shape=(0,))
+
+
+def empty(meta: Any, shape: tuple[int, ...]) -> da.Array:
+    """A result with no elements."""
+    return da.from_array(np.empty_like(meta, shape=shape), chunks=-1, asarray=False)
+
+
+def native(name: str, device: object, **options: Any) -> Callable[..., Any]:
+    """The operation with its options. Only the device's name travels, for a worker to look up."""
+    return functools.partial(_call, name, device=None if device is None else str(device), **options)
+
+
+def _call(name: str, *blocks: Any, **options: Any) -> Any:
+    return getattr(hl, name)(*blocks, **options)

@@ -1,0 +1,150 @@
+"""paired_distances, cdist and knn."""
+
+import functools
+import operator
+import string
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.core import flatten
+
+import hotloop as hl
+from hotloop.dask import _neighbours, _statistics
+from hotloop.dask._blocks import as_dask, empty, meta_for, native
+from hotloop.dask._checks import check, stand_in
+from hotloop.dask._tree import SUMMARY_META
+
+_ALL_PAIRS = ("if", "jf", "ij")
+
+
+def paired_distances(
+    x: Any,
+    y: Any,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    device: object = None,
+) -> da.Array:
+    """A lazy `hotloop.paired_distances`, whose result has a seam wherever an input has one."""
+    job = _Job("paired_distances", {"x": x, "y": y}, metric, p, (w, V, VI), device)
+    axes = string.ascii_uppercase[: len(job.shape)] + "f"
+    return job.blockwise(
+        job.function, (axes[-job.x.ndim :], axes[-job.y.ndim :], axes[:-1]), job.meta
+    )
+
+
+def cdist(
+    x: Any,
+    y: Any,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    device: object = None,
+) -> da.Array:
+    """A lazy `hotloop.cdist`, with a block for each chunk of `x`'s rows and each of `y`'s."""
+    job = _Job("cdist", {"x": x, "y": y}, metric, p, (w, V, VI), device)
+    return job.blockwise(job.function, _ALL_PAIRS, job.meta)
+
+
+def knn(
+    queries: Any,
+    data: Any,
+    k: int,
+    metric: str = "euclidean",
+    *,
+    p: float | None = None,
+    w: Any = None,
+    V: Any = None,
+    VI: Any = None,
+    device: object = None,
+) -> tuple[da.Array, da.Array]:
+    """A lazy `hotloop.knn`, whose results have the chunks of the queries' rows.
+
+    `dask.compute(distances, indices)` gets both from one search.
+    """
+    job = _Job("knn", {"queries": queries, "data": data}, metric, p, (w, V, VI), device, k=k)
+    if 0 in job.shape:
+        return empty(job.meta, job.shape), empty(job.meta.astype(np.int64), job.shape)
+    k = operator.index(k)
+    job.y = _neighbours.join_small_chunks(job.y)
+    search = functools.partial(_neighbours.search_block, job.function, k)
+    return _neighbours.nearest_of(job.blockwise(search, _ALL_PAIRS, SUMMARY_META), k, job.meta)
+
+
+class _Job:
+    """A checked call, whose two tables have their features in one chunk."""
+
+    def __init__(
+        self,
+        name: str,
+        tables: Mapping[str, Any],
+        metric: str,
+        p: float | None,
+        arrays: tuple[Any, Any, Any],
+        device: object,
+        **options: Any,
+    ) -> None:
+        labelled = zip(("w", "V", "VI"), arrays, strict=True)
+        given = {label: array for label, array in labelled if array is not None}
+        self.name, self.metric = name, metric
+        self.shape, dtype = check(name, {**tables, **given}, device, metric=metric, p=p, **options)
+        self.x, self.y = (as_dask(table).rechunk({-1: -1}) for table in tables.values())
+        if given and "VI" not in given:
+            _refuse_negatives(name, metric, self.x.shape[-1], given)
+        self.given = {label: as_dask(array) for label, array in given.items()}
+        self.meta = meta_for([self.x, self.y, *self.given.values()], dtype)
+        self.function = native(name, device, metric=metric, p=None if p is None else float(p))
+
+    def blockwise(
+        self, function: Callable[..., Any], axes: tuple[str, str, str], meta: Any
+    ) -> da.Array:
+        """`function` on pairs of blocks. `axes` has a letter for each of x's, y's and its own."""
+        if 0 in self.shape:
+            return empty(meta, self.shape)
+        parameters = self.given or self._statistics()
+        arguments = [self.x, axes[0], self.y, axes[1]]
+        for array in parameters.values():
+            arguments += [array.rechunk(-1), "fg"[: array.ndim]]
+        task = functools.partial(_compare_blocks, function, tuple(parameters))
+        return da.blockwise(task, axes[2], *arguments, token=f"hotloop-{self.name}", meta=meta)
+
+    def _statistics(self) -> dict[str, da.Array]:
+        """The default V or VI, which a block would otherwise take from its own rows alone."""
+        if self.x.shape[-1] == 0:
+            return {}
+        if _takes(self.metric, V=[1]):
+            return {"V": _statistics.variances(self.x, self.y)}
+        if _takes(self.metric, VI=[[1]]):
+            return {"VI": _statistics.inverse_covariance(self.name, self.x, self.y)}
+        return {}
+
+
+def _compare_blocks(function: Callable[..., Any], labels: Sequence[str], *nested: Any) -> Any:
+    # Each block comes in a list of one for each axis that the result lacks.
+    x, y, *parameters = flatten(list(nested))
+    return function(x, y, **dict(zip(labels, parameters, strict=True)))
+
+
+def _refuse_negatives(name: str, metric: str, features: int, arrays: Mapping[str, Any]) -> None:
+    """Compares one pair of rows, since only a call that runs reads the values of w or V."""
+    row = np.ones((1, features))
+    arguments = (row, row, 1) if name == "knn" else (row, row)
+    values = {label: stand_in(array) for label, array in arrays.items()}
+    getattr(hl, name)(*arguments, metric, **values, device="cpu")
+
+
+def _takes(metric: str, **parameter: Any) -> bool:
+    """Asks the native checks, which know every metric's other names."""
+    try:
+        hl.explain(hl.cdist, [[0]], [[0]], metric, **parameter, device="cpu")
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,66 @@
+"""Runs a filter on each block with a halo of its neighbours' pixels, and trims the result.
+
+A halo stops at the image's edge, where the native call supplies the border: so it keeps folding,
+and `cval` keeps its precision. Only "wrap" needs pixels from the far side. Every chunk is made at
+least as long as its halo is deep, which leaves an axis shorter than the filter's reach in one.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import dask.array as da
+from dask.array.overlap import overlap
+
+from hotloop.dask._blocks import Chunks, at_least
+
+
+def map_with_halos(
+    name: str,
+    function: Callable[..., Any],
+    image: da.Array,
+    *shared: da.Array,
+    depths: Mapping[int, int],
+    wraps: bool,
+    shape: tuple[int, ...],
+    meta: Any,
+) -> da.Array:
+    """`function(image, *shared)`, whose output i reads pixels within `depths[axis]` of pixel i.
+
+    The result has `shape`, and the image's chunks, cut short or with the last one grown to fit.
+    """
+    joined = image.rechunk({axis: at_least(depths[axis], image.chunks[axis]) for axis in depths})
+    halos = {
+        axis: depths.get(axis, 0) if count > 1 else 0 for axis, count in enumerate(joined.numblocks)
+    }
+    padded = overlap(joined, halos, "periodic" if wraps else "none")
+    chunks = tuple(map(_fitted, joined.chunks, shape))
+    kept = [_kept(chunks[axis], halo, wraps) for axis, halo in halos.items()]
+    task = functools.partial(_filter_block, function, kept)
+    arguments = [padded, *(array.rechunk(-1) for array in shared)]
+    result = da.map_blocks(task, *arguments, token=f"hotloop-{name}", chunks=chunks, meta=meta)
+    wanted = map(_fitted, image.chunks, shape)
+    return result.rechunk(tuple(tuple(filter(None, sizes)) for sizes in wanted))
+
+
+def _fitted(chunks: Chunks, length: int) -> Chunks:
+    """As many chunks, with the same seams as far as those lie within `length`."""
+    seams = [min(seam, length) for seam in itertools.accumulate(chunks[:-1])]
+    return tuple(end - start for start, end in itertools.pairwise([0, *seams, length]))
+
+
+def _kept(chunks: Chunks, halo: int, wraps: bool) -> list[slice]:
+    """Where each chunk lies in the result for its padded block."""
+    starts = [halo if wraps or index > 0 else 0 for index in range(len(chunks))]
+    return [slice(start, start + size) for start, size in zip(starts, chunks, strict=True)]
+
+
+def _filter_block(
+    function: Callable[..., Any],
+    kept: Sequence[Sequence[slice]],
+    *blocks: Any,
+    block_id: Sequence[int] = (),
+) -> Any:
+    part = tuple(slices[index] for slices, index in zip(kept, block_id, strict=True))
+    return function(*blocks)[part]
