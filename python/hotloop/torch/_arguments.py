@@ -1,0 +1,64 @@
+"""From the native calls' loose arguments to the operators' strict ones.
+
+torch.compile traces these functions.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd.forward_ad import unpack_dual
+
+import hotloop as hl
+from hotloop import _dtypes
+
+# What the conversions below and PyTorch's check of a schema raise. Neither names the argument.
+REFUSALS = (RuntimeError, TypeError, ValueError)
+
+
+def explain_refusal(native: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    """Raises the native call's error for these arguments, if it has one."""
+    tensors = [it for it in (*arguments, *options.values()) if isinstance(it, torch.Tensor)]
+    if torch.compiler.is_compiling() or any(tensor.is_meta for tensor in tensors):
+        return
+    device = None if any(tensor.is_cuda for tensor in tensors) else "cpu"
+    try:
+        with torch.no_grad():
+            hl.explain(native, *arguments, **options, device=device)
+    except (TypeError, ValueError) as error:
+        raise error from None
+    except RuntimeError:  # a tensor with no memory, as under torch.func
+        return
+
+
+def tensor_of(array: Any, operation: str, name: str) -> Any:
+    """Lists and NumPy arrays stay on the host, where the core can plan from their values."""
+    if isinstance(array, torch.Tensor):
+        # An operator would drop the tangent in silence.
+        if unpack_dual(array).tangent is not None:
+            raise NotImplementedError(f"{operation}: {name} has no forward-mode derivative")
+        return array
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(np.asarray(array))
+    return torch.from_dlpack(hl.asarray(array, "cpu"))
+
+
+def constant(number: Any, operation: str, name: str) -> Any:
+    """A schema reads a tensor as a plain number, and would lose its gradient."""
+    if isinstance(number, torch.Tensor) and number.requires_grad and torch.is_grad_enabled():
+        raise NotImplementedError(f"{operation}: {name} has no gradient; pass a number")
+    return number
+
+
+def list_of(value: Any, count: int) -> list[Any]:
+    """A sequence's items, or one value `count` times."""
+    is_sequence = isinstance(value, Sequence | np.ndarray | torch.Tensor)
+    return list(value) if is_sequence and getattr(value, "ndim", 1) > 0 else [value] * count
+
+
+def dtype_of(dtype: Any) -> Any:
+    if dtype is None or isinstance(dtype, torch.dtype):
+        return dtype
+    name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    return getattr(torch, _dtypes.NAMES[_dtypes.code_of(name)])

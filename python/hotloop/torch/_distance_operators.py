@@ -1,0 +1,76 @@
+"""The operators paired_distances, cdist, pdist, knn and distance_gradient."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import hotloop as hl
+from hotloop import _gradients
+from hotloop.torch._registry import define, define_gradient, home_of
+
+_ARRAY_PARAMETERS = ("w", "V", "VI")
+_SINGLES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+_gradient = define_gradient(
+    "distance_gradient",
+    "str metric, float? p, Tensor distances, Tensor upstream, Tensor? indices",
+    _gradients.distance_gradient,
+)
+
+
+def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) -> Any:
+    """`labels` names the one or two arrays of rows. `shape_of` takes them, and knn's k."""
+    native = getattr(hl, name)
+    is_knn = name == "knn"
+
+    def kernel(*arguments: Any, device: str | None) -> Any:
+        *leading, p, w, V, VI = arguments
+        return native(*leading, p=p, w=w, V=V, VI=VI, device=device)
+
+    def fake(*arguments: Any) -> Any:
+        *leading, _metric, _p, w, V, VI = arguments
+        rows = leading[: len(labels)]
+        for label, array in zip(labels, rows, strict=True):
+            if array.ndim != 2 and name != "paired_distances":
+                raise ValueError(f"{name}: {label} must be 2-D, but has {array.ndim} axes")
+        dtype = torch.float32 if all(it.dtype in _SINGLES for it in rows) else torch.float64
+        device = home_of(*rows, w, V, VI)
+        result = rows[0].new_empty(shape_of(*leading), dtype=dtype, device=device)
+        return (result, torch.empty_like(result, dtype=torch.int64)) if is_knn else result
+
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        *_, ctx.metric, ctx.p, w, V, VI = inputs
+        _gradients.check_metric(name, ctx.metric)
+        for label, array in zip(_ARRAY_PARAMETERS, (w, V, VI), strict=True):
+            if array is not None:
+                raise NotImplementedError(f"{name}: a distance with {label} has no gradient")
+        distances, indices = output if is_knn else (output, None)
+        ctx.save_for_backward(inputs[0], inputs[len(labels) - 1], distances, indices)
+
+    def backward(ctx: Any, upstream: Any, *_of_indices: Any) -> tuple[Any, ...]:
+        x, y, distances, indices = ctx.saved_tensors
+        arguments = (x, y, ctx.metric, ctx.p, distances, upstream, indices)
+        return tuple(
+            _gradient(name, of, *arguments) if is_needed else None
+            for of, is_needed in enumerate(ctx.needs_input_grad)
+        )
+
+    fields = [f"Tensor {label}" for label in labels] + ["SymInt k"] * is_knn
+    fields += ["str metric", "float? p", *(f"Tensor? {label}" for label in _ARRAY_PARAMETERS)]
+    schema = f"({', '.join(fields)}) -> {'(Tensor, Tensor)' if is_knn else 'Tensor'}"
+    return define(name, schema, kernel, fake, backward, save)
+
+
+# For each operator, its arrays of rows and the shape of its result.
+_FORMS: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
+    "paired_distances": (
+        ("x", "y"),
+        lambda x, y: torch.broadcast_shapes(x.shape[:-1], y.shape[:-1]),
+    ),
+    "cdist": (("x", "y"), lambda x, y: (x.shape[0], y.shape[0])),
+    "pdist": (("x",), lambda x: (x.shape[0] * (x.shape[0] - 1) // 2,)),
+    "knn": (("queries", "data"), lambda queries, _, k: (queries.shape[0], k)),
+}
+OPERATORS = {name: _define(name, *form) for name, form in _FORMS.items()}

@@ -1,0 +1,39 @@
+"""The operations as torch.nn modules."""
+
+from typing import Any
+
+import torch
+
+from hotloop._operands import adopt
+from hotloop.torch._arguments import tensor_of
+from hotloop.torch._distances import paired_distances
+
+
+class PairedDistances(torch.nn.Module):  # type: ignore[misc]
+    """`paired_distances` as a layer, in place of `torch.nn.PairwiseDistance`.
+
+    `w`, `V` and `VI` become buffers, so they move and are saved with the module.
+    """
+
+    def __init__(
+        self,
+        metric: str = "euclidean",
+        *,
+        p: float | None = None,
+        w: Any = None,
+        V: Any = None,
+        VI: Any = None,
+    ) -> None:
+        super().__init__()
+        self.metric, self.p = metric, p
+        for name, array in {"w": w, "V": V, "VI": VI}.items():
+            if array is not None and not isinstance(array, torch.Tensor):
+                adopt(array, "PairedDistances", name)  # for its errors
+                array = tensor_of(array, "PairedDistances", name)
+            self.register_buffer(name, array)
+
+    def forward(self, x: Any, y: Any) -> torch.Tensor:
+        return paired_distances(x, y, self.metric, p=self.p, w=self.w, V=self.V, VI=self.VI)
+
+    def extra_repr(self) -> str:
+        return repr(self.metric) + ("" if self.p is None else f", p={self.p}")

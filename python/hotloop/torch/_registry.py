@@ -1,0 +1,71 @@
+"""Registers operators in torch.ops.hotloop.
+
+`torch.library.custom_op` would do it too, but imports the compiler at the first call, which takes
+seconds, and adds checks to every later one.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+_library = torch.library.Library("hotloop", "DEF")
+
+
+def define(
+    name: str,
+    schema: str,
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    backward: Callable[..., Any],
+    save: Callable[..., None] | None = None,
+) -> Any:
+    """`kernel` takes the schema's arguments, and the core's `device` by keyword.
+
+    `fake` gives results of the right shape and dtype. It checks only what it needs for that, and
+    leaves the rest to the kernel.
+    """
+
+    def run(device: str | None, *arguments: Any) -> Any:
+        # Where torch.compile has given up on the caller, it would try to trace the kernel.
+        opaque = torch.compiler.disable(kernel) if torch.compiler.is_compiling() else kernel
+        return opaque(*arguments, device=device)
+
+    _library.define(name + schema, tags=torch.Tag.pt2_compliant_tag)
+    # The core would be free to take host tensors to a GPU, and follows those that are on one.
+    _library.impl(name, functools.partial(run, "cpu"), "CPU")
+    _library.impl(name, functools.partial(run, None), "CUDA")
+    operator = getattr(torch.ops.hotloop, name).default
+    torch.library.register_fake(operator, fake, lib=_library)
+    torch.library.register_autograd(operator, backward, setup_context=save, lib=_library)
+    return operator
+
+
+def define_gradient(name: str, schema: str, native: Callable[..., Any]) -> Any:
+    """An operator that gives the gradient of its `first` array if `of` is 0, else of its `second`.
+
+    `schema` lists the further arguments. `native` takes what a kernel of `define` does.
+    """
+
+    def kernel(operation: str, of: int, *arguments: Any, device: str | None) -> Any:
+        given = arguments[of]  # which may be a half, or on the host while the work is on a GPU
+        return native(operation, of, *arguments, device=device).to(given.device, given.dtype)
+
+    def fake(operation: str, of: int, *arguments: Any) -> Any:
+        return arguments[of].new_empty(arguments[of].shape)
+
+    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.operation = inputs[0]
+
+    def refuse(ctx: Any, upstream: Any) -> None:
+        raise NotImplementedError(f"{ctx.operation}: hotloop has no second derivative")
+
+    schema = f"(str operation, int of, Tensor first, Tensor second, {schema}) -> Tensor"
+    return define(name, schema, kernel, fake, refuse, save)
+
+
+def home_of(*arrays: Any) -> Any:
+    """The device of a call's result."""
+    devices = [array.device for array in arrays if array is not None]
+    return next((device for device in devices if device.type != "cpu"), devices[0])
