@@ -5,6 +5,8 @@ VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 BUILD := build/python
 JOBS ?= 2
+# What to ask pip for in place of the default PyTorch: see docs/development.md.
+TORCH ?=
 
 SYSTEM_PACKAGES := g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
 	opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd libgtest-dev
@@ -15,14 +17,16 @@ build = $(BIN)/pip install --no-build-isolation -C build-dir=$(BUILD) \
 	-C cmake.define.HOTLOOP_TESTS=ON -C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-C cmake.define.HOTLOOP_WERROR=$(if $(CI),ON,OFF) '.[$(1)]'
 
-.PHONY: demo test bench lint install clean system-packages build-tools
+.PHONY: demo test bench lint install clean system-packages build-tools pytorch
+.NOTPARALLEL:
 
 demo: build-tools
 	$(call build,demo)
 	$(BIN)/hotloop demo
 
-test: build-tools
+test: pytorch build-tools
 	$(call build,test)
+	$(BIN)/python -c 'import hotloop.torch'  # or else its tests would be skipped
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $(JOBS)
 	$(BIN)/python -m pytest -m 'not alone' --numprocesses $(JOBS) --dist worksteal
 	$(BIN)/python -m pytest -m alone
@@ -47,6 +51,9 @@ clean:
 
 system-packages:
 	@tools/install-packages.sh $(SYSTEM_PACKAGES)
+
+pytorch: system-packages
+	@PYTHON=$(PYTHON) tools/install-pytorch.sh $(CURDIR)/$(VENV) $(TORCH)
 
 build-tools: system-packages
 	@test -x $(BIN)/pip || { echo "Creating the virtual environment $(VENV)"; $(PYTHON) -m venv $(VENV); }
