@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.ndimage
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -175,6 +176,12 @@ def test_the_weights_may_be_lazy_and_the_image_numpy(rng):
             assert_filtered(result.compute(), image, weights * 2)
 
 
+def test_zarr_and_hotloop_s_own_arrays_are_arguments_too(rng):
+    image, weights = rng.normal(size=(9, 9)), rng.normal(size=(3, 4))
+    result = hd.correlate(zarr.array(image, chunks=(4, 4)), hl.asarray(weights))
+    assert_filtered(result.compute(), image, weights)
+
+
 def test_later_changes_to_the_arguments_are_not_seen():
     weights, origin = np.array([1.0, 0, 0]), [0]
     result = hd.correlate(da.arange(6, chunks=2), weights, origin=origin)
@@ -262,6 +269,12 @@ def test_paired_rows_broadcast(metric, shapes, rng):
     result = hd.paired_distances(da.from_array(x, 2), da.from_array(y, 3), metric)
     parameters = default_parameters(metric, x, y) if metric == "seuclidean" else {}
     assert_distances(computed(result), x, y, metric, **parameters)
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_pairs_of_chunks_are_no_cause_for_a_warning():
+    x = da.ones((40, 2), chunks=2)
+    assert hd.cdist(x, x).numblocks == (20, 20)
 
 
 def test_numpy_lists_and_lazy_parameters_mix(rng):

@@ -17,8 +17,14 @@ Chunks = tuple[int, ...]  # along one axis
 
 def as_dask(value: Any) -> da.Array:
     """As a Dask array in which only an empty axis has an empty chunk."""
+    if isinstance(value, hl.Array):  # it cannot be sliced or sent
+        value = value.to_numpy()
     array = da.asarray(value if is_stored(value) else np.asarray(value), asarray=False)
-    return array.rechunk(tuple(tuple(filter(None, sizes)) or (0,) for sizes in array.chunks))
+    return array.rechunk(tuple(map(without_empty, array.chunks)))
+
+
+def without_empty(chunks: Chunks) -> Chunks:
+    return tuple(filter(None, chunks)) or (0,)
 
 
 def at_least(least: int, chunks: Chunks) -> Chunks:

@@ -114,7 +114,14 @@ class _Job:
         for array in parameters.values():
             arguments += [array.rechunk(-1), "fg"[: array.ndim]]
         task = functools.partial(_compare_blocks, function, tuple(parameters))
-        return da.blockwise(task, axes[2], *arguments, token=f"hotloop-{self.name}", meta=meta)
+        return da.blockwise(
+            task,
+            axes[2],
+            *arguments,
+            align_arrays=axes != _ALL_PAIRS,  # there it would only warn of the many blocks
+            token=f"hotloop-{self.name}",
+            meta=meta,
+        )
 
     def _statistics(self) -> dict[str, da.Array]:
         """The default V or VI, which a block would otherwise take from its own rows alone."""

@@ -1,6 +1,5 @@
 """correlate, convolve and gaussian_filter."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,7 +27,8 @@ def correlate(
 ) -> da.Array:
     """A lazy `hotloop.correlate`, whose result has the image's chunks."""
     options = {"mode": mode, "cval": cval, "origin": origin, "extent": extent, "axes": axes}
-    return _slide("correlate", image, weights, dtype, device, method=method, **options)
+    given = {"image": image, "weights": weights}
+    return _filter("correlate", given, dtype, device, method=method, **options)
 
 
 def convolve(
@@ -46,7 +46,8 @@ def convolve(
 ) -> da.Array:
     """A lazy `hotloop.convolve`, whose result has the image's chunks."""
     options = {"mode": mode, "cval": cval, "origin": origin, "extent": extent, "axes": axes}
-    return _slide("convolve", image, weights, dtype, device, method=method, **options)
+    given = {"image": image, "weights": weights}
+    return _filter("convolve", given, dtype, device, method=method, **options)
 
 
 def gaussian_filter(
@@ -61,46 +62,37 @@ def gaussian_filter(
     device: object = None,
 ) -> da.Array:
     """A lazy `hotloop.gaussian_filter`, whose result has the image's chunks."""
-    name = "gaussian_filter"
     options = {"sigma": sigma, "mode": mode, "cval": cval, "truncate": truncate, "axes": axes}
-    shape, dtype = check(name, {"image": image}, device, dtype=dtype, **options)
-    sigmas = np.broadcast_to(sigma, len(shape) if axes is None else np.size(axes))
-    radii = [math.floor(float(each) * float(truncate) + 0.5) for each in sigmas]
-    return _filter(name, [as_dask(image)], radii, shape, dtype, device, options)
-
-
-def _slide(
-    name: str, image: Any, weights: Any, dtype: Any, device: object, **options: Any
-) -> da.Array:
-    shape, dtype = check(name, {"image": image, "weights": weights}, device, dtype=dtype, **options)
-    weights = as_dask(weights)
-    taps = np.array(weights.shape)
-    depths = taps // 2 + np.abs(options["origin"]) if options["extent"] == "same" else taps - 1
-    return _filter(name, [as_dask(image), weights], depths.tolist(), shape, dtype, device, options)
+    return _filter("gaussian_filter", {"image": image}, dtype, device, **options)
 
 
 def _filter(
-    name: str,
-    arrays: Sequence[da.Array],
-    depths: Sequence[int],
-    shape: tuple[int, ...],
-    dtype: np.dtype[Any],
-    device: object,
-    options: Mapping[str, Any],
+    name: str, given: Mapping[str, Any], dtype: Any, device: object, **options: Any
 ) -> da.Array:
-    """`arrays` is the image and any weights, and `depths` the reach along each filtered axis."""
+    shape, dtype = check(name, given, device, dtype=dtype, **options)
+    image, *weights = arrays = [as_dask(array) for array in given.values()]
     meta = meta_for(arrays, dtype)
     if 0 in shape:
         return empty(meta, shape)
     # Plain copies, which the caller cannot change before the computation.
     options = {label: np.asarray(value).tolist() for label, value in options.items()}
-    axes = range(len(depths)) if options["axes"] is None else np.ravel(options["axes"]).tolist()
+    axes = np.arange(image.ndim) if options["axes"] is None else np.ravel(options["axes"])
+    depths = np.zeros(image.ndim, int)
+    depths[axes] = _reach(options, *weights)
     return map_with_halos(
         name,
         native(name, device, dtype=dtype.name, **options),
         *arrays,
-        depths={axis % len(shape): depth for axis, depth in zip(axes, depths, strict=True)},
+        depths=depths.tolist(),
         wraps=MODES[options["mode"]] == "wrap",
         shape=shape,
         meta=meta,
     )
+
+
+def _reach(options: Mapping[str, Any], weights: da.Array | None = None) -> Any:
+    """How far from pixel i the pixels of output i can lie, on each of the filter's axes."""
+    if weights is None:
+        return np.floor(np.multiply(options["sigma"], options["truncate"]) + 0.5)
+    taps = np.array(weights.shape)
+    return taps // 2 + np.abs(options["origin"]) if options["extent"] == "same" else taps - 1

@@ -7,13 +7,13 @@ least as long as its halo is deep, which leaves an axis shorter than the filter'
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
 from dask.array.overlap import overlap
 
-from hotloop.dask._blocks import Chunks, at_least
+from hotloop.dask._blocks import Chunks, at_least, without_empty
 
 
 def map_with_halos(
@@ -21,7 +21,7 @@ def map_with_halos(
     function: Callable[..., Any],
     image: da.Array,
     *shared: da.Array,
-    depths: Mapping[int, int],
+    depths: Sequence[int],
     wraps: bool,
     shape: tuple[int, ...],
     meta: Any,
@@ -30,10 +30,8 @@ def map_with_halos(
 
     The result has `shape`, and the image's chunks, cut short or with the last one grown to fit.
     """
-    joined = image.rechunk({axis: at_least(depths[axis], image.chunks[axis]) for axis in depths})
-    halos = {
-        axis: depths.get(axis, 0) if count > 1 else 0 for axis, count in enumerate(joined.numblocks)
-    }
+    joined = image.rechunk(tuple(map(at_least, depths, image.chunks)))
+    halos = {axis: depth if joined.numblocks[axis] > 1 else 0 for axis, depth in enumerate(depths)}
     padded = overlap(joined, halos, "periodic" if wraps else "none")
     chunks = tuple(map(_fitted, joined.chunks, shape))
     kept = [_kept(chunks[axis], halo, wraps) for axis, halo in halos.items()]
@@ -41,7 +39,7 @@ def map_with_halos(
     arguments = [padded, *(array.rechunk(-1) for array in shared)]
     result = da.map_blocks(task, *arguments, token=f"hotloop-{name}", chunks=chunks, meta=meta)
     wanted = map(_fitted, image.chunks, shape)
-    return result.rechunk(tuple(tuple(filter(None, sizes)) for sizes in wanted))
+    return result.rechunk(tuple(map(without_empty, wanted)))
 
 
 def _fitted(chunks: Chunks, length: int) -> Chunks:
