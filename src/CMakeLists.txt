@@ -6,9 +6,11 @@ function(add_backend name extension)
 endfunction()
 
 add_library(hotloop SHARED
-  api/arrays.cpp api/call.cpp api/devices.cpp api/distance.cpp api/elementwise.cpp api/entry.cpp
-  api/filter.cpp api/gaussian.cpp api/image.cpp api/method.cpp api/metric.cpp api/passes.cpp
-  api/placement.cpp api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
+  api/arrays.cpp api/bands.cpp api/boxes.cpp api/call.cpp api/devices.cpp api/distance.cpp
+  api/distance_gradient.cpp api/elementwise.cpp api/entry.cpp api/filter.cpp api/filter_gradient.cpp
+  api/gaussian.cpp api/gradient.cpp api/halo.cpp api/image.cpp api/method.cpp api/metric.cpp
+  api/neighbours.cpp api/passes.cpp api/placement.cpp api/room.cpp api/staging.cpp
+  api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
   backends/context.cpp backends/gpu/distance.cpp backends/gpu/fft.cpp backends/gpu/filter.cpp
   backends/gpu/nearest.cpp)
 add_library(hotloop::hotloop ALIAS hotloop)
@@ -24,11 +26,11 @@ target_link_options(hotloop PRIVATE
 set_target_properties(hotloop PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
-add_backend(cpu cpp cdist fft nearest paired pool prepare tiles)
+add_backend(cpu cpp cdist fft filter_gradient nearest paired pool prepare slopes tiles)
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
 if(CMAKE_CUDA_COMPILER_LOADED)
-  add_backend(cuda cu cdist distance fft)
+  add_backend(cuda cu cdist distance fft filter_gradient link neighbours slopes)
   set_target_properties(hotloop PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(hotloop PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
@@ -40,7 +42,7 @@ if(HOTLOOP_OPENCL)
   find_path(HOTLOOP_OPENCL_HEADERS CL/cl.h)
 endif()
 if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS)
-  add_backend(opencl cpp distance driver programs)
+  add_backend(opencl cpp distance driver link programs)
   target_include_directories(hotloop SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
   include(Embed)
   file(GLOB embedded CONFIGURE_DEPENDS backends/geometry.h formulas/*.h backends/gpu/*.h

@@ -25,12 +25,13 @@ extern "C" {
 
 typedef enum hl_status {
   HL_OK = 0,
-  HL_ERROR_VALUE = 1,     /* a wrong shape, option or pointer */
-  HL_ERROR_TYPE = 2,      /* a wrong dtype */
-  HL_ERROR_MEMORY = 3,    /* out of memory, or over hl_options.memory_limit */
-  HL_ERROR_DEVICE = 4,    /* a device is missing, or its driver failed */
-  HL_ERROR_CANCELLED = 5, /* hl_options.cancel asked to stop; the output is unspecified */
-  HL_ERROR_INTERNAL = 6   /* a fault in hotloop */
+  HL_ERROR_VALUE = 1,      /* a wrong shape, option or pointer */
+  HL_ERROR_TYPE = 2,       /* a wrong dtype */
+  HL_ERROR_MEMORY = 3,     /* out of memory, or over a limit on it */
+  HL_ERROR_DEVICE = 4,     /* a device is missing, or its driver failed */
+  HL_ERROR_CANCELLED = 5,  /* hl_options.cancel asked to stop; the output is unspecified */
+  HL_ERROR_INTERNAL = 6,   /* a fault in hotloop */
+  HL_ERROR_UNSUPPORTED = 7 /* the gradient of a metric that has none */
 } hl_status;
 
 /* The loaded library's version, as "major.minor.patch". */
@@ -121,7 +122,7 @@ HL_API int hl_array_init(hl_array* array, const void* data, int dtype, int ndim,
                          const int64_t* shape);
 
 /* Allocates dense memory for array's device, dtype and shape, and sets data, offset and strides.
- * Both functions are ordered on `stream`. */
+ * Both functions are ordered on `stream`. The memory counts against HOTLOOP_DEVICE_MEMORY. */
 HL_API int hl_allocate(hl_array* array, void* stream);
 HL_API int hl_free(hl_array* array, void* stream);
 
@@ -154,6 +155,12 @@ typedef struct hl_options {
   /* If set, the call checks its arguments and fills this in, and does not run. `out` may then be
    * NULL, which is the way to learn a result's shape and dtype. */
   hl_plan* plan;
+  /* If set, `out` may be NULL, and the call asks for it once, on the calling thread. The array
+   * comes as hl_plan.result does, and the callback gives it data and, if need be, a device. A
+   * non-zero return ends the call with HL_ERROR_CANCELLED. Not for hl_copy, or for hl_knn's
+   * indices. */
+  int (*make_out)(void* context, hl_array* out);
+  void* make_out_context;
 } hl_options;
 
 HL_API void hl_options_init(hl_options* options, size_t size);
@@ -251,6 +258,39 @@ HL_API int hl_pdist(const hl_array* x, const hl_metric* metric, const hl_array* 
  * `indices` is HL_I64. A plan describes `distances`, and both may then be NULL. */
 HL_API int hl_knn(const hl_array* queries, const hl_array* data, int64_t k, const hl_metric* metric,
                   const hl_array* distances, const hl_array* indices, const hl_options* options);
+
+/* ---- Gradients, on the CPU and CUDA ---- */
+
+/* Each gives the gradient of a loss with respect to one input of the operation of its name: the
+ * first if `of` is 0, and the second if it is 1. `upstream` is the loss's gradient with respect to
+ * that operation's result, and has its shape. `out` has the input's shape. */
+
+/* `out` may have any dtype but HL_BOOL. By default it is HL_F32 if that holds the image and
+ * `upstream`, and otherwise HL_F64. */
+HL_API int hl_correlate_gradient(const hl_array* image, const hl_array* weights,
+                                 const hl_filter_options* filter, const hl_array* upstream, int of,
+                                 const hl_array* out, const hl_options* options);
+HL_API int hl_convolve_gradient(const hl_array* image, const hl_array* weights,
+                                const hl_filter_options* filter, const hl_array* upstream, int of,
+                                const hl_array* out, const hl_options* options);
+
+/* For braycurtis, canberra, cityblock, cosine, euclidean, minkowski and sqeuclidean, without w.
+ * `distances` and `indices` are the operation's results, and `out` has the dtype of `distances`.
+ * At a kink the slope is 0. */
+HL_API int hl_paired_distances_gradient(const hl_array* x, const hl_array* y,
+                                        const hl_metric* metric, const hl_array* distances,
+                                        const hl_array* upstream, int of, const hl_array* out,
+                                        const hl_options* options);
+HL_API int hl_cdist_gradient(const hl_array* x, const hl_array* y, const hl_metric* metric,
+                             const hl_array* distances, const hl_array* upstream, int of,
+                             const hl_array* out, const hl_options* options);
+HL_API int hl_pdist_gradient(const hl_array* x, const hl_metric* metric, const hl_array* distances,
+                             const hl_array* upstream, const hl_array* out,
+                             const hl_options* options);
+HL_API int hl_knn_gradient(const hl_array* queries, const hl_array* data, const hl_metric* metric,
+                           const hl_array* distances, const hl_array* indices,
+                           const hl_array* upstream, int of, const hl_array* out,
+                           const hl_options* options);
 
 /* ---- Arithmetic ---- */
 

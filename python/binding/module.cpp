@@ -4,10 +4,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include <algorithm>
 
+#include "direct.hpp"
 #include "view.hpp"
 
 namespace binding {
@@ -29,23 +29,15 @@ void call_without_gil(const Function& function) {
   check(status);
 }
 
-int check_signals(void* /*context*/) {
-  const nb::gil_scoped_acquire held;
-  return PyErr_CheckSignals();
-}
-
 // Where and whether an operation runs.
 struct Call {
   Call(std::optional<nb::str> device_name, std::uintptr_t stream) : device(std::move(device_name)) {
-    hl_options_init(&options, sizeof options);
     options.device = device ? device->c_str() : nullptr;
     options.stream = to_pointer(stream);
-    // Only the main thread handles signals.
-    if (gettid() == getpid()) options.cancel = check_signals;
   }
 
   std::optional<nb::str> device;
-  hl_options options{};
+  hl_options options = interruptible_options();
 };
 
 // Runs function(out, options), or plans it and gives (shape, dtype, device, method and two
@@ -64,11 +56,14 @@ nb::object run(const Call& call, const View* out, bool plans, const Function& fu
                         plan.method_reason);
 }
 
-// Binds name(call, a, b, out, plans, *settings) to function(a, b, settings..., out, options).
+// Takes a, b, out, options and its own settings.
 template <class... Settings>
-void bind_operation(nb::module_& module, const char* name,
-                    int (*function)(const hl_array*, const hl_array*, const hl_array*,
-                                    const hl_options*, Settings...)) {
+using Operation = int (*)(const hl_array*, const hl_array*, const hl_array*, const hl_options*,
+                          Settings...);
+
+// As name(call, a, b, out, plans, *settings), on Views.
+template <class... Settings>
+void bind_operation(nb::module_& module, const char* name, Operation<Settings...> function) {
   module.def(name, [function](const Call& call, const View& a, const View& b,
                               std::optional<const View*> out, bool plans, Settings... settings) {
     return run(call, out.value_or(nullptr), plans,
@@ -78,20 +73,45 @@ void bind_operation(nb::module_& module, const char* name,
   });
 }
 
+// Also as name_directly(a, b, out, device, *settings), on the caller's own objects.
+template <class... Settings>
+void bind_both_ways(nb::module_& module, const char* name, Operation<Settings...> function) {
+  bind_operation(module, name, function);
+  using Object = std::optional<nb::handle>;
+  module.def(
+      (name + std::string("_directly")).c_str(),
+      [function](Object a, Object b, Object out, Object device,
+                 Settings... settings) -> nb::object {
+        DirectCall call;
+        if (!a || !b || out || !call.take(*a, *b, device.value_or(nb::none()))) return nb::none();
+        return call.run([&](auto... arguments) { return function(arguments..., settings...); });
+      });
+}
+
+// The border, cval, extent, method, origins and axes.
+using Filter = std::tuple<int, double, int, int, std::vector<std::int64_t>, std::vector<int>>;
+
+hl_filter_options to_filter(const Filter& given) {
+  const auto& [border, cval, extent, method, origin, axes] = given;
+  hl_filter_options filter = {
+      sizeof filter, border, extent, cval, {}, method, static_cast<int>(axes.size()), {}};
+  std::copy_n(origin.begin(), std::min(origin.size(), std::size(filter.origin)), filter.origin);
+  std::copy_n(axes.begin(), std::min(axes.size(), std::size(filter.axes)), filter.axes);
+  return filter;
+}
+
 template <auto kFunction>
 int filter(const hl_array* image, const hl_array* weights, const hl_array* out,
-           const hl_options* options, int border, double cval, int extent, int method,
-           const std::vector<std::int64_t>& origin, const std::vector<int>& axes) {
-  hl_filter_options settings;
-  hl_filter_options_init(&settings, sizeof settings);
-  settings.border = border;
-  settings.cval = cval;
-  settings.extent = extent;
-  settings.method = method;
-  settings.num_axes = static_cast<int>(axes.size());
-  std::copy_n(origin.begin(), std::min(origin.size(), std::size(settings.origin)), settings.origin);
-  std::copy_n(axes.begin(), std::min(axes.size(), std::size(settings.axes)), settings.axes);
+           const hl_options* options, const Filter& given) {
+  const hl_filter_options settings = to_filter(given);
   return kFunction(image, weights, &settings, out, options);
+}
+
+template <auto kFunction>
+int filter_gradient(const hl_array* image, const hl_array* weights, const hl_array* out,
+                    const hl_options* options, const Filter& given, const View& upstream, int of) {
+  const hl_filter_options settings = to_filter(given);
+  return kFunction(image, weights, &settings, &upstream.array(), of, out, options);
 }
 
 // It has one array, which is passed twice.
@@ -140,6 +160,28 @@ int knn(const hl_array* queries, const hl_array* data, const hl_array* distances
 }
 
 template <auto kFunction>
+int distance_gradient(const hl_array* x, const hl_array* y, const hl_array* out,
+                      const hl_options* options, const Metric& given, const View& distances,
+                      const View& upstream, OptionalView /*indices*/, int of) {
+  const hl_metric metric = to_metric(given);
+  return kFunction(x, y, &metric, &distances.array(), &upstream.array(), of, out, options);
+}
+
+int pdist_gradient(const hl_array* x, const hl_array* /*again*/, const hl_metric* metric,
+                   const hl_array* distances, const hl_array* upstream, int /*of*/,
+                   const hl_array* out, const hl_options* options) {
+  return hl_pdist_gradient(x, metric, distances, upstream, out, options);
+}
+
+int knn_gradient(const hl_array* queries, const hl_array* data, const hl_array* out,
+                 const hl_options* options, const Metric& given, const View& distances,
+                 const View& upstream, OptionalView indices, int of) {
+  const hl_metric metric = to_metric(given);
+  return hl_knn_gradient(queries, data, &metric, &distances.array(), array_of(indices),
+                         &upstream.array(), of, out, options);
+}
+
+template <auto kFunction>
 int arithmetic(const hl_array* a, const hl_array* b, const hl_array* out, const hl_options* options,
                int setting) {
   return kFunction(a, b, setting, out, options);
@@ -179,11 +221,12 @@ void check(int status) {
   if (status == HL_OK) return;
   // On cancellation, a signal handler has already raised.
   if (status != HL_ERROR_CANCELLED) {
-    PyErr_SetString(status == HL_ERROR_VALUE    ? PyExc_ValueError
-                    : status == HL_ERROR_TYPE   ? PyExc_TypeError
-                    : status == HL_ERROR_MEMORY ? PyExc_MemoryError
-                    : status == HL_ERROR_DEVICE ? device_error
-                                                : PyExc_RuntimeError,
+    PyErr_SetString(status == HL_ERROR_VALUE         ? PyExc_ValueError
+                    : status == HL_ERROR_TYPE        ? PyExc_TypeError
+                    : status == HL_ERROR_MEMORY      ? PyExc_MemoryError
+                    : status == HL_ERROR_UNSUPPORTED ? PyExc_NotImplementedError
+                    : status == HL_ERROR_DEVICE      ? device_error
+                                                     : PyExc_RuntimeError,
                     hl_last_error());
   }
   throw nb::python_error();
@@ -201,17 +244,25 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.attr("version") = hl_version();
 
   View::bind(module);
+  DirectCall::bind(module);
   bind_devices(module);
   nb::class_<Call>(module, "Call").def(nb::init<std::optional<nb::str>, std::uintptr_t>());
-  bind_operation(module, "correlate", filter<hl_correlate>);
-  bind_operation(module, "convolve", filter<hl_convolve>);
-  bind_operation(module, "gaussian_filter", gaussian);
-  bind_operation(module, "paired_distances", distance<hl_paired_distances>);
-  bind_operation(module, "cdist", distance<hl_cdist>);
-  bind_operation(module, "pdist", distance<pdist>);
+  bind_both_ways(module, "correlate", filter<hl_correlate>);
+  bind_both_ways(module, "convolve", filter<hl_convolve>);
+  bind_both_ways(module, "gaussian_filter", gaussian);
+  bind_both_ways(module, "paired_distances", distance<hl_paired_distances>);
+  bind_both_ways(module, "cdist", distance<hl_cdist>);
+  bind_both_ways(module, "pdist", distance<pdist>);
   bind_operation(module, "knn", knn);
-  bind_operation(module, "add", arithmetic<hl_add>);
-  bind_operation(module, "image_add", arithmetic<hl_image_add>);
+  bind_both_ways(module, "add", arithmetic<hl_add>);
+  bind_both_ways(module, "image_add", arithmetic<hl_image_add>);
+  bind_operation(module, "correlate_gradient", filter_gradient<hl_correlate_gradient>);
+  bind_operation(module, "convolve_gradient", filter_gradient<hl_convolve_gradient>);
+  bind_operation(module, "paired_distances_gradient",
+                 distance_gradient<hl_paired_distances_gradient>);
+  bind_operation(module, "cdist_gradient", distance_gradient<hl_cdist_gradient>);
+  bind_operation(module, "pdist_gradient", distance_gradient<pdist_gradient>);
+  bind_operation(module, "knn_gradient", knn_gradient);
   module.def("copy", [](const Call& call, const View& from, const View& to) {
     call_without_gil([&] { return hl_copy(&from.array(), &to.array(), &call.options); });
   });

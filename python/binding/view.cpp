@@ -4,32 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "dlpack.hpp"
+
 namespace binding {
 namespace {
-
-using Code = nb::dlpack::dtype_code;
-
-constexpr nb::dlpack::dtype scalar(Code code, std::uint8_t bits) {
-  return {static_cast<std::uint8_t>(code), bits, 1};
-}
-
-// In the order of hl_dtype, from HL_BOOL.
-constexpr nb::dlpack::dtype kDlpackTypes[] = {
-    scalar(Code::Bool, 8),   scalar(Code::UInt, 8),    scalar(Code::Int, 8),
-    scalar(Code::UInt, 16),  scalar(Code::Int, 16),    scalar(Code::UInt, 32),
-    scalar(Code::Int, 32),   scalar(Code::UInt, 64),   scalar(Code::Int, 64),
-    scalar(Code::Float, 16), scalar(Code::Bfloat, 16), scalar(Code::Float, 32),
-    scalar(Code::Float, 64)};
-
-hl_device from_dlpack_device(int type, int index) {
-  namespace device = nb::device;
-  if (type == device::cpu::value || type == device::cuda_host::value) return {HL_DEVICE_CPU, 0};
-  if (type == device::cuda::value || type == device::cuda_managed::value) {
-    return {HL_DEVICE_CUDA, index};
-  }
-  // Another library's OpenCL buffer belongs to a context that DLPack does not pass on.
-  nb::raise_type_error("its DLPack device type, %d, is neither the CPU nor CUDA", type);
-}
 
 template <class Extent>
 hl_array describe(const void* data, int dtype, std::size_t ndim, const Extent& extent) {
@@ -85,16 +63,22 @@ View* View::of_capsule(nb::handle capsule) {
   } else {
     throw nb::type_error("its __dlpack__ gave no usable capsule");
   }
-  const auto* type = std::ranges::find(kDlpackTypes, tensor.dtype());
-  if (type == std::end(kDlpackTypes)) {
+  const nb::dlpack::dtype type = tensor.dtype();
+  const std::optional<int> dtype = from_dlpack_dtype({type.code, type.bits, type.lanes});
+  if (!dtype)
     throw nb::type_error("its dtype is not a bool, an integer, or a float of 16 to 64 bits");
+  const std::optional<hl_device> device =
+      from_dlpack_device(tensor.device_type(), tensor.device_id());
+  if (!device) {
+    nb::raise_type_error("its DLPack device type, %d, is neither the CPU nor CUDA",
+                         tensor.device_type());
   }
   hl_array& array = view->array_;
-  array = describe(tensor.data(), HL_BOOL + static_cast<int>(type - kDlpackTypes), tensor.ndim(),
+  array = describe(tensor.data(), *dtype, tensor.ndim(),
                    [&](std::size_t axis) { return static_cast<std::int64_t>(tensor.shape(axis)); });
-  array.device = from_dlpack_device(tensor.device_type(), tensor.device_id());
+  array.device = *device;
   for (int axis = 0; axis < array.ndim; ++axis) {
-    array.strides[axis] = tensor.stride(axis) * (type->bits / 8);
+    array.strides[axis] = tensor.stride(axis) * (type.bits / 8);
   }
   return view.release();
 }
@@ -129,12 +113,13 @@ nb::ndarray<nb::array_api> View::share() {
   if (!owns_memory_) throw nb::value_error("only hotloop's own arrays can be shared");
   is_shared_ = true;
   const std::vector<std::size_t> shape(array_.shape, array_.shape + array_.ndim);
+  const DLDataType type = kDlpackTypes[array_.dtype - HL_BOOL];
   return {array_.data,
           shape.size(),
           shape.data(),
           nb::find(this),
           nullptr,
-          kDlpackTypes[array_.dtype - HL_BOOL],
+          {type.code, type.bits, type.lanes},
           kDlpackDevices[array_.device.kind],
           array_.device.index};
 }

@@ -16,9 +16,11 @@ def add(a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: obje
     The result must be int32, int64, float32 or float64. Integers wrap unless `saturate` is true.
     `out` may overlap either input.
     """
+    saturates = 1 if saturate else 0
+    if (result := _core.add_directly(a, b, out, device, saturates)) is not None:
+        return result
     first, second = _adopt_pair(a, b, "add")
-    settings = (int(bool(saturate)),)
-    return _call.run("add", _core.add, first, second, settings, out=out, device=device)
+    return _call.run("add", _core.add, first, second, (saturates,), out=out, device=device)
 
 
 _call.explainable(add)

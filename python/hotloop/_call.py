@@ -1,6 +1,5 @@
 """The steps that every operation takes on its way to the core."""
 
-import contextvars
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -28,18 +27,15 @@ class Explanation:
         return f"{where}; that method because {self.method_reason}"
 
 
-_explaining = contextvars.ContextVar("explaining", default=False)
-
-
 def explain(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """Checks `operation(*args, **kwargs)`, and says where and how it would run. Runs nothing."""
     if operation not in _operations:
         raise TypeError(f"explain: {operation!r} is not one of hotloop's operations")
-    token = _explaining.set(True)
+    token = _core.explaining.set(True)
     try:
         explanation: Explanation = operation(*args, **kwargs)
     finally:
-        _explaining.reset(token)
+        _core.explaining.reset(token)
     return explanation
 
 
@@ -102,7 +98,7 @@ def run(
 
     plan = function(call, a.view, b.view, target and target.view, True, *settings)
     shape, dtype = plan[0], dtype or plan[1]
-    if _explaining.get():
+    if _core.explaining.get():
         if dtype != plan[1]:  # the method may depend on it; these pages are never touched
             stand_in = _core.View.allocate(0, 0, dtype, shape)
             plan = function(call, a.view, b.view, stand_in, True, *settings)

@@ -1,14 +1,18 @@
 """The C interface. Codes are those of hotloop.h, and a device is (kind, index)."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 _Device: TypeAlias = tuple[int, int]
 # Shape, dtype, device, method and two reasons if the call was told to plan, else None.
 _Plan: TypeAlias = Any
 _Metric: TypeAlias = tuple[str, float, View | None, View | None, View | None]  # name, p, w, V, VI
+# The border, cval, extent, method, origins and axes.
+_Filter: TypeAlias = tuple[int, float, int, int, Sequence[int], Sequence[int]]
 
 version: str
+explaining: ContextVar[bool]
 
 class DeviceError(RuntimeError): ...
 
@@ -52,18 +56,19 @@ def stream_wait(device: _Device, waiter: int, producer: int, /) -> None: ...
 def set_num_threads(count: int, /) -> None: ...
 def get_num_threads() -> int: ...
 def copy(call: Call, source: View, target: View, /) -> None: ...
+def admit_torch(module: object, dtypes: tuple[object, ...], /) -> None: ...
 def correlate(
+    call: Call, image: View, weights: View, out: View | None, plans: bool, filter: _Filter, /
+) -> _Plan: ...
+def correlate_gradient(
     call: Call,
     image: View,
     weights: View,
     out: View | None,
     plans: bool,
-    border: int,
-    cval: float,
-    extent: int,
-    method: int,
-    origin: Sequence[int],
-    axes: Sequence[int],
+    filter: _Filter,
+    upstream: View,
+    of: int,
     /,
 ) -> _Plan: ...
 def gaussian_filter(
@@ -82,6 +87,19 @@ def gaussian_filter(
 def cdist(
     call: Call, x: View, y: View, out: View | None, plans: bool, metric: _Metric, /
 ) -> _Plan: ...
+def cdist_gradient(
+    call: Call,
+    x: View,
+    y: View,
+    out: View | None,
+    plans: bool,
+    metric: _Metric,
+    distances: View,
+    upstream: View,
+    indices: View | None,
+    of: int,
+    /,
+) -> _Plan: ...
 def knn(
     call: Call,
     queries: View,
@@ -95,7 +113,21 @@ def knn(
 ) -> _Plan: ...
 def add(call: Call, a: View, b: View, out: View | None, plans: bool, setting: int, /) -> _Plan: ...
 
+# The short cut, with an operation's own settings. It gives the result, or None if it declines.
+def add_directly(a: object, b: object, out: object, device: object, /, *settings: Any) -> Any: ...
+
 convolve = correlate
+convolve_gradient = correlate_gradient
 paired_distances = cdist
 pdist = cdist
+paired_distances_gradient = cdist_gradient
+pdist_gradient = cdist_gradient
+knn_gradient = cdist_gradient
 image_add = add
+correlate_directly = add_directly
+convolve_directly = add_directly
+gaussian_filter_directly = add_directly
+paired_distances_directly = add_directly
+cdist_directly = add_directly
+pdist_directly = add_directly
+image_add_directly = add_directly

@@ -1,11 +1,17 @@
 """paired_distances, cdist, pdist and knn."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
 from hotloop import _call, _core
 from hotloop._operands import Operand, adopt
+
+_SHORT_CUTS = {
+    "paired_distances": _core.paired_distances_directly,
+    "cdist": _core.cdist_directly,
+    "pdist": _core.pdist_directly,
+}
 
 
 def paired_distances(
@@ -27,9 +33,7 @@ def paired_distances(
     "seuclidean" and "mahalanobis", which by default come from the rows of both inputs. The result
     is float32 if both inputs are floats of at most 32 bits, and otherwise float64.
     """
-    name = "paired_distances"
-    rows = adopt(x, name, "x"), adopt(y, name, "y")
-    return _run(name, _core.paired_distances, rows, metric, p, (w, V, VI), out, device)
+    return _run("paired_distances", x, y, metric, p, (w, V, VI), out, device)
 
 
 def cdist(
@@ -48,8 +52,7 @@ def cdist(
 
     Metrics and dtypes are those of `paired_distances`.
     """
-    rows = adopt(x, "cdist", "x"), adopt(y, "cdist", "y")
-    return _run("cdist", _core.cdist, rows, metric, p, (w, V, VI), out, device)
+    return _run("cdist", x, y, metric, p, (w, V, VI), out, device)
 
 
 def pdist(
@@ -67,8 +70,7 @@ def pdist(
 
     Metrics and dtypes are those of `paired_distances`.
     """
-    table = adopt(x, "pdist", "x")
-    return _run("pdist", _core.pdist, (table, table), metric, p, (w, V, VI), out, device)
+    return _run("pdist", x, x, metric, p, (w, V, VI), out, device)
 
 
 def knn(
@@ -94,8 +96,7 @@ def knn(
         raise TypeError(f"knn: k must be an integer, but is {k!r}") from None
     if count.bit_length() > 63:
         raise ValueError(f"knn: k is {count}, but must be from 0 to the number of rows of data")
-    rows = adopt(queries, "knn", "queries"), adopt(data, "knn", "data")
-    return _run("knn", _core.knn, rows, metric, p, (w, V, VI), None, device, count)
+    return _run("knn", queries, data, metric, p, (w, V, VI), None, device, count)
 
 
 _call.explainable(paired_distances, cdist, pdist, knn)
@@ -112,10 +113,19 @@ def _power(p: object, name: str) -> float:
     return float(p)
 
 
+def describe_metric(
+    name: str, metric: str, p: object, arrays: Sequence[Operand | None] = (None, None, None)
+) -> tuple[Any, ...]:
+    """The metric, with its w, V and VI, as the core takes it."""
+    if not isinstance(metric, str) or "\0" in metric:
+        raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
+    return (metric, _power(p, name), *[operand and operand.view for operand in arrays])
+
+
 def _run(
     name: str,
-    function: Callable[..., Any],
-    rows: tuple[Operand, Operand],
+    x: Any,
+    y: Any,
     metric: str,
     p: object,
     arrays: tuple[Any, Any, Any],
@@ -123,17 +133,22 @@ def _run(
     device: object,
     k: int | None = None,
 ) -> Any:
-    if not isinstance(metric, str) or "\0" in metric:
-        raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
+    if k is None and arrays[0] is arrays[1] is arrays[2] is None:
+        result = _SHORT_CUTS[name](x, y, out, device, describe_metric(name, metric, p))
+        if result is not None:
+            return result
+    first = adopt(x, name, "x" if k is None else "queries")
+    second = first if name == "pdist" else adopt(y, name, "y" if k is None else "data")
     given = [
         None if array is None else adopt(array, name, label)
         for array, label in zip(arrays, ("w", "V", "VI"), strict=True)
     ]
-    described = (metric, _power(p, name), *[operand and operand.view for operand in given])
+    described = describe_metric(name, metric, p, given)
     return _call.run(
         name,
-        function,
-        *rows,
+        getattr(_core, name),
+        first,
+        second,
         (described,) if k is None else (described, k, None),
         out=out,
         device=device,

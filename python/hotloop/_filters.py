@@ -2,7 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hotloop import _call, _core, _dtypes
@@ -18,6 +18,10 @@ MODES = {name: name for name in BORDERS} | {
 _MODE_CODES = {name: BORDERS[border] for name, border in MODES.items()}
 _EXTENTS = {"same": 0, "valid": 1, "full": 2}
 _METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
+_FUNCTIONS = {
+    "correlate": (_core.correlate_directly, _core.correlate),
+    "convolve": (_core.convolve_directly, _core.convolve),
+}
 
 
 def correlate(
@@ -50,8 +54,8 @@ def correlate(
         out: An array for the result. It may overlap `image`.
         device: Such as "cpu", "cuda" or "opencl:1". By default, where the arrays are.
     """
-    settings = (mode, cval, origin, extent, axes, method)
-    return _filter("correlate", _core.correlate, image, weights, settings, dtype, out, device)
+    coded = describe_filter("correlate", weights, mode, cval, origin, extent, axes, method)
+    return _filter("correlate", image, weights, coded, dtype, out, device)
 
 
 def convolve(
@@ -69,8 +73,8 @@ def convolve(
     device: object = None,
 ) -> Any:
     """`correlate` with the filter flipped, as `scipy.ndimage.convolve` does."""
-    settings = (mode, cval, origin, extent, axes, method)
-    return _filter("convolve", _core.convolve, image, weights, settings, dtype, out, device)
+    coded = describe_filter("convolve", weights, mode, cval, origin, extent, axes, method)
+    return _filter("convolve", image, weights, coded, dtype, out, device)
 
 
 def gaussian_filter(
@@ -109,6 +113,9 @@ def gaussian_filter(
         sigmas,
         chosen,
     )
+    directly = _core.gaussian_filter_directly
+    if dtype is None and (result := directly(image, image, out, device, *coded)) is not None:
+        return result
     code = None if dtype is None else _result_dtype(dtype, name)
     function = _core.gaussian_filter
     return _call.run(name, function, pixels, pixels, coded, out=out, device=device, dtype=code)
@@ -151,29 +158,47 @@ def _result_dtype(dtype: Any, operation: str) -> int:
     return code
 
 
+def describe_filter(
+    name: str,
+    weights: Any,
+    mode: str,
+    cval: float,
+    origin: Any,
+    extent: str,
+    axes: Any,
+    method: str,
+) -> tuple[Any, ...]:
+    """The settings of correlate or convolve, as the core takes them."""
+    origins: Sequence[int] = ()
+    if type(origin) is not int or origin != 0:
+        rank = len(adopt(weights, name, "weights").view.shape)
+        origins = _integers(origin, max(rank, 1), name, "origin")
+        if rank > 0 and len(origins) != rank:
+            raise ValueError(
+                f"{name}: origin has {len(origins)} values, but weights has {rank} axes"
+            )
+    return (
+        _call.choice(mode, _MODE_CODES, name, "mode"),
+        cval if type(cval) is float else _real(cval, name, "cval"),
+        _call.choice(extent, _EXTENTS, name, "extent"),
+        _call.choice(method, _METHODS, name, "method"),
+        origins,
+        () if axes is None else _integers(axes, 1, name, "axes"),
+    )
+
+
 def _filter(
     name: str,
-    function: Callable[..., Any],
     image: Any,
     weights: Any,
-    settings: tuple[Any, ...],
+    coded: tuple[Any, ...],
     dtype: Any,
     out: Any,
     device: object,
 ) -> Any:
-    mode, cval, origin, extent, axes, method = settings
+    directly, function = _FUNCTIONS[name]
+    if dtype is None and (result := directly(image, weights, out, device, coded)) is not None:
+        return result
     pixels, taps = adopt(image, name, "image"), adopt(weights, name, "weights")
-    rank = len(taps.view.shape)
-    origins = _integers(origin, max(rank, 1), name, "origin")
-    if rank > 0 and len(origins) != rank:
-        raise ValueError(f"{name}: origin has {len(origins)} values, but weights has {rank} axes")
-    coded = (
-        _call.choice(mode, _MODE_CODES, name, "mode"),
-        _real(cval, name, "cval"),
-        _call.choice(extent, _EXTENTS, name, "extent"),
-        _call.choice(method, _METHODS, name, "method"),
-        origins,
-        [] if axes is None else _integers(axes, 1, name, "axes"),
-    )
     code = None if dtype is None else _result_dtype(dtype, name)
-    return _call.run(name, function, pixels, taps, coded, out=out, device=device, dtype=code)
+    return _call.run(name, function, pixels, taps, (coded,), out=out, device=device, dtype=code)

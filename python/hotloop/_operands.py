@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop import _dtypes
+from hotloop import _core, _dtypes
 from hotloop._array import Array
 from hotloop._core import View
 
@@ -76,8 +76,8 @@ class TorchOperand(Operand):
         torch = sys.modules["torch"]
         if source.requires_grad and torch.is_grad_enabled():
             raise ValueError(
-                "it needs gradients, which this call would lose; pass its .detach(). "
-                "Differentiable calls belong to hotloop.torch, which is not in this version"
+                "it needs gradients, which this call would lose; use hotloop.torch, or pass its "
+                ".detach()"
             )
         if source.layout != torch.strided or not (source.is_cuda or source.is_cpu):
             raise TypeError(
@@ -166,6 +166,8 @@ def _class_for(kind: type) -> type[Operand] | None:
     if issubclass(kind, np.ndarray | np.generic | list | tuple | int | float):
         return NumpyOperand
     if "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor):
+        torch = sys.modules["torch"]
+        _core.admit_torch(torch, tuple(getattr(torch, name, None) for name in _dtypes.CODES))
         return TorchOperand
     if "cupy" in sys.modules and issubclass(kind, sys.modules["cupy"].ndarray):
         return CupyOperand

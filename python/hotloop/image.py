@@ -23,6 +23,8 @@ def add(a: Any, b: Any, *, alpha: str = "add", out: Any = None, device: object =
     """
     name = "image.add"
     rule = _call.choice(alpha, _ALPHA_RULES, name, "alpha")
+    if (result := _core.image_add_directly(a, b, out, device, rule)) is not None:
+        return result
     first, second = adopt(a, name, "a"), adopt(b, name, "b")
     return _call.run(name, _core.image_add, first, second, (rule,), out=out, device=device)
 

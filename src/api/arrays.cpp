@@ -1,6 +1,6 @@
 // Describing, allocating and copying arrays.
 #include "api/call.hpp"
-#include "api/devices.hpp"
+#include "api/room.hpp"
 
 using namespace hl;
 
@@ -17,7 +17,7 @@ int hl_allocate(hl_array* array, void* stream) {
     const hl_array& wanted = required(array, "array");
     View view = read_layout(wanted.dtype, wanted.ndim, wanted.shape, "array");
     view.device = wanted.device;
-    view.address.base = backend_of(view.device).allocate(view.dense_bytes(), stream);
+    view.address.base = allocate_array(view.device, view.dense_bytes(), stream);
     *array = to_array(view);
   });
 }
@@ -25,7 +25,7 @@ int hl_allocate(hl_array* array, void* stream) {
 int hl_free(hl_array* array, void* stream) {
   return entry("free", [&] {
     if (required(array, "array").data == nullptr) return;
-    backend_of(array->device).release(array->data, stream);
+    release_array(array->device, array->data, stream);
     array->data = nullptr;
   });
 }
@@ -48,6 +48,7 @@ int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options)
                          "plan");
     }
     Context context(settings, target.on_host());
+    context.limit_device(room_on(device));
     const bool overlaps = may_overlap(source, target);
     transfer(overlaps ? copy_of(source, source.dtype, device, context) : View(source), target,
              context);

@@ -1,17 +1,31 @@
 #include "api/call.hpp"
 
 #include "api/devices.hpp"
+#include "api/room.hpp"
 
 namespace hl {
 namespace {
 
-std::optional<Argument> read_output(const Job& job, const hl_array* array, bool dry_run) {
-  if (array == nullptr && dry_run) return std::nullopt;
+std::optional<Argument> read_output(const Job& job, const hl_array* array,
+                                    const hl_options& options) {
+  if (array == nullptr && options.plan != nullptr) return std::nullopt;
+  hl_array made;
+  if (array == nullptr && options.make_out != nullptr) {
+    made = to_array(job.result);
+    if (options.make_out(options.make_out_context, &made) != 0) {
+      fail(HL_ERROR_CANCELLED, "make_out gave no output");
+    }
+    array = &made;
+  }
   const Argument out(array, job.out_name);
   View result = job.result;
   if (job.any_out_dtype && out.dtype != HL_BOOL) result.dtype = out.dtype;
   check_output(out, result);
   return out;
+}
+
+bool clash(const View& out, const View& input, bool elementwise) {
+  return may_overlap(out, input) && !(elementwise && same_elements(out, input));
 }
 
 bool suits(const View& view, Rows rows) {
@@ -48,16 +62,30 @@ void check_output(const Argument& out, const View& result) {
 
 Call::Call(const Job& job, const hl_array* out, const hl_options* options)
     : options_(read_options(options)),
-      out_(read_output(job, out, options_.plan != nullptr)),
+      out_(read_output(job, out, options_)),
+      inputs_{&job.a, &job.b, job.others[0], job.others[1], job.others[2]},
       context_(options_, out_ && out_->on_host()),
       out_dtype_(out_ ? out_->dtype : job.result.dtype) {
-  const Argument* arguments[] = {&job.a, &job.b, out_ ? &*out_ : nullptr, job.others[0],
-                                 job.others[1]};
+  const Argument* arguments[] = {&job.a,        &job.b,        out_ ? &*out_ : nullptr,
+                                 job.others[0], job.others[1], job.others[2]};
   const double bytes = static_cast<double>(job.a.dense_bytes()) +
                        static_cast<double>(job.result.dense_bytes()) +
                        static_cast<double>(&job.b == &job.a ? 0 : job.b.dense_bytes());
-  const Placement placement = place(arguments, options_.device, {job.operations, bytes});
+  const std::optional<Placement> given = given_place(arguments, options_.device);
+  const Placement placement =
+      given
+          ? *given
+          : quickest_place({job.count_operations ? job.count_operations() : job.operations, bytes});
   device_ = placement.device;
+  if (device_ != kHost) {
+    context_.limit_device(room_on(device_));
+    // Kernels may need many times the arrays' bytes, as when they widen them.
+    const auto small = static_cast<double>(std::min(kLeastBandBytes, room() / 64));
+    if (has_work() && out_->on_host() && bytes > small &&
+        !backend().link()->is_recording(options_.stream)) {
+      arrivals_.emplace();
+    }
+  }
   if (options_.plan != nullptr) {
     const View result = View::dense(job.result.shape(), out_dtype_);
     write_sized(options_.plan,
@@ -74,6 +102,16 @@ void Call::explain_method(const char* method, const char* reason) {
   write_sized(options_.plan, plan, "plan");
 }
 
+hl_options Call::inner_options() const {
+  hl_options inner = options_;
+  inner.device = device_ == kHost ? "cpu" : nullptr;
+  if (inner.memory_limit > 0) inner.memory_limit = std::max<i64>(context_.scratch_left(), 1);
+  return inner;
+}
+
+// Others may be using the device too.
+i64 Call::room() const { return std::min(context_.scratch_left(), info_of(device_).memory / 2); }
+
 Backend& Call::backend() const { return backend_of(device_); }
 
 View Call::input(const View& view, hl_dtype dtype, Rows rows) {
@@ -82,20 +120,42 @@ View Call::input(const View& view, hl_dtype dtype, Rows rows) {
   return usable && view.count() > 0 ? view : copy_of(view, dtype, device_, context_);
 }
 
-View Call::output(Rows rows, const View& a, const View& b, bool elementwise) {
-  return output(*out_, rows, a, b, elementwise);
+bool Call::is_overwritten(bool elementwise) const {
+  return std::ranges::any_of(inputs_, [&](const Argument* input) {
+    return input != nullptr && clash(*out_, *input, elementwise);
+  });
+}
+
+View Call::target(bool elementwise) {
+  if (!is_banded() || !is_overwritten(elementwise)) return *out_;
+  return stand_in_.emplace(temporary(out_->shape(), out_->dtype, kHost, context_));
 }
 
 View Call::output(const View& out, Rows rows, const View& a, const View& b, bool elementwise) {
-  const auto clashes = [&](const View& input) {
-    return may_overlap(out, input) && !(elementwise && same_elements(out, input));
-  };
-  if (out.device == device_ && suits(out, rows) && !clashes(a) && !clashes(b)) return out;
+  const bool is_usable = out.device == device_ && suits(out, rows) && !clash(out, a, elementwise) &&
+                         !clash(out, b, elementwise);
+  if (is_usable) return out;
   return staged_.emplace_back(temporary(out.shape(), out.dtype, device_, context_), out).first;
 }
 
+View Call::dense_output(hl_dtype dtype) {
+  if (out_->device == device_ && out_->dtype == dtype && out_->is_dense() && !is_overwritten(false))
+    return *out_;
+  return stand_in_.emplace(temporary(out_->shape(), dtype, device_, context_));
+}
+
+void Call::send_outputs() {
+  for (const auto& [staged, out] : staged_) {
+    is_banded() ? start_download(staged, out, context_, *arrivals_)
+                : transfer(staged, out, context_);
+  }
+  staged_.clear();
+}
+
 void Call::finish() {
-  for (const auto& [staged, out] : staged_) transfer(staged, out, context_);
+  send_outputs();
+  if (is_banded()) arrivals_->land_all();
+  if (stand_in_) transfer(*stand_in_, *out_, context_);
 }
 
 }  // namespace hl

@@ -14,6 +14,9 @@ namespace hl {
 // What a kernel needs of an array's last axis that is longer than 1, or of its very last axis.
 enum class Rows { any, dense, dense_or_repeated, last_dense };
 
+// Work on fewer bytes than this is not cut into bands, unless memory is short.
+constexpr i64 kLeastBandBytes = i64{4} << 20;
+
 // An operation, as far as its inputs determine it.
 struct Job {
   const Argument& a;
@@ -22,8 +25,10 @@ struct Job {
   double operations;  // see Cost
   const char* method;
   bool any_out_dtype = false;
-  std::array<const Argument*, 2> others{};  // that have a say in the device
+  std::array<const Argument*, 3> others{};  // that have a say in the device
   const char* out_name = "out";
+  // Gives `operations`, if they are costly to count and only an automatic device needs them.
+  std::function<double()> count_operations{};
 };
 
 class Call {
@@ -38,29 +43,48 @@ class Call {
   [[nodiscard]] Context& context() { return context_; }
   [[nodiscard]] hl_dtype out_dtype() const { return out_dtype_; }
 
+  // For an operation that this one runs on arrays of its device.
+  [[nodiscard]] hl_options inner_options() const;
+
+  // Whether the work is to go through in_bands, and the device memory that it can count on.
+  [[nodiscard]] bool is_banded() const { return arrivals_.has_value(); }
+  [[nodiscard]] i64 room() const;
+  [[nodiscard]] Arrivals& arrivals() { return *arrivals_; }
+
   // Replaces the job's method in the plan of a dry run.
   void explain_method(const char* method, const char* reason);
 
   // The view itself if the kernel can read it as it is, else a temporary copy on the device.
   View input(const View& view, hl_dtype dtype, Rows rows);
 
-  // The caller's output if the kernel can write it while reading `a` and `b`, else a temporary.
+  // The caller's output, or a stand-in if its first bands would overwrite inputs of later ones.
   // An elementwise kernel can write over the very element that it has read.
-  View output(Rows rows, const View& a, const View& b, bool elementwise = false);
+  View target(bool elementwise = false);
 
-  // The same for another, checked output.
+  // `out` if the kernel can write it while reading `a` and `b`, else a temporary.
   View output(const View& out, Rows rows, const View& a, const View& b, bool elementwise = false);
 
-  // Moves the temporary outputs to the caller's.
+  // The caller's output if it is dense, of `dtype` and apart from every argument, else a temporary.
+  View dense_output(hl_dtype dtype);
+
+  // Moves the temporaries from `output` to their places. A banded call only starts that.
+  void send_outputs();
+
+  // Completes the caller's outputs.
   void finish();
 
  private:
+  [[nodiscard]] bool is_overwritten(bool elementwise) const;
+
   hl_options options_;
   std::optional<Argument> out_;
+  std::array<const Argument*, 5> inputs_;  // some may be null
   Context context_;
   hl_dtype out_dtype_;
   hl_device device_ = kHost;
   std::vector<std::pair<View, View>> staged_;
+  std::optional<View> stand_in_;
+  std::optional<Arrivals> arrivals_;
 };
 
 // Throws unless every element of `out` can be written, each at a place of its own.

@@ -1,7 +1,12 @@
 // paired_distances, cdist, pdist and knn.
+#include "api/distance.hpp"
+
+#include "api/bands.hpp"
 #include "api/devices.hpp"
 #include "api/metric.hpp"
+#include "api/neighbours.hpp"
 #include "api/walks.hpp"
+#include "backends/cpu/pool.hpp"
 
 namespace hl {
 namespace {
@@ -13,6 +18,9 @@ constexpr i64 kShortRow = 16;
 // Pairs that make too few tiles to fill a device. Going pair by pair can split their rows.
 constexpr i64 kFewGpuPairs = 65536;
 constexpr i64 kFewCpuPairs = 256;
+// Rows and columns of a band of the matrix. Fewer would not fill a GPU, or repay its rows'
+// transfer.
+constexpr std::array<i64, 2> kLeastBand = {256, 2048};
 
 // Chooses the engine for every row of x against every row of y.
 bool choose_tiles(const View& x, const View& y, const MetricRequest& metric, Call& call) {
@@ -47,14 +55,47 @@ Job job_for(const Argument& x, const Argument& y, const MetricRequest& metric, c
   return {x, y, result, pairs * metric.operations_for_pair(), "rows", false, {metric.array()}};
 }
 
-CdistPlan plan_for(const Comparison& rows, const View& out) {
-  const auto& [x, y, measure] = rows;
-  return {x.address,
-          y.address,
-          out.address,
-          {x.extents[0], y.extents[0], x.last_extent(), x.strides[0], y.strides[0], out.strides[0]},
-          measure};
-}
+// Every row of x against every row of y, by either engine.
+struct Engine {
+  Engine(const MetricRequest& metric, bool tiled, Call& its_call)
+      : comparer(metric, tiled, its_call), is_tiled(tiled), real(metric.real()), call(its_call) {}
+
+  // For rows from the comparer, and an output on the device.
+  [[nodiscard]] CdistPlan plan(const View& x, const View& y, const View& out) const {
+    return {
+        x.address,
+        y.address,
+        out.address,
+        {x.extents[0], y.extents[0], x.last_extent(), x.strides[0], y.strides[0], out.strides[0]},
+        comparer.measure(x, y)};
+  }
+
+  void run(const CdistPlan& all) const {
+    is_tiled ? call.backend().cdist(all, call.context())
+             : call.backend().paired(all.as_pairs(), call.context());
+  }
+
+  // Calls visit(box, its rows of y from the comparer) for bands that cover the matrix.
+  void in_bands_of_matrix(const View& x, const View& y,
+                          const std::function<void(const Box&, const View&)>& visit) const {
+    const auto bytes = [&](const Box& box) {
+      return box.extents[0] * comparer.row_bytes() + box.count() * size_of(real);
+    };
+    in_blocks(call, y.extents[0], comparer.row_bytes(), [&](i64 first, i64 count) {
+      const View block = comparer.rows(y.sliced(0, first, count));
+      in_bands(call, {std::array{x.extents[0], count}, bytes, kLeastBand}, [&](Box box) {
+        const View y_rows = block.sliced(0, box.first[1], box.extents[1]);
+        box.first[1] += first;
+        visit(box, y_rows);
+      });
+    });
+  }
+
+  Comparer comparer;
+  bool is_tiled;
+  hl_dtype real;
+  Call& call;
+};
 
 void pair_up(const View& x, const View& y, const Measure& measure, const View& out, Call& call) {
   const View wide = out.with_axis(out.ndim, x.last_extent());
@@ -65,59 +106,88 @@ void pair_up(const View& x, const View& y, const Measure& measure, const View& o
   });
 }
 
-void paired_distances(const Argument& x, const Argument& y, const hl_metric* given,
-                      const hl_array* out, const hl_options* options) {
-  for (const Argument* argument : {&x, &y}) {
-    if (argument->ndim == 0) fail(HL_ERROR_VALUE, argument->name, " is a scalar, not a vector");
-  }
-  const MetricRequest metric(given, x, y);
-  const View result = broadcast_result(x, y, 1, metric.real());
-  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
-  if (!call.has_work()) return;
-  const Comparison rows = metric.prepare(call, false);
-  pair_up(rows.x, rows.y, rows.measure, call.output(Rows::any, rows.x, rows.y), call);
-  call.finish();
-}
-
-void cdist(const Argument& x, const Argument& y, const hl_metric* given, const hl_array* out,
-           const hl_options* options) {
-  require_table(x);
-  require_table(y);
-  const MetricRequest metric(given, x, y);
-  const View result = View::dense(std::array{x.extents[0], y.extents[0]}, metric.real());
-  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
-  const bool is_tiled = choose_tiles(x, y, metric, call);
-  if (!call.has_work()) return;
-  const Comparison rows = metric.prepare(call, is_tiled);
-  const CdistPlan plan = plan_for(rows, call.output(Rows::last_dense, rows.x, rows.y));
-  is_tiled ? call.backend().cdist(plan, call.context())
-           : call.backend().paired(plan.as_pairs(), call.context());
-  call.finish();
-}
-
-void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
-           const hl_options* options) {
-  require_table(x);
-  const MetricRequest metric(given, x, x);
-  const i64 count = x.extents[0];
-  // Twice the result, which checks that it is not too large.
-  const i64 pairs = View::dense(std::array{count, std::max<i64>(count - 1, 0)}, HL_U8).count() / 2;
-  Call call(job_for(x, x, metric, View::dense(std::array{pairs}, metric.real()),
-                    static_cast<double>(pairs)),
-            out, options);
-  const bool is_tiled = choose_tiles(x, x, metric, call);
-  if (!call.has_work()) return;
-  const Comparison rows = metric.prepare(call, is_tiled);
-  CdistPlan plan = plan_for(rows, call.output(Rows::dense, rows.x, rows.y));
+void condense(const View& x, const View& target, const Engine& engine) {
+  Call& call = engine.call;
+  const View rows = engine.comparer.rows(x);
+  CdistPlan plan = engine.plan(rows, rows, call.output(target, Rows::dense, rows, rows));
   plan.is_condensed = true;
-  if (is_tiled) call.backend().cdist(plan, call.context());
-  for (i64 row = 0; !is_tiled && row + 1 < count; ++row) {
-    const Address to = plan.out + (condensed_start(row, count) + row + 1) * size_of(metric.real());
-    call.backend().paired(plan.part(row, 1, row + 1, count - row - 1, to, 0).as_pairs(),
-                          call.context());
+  if (engine.is_tiled) return engine.run(plan);
+  const i64 count = x.extents[0];
+  for (i64 row = 0; row + 1 < count; ++row) {
+    const Address to = plan.out + (condensed_start(row, count) + row + 1) * size_of(engine.real);
+    engine.run(plan.part(row, 1, row + 1, count - row - 1, to, 0));
     call.context().poll();
   }
-  call.finish();
+}
+
+// The bands are rectangles. The host picks out what lies above the diagonal.
+void condense_in_bands(const View& x, const View& target, const Engine& engine) {
+  Call& call = engine.call;
+  engine.in_bands_of_matrix(x, x, [&](const Box& band, const View& all_columns) {
+    const i64 top = band.first[0];
+    const i64 left = std::max(band.first[1], top + 1);
+    const i64 width = band.first[1] + band.extents[1] - left;
+    if (width <= 0) return;
+    const View rows = engine.comparer.rows(x.sliced(0, top, band.extents[0]));
+    const View out =
+        temporary(std::array{band.extents[0], width}, engine.real, call.device(), call.context());
+    engine.run(engine.plan(rows, all_columns.sliced(0, left - band.first[1], width), out));
+    call.arrivals().expect(out, call.context(), [&, top, left](const View& piece, const Box& box) {
+      const i64 begin = left + box.first[1];
+      const i64 end = begin + box.extents[1];
+      const i64 size = size_of(piece.dtype);
+      cpu::parallel_for(
+          call.context(), box.extents[0], 2 * static_cast<double>(piece.dense_bytes()),
+          [&](i64 index) {
+            const i64 row = top + box.first[0] + index;
+            const i64 first = std::max(begin, row + 1);
+            if (first >= end) return;
+            backend_of(kHost).copy(
+                {piece.address + (index * piece.strides[0] + (first - begin) * size),
+                 target.sliced(0, condensed_start(row, x.extents[0]) + first, 1).address,
+                 {{1, 0, {}, {}}, end - first, {size, target.strides[0]}},
+                 piece.dtype,
+                 piece.dtype,
+                 1},
+                call.context());
+          });
+    });
+  });
+}
+
+// `data` comes from the comparer.
+void find_nearest(const View& queries, const View& data, const View& distances, const View& indices,
+                  const Engine& engine) {
+  Call& call = engine.call;
+  const i64 k = distances.last_extent();
+  const auto bytes = [&](const Box& box) {
+    return box.count() *
+           (engine.comparer.row_bytes() + k * (size_of(engine.real) + size_of(HL_I64)));
+  };
+  in_bands(call, {queries.shape().first(1), bytes, Shape(kLeastBand).first(1)},
+           [&](const Box& box) {
+             const View rows = engine.comparer.rows(box.of(queries, 1));
+             const CdistPlan all = engine.plan(
+                 rows, data, call.output(box.of(distances, 1), Rows::last_dense, rows, data));
+             const View places = call.output(box.of(indices, 1), Rows::last_dense, rows, data);
+             call.backend().nearest({all, places.address, places.strides[0], k, engine.is_tiled},
+                                    call.context());
+           });
+}
+
+void find_nearest_in_blocks(const View& queries, const View& data, const View& distances,
+                            const View& indices, const Engine& engine) {
+  Context& context = engine.call.context();
+  const i64 k = distances.last_extent();
+  const Neighbours best(queries.extents[0], k, engine.real, context);
+  in_blocks(engine.call, data.extents[0], engine.comparer.row_bytes(), [&](i64 first, i64 count) {
+    const Neighbours found(queries.extents[0], std::min(k, count), engine.real, context);
+    find_nearest(queries, engine.comparer.rows(data.sliced(0, first, count)), found.distances,
+                 found.indices, engine);
+    best.merge(found, first, context);
+  });
+  transfer(best.distances, distances, context);
+  transfer(best.indices, indices, context);
 }
 
 void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* given,
@@ -147,14 +217,89 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
   }
   const bool is_tiled = choose_tiles(queries, data, metric, call);
   if (!call.has_work()) return;
-  const Comparison rows = metric.prepare(call, is_tiled);
-  const CdistPlan all = plan_for(rows, call.output(Rows::last_dense, rows.x, rows.y));
-  const View places = call.output(*indices, Rows::last_dense, rows.x, rows.y);
-  call.backend().nearest({all, places.address, places.strides[0], k, is_tiled}, call.context());
+  const Engine engine(metric, is_tiled, call);
+  if (call.is_banded()) {
+    find_nearest_in_blocks(queries, data, call.target(), *indices, engine);
+  } else {
+    find_nearest(queries, engine.comparer.rows(data), call.target(), *indices, engine);
+  }
   call.finish();
 }
 
 }  // namespace
+
+View paired_result(const Argument& x, const Argument& y, hl_dtype dtype) {
+  for (const Argument* argument : {&x, &y}) {
+    if (argument->ndim == 0) fail(HL_ERROR_VALUE, argument->name, " is a scalar, not a vector");
+  }
+  return broadcast_result(x, y, 1, dtype);
+}
+
+View cdist_result(const Argument& x, const Argument& y, hl_dtype dtype) {
+  require_table(x);
+  require_table(y);
+  return View::dense(std::array{x.extents[0], y.extents[0]}, dtype);
+}
+
+View pdist_result(const Argument& x, hl_dtype dtype) {
+  require_table(x);
+  const i64 count = x.extents[0];
+  // Twice the result, which checks that it is not too large.
+  const i64 pairs = View::dense(std::array{count, std::max<i64>(count - 1, 0)}, HL_U8).count() / 2;
+  return View::dense(std::array{pairs}, dtype);
+}
+
+void paired_distances(const Argument& x, const Argument& y, const hl_metric* given,
+                      const hl_array* out, const hl_options* options) {
+  const View result = paired_result(x, y, real_of_rows(x, y));
+  const MetricRequest metric(given, x, y);
+  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
+  if (!call.has_work()) return;
+  const Comparer comparer(metric, false, call);
+  const View target = call.target();
+  const auto bytes = [&](const Box& box) {
+    const i64 values = box.of(x, 1).count() + box.of(y, 1).count();
+    return values / std::max<i64>(x.last_extent(), 1) * comparer.row_bytes() +
+           box.count() * size_of(result.dtype);
+  };
+  in_bands(call, {result.shape(), std::ref(bytes)}, [&](const Box& box) {
+    const View x_rows = comparer.rows(box.of(x, 1));
+    const View y_rows = comparer.rows(box.of(y, 1));
+    pair_up(x_rows, y_rows, comparer.measure(x_rows, y_rows),
+            call.output(box.of(target), Rows::any, x_rows, y_rows), call);
+  });
+  call.finish();
+}
+
+void cdist(const Argument& x, const Argument& y, const hl_metric* given, const hl_array* out,
+           const hl_options* options) {
+  const View result = cdist_result(x, y, real_of_rows(x, y));
+  const MetricRequest metric(given, x, y);
+  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
+  const bool is_tiled = choose_tiles(x, y, metric, call);
+  if (!call.has_work()) return;
+  const Engine engine(metric, is_tiled, call);
+  const View target = call.target();
+  engine.in_bands_of_matrix(x, y, [&](const Box& box, const View& y_rows) {
+    const View x_rows = engine.comparer.rows(x.sliced(0, box.first[0], box.extents[0]));
+    engine.run(
+        engine.plan(x_rows, y_rows, call.output(box.of(target), Rows::last_dense, x_rows, y_rows)));
+  });
+  call.finish();
+}
+
+void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
+           const hl_options* options) {
+  const View result = pdist_result(x, real_of_rows(x, x));
+  const MetricRequest metric(given, x, x);
+  Call call(job_for(x, x, metric, result, static_cast<double>(result.count())), out, options);
+  const bool is_tiled = choose_tiles(x, x, metric, call);
+  if (!call.has_work()) return;
+  const Engine engine(metric, is_tiled, call);
+  (call.is_banded() ? condense_in_bands : condense)(x, call.target(), engine);
+  call.finish();
+}
+
 }  // namespace hl
 
 using namespace hl;

@@ -1,6 +1,7 @@
 // add.
 #include "api/elementwise.hpp"
 
+#include "api/bands.hpp"
 #include "api/walks.hpp"
 
 namespace hl {
@@ -37,18 +38,30 @@ void add(const Argument& a, const Argument& b, bool saturate, const hl_array* ou
   const View result = broadcast_result(a, b, 0, promote(a.dtype, b.dtype));
   const Operation operation = addition(a, b, result.dtype, saturate);
   Call call({a, b, result, static_cast<double>(result.count()), "elementwise"}, out, options);
-  if (call.has_work()) run_elementwise(call, operation, a, b, result.shape());
+  if (!call.has_work()) return;
+  const View target = call.target(true);
+  if (call.is_banded()) {
+    const auto bytes = [&](const Box& box) {
+      return (box.of(a).count() + box.of(b).count() + box.count()) * size_of(result.dtype);
+    };
+    in_bands(call, {result.shape(), bytes}, [&](const Box& box) {
+      run_elementwise(call, operation, box.of(a), box.of(b), box.of(target));
+    });
+  } else {
+    run_elementwise(call, operation, a, b, target);
+  }
+  call.finish();
 }
 
 }  // namespace
 
 void run_elementwise(Call& call, const Operation& operation, const View& a, const View& b,
-                     Shape shape) {
+                     const View& out) {
   const auto prepare = [&](const View& view) {
-    return call.input(view, call.out_dtype(), Rows::dense_or_repeated).broadcast_to(shape);
+    return call.input(view, call.out_dtype(), Rows::dense_or_repeated).broadcast_to(out.shape());
   };
   std::array views = {prepare(a), prepare(b), View()};
-  views[2] = call.output(Rows::dense, views[0], views[1], true);
+  views[2] = call.output(out, Rows::dense, views[0], views[1], true);
   coalesce(views);
   for_each_runs(views, [&](const Runs& runs, const auto& part) {
     call.backend().elementwise(
@@ -56,7 +69,6 @@ void run_elementwise(Call& call, const Operation& operation, const View& a, cons
          operation.dtype, operation.alpha_period, operation.alpha_rule},
         call.context());
   });
-  call.finish();
 }
 
 }  // namespace hl

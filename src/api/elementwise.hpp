@@ -12,8 +12,8 @@ struct Operation {
   hl_alpha alpha_rule = HL_ALPHA_ADD;
 };
 
-// Runs and finishes the call. The inputs broadcast to `shape`.
+// For all or a band of the call's arrays. The inputs broadcast to `out`.
 void run_elementwise(Call& call, const Operation& operation, const View& a, const View& b,
-                     Shape shape);
+                     const View& out);
 
 }  // namespace hl

@@ -1,5 +1,5 @@
 // correlate and convolve.
-#include "api/passes.hpp"
+#include "api/filter.hpp"
 
 namespace hl {
 namespace {
@@ -58,27 +58,34 @@ Axis read_axis(const View& image, const View& weights, const hl_filter_options& 
 
 void filter_image(const Argument& image, const Argument& weights, const hl_filter_options& filter,
                   bool flip, const hl_array* out, const hl_options* options) {
-  check_options(filter);
-  check_ranks(image, weights, filter);
-  View taps = weights.ndim == 2 ? View(weights) : weights.with_axis(1);
-  if (flip) taps = taps.flipped(0).flipped(1);
+  const auto [first, second] = read_axes(image, weights, filter, flip);
   const double cval = filter.border == HL_BORDER_CONSTANT ? filter.cval : 0;
-  const Axis first = read_axis(image, weights, filter, 0, flip);
-  std::vector<Pass> passes;
-  if (weights.ndim == 1) {
-    passes.push_back(pass_along(first, image.shape(), Weights(taps), cval));
-  } else {
-    const Axis second = read_axis(image, weights, filter, 1, flip);
-    if (first.index == second.index)
-      fail(HL_ERROR_VALUE, "axes names axis ", first.index, " twice");
-    passes.push_back(pass_over(first, second, Weights(taps), cval));
-  }
-  run_filtering(
-      {image, weights, std::move(passes), filter.border, static_cast<hl_method>(filter.method)},
-      out, options);
+  run_filtering({image,
+                 weights,
+                 {pass_for(first, second, image.shape(), Weights(as_taps(weights, flip)), cval)},
+                 filter.border,
+                 static_cast<hl_method>(filter.method)},
+                out, options);
 }
 
 }  // namespace
+
+std::pair<Axis, std::optional<Axis>> read_axes(const View& image, const View& weights,
+                                               const hl_filter_options& filter, bool flip) {
+  check_options(filter);
+  check_ranks(image, weights, filter);
+  const Axis first = read_axis(image, weights, filter, 0, flip);
+  if (weights.ndim == 1) return {first, std::nullopt};
+  const Axis second = read_axis(image, weights, filter, 1, flip);
+  if (first.index == second.index) fail(HL_ERROR_VALUE, "axes names axis ", first.index, " twice");
+  return {first, second};
+}
+
+View as_taps(const View& weights, bool flip) {
+  const View taps = weights.ndim == 2 ? weights : weights.with_axis(1);
+  return flip ? taps.flipped(0).flipped(1) : taps;
+}
+
 }  // namespace hl
 
 using namespace hl;

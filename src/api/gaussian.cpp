@@ -82,10 +82,11 @@ void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_a
   for (std::size_t k = 0; k < bells.size(); k += 2) {
     const Bell& inner = bells[k];
     if (k + 1 == bells.size()) {
-      passes.push_back(pass_along(inner.axis, image.shape(), {inner.weights, {1}}, cval));
+      passes.push_back(pass_for(inner.axis, {}, image.shape(), {inner.weights, {1}}, cval));
     } else {
       const Bell& outer = bells[k + 1];
-      passes.push_back(pass_over(outer.axis, inner.axis, {outer.weights, inner.weights}, cval));
+      passes.push_back(
+          pass_for(outer.axis, inner.axis, image.shape(), {outer.weights, inner.weights}, cval));
     }
   }
   run_filtering({image, image, std::move(passes), gaussian.border, HL_METHOD_AUTO}, out, options);

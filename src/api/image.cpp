@@ -1,4 +1,5 @@
 // image.add.
+#include "api/bands.hpp"
 #include "api/elementwise.hpp"
 
 namespace hl {
@@ -37,12 +38,11 @@ Format common_format(const Format& a, const Format& b) {
 }
 
 // The image in `format`, with `ndim` axes: grey repeats, missing alpha is opaque, depth is scaled.
-View widened(const Argument& image, const Format& format, int ndim, Call& call) {
-  const Format own = format_of(image);
+View widened(const View& image, const Format& own, const Format& format, int ndim, Call& call) {
   const auto with_channels = [](const View& view) {
     return view.ndim == 3 ? view : view.with_axis(kChannelAxis);
   };
-  if (own == format) return ndim == 3 ? with_channels(image) : View(image);
+  if (own == format) return ndim == 3 ? with_channels(image) : image;
 
   Context& context = call.context();
   const View from = with_channels(call.input(image, image.dtype, Rows::any));
@@ -57,10 +57,7 @@ View widened(const Argument& image, const Format& format, int ndim, Call& call) 
     if (own.has_alpha) {
       transfer(from.sliced(kChannelAxis, own.colours, 1), alpha, context, scale);
     } else {
-      double full = format.full_scale();
-      const View opaque =
-          copy_of(View::dense({}, HL_F64, kHost, {&full}), format.dtype, call.device(), context);
-      transfer(opaque.broadcast_to(alpha.shape()), alpha, context);
+      fill(alpha, format.full_scale(), context);
     }
   }
   return ndim == 3 ? to : to.without_axis(kChannelAxis);
@@ -72,7 +69,8 @@ void image_add(const Argument& a, const Argument& b, int alpha, const hl_array* 
     fail(HL_ERROR_VALUE, "unknown alpha rule ", alpha);
   }
   const Format of_a = format_of(a);
-  const Format format = common_format(of_a, format_of(b));
+  const Format of_b = format_of(b);
+  const Format format = common_format(of_a, of_b);
   if (a.extents[0] != b.extents[0] || a.extents[1] != b.extents[1]) {
     fail(HL_ERROR_VALUE, "the images differ in size: a is ", a.extents[0], " x ", a.extents[1],
          " and b is ", b.extents[0], " x ", b.extents[1], " (height x width)");
@@ -87,8 +85,17 @@ void image_add(const Argument& a, const Argument& b, int alpha, const hl_array* 
   const Operation operation = {
       format.dtype == HL_F32 ? Arithmetic::add_clamped : Arithmetic::add_saturated, format.dtype,
       fixes_alpha ? static_cast<int>(format.channels()) : 0, static_cast<hl_alpha>(alpha)};
-  const View wide_a = widened(a, format, ndim, call);
-  run_elementwise(call, operation, wide_a, widened(b, format, ndim, call), result.shape());
+  const View target = call.target(true);
+  // The result, and each input before and after widening.
+  const auto bytes = [&](const Box& box) {
+    return (of_a == of_b ? 3 : 5) * box.of(result, ndim - 2).dense_bytes();
+  };
+  in_bands(call, {result.shape().first(2), bytes}, [&](const Box& box) {
+    const View wide_a = widened(box.of(a, a.ndim - 2), of_a, format, ndim, call);
+    const View wide_b = widened(box.of(b, b.ndim - 2), of_b, format, ndim, call);
+    run_elementwise(call, operation, wide_a, wide_b, box.of(target, ndim - 2));
+  });
+  call.finish();
 }
 
 }  // namespace

@@ -59,8 +59,12 @@ void refuse_negatives(const View& values, const char* name) {
 
 }  // namespace
 
+hl_dtype real_of_rows(const View& x, const View& y) {
+  return is_single(x.dtype) && is_single(y.dtype) ? HL_F32 : HL_F64;
+}
+
 MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Argument& y)
-    : x_(x), y_(y), real_(is_single(x.dtype) && is_single(y.dtype) ? HL_F32 : HL_F64) {
+    : x_(x), y_(y), real_(real_of_rows(x, y)) {
   const hl_metric metric = read_sized(given, "metric");
   info_ = &find_metric(metric.name);
   if (x.last_extent() != y.last_extent()) {
@@ -83,6 +87,9 @@ MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Ar
   }
   choose_formula();
 }
+
+Metric MetricRequest::metric() const { return info_->metric; }
+std::string_view MetricRequest::name() const { return info_->name; }
 
 void MetricRequest::read_array(const hl_metric& given) {
   const std::tuple<Takes, const char*, const hl_array*> arrays[] = {
@@ -129,9 +136,12 @@ Address MetricRequest::weights_for(Formula formula, Call& call) const {
                               : copy_of(matrix, real_, call.device(), context))
         .address;
   }
-  if (!array_)
-    return info_->takes == Takes::variances ? inverse_spreads(tables, real_, call).address
-                                            : Address{};
+  if (!array_ && info_->takes != Takes::variances) return {};
+  if (!array_) {
+    const View spreads =
+        inverse_spreads(tables, real_, call.is_banded() ? kHost : call.device(), context);
+    return call.input(spreads, real_, Rows::dense).address;
+  }
 
   // They are recoded where they are: on the host that is in float64, and after a check.
   const hl_dtype dtype = array_->on_host() ? HL_F64 : real_;
@@ -146,38 +156,51 @@ Address MetricRequest::weights_for(Formula formula, Call& call) const {
   return call.input(weights, real_, Rows::dense).address;
 }
 
-View MetricRequest::rows_for(const View& given, int kind, Address weights, Call& call) const {
-  const bool is_read_as_it_is = real_ == HL_F32 || kind == kPacked || kind == kProjected;
-  const View rows = call.input(given, is_read_as_it_is ? given.dtype : real_, Rows::last_dense);
-  if (kind == kAsGiven) return rows;
+Comparer::Comparer(const MetricRequest& request, bool is_tiled, Call& call)
+    : request_(request),
+      call_(call),
+      features_(request.x_.last_extent()),
+      formula_(request.formula_),
+      kind_(features_ > 0 ? request.preparation_ : kAsGiven) {
+  if (!is_tiled && (request.has_one_pass_form() || (formula_ == Formula::dot && features_ == 0))) {
+    formula_ = Formula::cosine;
+    kind_ = kAsGiven;
+  }
+  if (features_ > 0) weights_ = request.weights_for(formula_, call);
+}
+
+View Comparer::rows(const View& given) const {
+  const hl_dtype real = request_.real();
+  const bool is_read_as_it_is = real == HL_F32 || kind_ == kPacked || kind_ == kProjected;
+  const View rows = call_.input(given, is_read_as_it_is ? given.dtype : real, Rows::last_dense);
+  if (kind_ == kAsGiven) return rows;
   View shaped = rows;
-  shaped.extents[rows.ndim - 1] = prepared_length(kind, rows.last_extent(), real_);
-  const View prepared = temporary(shaped.shape(), real_, call.device(), call.context());
+  shaped.extents[rows.ndim - 1] = prepared_length(kind_, features_, real);
+  const View prepared = temporary(shaped.shape(), real, call_.device(), call_.context());
   View walked = prepared;
   walked.extents = rows.extents;
   for_each_runs(std::array{rows, walked}, [&](const Runs& runs, const auto& part) {
-    call.backend().prepare(
-        {part[0].address, part[1].address, runs, kind, rows.dtype, real_, weights}, call.context());
+    call_.backend().prepare(
+        {part[0].address, part[1].address, runs, kind_, rows.dtype, real, weights_},
+        call_.context());
   });
   return prepared;
 }
 
-Comparison MetricRequest::prepare(Call& call, bool is_tiled) const {
-  const i64 features = x_.last_extent();
-  Formula formula = formula_;
-  int kind = features > 0 ? preparation_ : kAsGiven;
-  if (!is_tiled && (has_one_pass_form() || (formula == Formula::dot && features == 0))) {
-    formula = Formula::cosine;
-    kind = kAsGiven;
-  }
-  const Address weights = features > 0 ? weights_for(formula, call) : Address{};
-  const View x = rows_for(x_, kind, weights, call);
-  const View y = &x_ == &y_ ? x : rows_for(y_, kind, weights, call);
-  return {x,
-          y,
-          {info_->metric, formula,
-           formula == Formula::minkowski ? power_ : static_cast<double>(features),
-           info_of(formula).has(kWeighted) ? weights : Address{}, x.dtype, y.dtype, real_}};
+i64 Comparer::row_bytes() const {
+  const hl_dtype real = request_.real();
+  return (features_ + (kind_ == kAsGiven ? 0 : prepared_length(kind_, features_, real))) *
+         size_of(real);
+}
+
+Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
+  return {request_.metric(),
+          formula_,
+          formula_ == Formula::minkowski ? request_.power() : static_cast<double>(features_),
+          info_of(formula_).has(kWeighted) ? weights_ : Address{},
+          x_rows.dtype,
+          y_rows.dtype,
+          request_.real()};
 }
 
 }  // namespace hl

@@ -7,17 +7,19 @@ namespace hl {
 
 struct MetricInfo;
 
-// Two sets of rows on the call's device, and how to compare them.
-struct Comparison {
-  View x, y;
-  Measure measure;
-};
+// The dtype of the distances between these rows.
+hl_dtype real_of_rows(const View& x, const View& y);
 
 // A checked metric for two checked arrays, which are the same object for pdist.
 class MetricRequest {
  public:
   MetricRequest(const hl_metric* given, const Argument& x, const Argument& y);
 
+  // With Minkowski's p of 1, 2 or infinity, the metric that it equals.
+  [[nodiscard]] Metric metric() const;
+  [[nodiscard]] std::string_view name() const;
+  // Minkowski's p, or 0.
+  [[nodiscard]] double power() const { return power_; }
   // The result's dtype.
   [[nodiscard]] hl_dtype real() const { return real_; }
   // w, V or VI, or null.
@@ -28,14 +30,12 @@ class MetricRequest {
   // Whether going pair by pair spares the rows their preparation.
   [[nodiscard]] bool has_one_pass_form() const { return preparation_ == kUnitLength; }
 
-  // Queues what the metric first does to its rows and its array.
-  Comparison prepare(Call& call, bool is_tiled) const;
-
  private:
+  friend class Comparer;
+
   void read_array(const hl_metric& given);
   void choose_formula();
   [[nodiscard]] Address weights_for(Formula formula, Call& call) const;
-  [[nodiscard]] View rows_for(const View& given, int kind, Address weights, Call& call) const;
 
   const Argument& x_;
   const Argument& y_;
@@ -45,6 +45,27 @@ class MetricRequest {
   std::optional<Argument> array_;
   Formula formula_{};
   int preparation_ = kAsGiven;
+};
+
+// Brings rows to the call's device, in the form in which an engine compares them.
+class Comparer {
+ public:
+  // Queues what the metric first does to its array.
+  Comparer(const MetricRequest& request, bool is_tiled, Call& call);
+
+  // For all or some of the rows of either input.
+  [[nodiscard]] View rows(const View& given) const;
+  // The most device memory that `rows` takes for each.
+  [[nodiscard]] i64 row_bytes() const;
+  [[nodiscard]] Measure measure(const View& x_rows, const View& y_rows) const;
+
+ private:
+  const MetricRequest& request_;
+  Call& call_;
+  i64 features_;
+  Formula formula_;
+  int kind_;
+  Address weights_;
 };
 
 }  // namespace hl

@@ -1,7 +1,8 @@
 #include "api/passes.hpp"
 
-#include "api/call.hpp"
+#include "api/bands.hpp"
 #include "api/devices.hpp"
+#include "api/halo.hpp"
 #include "api/method.hpp"
 #include "api/walks.hpp"
 
@@ -17,6 +18,8 @@ constexpr double kWorthSeparating = 0.97;
 constexpr double kWorthTransforming = 0.96;
 // For the temporary between two trips.
 constexpr double kSecondTripFactor = 1.2;
+// A band that is thinner than this spends much of its transfer on the halo.
+constexpr i64 kLeastBandInHalos = 4;
 
 // Kernels run along the later axis, unless it is narrow. Strides play no part in this, so that
 // every layout of an image is summed in the same order.
@@ -51,9 +54,9 @@ std::array<Pass, 2> halves_of(const Pass& pass, const View& image) {
   const Weights& weights = *pass.weights;
   double cval = 0;
   for (const double weight : weights.row()) cval += weight == 0 ? 0 : weight * pass.cval;
-  const Pass first = pass_along(pass.across, image.shape(), {weights.row(), {1}}, pass.cval);
+  const Pass first = pass_for(pass.across, {}, image.shape(), {weights.row(), {1}}, pass.cval);
   const View between = result_of(first, image, HL_F32);
-  return {first, pass_along(pass.down, between.shape(), {weights.column(), {1}}, cval)};
+  return {first, pass_for(pass.down, {}, between.shape(), {weights.column(), {1}}, cval)};
 }
 
 struct Step {
@@ -119,28 +122,19 @@ struct Plan {
   double cost = 0;
 };
 
-Plan plan_for(const Filtering& filtering, hl_device device, hl_dtype real, i64 scratch_bytes) {
+Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_device device,
+              hl_dtype real, i64 scratch_bytes) {
   const DeviceInfo& info = info_of(device);
-  // Only a Gaussian has several passes, and those keep the image's shape.
-  const i64 passes = std::ssize(filtering.passes);
-  const i64 between = std::min<i64>(passes - 1, 2) * filtering.image.count() * size_of(real);
-  const Planner planner = {real == HL_F32 ? info.float_costs : info.double_costs, real,
-                           filtering.method, (scratch_bytes - between) / passes};
+  // Only a Gaussian has several passes, and those make the image no larger.
+  const i64 between = std::min<i64>(std::ssize(passes) - 1, 2) * image.count() * size_of(real);
+  const Planner planner = {real == HL_F32 ? info.float_costs : info.double_costs, real, method,
+                           (scratch_bytes - between) / std::ssize(passes)};
   Plan plan;
-  for (const Pass& pass : filtering.passes)
-    plan.cost += planner.plan(pass, filtering.image, plan.steps);
-  return plan;
-}
-
-// As Cost counts them. A small filter is summed directly, and planning would show in a small call.
-double operations_for(const Filtering& filtering, const View& result, hl_dtype real) {
-  constexpr i64 kSmallSide = 7;
-  const Weights& weights = *filtering.passes.front().weights;
-  if (filtering.passes.size() > 1 || std::max(weights.rows(), weights.columns()) > kSmallSide) {
-    return plan_for(filtering, kHost, real, INT64_MAX).cost * 1e-12 * kCoreOperations;
+  for (const Pass& pass : passes) {
+    plan.cost += planner.plan(pass, image, plan.steps);
+    if (&pass != &passes.back()) image = result_of(pass, image, real);
   }
-  const i64 each = weights.rows() * weights.columns() * (real == HL_F32 ? 1 : 2);
-  return static_cast<double>(result.count()) * static_cast<double>(each);
+  return plan;
 }
 
 void explain(const Filtering& filtering, const Plan& plan, Call& call) {
@@ -184,18 +178,6 @@ void require_rank_one(Pass& pass, hl_dtype real, Call& call) {
   }
 }
 
-// The view with the two axes last. It gains an axis of length 1, which partner_of may have named.
-View as_planes(const View& view, const Pass& pass) {
-  const int across = pass.across.index - (pass.across.index > pass.down.index ? 1 : 0);
-  return view.with_axis(view.ndim).moved_to_end(pass.down.index).moved_to_end(across);
-}
-
-Plane plane_of(const View& view) {
-  const i64 column_step = view.last_extent() > 1 ? view.last_stride() : size_of(view.dtype);
-  return {view.dtype, view.extents[view.ndim - 2], view.last_extent(), view.strides[view.ndim - 2],
-          column_step};
-}
-
 void run_step(const Step& step, const View& image, const View& out, int border, hl_dtype real,
               Call& call) {
   const Pass& pass = step.pass;
@@ -216,7 +198,8 @@ void run_step(const Step& step, const View& image, const View& out, int border, 
     plan.weights = {prepared.data()};
     plan.weights_on_host = true;
   }
-  const std::array planes = {as_planes(image, pass), as_planes(out, pass)};
+  const std::array planes = {as_planes(image, pass.down, pass.across),
+                             as_planes(out, pass.down, pass.across)};
   for_each_walk(planes, 2, [&](const Walk& walk, const auto& part) {
     plan.image = part[0].address;
     plan.out = part[1].address;
@@ -227,35 +210,73 @@ void run_step(const Step& step, const View& image, const View& out, int border, 
   });
 }
 
-void run_steps(const Filtering& filtering, hl_dtype real, Call& call) {
-  View image = call.input(filtering.image, filtering.image.dtype, Rows::any);
-  // Weights on the host have been copied by now, so the output may lie over them.
-  const View out =
-      call.output(Rows::any, image, filtering.weights.on_host() ? image : View(filtering.weights));
-  const Plan plan = plan_for(filtering, call.device(), real, call.context().scratch_left());
-  // More than two steps are a Gaussian's, which keep the shape, so two temporaries can take turns.
-  std::optional<View> between[2];
+// Both arrays are on the call's device.
+void run_steps(const Plan& plan, View image, const View& out, int border, hl_dtype real,
+               Call& call) {
+  // More than two steps are a Gaussian's, which never grow, so two temporaries can take turns.
+  Address between[2];
   for (std::size_t index = 0; index + 1 < plan.steps.size(); ++index) {
-    std::optional<View>& next = between[index % 2];
-    const View layout = result_of(plan.steps[index].pass, image, real);
-    if (!next) next = temporary(layout.shape(), real, call.device(), call.context());
-    run_step(plan.steps[index], image, *next, filtering.border, real, call);
-    image = *next;
+    View next = result_of(plan.steps[index].pass, image, real);
+    if (index < 2) between[index] = call.context().scratch(call.backend(), next.dense_bytes());
+    next.address = between[index % 2];
+    next.device = call.device();
+    run_step(plan.steps[index], image, next, border, real, call);
+    image = next;
   }
-  run_step(plan.steps.back(), image, out, filtering.border, real, call);
-  call.finish();
+  run_step(plan.steps.back(), image, out, border, real, call);
+}
+
+void run_in_bands(const Filtering& filtering, hl_dtype real, Call& call) {
+  const View target = call.target();
+  const std::array halos = halos_of(filtering);
+  std::array<i64, kMaxAxes> least{};
+  std::ranges::transform(halos, least.begin(), [](i64 halo) { return kLeastBandInHalos * halo; });
+  const i64 between = std::min<i64>(std::ssize(filtering.passes) - 1, 2) * size_of(real);
+  const auto bytes = [&](const Box& box) {
+    i64 pixels = 1;
+    for (int axis = 0; axis < box.ndim; ++axis) {
+      const bool is_cut = box.extents[axis] < target.extents[axis];
+      pixels *= is_cut ? box.extents[axis] + halos[axis] : filtering.image.extents[axis];
+    }
+    return pixels * (size_of(filtering.image.dtype) + between) +
+           box.count() * size_of(target.dtype);
+  };
+  in_bands(call, {target.shape(), bytes, least}, [&](const Box& box) {
+    const auto [image, passes] = band_with_halo(filtering, target.shape(), box, call);
+    const View out = call.output(box.of(target), Rows::any, image, image);
+    const Plan plan = plan_for(passes, filtering.method, image, call.device(), real,
+                               call.context().scratch_left());
+    run_steps(plan, image, out, filtering.border, real, call);
+  });
 }
 
 }  // namespace
 
-Pass pass_over(const Axis& first, const Axis& second, Weights weights, double cval) {
-  if (runs_along(second, first))
-    return {first, second, std::make_shared<Weights>(std::move(weights)), cval};
-  return {second, first, std::make_shared<Weights>(weights.transposed()), cval};
+std::pair<Axis, Axis> plane_axes(const Axis& first, const std::optional<Axis>& second,
+                                 Shape image) {
+  const Axis other = second ? *second : partner_of(first, image);
+  return runs_along(other, first) ? std::pair(first, other) : std::pair(other, first);
 }
 
-Pass pass_along(const Axis& axis, Shape image, Weights weights, double cval) {
-  return pass_over(axis, partner_of(axis, image), std::move(weights), cval);
+Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image, Weights weights,
+              double cval) {
+  const auto [down, across] = plane_axes(first, second, image);
+  return {down, across,
+          std::make_shared<Weights>(down.index == first.index ? std::move(weights)
+                                                              : weights.transposed()),
+          cval};
+}
+
+View as_planes(const View& view, const Axis& down, const Axis& across) {
+  return view.with_axis(view.ndim)
+      .moved_to_end(down.index)
+      .moved_to_end(across.index - (across.index > down.index ? 1 : 0));
+}
+
+Plane plane_of(const View& planes) {
+  const i64 column_step = planes.last_extent() > 1 ? planes.last_stride() : size_of(planes.dtype);
+  return {planes.dtype, planes.extents[planes.ndim - 2], planes.last_extent(),
+          planes.strides[planes.ndim - 2], column_step};
 }
 
 int axis_index(int given, const View& image) {
@@ -275,15 +296,36 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
   const hl_dtype widened = fits_float32(image.dtype) ? HL_F32 : HL_F64;
   const View result =
       result_of(filtering.passes.front(), image, is_float(image.dtype) ? image.dtype : widened);
+  const auto plan_on = [&](hl_device device, hl_dtype real, i64 scratch_bytes) {
+    return plan_for(filtering.passes, filtering.method, image, device, real, scratch_bytes);
+  };
+  std::optional<Plan> plan;
+  const auto count_operations = [&] {
+    return plan.emplace(plan_on(kHost, widened, INT64_MAX)).cost * 1e-12 * kCoreOperations;
+  };
   Call call(
-      {image, filtering.weights, result, operations_for(filtering, result, widened), "auto", true},
+      {image, filtering.weights, result, 0, "auto", true, {}, "out", std::ref(count_operations)},
       out, options);
 
   const hl_dtype real = real_for(filtering, call.out_dtype());
   if (filtering.method == HL_METHOD_SEPARABLE)
     require_rank_one(filtering.passes.front(), real, call);
-  if (call.has_work()) return run_steps(filtering, real, call);
-  explain(filtering, plan_for(filtering, call.device(), real, call.context().scratch_left()), call);
+  const auto final_plan = [&]() -> const Plan& {
+    const i64 left = call.context().scratch_left();
+    const bool holds = plan && call.device() == kHost && real == widened && left == INT64_MAX;
+    return holds ? *plan : plan.emplace(plan_on(call.device(), real, left));
+  };
+  if (!call.has_work()) return explain(filtering, final_plan(), call);
+  if (call.is_banded()) {
+    run_in_bands(filtering, real, call);
+  } else {
+    const View pixels = call.input(image, image.dtype, Rows::any);
+    // Weights on the host have been copied by now, so the output may lie over them.
+    const View& weights = filtering.weights.on_host() ? pixels : filtering.weights;
+    const View to = call.output(call.target(), Rows::any, pixels, weights);
+    run_steps(final_plan(), pixels, to, filtering.border, real, call);
+  }
+  call.finish();
 }
 
 }  // namespace hl

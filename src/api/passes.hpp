@@ -23,9 +23,16 @@ struct Pass {
   double cval;
 };
 
-// A pass with 2-D weights, or with one column of weights along one axis of `image`.
-Pass pass_over(const Axis& first, const Axis& second, Weights weights, double cval);
-Pass pass_along(const Axis& axis, Shape image, Weights weights, double cval);
+// A pass with 2-D weights or, with no second axis, one column of weights along an axis of `image`.
+Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image, Weights weights,
+              double cval);
+
+// That pass's `down` and `across`.
+std::pair<Axis, Axis> plane_axes(const Axis& first, const std::optional<Axis>& second, Shape image);
+
+// The view with the two axes last. It gains an axis of length 1, which a 1-D pass may have named.
+View as_planes(const View& view, const Axis& down, const Axis& across);
+Plane plane_of(const View& planes);
 
 // An axis that may count from the end, checked and counted from the start.
 int axis_index(int given, const View& image);

@@ -14,17 +14,6 @@ constexpr double kTransferBytes = 5e9;
 constexpr double kGpuCallSeconds = 1e-4;
 constexpr double kGpuStartSeconds = 0.7;
 
-Placement place_by_cost(Cost cost) {
-  const double on_cpu =
-      cost.operations / (kCoreOperations * cpu::default_threads()) + cost.bytes / kHostBytes;
-  const double on_gpu = (any_gpu_started() ? kGpuCallSeconds : kGpuStartSeconds) +
-                        cost.operations / kGpuOperations + cost.bytes / kTransferBytes;
-  if (on_cpu <= on_gpu) return {kHost, "a GPU would not repay its transfers and start-up"};
-  const std::optional<hl_device> gpu = first_gpu();
-  if (!gpu) return {kHost, "there is no GPU with float64"};
-  return {*gpu, "the job is large enough to repay a GPU's transfers and start-up"};
-}
-
 const Argument* resident_of(std::span<const Argument* const> arguments) {
   const Argument* resident = nullptr;
   for (const Argument* argument : arguments) {
@@ -45,7 +34,8 @@ hl_device device_of(std::span<const Argument* const> arguments) {
   return resident != nullptr ? resident->device : kHost;
 }
 
-Placement place(std::span<const Argument* const> arguments, const char* requested, Cost cost) {
+std::optional<Placement> given_place(std::span<const Argument* const> arguments,
+                                     const char* requested) {
   if (const Argument* resident = resident_of(arguments)) {
     const hl_device device = resident->device;
     if (requested != nullptr) {
@@ -55,16 +45,28 @@ Placement place(std::span<const Argument* const> arguments, const char* requeste
              name_of(device), "; leave device out, or move the array");
       }
     }
-    return {device, "an array is already there"};
+    return Placement{device, "an array is already there"};
   }
   if (requested != nullptr) {
-    return {find_device(parse_device(requested, "device")), "the call names it"};
+    return Placement{find_device(parse_device(requested, "device")), "the call names it"};
   }
   const char* preferred = std::getenv("HOTLOOP_DEVICE");
   if (preferred != nullptr && *preferred != '\0') {
-    return {find_device(parse_device(preferred, "HOTLOOP_DEVICE")), "HOTLOOP_DEVICE names it"};
+    return Placement{find_device(parse_device(preferred, "HOTLOOP_DEVICE")),
+                     "HOTLOOP_DEVICE names it"};
   }
-  return place_by_cost(cost);
+  return std::nullopt;
+}
+
+Placement quickest_place(Cost cost) {
+  const double on_cpu =
+      cost.operations / (kCoreOperations * cpu::default_threads()) + cost.bytes / kHostBytes;
+  const double on_gpu = (any_gpu_started() ? kGpuCallSeconds : kGpuStartSeconds) +
+                        cost.operations / kGpuOperations + cost.bytes / kTransferBytes;
+  if (on_cpu <= on_gpu) return {kHost, "a GPU would not repay its transfers and start-up"};
+  const std::optional<hl_device> gpu = first_gpu();
+  if (!gpu) return {kHost, "there is no GPU with float64"};
+  return {*gpu, "the job is large enough to repay a GPU's transfers and start-up"};
 }
 
 }  // namespace hl

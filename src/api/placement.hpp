@@ -1,6 +1,7 @@
 // Chooses the device for a call.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "api/entry.hpp"
@@ -23,7 +24,12 @@ struct Cost {
 // The device other than the CPU that the arguments are on, or the CPU. Throws if there are two.
 hl_device device_of(std::span<const Argument* const> arguments);
 
-// `requested` is hl_options.device. An argument may be null.
-Placement place(std::span<const Argument* const> arguments, const char* requested, Cost cost);
+// The device that the arguments, `requested` (hl_options.device) or the environment settle, if they
+// do. An argument may be null.
+std::optional<Placement> given_place(std::span<const Argument* const> arguments,
+                                     const char* requested);
+
+// For host arrays.
+Placement quickest_place(Cost cost);
 
 }  // namespace hl

@@ -4,6 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "api/devices.hpp"
+#include "core/error.hpp"
+
 namespace hl {
 namespace {
 
@@ -86,16 +89,17 @@ void invert(double* matrix, i64 size, Context& context) {
 
 }  // namespace
 
-View inverse_spreads(std::span<const View> tables, hl_dtype real, Call& call) {
+View inverse_spreads(std::span<const View> tables, hl_dtype real, hl_device device,
+                     Context& context) {
   const i64 features = tables[0].last_extent();
-  const View spreads = temporary(std::array{features}, real, call.device(), call.context());
-  const Context::Scope scope(call.context());
-  const View all = stacked(tables, true, real, call.device(), call.context());
+  const View spreads = temporary(std::array{features}, real, device, context);
+  const Context::Scope scope(context);
+  const View all = stacked(tables, true, real, device, context);
   const Runs runs = {{features, 1, {features}, {{all.strides[1], size_of(real)}}},
                      all.extents[0],
                      {size_of(real)}};
-  call.backend().prepare({all.address, spreads.address, runs, kInverseSpread, real, real, {}},
-                         call.context());
+  backend_of(device).prepare({all.address, spreads.address, runs, kInverseSpread, real, real, {}},
+                             context);
   return spreads;
 }
 

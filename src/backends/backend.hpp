@@ -11,6 +11,9 @@
 
 namespace hl {
 
+class Gradients;  // in gradients.hpp
+class Link;       // in link.hpp
+
 // One device. Work is queued on context.stream; on the CPU it is done on return.
 class Backend {
  public:
@@ -18,9 +21,6 @@ class Backend {
 
   virtual void* allocate(i64 bytes, Stream stream) = 0;
   virtual void release(void* memory, Stream stream) = 0;
-  // On return the host memory may be reused, or holds the data.
-  virtual void upload(Address to, const std::byte* from, i64 bytes, Context& context) = 0;
-  virtual void download(std::byte* to, Address from, i64 bytes, Context& context) = 0;
   virtual void synchronize(Stream stream) = 0;
   virtual void order(Stream waiter, Stream producer) = 0;
 
@@ -31,6 +31,11 @@ class Backend {
   virtual void paired(const PairedPlan& plan, Context& context) = 0;
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;
   virtual void nearest(const NearestPlan& plan, Context& context) = 0;
+
+  // Null for the CPU, whose memory is the host's.
+  virtual Link* link() { return nullptr; }
+  // Null for a back end that has none.
+  virtual Gradients* gradients() { return nullptr; }
 };
 
 struct DeviceInfo {

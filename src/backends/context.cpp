@@ -11,18 +11,15 @@ constexpr std::chrono::milliseconds kPollInterval(50);
 
 }  // namespace
 
-Context::Context(const hl_options& options, bool blocks) : options_(options), blocks_(blocks) {
-  if (is_cancellable()) next_poll_ = Clock::now() + kPollInterval;
-}
-
 Context::~Context() { release_beyond(0); }
 
 void Context::release_beyond(std::size_t kept) noexcept {
   for (; allocations_.size() > kept; allocations_.pop_back()) {
     const Allocation& allocation = allocations_.back();
     allocated_ -= allocation.bytes;
+    if (allocation.backend->link() != nullptr) on_device_ -= allocation.bytes;
     try {
-      allocation.backend->release(allocation.memory, stream());
+      allocation.backend->release(allocation.memory, allocation.stream);
     } catch (const std::exception&) {
       // Only a failed device refuses a release, and its next call reports that.
     }
@@ -30,12 +27,18 @@ void Context::release_beyond(std::size_t kept) noexcept {
 }
 
 Address Context::scratch(Backend& backend, i64 bytes) {
-  if (bytes > scratch_left()) {
+  if (bytes > memory_left()) {
     fail(HL_ERROR_MEMORY, "needs at least ", allocated_ + bytes,
          " bytes of temporary memory, but memory_limit is ", options_.memory_limit);
   }
+  const i64 on_device = on_device_ + (backend.link() != nullptr ? bytes : 0);
+  if (on_device > device_limit_) {
+    fail(HL_ERROR_MEMORY, "needs at least ", on_device,
+         " bytes of the device's memory, but HOTLOOP_DEVICE_MEMORY leaves ", device_limit_);
+  }
   allocations_.reserve(allocations_.size() + 1);  // so that recording the memory cannot fail
-  allocations_.push_back({&backend, backend.allocate(bytes, stream()), bytes});
+  allocations_.push_back({&backend, backend.allocate(bytes, stream()), bytes, stream()});
+  on_device_ = on_device;
   allocated_ += bytes;
   return {allocations_.back().memory, 0};
 }
@@ -43,7 +46,7 @@ Address Context::scratch(Backend& backend, i64 bytes) {
 void Context::poll() {
   if (!is_cancellable()) return;
   if (!cancelled_ && std::this_thread::get_id() == caller_ && Clock::now() >= next_poll_) {
-    cancelled_ = options_.cancel(options_.cancel_context) != 0;
+    cancelled_ = next_poll_ != Clock::time_point() && options_.cancel(options_.cancel_context) != 0;
     next_poll_ = Clock::now() + kPollInterval;
   }
   if (cancelled_) fail(HL_ERROR_CANCELLED, "cancelled");

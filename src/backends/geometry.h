@@ -116,6 +116,7 @@ enum {
   kRootsOfWeights,
   kInverseRoots
 };
+enum { kProjectedWidth = 4 };  // values for each feature of a projected row
 
 // The passes in which a row is surveyed before it is normalised.
 enum { kFindsRange, kFindsMean, kFindsRest, kFindsSize, kPasses };

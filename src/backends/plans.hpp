@@ -101,7 +101,7 @@ struct PreparePlan {
 inline i64 prepared_length(int kind, i64 features, hl_dtype real) {
   if (kind == kPacked) return ceil_div(features, 8 * size_of(real));
   if (kind == kInverseSpread) return 1;
-  return features * (kind == kProjected ? 4 : kind == kUnitSum ? 2 : 1);
+  return features * (kind == kProjected ? kProjectedWidth : kind == kUnitSum ? 2 : 1);
 }
 
 // How two rows are compared. Their dtype is `real` or, if that is HL_F32, a 16-bit float.

@@ -98,7 +98,6 @@ HL_FORMULA real log_of_share(real share) {
 // ---- Projecting ----
 // Mahalanobis reads four values for feature k: x[k]; the sum of x[j] VI[j][k], in a high and a low
 // part; and the sum of |VI[j][k]|. This adds one j to the last three.
-enum { kProjectedWidth = 4 };
 HL_FORMULA void project(real* sums, real value, real entry) {
   // Fused, so that no compiler contracts it into the additions, which need it rounded.
   const real product = fused(value, entry, (real)0);

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <cstring>
 
+#include "backends/cpu/gradients.hpp"
 #include "backends/cpu/tuning.hpp"
 #include "core/error.hpp"
 
@@ -54,12 +54,9 @@ void* CpuBackend::allocate(i64 bytes, Stream /*stream*/) {
 
 void CpuBackend::release(void* memory, Stream /*stream*/) { std::free(memory); }
 
-void CpuBackend::upload(Address to, const std::byte* from, i64 bytes, Context& /*context*/) {
-  std::memcpy(to.as(), from, bytes);
-}
-
-void CpuBackend::download(std::byte* to, Address from, i64 bytes, Context& /*context*/) {
-  std::memcpy(to, from.as(), bytes);
+Gradients* CpuBackend::gradients() {
+  static auto* const shared = new CpuGradients;  // outlives the destructors that run at exit
+  return shared;
 }
 
 Inventory discover() {

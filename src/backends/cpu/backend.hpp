@@ -13,8 +13,6 @@ class CpuBackend final : public Backend {
  public:
   void* allocate(i64 bytes, Stream stream) override;
   void release(void* memory, Stream stream) override;
-  void upload(Address to, const std::byte* from, i64 bytes, Context& context) override;
-  void download(std::byte* to, Address from, i64 bytes, Context& context) override;
   void synchronize(Stream /*stream*/) override {}
   void order(Stream /*waiter*/, Stream /*producer*/) override {}
 
@@ -25,6 +23,7 @@ class CpuBackend final : public Backend {
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
   void nearest(const NearestPlan& plan, Context& context) override;
+  Gradients* gradients() override;
 };
 
 // Between `count` stored elements that lie `step` bytes apart, and dense floats or doubles.

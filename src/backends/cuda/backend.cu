@@ -1,27 +1,12 @@
 // Devices, memory and streams.
-#include <cstring>
-
 #include "backends/cuda/backend.cuh"
+#include "backends/cuda/gradients.cuh"
 
 namespace hl::cuda {
 namespace {
 
 // The pool keeps at most this share of the device's memory once its arrays are freed.
 constexpr int kKeptShare = 8;
-
-// Small uploads travel as kernel arguments. Unlike a copy from pageable memory, that never waits
-// for the stream, and a CUDA graph captures the values and not their address.
-struct Parcel {
-  static constexpr i64 kBytes = 3584;
-  static constexpr i64 kMostParcels = 10;
-  std::byte bytes[kBytes];
-};
-
-__global__ void unpack(i64 first_block, const __grid_constant__ Parcel parcel, std::byte* to,
-                       i64 count) {
-  const i64 index = thread_number(first_block);
-  if (index < count) to[index] = parcel.bytes[index];
-}
 
 std::string explain(cudaError_t status) {
   if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
@@ -38,12 +23,6 @@ std::string explain(cudaError_t status) {
   return join(cudaGetErrorString(status), " (", cudaGetErrorName(status), ")");
 }
 
-cudaPointerAttributes attributes_of(const void* pointer) {
-  cudaPointerAttributes attributes = {};
-  check(cudaPointerGetAttributes(&attributes, pointer), "look up a pointer");
-  return attributes;
-}
-
 DeviceInfo describe(int index) {
   cudaDeviceProp properties = {};
   check(cudaGetDeviceProperties(&properties, index), "describe a device");
@@ -55,6 +34,19 @@ DeviceInfo describe(int index) {
   return info;
 }
 
+// Lets this thread make calls that CUDA forbids while a graph is being captured, which the first
+// call on a device may be part of.
+class BesideCapture {
+ public:
+  BesideCapture() { check(cudaThreadExchangeStreamCaptureMode(&mode_), "start the device"); }
+  ~BesideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
@@ -62,6 +54,18 @@ void check(cudaError_t status, const char* action) {
   cudaGetLastError();  // or the next call would report this error again
   fail(status == cudaErrorMemoryAllocation ? HL_ERROR_MEMORY : HL_ERROR_DEVICE, "CUDA could not ",
        action, ": ", explain(status));
+}
+
+Owned<cudaEvent_t> make_event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  return Owned<cudaEvent_t>(event);
+}
+
+cudaPointerAttributes attributes_of(const void* pointer) {
+  cudaPointerAttributes attributes = {};
+  check(cudaPointerGetAttributes(&attributes, pointer), "look up a pointer");
+  return attributes;
 }
 
 OnDevice::OnDevice(int index) : index_(index) {
@@ -73,8 +77,10 @@ OnDevice::~OnDevice() {
   if (previous_ != index_) cudaSetDevice(previous_);
 }
 
-CudaBackend::CudaBackend(int index) : GpuBackend(describe(index)), index_(index) {
+CudaBackend::CudaBackend(int index)
+    : GpuBackend(describe(index)), index_(index), gradients_(new CudaGradients(*this)) {
   const OnDevice current(index_);
+  const BesideCapture allowed;
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "start the device");
@@ -103,30 +109,6 @@ void CudaBackend::release(void* memory, Stream stream) {
   check(cudaFreeAsync(memory, static_cast<cudaStream_t>(stream)), "free memory");
 }
 
-void CudaBackend::upload(Address to, const std::byte* from, i64 bytes, Context& context) {
-  if (bytes <= Parcel::kBytes * Parcel::kMostParcels) {
-    Parcel parcel = {};
-    for (i64 done = 0; done < bytes; done += Parcel::kBytes) {
-      const i64 count = std::min(Parcel::kBytes, bytes - done);
-      std::memcpy(parcel.bytes, from + done, count);
-      launch(unpack, thread_each(count), context, parcel, to.as() + done, count);
-    }
-    return;
-  }
-  const OnDevice current(index_);
-  check(cudaMemcpyAsync(to.as(), from, bytes, cudaMemcpyHostToDevice, stream_of(context)),
-        "copy to the device");
-  // Pageable memory has been read by now, but pinned memory is read when the stream gets there.
-  if (attributes_of(from).type != cudaMemoryTypeUnregistered) synchronize(context.stream());
-}
-
-void CudaBackend::download(std::byte* to, Address from, i64 bytes, Context& context) {
-  const OnDevice current(index_);
-  check(cudaMemcpyAsync(to, from.as(), bytes, cudaMemcpyDeviceToHost, stream_of(context)),
-        "copy from the device");
-  synchronize(context.stream());
-}
-
 void CudaBackend::synchronize(Stream stream) {
   const OnDevice current(index_);
   check(stream == HL_ALL_STREAMS ? cudaDeviceSynchronize()
@@ -136,11 +118,9 @@ void CudaBackend::synchronize(Stream stream) {
 
 void CudaBackend::order(Stream waiter, Stream producer) {
   const OnDevice current(index_);
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
-  const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> owner(event, cudaEventDestroy);
-  check(cudaEventRecord(event, static_cast<cudaStream_t>(producer)), "record an event");
-  check(cudaStreamWaitEvent(static_cast<cudaStream_t>(waiter), event), "wait for an event");
+  const Owned<cudaEvent_t> event = make_event();
+  check(cudaEventRecord(event.get(), static_cast<cudaStream_t>(producer)), "record an event");
+  check(cudaStreamWaitEvent(static_cast<cudaStream_t>(waiter), event.get()), "wait for an event");
 }
 
 Inventory discover() {

@@ -3,9 +3,12 @@
 
 #include <cuda_runtime.h>
 
+#include <mutex>
+
 #include "backends/backend.hpp"
 #include "backends/cuda/tuning.hpp"
 #include "backends/gpu/backend.hpp"
+#include "backends/gradients.hpp"
 #include "formulas/scalar.hpp"
 
 namespace hl::cuda {
@@ -26,6 +29,19 @@ class OnDevice {
   int previous_ = 0;
 };
 
+struct Destroyer {
+  void operator()(cudaEvent_t event) const { cudaEventDestroy(event); }
+  void operator()(cudaMemPool_t pool) const { cudaMemPoolDestroy(pool); }
+  void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
+  void operator()(std::byte* pinned) const { cudaFreeHost(pinned); }
+};
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer>;
+
+Owned<cudaEvent_t> make_event();
+cudaPointerAttributes attributes_of(const void* pointer);
+
 inline cudaStream_t stream_of(const Context& context) {
   return static_cast<cudaStream_t>(context.stream());
 }
@@ -43,10 +59,17 @@ class CudaBackend final : public gpu::GpuBackend {
 
   void* allocate(i64 bytes, Stream stream) override;
   void release(void* memory, Stream stream) override;
-  void upload(Address to, const std::byte* from, i64 bytes, Context& context) override;
-  void download(std::byte* to, Address from, i64 bytes, Context& context) override;
   void synchronize(Stream stream) override;
   void order(Stream waiter, Stream producer) override;
+
+  void upload(Address to, const std::byte* from, i64 bytes, Context& context) override;
+  void download(std::byte* to, Address from, i64 bytes, Context& context) override;
+  std::unique_ptr<PinnedBuffer> pin(i64 bytes) override;
+  bool is_recording(Stream stream) override;
+  Stream lane(int number, Stream stream) override;
+
+  Gradients* gradients() override { return gradients_.get(); }
+  [[nodiscard]] int index() const { return index_; }
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
@@ -85,12 +108,11 @@ class CudaBackend final : public gpu::GpuBackend {
     return reinterpret_cast<std::uintptr_t>(address.as()) % kPackBytes == 0;
   }
 
-  struct PoolDeleter {
-    void operator()(cudaMemPool_t pool) const { cudaMemPoolDestroy(pool); }
-  };
-
   int index_;
-  std::unique_ptr<std::remove_pointer_t<cudaMemPool_t>, PoolDeleter> pool_;
+  Owned<cudaMemPool_t> pool_;
+  std::unique_ptr<Gradients> gradients_;
+  std::once_flag lanes_made_;
+  Owned<cudaStream_t> lanes_[kLanes];
 };
 
 // A grid with one thread for each of `items`, for kernels that stream through memory.

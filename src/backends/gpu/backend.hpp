@@ -7,6 +7,7 @@
 
 #include "backends/gpu/tuning.hpp"
 #include "backends/grid.hpp"
+#include "backends/link.hpp"
 
 namespace hl::gpu {
 
@@ -70,8 +71,9 @@ struct Launch {
 
 struct DistanceLaunch;  // in distance.hpp
 
-class GpuBackend : public Backend {
+class GpuBackend : public Backend, public Link {
  public:
+  Link* link() final { return this; }
   void filter(const FilterPlan& plan, Context& context) final;
   void prepare(const PreparePlan& plan, Context& context) final;
   void paired(const PairedPlan& plan, Context& context) final;

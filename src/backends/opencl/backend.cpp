@@ -8,9 +8,6 @@ namespace {
 constexpr int kSpareShare = 8;
 constexpr std::size_t kMostSpares = 32;
 
-// An upload up to this size is copied first, so that the call need not wait for the queue.
-constexpr i64 kSmallUpload = i64{256} << 10;
-
 // The devices of all platforms, in the loader's order.
 std::vector<cl_device_id> list_devices() {
   const Driver& cl = driver();
@@ -103,33 +100,6 @@ void OpenClBackend::release(void* memory, Stream stream) {
     spare_bytes_ -= spares_.front().bytes;
     spares_.pop_front();
   }
-}
-
-void OpenClBackend::upload(Address to, const std::byte* from, i64 bytes, Context& context) {
-  const Driver& cl = driver();
-  cl_command_queue queue = queue_of(context.stream()).handle;
-  const auto write = [&](cl_bool blocks, const std::byte* source, cl_event* event) {
-    check(cl.clEnqueueWriteBuffer(queue, buffer_of(to), blocks, to.offset, bytes, source, 0,
-                                  nullptr, event),
-          "copy to the device");
-  };
-  if (context.blocks() || bytes > kSmallUpload) return write(CL_TRUE, from, nullptr);
-
-  const std::lock_guard lock(uploads_mutex_);
-  uploads_.remove_if([&](const Upload& upload) {
-    return !upload.written || query<cl_int>(cl.clGetEventInfo, upload.written.get(),
-                                            CL_EVENT_COMMAND_EXECUTION_STATUS) <= CL_COMPLETE;
-  });
-  Upload& upload = uploads_.emplace_back(Upload{{from, from + bytes}, nullptr});
-  cl_event event = nullptr;
-  write(CL_FALSE, upload.bytes.data(), &event);
-  upload.written.reset(event);
-}
-
-void OpenClBackend::download(std::byte* to, Address from, i64 bytes, Context& context) {
-  check(driver().clEnqueueReadBuffer(queue_of(context.stream()).handle, buffer_of(from), CL_TRUE,
-                                     from.offset, bytes, to, 0, nullptr, nullptr),
-        "copy from the device");
 }
 
 void OpenClBackend::synchronize(Stream stream) {

@@ -35,10 +35,12 @@ class OpenClBackend final : public gpu::GpuBackend {
 
   void* allocate(i64 bytes, Stream stream) override;
   void release(void* memory, Stream stream) override;
-  void upload(Address to, const std::byte* from, i64 bytes, Context& context) override;
-  void download(std::byte* to, Address from, i64 bytes, Context& context) override;
   void synchronize(Stream stream) override;
   void order(Stream waiter, Stream producer) override;
+
+  void upload(Address to, const std::byte* from, i64 bytes, Context& context) override;
+  void download(std::byte* to, Address from, i64 bytes, Context& context) override;
+  std::unique_ptr<PinnedBuffer> pin(i64 bytes) override;
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
@@ -55,6 +57,8 @@ class OpenClBackend final : public gpu::GpuBackend {
   }
 
  private:
+  class Pinned;
+
   void launch_filter(const gpu::Launch& filter, Context& context) override;
 
   [[nodiscard]] bool is_aligned(Address address) const override {

@@ -20,9 +20,11 @@ namespace hl::opencl {
   X(clEnqueueBarrierWithWaitList) \
   X(clEnqueueCopyBuffer)          \
   X(clEnqueueFillBuffer)          \
+  X(clEnqueueMapBuffer)           \
   X(clEnqueueMarkerWithWaitList)  \
   X(clEnqueueNDRangeKernel)       \
   X(clEnqueueReadBuffer)          \
+  X(clEnqueueUnmapMemObject)      \
   X(clEnqueueWriteBuffer)         \
   X(clFinish)                     \
   X(clFlush)                      \
@@ -39,7 +41,8 @@ namespace hl::opencl {
   X(clReleaseKernel)              \
   X(clReleaseMemObject)           \
   X(clReleaseProgram)             \
-  X(clSetKernelArg)
+  X(clSetKernelArg)               \
+  X(clWaitForEvents)
 
 struct Driver {
 #define HL_MEMBER(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)

@@ -1,0 +1,57 @@
+#include "api/gradient.hpp"
+
+#include "api/devices.hpp"
+
+namespace hl {
+namespace {
+
+constexpr i64 kMostSlicesBytes = i64{32} << 20;
+
+}  // namespace
+
+bool is_of_second(int of) {
+  if (of != 0 && of != 1) fail(HL_ERROR_VALUE, "of is ", of, ", but must be 0 or 1");
+  return of == 1;
+}
+
+void check_like_result(const Argument& argument, Shape result) {
+  if (!std::ranges::equal(argument.shape(), result)) {
+    fail(HL_ERROR_VALUE, argument.name, " has shape ", text_of(argument.shape()),
+         " but the operation's result has shape ", text_of(result));
+  }
+}
+
+Gradients& gradients_of(Call& call) {
+  Gradients* gradients = call.backend().gradients();
+  if (gradients == nullptr) {
+    fail(HL_ERROR_DEVICE, name_of(call.device()), " has no gradients; use the CPU or CUDA");
+  }
+  return *gradients;
+}
+
+View dense_input(const View& view, hl_dtype dtype, Call& call) {
+  return view.is_dense() ? call.input(view, dtype, Rows::any)
+                         : copy_of(view, dtype, call.device(), call.context());
+}
+
+void sum_slices(const View& sum, i64 wanted, Call& call,
+                const std::function<void(Address slices, i64 count)>& make) {
+  Context& context = call.context();
+  const i64 bytes = sum.dense_bytes();
+  i64 count = std::min(wanted, std::min(kMostSlicesBytes, context.scratch_left()) / bytes);
+  if (count <= 1) return make(sum.address, 1);
+  const Context::Scope scope(context);
+  const Address slices = context.scratch(call.backend(), count * bytes);
+  make(slices, count);
+  // The second half goes onto the first, until one is left.
+  const i64 size = size_of(sum.dtype);
+  for (; count > 1; count -= count / 2) {
+    const Runs runs = {{1, 0, {}, {}}, count / 2 * sum.count(), {size, size, size}};
+    call.backend().elementwise(
+        {slices, slices + (count - count / 2) * bytes, count == 2 ? sum.address : slices, runs,
+         Arithmetic::add_plain, sum.dtype, 0, HL_ALPHA_ADD},
+        context);
+  }
+}
+
+}  // namespace hl
