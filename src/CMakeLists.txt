@@ -13,6 +13,13 @@ add_library(hotloop SHARED
   api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
   backends/context.cpp backends/gpu/distance.cpp backends/gpu/fft.cpp backends/gpu/filter.cpp
   backends/gpu/nearest.cpp)
+# GCC would copy and clear each View with x86's string instructions, which take long to start. That
+# is a third of a small call.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  get_target_property(api_sources hotloop SOURCES)
+  set_source_files_properties(${api_sources} PROPERTIES COMPILE_OPTIONS
+    "-mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign;-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign")
+endif()
 add_library(hotloop::hotloop ALIAS hotloop)
 target_include_directories(hotloop
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

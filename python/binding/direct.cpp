@@ -171,7 +171,6 @@ bool DirectCall::take(nb::handle a, nb::handle b, nb::handle device) {
 
 int DirectCall::make_out(void* context, hl_array* out) {
   auto& call = *static_cast<DirectCall*>(context);
-  PyEval_RestoreThread(call.thread_);
   bool is_made = false;
   if (!PyArray_CheckExact(call.leader_.ptr())) {
     call.result_ = nb::steal(new_tensor(call.leader_, call.leading_->dtype, *out));

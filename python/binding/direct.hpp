@@ -12,12 +12,12 @@ class DirectCall {
   // False if the call is not for the short cut.
   bool take(nb::handle a, nb::handle b, nb::handle device);
 
-  // Calls function(a, b, out, options) without the GIL. Gives the result, or None to decline.
+  // Calls function(a, b, out, options), which gives up the GIL once it has its output. Gives the
+  // result, or None to decline.
   template <class Function>
   nb::object run(const Function& function) {
-    thread_ = PyEval_SaveThread();
     const int status = function(&a_, &b_, nullptr, &options_);
-    PyEval_RestoreThread(thread_);
+    if (thread_ != nullptr) PyEval_RestoreThread(thread_);
     return finish(status);
   }
 

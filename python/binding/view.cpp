@@ -107,6 +107,13 @@ View* View::allocate(int kind, int index, int dtype, const nb::tuple& shape) {
   return view.release();
 }
 
+// An output for a call that only plans, and so never follows the pointer.
+View* View::stand_in(int dtype, const nb::tuple& shape) {
+  auto view = std::make_unique<View>();
+  view->array_ = describe(view.get(), dtype, shape);
+  return view.release();
+}
+
 nb::ndarray<nb::array_api> View::share() {
   constexpr int kDlpackDevices[] = {nb::device::cpu::value, nb::device::cuda::value,
                                     nb::device::opencl::value};
@@ -131,6 +138,7 @@ void View::bind(nb::module_& module) {
       .def_static("of_cuda_pointer", of_cuda_pointer, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
                   nb::arg(), nb::arg().none(), nb::arg())
       .def_static("allocate", allocate)
+      .def_static("stand_in", stand_in)
       .def("share", &View::share)
       .def_rw("writable", &View::writable_)
       .def_prop_ro("shape", [](const View& view) { return shape_of(view.array_); })

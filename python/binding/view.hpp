@@ -32,6 +32,7 @@ class View {
   static View* of_cuda_pointer(nb::handle owner, std::uintptr_t pointer, int index, int dtype,
                                const nb::tuple& shape, nb::handle strides, bool writable);
   static View* allocate(int kind, int index, int dtype, const nb::tuple& shape);
+  static View* stand_in(int dtype, const nb::tuple& shape);
   nb::ndarray<nb::array_api> share();
 
   hl_array array_{};

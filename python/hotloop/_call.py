@@ -99,8 +99,8 @@ def run(
     plan = function(call, a.view, b.view, target and target.view, True, *settings)
     shape, dtype = plan[0], dtype or plan[1]
     if _core.explaining.get():
-        if dtype != plan[1]:  # the method may depend on it; these pages are never touched
-            stand_in = _core.View.allocate(0, 0, dtype, shape)
+        if dtype != plan[1]:  # the method may depend on it
+            stand_in = _core.View.stand_in(dtype, shape)
             plan = function(call, a.view, b.view, stand_in, True, *settings)
         place, method, reason, why = plan[2:]
         found = _devices.describe(place)

@@ -86,7 +86,10 @@ class TorchOperand(Operand):
             )
         # DLPack would drop a pending negation.
         plain = source.resolve_neg()
-        self.view = View.of_capsule(torch.utils.dlpack.to_dlpack(plain))
+        try:
+            self.view = View.of_capsule(torch.utils.dlpack.to_dlpack(plain))
+        except RuntimeError as error:
+            raise TypeError(f"it has no plain memory of its own ({error})") from error
         self.view.writable = plain is source
         if source.is_cuda:
             self.stream = torch.cuda.current_stream(self.view.device[1]).cuda_stream
@@ -95,8 +98,11 @@ class TorchOperand(Operand):
         torch = sys.modules["torch"]
         try:
             tensor = self.source.new_empty(shape, dtype=getattr(torch, _dtypes.NAMES[dtype]))
-        except torch.cuda.OutOfMemoryError as error:
-            raise MemoryError(str(error)) from error
+        except RuntimeError as error:
+            # The CPU's allocator has no exception of its own.
+            if self.view.on_host or isinstance(error, torch.cuda.OutOfMemoryError):
+                raise MemoryError(str(error)) from error
+            raise
         return TorchOperand(tensor)
 
     def mark_written(self) -> None:

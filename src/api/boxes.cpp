@@ -16,12 +16,6 @@ Box::Box(Shape shape) : ndim(static_cast<int>(shape.size())) {
   std::ranges::copy(shape, extents.begin());
 }
 
-i64 Box::count() const {
-  i64 product = 1;
-  for (const i64 extent : shape()) product *= extent;
-  return product;
-}
-
 View Box::of(const View& view, int kept) const {
   View part = view;
   for (int own = 0; own < view.ndim - kept; ++own) {

@@ -12,7 +12,7 @@ struct Box {
   explicit Box(Shape shape);
 
   [[nodiscard]] Shape shape() const { return {extents.data(), static_cast<std::size_t>(ndim)}; }
-  [[nodiscard]] i64 count() const;
+  [[nodiscard]] i64 count() const { return count_of(shape()); }
 
   // The box's part of a view, whose last `kept` axes lie beyond the box's. Its other axes line up
   // as in broadcasting, and those of length 1 stay.

@@ -8,7 +8,8 @@ namespace {
 
 std::optional<Argument> read_output(const Job& job, const hl_array* array,
                                     const hl_options& options) {
-  if (array == nullptr && options.plan != nullptr) return std::nullopt;
+  std::optional<Argument> out;
+  if (array == nullptr && options.plan != nullptr) return out;
   hl_array made;
   if (array == nullptr && options.make_out != nullptr) {
     made = to_array(job.result);
@@ -17,10 +18,9 @@ std::optional<Argument> read_output(const Job& job, const hl_array* array,
     }
     array = &made;
   }
-  const Argument out(array, job.out_name);
-  View result = job.result;
-  if (job.any_out_dtype && out.dtype != HL_BOOL) result.dtype = out.dtype;
-  check_output(out, result);
+  out.emplace(array, job.out_name);
+  check_output(*out, job.result.shape(),
+               job.any_out_dtype && out->dtype != HL_BOOL ? out->dtype : job.result.dtype);
   return out;
 }
 
@@ -48,14 +48,14 @@ void check_writable(const Argument& out) {
   }
 }
 
-void check_output(const Argument& out, const View& result) {
-  if (!std::ranges::equal(out.shape(), result.shape())) {
+void check_output(const Argument& out, Shape shape, hl_dtype dtype) {
+  if (!std::ranges::equal(out.shape(), shape)) {
     fail(HL_ERROR_VALUE, out.name, " has shape ", text_of(out.shape()),
-         " but the result has shape ", text_of(result.shape()));
+         " but the result has shape ", text_of(shape));
   }
-  if (out.dtype != result.dtype) {
+  if (out.dtype != dtype) {
     fail(HL_ERROR_TYPE, out.name, " has dtype ", name_of(out.dtype), " but the result has dtype ",
-         name_of(result.dtype));
+         name_of(dtype));
   }
   check_writable(out);
 }
@@ -126,7 +126,7 @@ bool Call::is_overwritten(bool elementwise) const {
   });
 }
 
-View Call::target(bool elementwise) {
+const View& Call::target(bool elementwise) {
   if (!is_banded() || !is_overwritten(elementwise)) return *out_;
   return stand_in_.emplace(temporary(out_->shape(), out_->dtype, kHost, context_));
 }

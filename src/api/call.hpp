@@ -20,9 +20,9 @@ constexpr i64 kLeastBandBytes = i64{4} << 20;
 // An operation, as far as its inputs determine it.
 struct Job {
   const Argument& a;
-  const Argument& b;  // `a` again, for an operation on one array
-  View result;        // the shape, and the dtype that the output has by default
-  double operations;  // see Cost
+  const Argument& b;   // `a` again, for an operation on one array
+  const View& result;  // the shape, and the dtype that the output has by default
+  double operations;   // see Cost
   const char* method;
   bool any_out_dtype = false;
   std::array<const Argument*, 3> others{};  // that have a say in the device
@@ -59,7 +59,7 @@ class Call {
 
   // The caller's output, or a stand-in if its first bands would overwrite inputs of later ones.
   // An elementwise kernel can write over the very element that it has read.
-  View target(bool elementwise = false);
+  const View& target(bool elementwise = false);
 
   // `out` if the kernel can write it while reading `a` and `b`, else a temporary.
   View output(const View& out, Rows rows, const View& a, const View& b, bool elementwise = false);
@@ -90,7 +90,7 @@ class Call {
 // Throws unless every element of `out` can be written, each at a place of its own.
 void check_writable(const Argument& out);
 
-// The same, and unless it has the shape and the dtype of `result`.
-void check_output(const Argument& out, const View& result);
+// The same, and unless it has the result's shape and dtype.
+void check_output(const Argument& out, Shape shape, hl_dtype dtype);
 
 }  // namespace hl

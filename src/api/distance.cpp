@@ -202,7 +202,7 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
   const View result = View::dense(std::array{queries.extents[0], k}, metric.real());
   std::optional<Argument> indices;
   if (given_indices != nullptr || read_options(options).plan == nullptr) {
-    check_output(indices.emplace(given_indices, "indices"), View::dense(result.shape(), HL_I64));
+    check_output(indices.emplace(given_indices, "indices"), result.shape(), HL_I64);
   }
   Job job = job_for(queries, data, metric, result,
                     static_cast<double>(queries.extents[0]) * static_cast<double>(data.extents[0]));

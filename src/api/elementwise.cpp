@@ -39,7 +39,7 @@ void add(const Argument& a, const Argument& b, bool saturate, const hl_array* ou
   const Operation operation = addition(a, b, result.dtype, saturate);
   Call call({a, b, result, static_cast<double>(result.count()), "elementwise"}, out, options);
   if (!call.has_work()) return;
-  const View target = call.target(true);
+  const View& target = call.target(true);
   if (call.is_banded()) {
     const auto bytes = [&](const Box& box) {
       return (box.of(a).count() + box.of(b).count() + box.count()) * size_of(result.dtype);
@@ -57,17 +57,29 @@ void add(const Argument& a, const Argument& b, bool saturate, const hl_array* ou
 
 void run_elementwise(Call& call, const Operation& operation, const View& a, const View& b,
                      const View& out) {
+  const auto run = [&](const Runs& runs, Address first, Address second, Address to) {
+    call.backend().elementwise({first, second, to, runs, operation.formula, operation.dtype,
+                                operation.alpha_period, operation.alpha_rule},
+                               call.context());
+  };
+  // The usual case is one run, and finding that out the long way would take most of a small call.
+  const i64 count = out.count();
+  const auto is_one_run = [&](const View& view) {
+    return view.device == call.device() && view.dtype == out.dtype && view.count() == count &&
+           view.is_dense() && view.is_aligned();
+  };
+  if (is_one_run(a) && is_one_run(b) && is_one_run(out) && !may_overlap(out, a) &&
+      !may_overlap(out, b)) {
+    return run(one_run(count, out.dtype), a.address, b.address, out.address);
+  }
   const auto prepare = [&](const View& view) {
-    return call.input(view, call.out_dtype(), Rows::dense_or_repeated).broadcast_to(out.shape());
+    return call.input(view, out.dtype, Rows::dense_or_repeated).broadcast_to(out.shape());
   };
   std::array views = {prepare(a), prepare(b), View()};
   views[2] = call.output(out, Rows::dense, views[0], views[1], true);
   coalesce(views);
   for_each_runs(views, [&](const Runs& runs, const auto& part) {
-    call.backend().elementwise(
-        {part[0].address, part[1].address, part[2].address, runs, operation.formula,
-         operation.dtype, operation.alpha_period, operation.alpha_rule},
-        call.context());
+    run(runs, part[0].address, part[1].address, part[2].address);
   });
 }
 

@@ -16,6 +16,18 @@ int record(int status, const char* operation, const char* message) {
   return status;
 }
 
+void check_layout(int dtype, int ndim, const i64* shape, const char* name) {
+  if (find_dtype(dtype) == nullptr) fail(HL_ERROR_TYPE, name, " has the unknown dtype ", dtype);
+  if (ndim < 0 || ndim > HL_MAX_DIMS) {
+    fail(HL_ERROR_VALUE, name, " has ", ndim, " axes, and hotloop takes 0 to ", HL_MAX_DIMS);
+  }
+  if (ndim > 0) required(shape, "shape");
+  const Shape extents(shape, ndim);
+  if (std::ranges::any_of(extents, [](i64 extent) { return extent < 0; })) {
+    fail(HL_ERROR_VALUE, name, " has the negative shape ", text_of(extents));
+  }
+}
+
 }  // namespace
 
 int report_failure(const char* operation) noexcept {
@@ -40,33 +52,28 @@ hl_options read_options(const hl_options* options) {
 }
 
 View read_layout(int dtype, int ndim, const i64* shape, const char* name) {
-  if (find_dtype(dtype) == nullptr) fail(HL_ERROR_TYPE, name, " has the unknown dtype ", dtype);
-  if (ndim < 0 || ndim > HL_MAX_DIMS) {
-    fail(HL_ERROR_VALUE, name, " has ", ndim, " axes, and hotloop takes 0 to ", HL_MAX_DIMS);
-  }
-  if (ndim > 0) required(shape, "shape");
-  const Shape extents(shape, ndim);
-  if (std::ranges::any_of(extents, [](i64 extent) { return extent < 0; })) {
-    fail(HL_ERROR_VALUE, name, " has the negative shape ", text_of(extents));
-  }
-  return View::dense(extents, static_cast<hl_dtype>(dtype));
+  check_layout(dtype, ndim, shape, name);
+  return View::dense(Shape(shape, ndim), static_cast<hl_dtype>(dtype));
 }
 
 Argument::Argument(const hl_array* array, const char* argument_name) : name(argument_name) {
   const hl_array& given = required(array, name);
-  View::operator=(read_layout(given.dtype, given.ndim, given.shape, name));
+  check_layout(given.dtype, given.ndim, given.shape, name);
+  make_dense(Shape(given.shape, given.ndim), static_cast<hl_dtype>(given.dtype));
   check_device(given.device, name);
   if (given.data == nullptr && count() > 0) fail(HL_ERROR_VALUE, name, " has NULL data");
   address = {given.data, given.offset};
   device = given.device;
-  std::copy_n(given.strides, ndim, strides.begin());
+  for (int axis = 0; axis < ndim; ++axis) strides[axis] = given.strides[axis];
 }
 
 hl_array to_array(const View& view) {
   hl_array array{
       view.address.base, view.address.offset, view.device, view.dtype, view.ndim, {}, {}};
-  std::copy_n(view.extents.begin(), view.ndim, array.shape);
-  std::copy_n(view.strides.begin(), view.ndim, array.strides);
+  for (int axis = 0; axis < view.ndim; ++axis) {
+    array.shape[axis] = view.extents[axis];
+    array.strides[axis] = view.strides[axis];
+  }
   return array;
 }
 

@@ -1,6 +1,7 @@
 #include "api/gradient.hpp"
 
 #include "api/devices.hpp"
+#include "api/walks.hpp"
 
 namespace hl {
 namespace {
@@ -44,9 +45,8 @@ void sum_slices(const View& sum, i64 wanted, Call& call,
   const Address slices = context.scratch(call.backend(), count * bytes);
   make(slices, count);
   // The second half goes onto the first, until one is left.
-  const i64 size = size_of(sum.dtype);
   for (; count > 1; count -= count / 2) {
-    const Runs runs = {{1, 0, {}, {}}, count / 2 * sum.count(), {size, size, size}};
+    const Runs runs = one_run(count / 2 * sum.count(), sum.dtype);
     call.backend().elementwise(
         {slices, slices + (count - count / 2) * bytes, count == 2 ? sum.address : slices, runs,
          Arithmetic::add_plain, sum.dtype, 0, HL_ALPHA_ADD},

@@ -150,7 +150,7 @@ Address MetricRequest::weights_for(Formula formula, Call& call) const {
   const int kind = info_->takes == Takes::variances     ? kInverseRoots
                    : info_of(formula).has(kRootWeights) ? kRootsOfWeights
                                                         : kPlainWeights;
-  const Runs runs = {{1, 0, {}, {}}, weights.count(), {size_of(dtype)}};
+  const Runs runs = one_run(weights.count(), dtype);
   backend_of(weights.device)
       .prepare({weights.address, weights.address, runs, kind, dtype, dtype, {}}, context);
   return call.input(weights, real_, Rows::dense).address;

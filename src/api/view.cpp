@@ -33,22 +33,22 @@ bool in_one_space(const View& a, const View& b) {
 }  // namespace
 
 View View::dense(Shape shape, hl_dtype dtype, hl_device device, Address address) {
-  View view{address, device, dtype, static_cast<int>(shape.size())};
+  View view{address, device};
+  view.make_dense(shape, dtype);
+  return view;
+}
+
+void View::make_dense(Shape shape, hl_dtype new_dtype) {
+  dtype = new_dtype;
+  ndim = static_cast<int>(shape.size());
   i64 stride = size_of(dtype);
-  for (int axis = view.ndim - 1; axis >= 0; --axis) {
-    view.extents[axis] = shape[axis];
-    view.strides[axis] = stride;
+  for (int axis = ndim - 1; axis >= 0; --axis) {
+    extents[axis] = shape[axis];
+    strides[axis] = stride;
     if (__builtin_mul_overflow(stride, std::max<i64>(shape[axis], 1), &stride)) {
       fail(HL_ERROR_MEMORY, "an array of shape ", text_of(shape), " is too large for any memory");
     }
   }
-  return view;
-}
-
-i64 View::count() const {
-  i64 product = 1;
-  for (const i64 extent : shape()) product *= extent;
-  return product;
 }
 
 bool View::is_dense() const {

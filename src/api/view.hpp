@@ -20,6 +20,12 @@ constexpr int kMaxAxes = HL_MAX_DIMS + 2;
 
 using Shape = std::span<const i64>;
 
+inline i64 count_of(Shape shape) {
+  i64 product = 1;
+  for (const i64 extent : shape) product *= extent;
+  return product;
+}
+
 struct View {
   Address address;
   hl_device device = kHost;
@@ -30,9 +36,10 @@ struct View {
 
   // Row-major. Throws if the size in bytes does not fit 63 bits.
   static View dense(Shape shape, hl_dtype dtype, hl_device device = kHost, Address address = {});
+  void make_dense(Shape shape, hl_dtype new_dtype);
 
   [[nodiscard]] Shape shape() const { return {extents.data(), static_cast<std::size_t>(ndim)}; }
-  [[nodiscard]] i64 count() const;
+  [[nodiscard]] i64 count() const { return count_of(shape()); }
   [[nodiscard]] i64 dense_bytes() const { return count() * size_of(dtype); }
   [[nodiscard]] i64 last_extent() const { return ndim > 0 ? extents[ndim - 1] : 1; }
   [[nodiscard]] i64 last_stride() const { return ndim > 0 ? strides[ndim - 1] : 0; }

@@ -5,6 +5,11 @@
 
 namespace hl {
 
+// `count` dense elements of each operand.
+inline Runs one_run(i64 count, hl_dtype dtype) {
+  return {{1, 0, {}, {}}, count, {size_of(dtype), size_of(dtype), size_of(dtype)}};
+}
+
 // Calls visit(walk, views) to cover all but the last `kept` axes, on which the views must agree.
 // That is one call, unless more than kWalkAxes axes are left after coalescing.
 template <std::size_t N, class Visit>

@@ -189,10 +189,7 @@ def test_later_changes_to_the_arguments_are_not_seen():
     assert result.compute().tolist() == [0, 0, 1, 2, 3, 4]
 
 
-explain_allocates = pytest.mark.xfail(raises=MemoryError, reason="explain allocates for a dtype")
-
-
-@pytest.mark.parametrize("dtype", [None, pytest.param("uint8", marks=explain_allocates)])
+@pytest.mark.parametrize("dtype", [None, "uint8"])
 def test_a_terabyte_is_planned_without_being_touched(dtype):
     image = da.ones((10**6, 10**6), dtype="u1", chunks=10**5)
     result = hd.gaussian_filter(image, 2, dtype=dtype)
