@@ -37,6 +37,17 @@ def assert_whole_numbers_filtered(result, image, weights, mode):
     assert_within(result, expected, scale * bound_for(result.dtype))
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("rows", [1, 2, 5, 8, 9, 16, 17, 33, 65])
+def test_direct_sums_are_right_whatever_the_last_piece_of_the_filter(device, rows, dtype):
+    rng = np.random.default_rng(rows)
+    image = rng.integers(-9, 10, (24, 70)).astype(dtype)
+    for columns in [*range(1, 68), 127, 128, 129, 130]:
+        weights = rng.integers(1, 10, (rows, columns))
+        result = hl.correlate(image, weights, method="direct", device=device)
+        assert_whole_numbers_filtered(result, image, weights, "reflect")
+
+
 @pytest.mark.parametrize("method", METHODS)
 @settings(max_examples=120)
 @given(data=st.data())

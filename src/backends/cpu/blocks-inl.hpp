@@ -152,7 +152,7 @@ void correlate_rows(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i6
   }
 }
 
-// The same for a piece of one column. Its pixels come from the second-level cache, so the blocks
+// The same for a filter of one column. Its pixels come from the second-level cache, so the blocks
 // are taller and load less. `rows` is a multiple of kTallRows, and the piece is at least that tall.
 constexpr int kTallRows = 4;
 template <class T>
@@ -209,7 +209,8 @@ void correlate_columns(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out,
 template <bool kSkipsZeros, class T>
 auto kernel_for(const Piece<T>& piece, i64 rows) {
   if (piece.rows == 1) return correlate_rows<kSkipsZeros, T>;
-  if (!kSkipsZeros && piece.columns == 1 && piece.rows > kTallRows && rows % kTallRows == 0)
+  // A wider filter's last piece may have one column too, but its weights are not dense.
+  if (!kSkipsZeros && piece.weights.pitch == 1 && piece.rows > kTallRows && rows % kTallRows == 0)
     return correlate_columns<T>;
   switch (piece.rows == piece.columns ? piece.rows : 0) {
     case 3:
