@@ -89,6 +89,14 @@ bool describe(nb::handle given, hl_array& array) {
   return is_plain_tensor(given) && describe_tensor(given, array);
 }
 
+// A call on such arrays never repays a GPU, and takes about as long as handing over the GIL.
+bool is_tiny(const hl_array& array) {
+  constexpr double kMostElements = 64;
+  double count = 1;
+  for (int axis = 0; axis < array.ndim; ++axis) count *= static_cast<double>(array.shape[axis]);
+  return array.device.kind == HL_DEVICE_CPU && count <= kMostElements;
+}
+
 // The general path meets the same fault, and words it. An interrupt is not one.
 void forget_error() {
   if (PyErr_Occurred() == nullptr) return;
@@ -157,6 +165,9 @@ bool DirectCall::take(nb::handle a, nb::handle b, nb::handle device) {
     const bool second_leads = a_.device.kind == HL_DEVICE_CPU && b_.device.kind != HL_DEVICE_CPU;
     leader_ = second_leads ? b : a;
     leading_ = second_leads ? &b_ : &a_;
+    is_tiny_ =
+        device.is_none() && is_tiny(a_) && is_tiny(b_) && std::getenv("HOTLOOP_DEVICE") == nullptr;
+    if (is_tiny_) options_.device = "cpu";
     options_.make_out = make_out;
     options_.make_out_context = this;
     is_taken =
@@ -181,7 +192,7 @@ int DirectCall::make_out(void* context, hl_array* out) {
     if (is_made) out->data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(call.result_.ptr()));
   }
   if (!is_made) call.result_.reset();
-  call.thread_ = PyEval_SaveThread();
+  if (!call.is_tiny_ || !is_tiny(*out)) call.thread_ = PyEval_SaveThread();
   return is_made ? 0 : 1;
 }
 

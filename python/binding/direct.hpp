@@ -12,8 +12,8 @@ class DirectCall {
   // False if the call is not for the short cut.
   bool take(nb::handle a, nb::handle b, nb::handle device);
 
-  // Calls function(a, b, out, options), which gives up the GIL once it has its output. Gives the
-  // result, or None to decline.
+  // Calls function(a, b, out, options), which gives up the GIL once it has its output, unless it is
+  // tiny. Gives the result, or None to decline.
   template <class Function>
   nb::object run(const Function& function) {
     const int status = function(&a_, &b_, nullptr, &options_);
@@ -32,6 +32,7 @@ class DirectCall {
   nb::handle leader_;  // the result is of its kind
   const hl_array* leading_ = nullptr;
   nb::object result_;
+  bool is_tiny_ = false;  // its inputs are, and it runs on the CPU
   PyThreadState* thread_ = nullptr;
 };
 

@@ -127,8 +127,12 @@ bool Call::is_overwritten(bool elementwise) const {
 }
 
 const View& Call::target(bool elementwise) {
-  if (!is_banded() || !is_overwritten(elementwise)) return *out_;
-  return stand_in_.emplace(temporary(out_->shape(), out_->dtype, kHost, context_));
+  if (!is_banded()) return *out_;
+  if (is_overwritten(elementwise))
+    stand_in_ = temporary(out_->shape(), out_->dtype, kHost, context_);
+  const View& target = stand_in_ ? *stand_in_ : *out_;
+  populate(target, context_);
+  return target;
 }
 
 View Call::output(const View& out, Rows rows, const View& a, const View& b, bool elementwise) {

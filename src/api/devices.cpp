@@ -109,6 +109,7 @@ DeviceName parse_device(std::string_view text, const char* argument) {
 }
 
 hl_device find_device(DeviceName name) {
+  if (name.kind == HL_DEVICE_CPU && !name.index) return kHost;
   const hl_device device = name.index ? hl_device{name.kind, *name.index}
                                       : first_gpu_of(name.kind).value_or(hl_device{name.kind, 0});
   device_at(device);

@@ -28,12 +28,12 @@ Ledger& ledger() {
 
 // Such as "1000000", "512M" or "1.5 GiB".
 std::optional<i64> parse_bytes(std::string text) {
-  std::erase(text, ' ');
   for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xff));
   double number = 0;
   const char* end = text.data() + text.size();
-  const std::string_view unit(std::from_chars(text.data(), end, number).ptr, end);
-  const std::size_t power = unit.empty() ? 0 : std::string_view("bkmgt").find(unit.front());
+  std::string_view unit(std::from_chars(text.data(), end, number).ptr, end);
+  if (unit.starts_with(' ')) unit.remove_prefix(1);
+  const std::size_t power = unit.empty() ? 0 : std::string_view("bkmg").find(unit.front());
   const std::string_view rest = unit.substr(unit.empty() ? 0 : 1);
   if (power == std::string_view::npos ||
       !(rest.empty() || (power > 0 && (rest == "b" || rest == "ib")))) {

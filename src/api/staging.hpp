@@ -15,6 +15,10 @@ using PieceVisitor = std::function<void(const View& piece, const Box& box)>;
 // Queues the upload of all that `fill` writes, to a dense array.
 void upload_in_pieces(const View& to, Context& context, const PieceVisitor& fill);
 
+// Has the system give a new host array its pages, on all threads. Pieces that land one at a time
+// span too few huge pages to keep the threads busy with that.
+void populate(const View& host, Context& context);
+
 // Hands a buffer back for reuse, even while it is busy.
 struct BufferReturner {
   Link* link;

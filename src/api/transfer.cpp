@@ -47,6 +47,7 @@ void upload(const View& from, const View& dense, Context& context, double scale)
 
 void download(const View& dense, const View& to, Context& context, double scale) {
   if (goes_in_pieces(dense, context)) {
+    populate(to, context);
     Arrivals arrivals;
     start_download(dense, to, context, arrivals, scale);
     return arrivals.land_all();

@@ -76,6 +76,27 @@ class Partners {
   Pair origin_ = {};
 };
 
+// What is read for a pair. No load depends on another, so a GPU can have them all under way.
+template <class T>
+struct Reading {
+  bool exists;
+  T distance, upstream;
+  T size;  // Bray-Curtis's gaps; for cosine the partner's length, or 0 if the row's own is
+};
+
+template <Slope kSlope, class T>
+HL_HOST_DEVICE Reading<T> read_pair(const SlopePlan& plan, i64 row, Pair pair) {
+  const i64 number = pair.number < 0 ? 0 : pair.number;
+  Reading<T> reading = {pair.number >= 0, plan.distances.as<T>()[number],
+                        plan.upstream.as<T>()[number], 0};
+  if constexpr (kSlope == Slope::contrast) reading.size = plan.gaps.as<T>()[number];
+  if constexpr (kSlope == Slope::products) {
+    const T size = plan.other_sizes.as<T>()[pair.other];
+    reading.size = plan.own_sizes.as<T>()[row] == 0 ? 0 : size;
+  }
+  return reading;
+}
+
 template <class T>
 struct Factors {
   T a, b;
@@ -83,22 +104,19 @@ struct Factors {
 
 // At a kink, and where there is no pair, they give a slope of 0.
 template <Slope kSlope, class T>
-HL_HOST_DEVICE Factors<T> factors_of(const SlopePlan& plan, i64 row, Pair pair) {
+HL_HOST_DEVICE Factors<T> factors_of(const SlopePlan& plan, const Reading<T>& reading) {
   constexpr Factors<T> kFlat = {0, kSlope == Slope::powers ? 1 : 0};
-  if (pair.number < 0) return kFlat;
-  const T distance = plan.distances.as<T>()[pair.number];
-  const T given = plan.upstream.as<T>()[pair.number];
-  const T upstream = std::isnan(distance) ? distance : given;
+  if (!reading.exists) return kFlat;
+  const T distance = reading.distance;
+  const T upstream = std::isnan(distance) ? distance : reading.upstream;
   if constexpr (kSlope == Slope::contrast) {
     // The distance is gaps / sum |x + y|.
-    const T gaps = plan.gaps.as<T>()[pair.number];
-    if (gaps == 0 || std::isinf(distance)) return kFlat;
-    const T a = upstream * (distance / gaps);
+    if (reading.size == 0 || std::isinf(distance)) return kFlat;
+    const T a = upstream * (distance / reading.size);
     return {a, a * distance};
   } else if constexpr (kSlope == Slope::products) {
-    const T size = plan.other_sizes.as<T>()[pair.other];
-    if (size == 0 || plan.own_sizes.as<T>()[row] == 0) return kFlat;
-    return {upstream / size, upstream * (1 - distance)};
+    return reading.size == 0 ? kFlat
+                             : Factors<T>{upstream / reading.size, upstream * (1 - distance)};
   } else if constexpr (kSlope == Slope::squares) {
     if (plan.metric == metric_sqeuclidean) return {upstream, 2};
     // b brings the differences near 1, so that a neither overflows nor vanishes.

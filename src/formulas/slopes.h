@@ -1,5 +1,5 @@
 // The slopes of the distances, over a back end's value type. It needs HL_INLINE, the vocabulary of
-// metrics.inc, and flip_by(a, b), which is a with its sign changed if b's is set.
+// metrics.inc, reciprocal(a), and flip_by(a, b), which is a with its sign changed if b's is set.
 // There is no include guard: the CPU back end includes this once for each instruction set.
 
 // sum + a * sign(side) * term, where the sign of 0 is 0.
@@ -30,13 +30,13 @@ HL_INLINE real add_slope(real sum, real x, real y, real a, real b, real power) {
     return add_signed(add_signed(sum, a, gap, one), b, x + y, real(-1));
   } else {
     // sign(x - y) (|y| + sign(x) y) / (|x| + |y|)^2, which unlike the quotient rule does not
-    // cancel. Halves keep the sum finite, and the floor on |x| turns 0 / 0 into 0.
+    // cancel. Halves keep the sum finite, and the floor on |y| turns 0 / 0 into 0.
     const real half(0.5);
     const real floor = by_precision<real>(0x1p-126, 0x1p-1020);
-    const real size = choose(magnitude(x) * half < floor, floor, magnitude(x) * half);
     const real sign = choose(x == zero, zero, flip_by(one, x));
     const real other = y * half;
-    const real inverse = add_quotient(real(-0.0), one, size + magnitude(other));
+    const real size = choose(magnitude(other) < floor, floor, magnitude(other));
+    const real inverse = reciprocal(multiply_add(magnitude(x), half, size));
     return add_signed(sum, a, gap, multiply_add(sign, other, magnitude(other)) * inverse * inverse);
   }
 }

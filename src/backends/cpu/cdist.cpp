@@ -47,16 +47,19 @@ static void store(const CdistPlan& plan, const Strip& strip) {
 }
 
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
-  constexpr i64 kRows = tuning::kTileRows;
   const CdistPlan plan = with_safe_formula(given, context);
   const CdistShape& shape = plan.shape;
   const i64 columns = tile_columns(shape);
   const i64 across = ceil_div(shape.y_rows, columns);
-  parallel_for(context, ceil_div(shape.x_rows, kRows) * across, work_of(plan), [&](i64 task) {
-    const i64 row = task / across * kRows;
+  // Shorter tiles if there would be too few for the threads. No sum's order depends on them.
+  const i64 down = ceil_div(tuning::kTasksForThread * threads_for(context), across);
+  const i64 rows =
+      std::min(round_up(ceil_div(shape.x_rows, down), tuning::kLeastTileRows), tuning::kTileRows);
+  parallel_for(context, ceil_div(shape.x_rows, rows) * across, work_of(plan), [&](i64 task) {
+    const i64 row = task / across * rows;
     const i64 column = task % across * columns;
     const i64 end_column = std::min(column + columns, shape.y_rows);
-    const i64 end_row = std::min(row + kRows, plan.is_condensed ? end_column - 1 : shape.x_rows);
+    const i64 end_row = std::min(row + rows, plan.is_condensed ? end_column - 1 : shape.x_rows);
     if (end_row <= row) return;
     run_tile(plan, {row, end_row - row, column, end_column - column}, context,
              [&](const Strip& strip) { store(plan, strip); });

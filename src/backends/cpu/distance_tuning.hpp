@@ -24,6 +24,7 @@ constexpr BlockShape block_shape(int sums, int operations, bool is_long, bool is
 // A task's tile. Transposing y is the costly part of packing, so many rows of x share it. A slab of
 // y is to fit the first-level cache, so short rows get wider tiles.
 constexpr i64 kTileRows = 528;
+constexpr i64 kLeastTileRows = 48;
 constexpr i64 kTileColumns = 64;
 constexpr i64 kTileValues = 4096;
 

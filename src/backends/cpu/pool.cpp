@@ -21,6 +21,15 @@ namespace {
 constexpr double kWorkPerThread = 5e5;
 constexpr std::chrono::milliseconds kWaitBetweenPolls(20);
 
+// Waking a thread takes about as long, so one that expects more to do stays awake for this time.
+constexpr std::chrono::microseconds kAwakeTime(100);
+
+template <class Condition>
+void stay_awake_until(const Condition& holds) {
+  const auto end = std::chrono::steady_clock::now() + kAwakeTime;
+  while (!holds() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
+
 class Job {
  public:
   Job(Context& context, i64 count, int threads, TaskRef task)
@@ -59,9 +68,9 @@ class Job {
     if (failed_) std::rethrow_exception(error_);
   }
 
-  // Guarded by the pool's mutex.
+  // Changed under the pool's mutex.
   int vacancies = 0;
-  int helpers = 0;
+  std::atomic<int> helpers = 0;
 
  private:
   template <class Body>
@@ -90,13 +99,19 @@ class Pool {
     hire(helpers);
     job.vacancies = helpers;
     open_jobs_.push_back(&job);
+    ++posts_;
+    const int asleep = helpers - awake_;
     lock.unlock();
-    for (int woken = 0; woken < helpers; ++woken) posted_.notify_one();
+    // Each wakes two more, so that the caller can start.
+    if (asleep > 0) posted_.notify_one();
 
     job.work();
 
     lock.lock();
     std::erase(open_jobs_, &job);
+    lock.unlock();
+    stay_awake_until([&] { return job.helpers == 0; });
+    lock.lock();
     while (!left_.wait_for(lock, kWaitBetweenPolls, [&] { return job.helpers == 0; })) {
       lock.unlock();
       job.poll();
@@ -116,15 +131,27 @@ class Pool {
   void serve() {
     std::unique_lock lock(mutex_);
     for (;;) {
-      posted_.wait(lock, [&] { return !open_jobs_.empty(); });
+      if (open_jobs_.empty()) await_job(lock);
       Job& job = *open_jobs_.front();
       if (--job.vacancies == 0) open_jobs_.erase(open_jobs_.begin());
       ++job.helpers;
+      const int asleep = (open_jobs_.empty() ? 0 : open_jobs_.front()->vacancies) - awake_;
       lock.unlock();
+      for (int woken = 0; woken < std::min(asleep, 2); ++woken) posted_.notify_one();
       job.help();
       lock.lock();
       if (--job.helpers == 0) left_.notify_all();
     }
+  }
+
+  void await_job(std::unique_lock<std::mutex>& lock) {
+    const std::uint64_t seen = posts_;
+    ++awake_;
+    lock.unlock();
+    stay_awake_until([&] { return posts_ != seen; });
+    lock.lock();
+    --awake_;
+    posted_.wait(lock, [&] { return !open_jobs_.empty(); });
   }
 
   std::mutex mutex_;
@@ -132,6 +159,8 @@ class Pool {
   std::condition_variable left_;
   std::vector<Job*> open_jobs_;
   int workers_ = 0;
+  int awake_ = 0;  // with no job
+  std::atomic<std::uint64_t> posts_ = 0;
 };
 
 // Pools are never destroyed: workers wait in them until the process ends.

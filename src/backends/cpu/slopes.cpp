@@ -25,6 +25,11 @@ HWY_INLINE Vec<T> flip_by(Vec<T> a, Vec<T> b) {
   return hn::Xor(a.raw, hn::And(b.raw, hn::SignBit(typename Vec<T>::Tag())));
 }
 
+template <class T>
+HWY_INLINE Vec<T> reciprocal(Vec<T> a) {
+  return add_quotient(Vec<T>(0), Vec<T>(1), a);
+}
+
 #define HL_INLINE HWY_INLINE
 #include "formulas/slopes.h"
 #undef HL_INLINE
@@ -111,7 +116,7 @@ void run_task(const SlopePlan& plan, i64 task, Context& context) {
       for (i64 j = 0; j < batch.count; ++j) {
         const Pair pair = partners[i].at(pairing, done + j);
         batch.others[j] = plan.others.as<T>() + pair.other * plan.features;
-        batch.factors[j] = factors_of<kSlope, T>(plan, row, pair);
+        batch.factors[j] = factors_of<kSlope>(plan, read_pair<kSlope, T>(plan, row, pair));
       }
       add_batch<kSlope>(batch, first_feature,
                         std::min(first_feature + kTaskFeatures, plan.features));

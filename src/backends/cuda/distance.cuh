@@ -64,21 +64,25 @@ HL_INLINE T fused(T a, T b, T c) {
 // The approximate reciprocal is one instruction; without .ftz the compiler adds scaling for
 // subnormals. It is good to 1 ulp in float32, and to 20 bits in float64, which a cubic step
 // triples.
-HL_INLINE float add_quotient(float sum, float a, float b) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
-  return fused(a, b, sum);
+HL_INLINE float reciprocal(float a) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(a));
+  return a;
 }
-HL_INLINE double add_quotient(double sum, double a, double b) {
+HL_INLINE double reciprocal(double a) {
   double rough;
-  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(b));
-  const double error = fused(-b, rough, 1.0);
-  return fused(a, fused(fused(error, error, error), rough, rough), sum);
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(a));
+  const double error = fused(-a, rough, 1.0);
+  return fused(fused(error, error, error), rough, rough);
+}
+template <class T>
+HL_INLINE T add_quotient(T sum, T a, T b) {
+  return fused(a, reciprocal(b), sum);
 }
 
 // The operator would branch. One correction makes exact quotients exact.
 HL_INLINE float divide(float a, float b) {
   const float scale = b < 0x1p-60F ? 0x1p60F : 1;
-  const float inverse = add_quotient(-0.0F, 1.0F, b * scale);
+  const float inverse = reciprocal(b * scale);
   const float rough = a * scale * inverse;
   return fused(fused(-rough, b * scale, a * scale), inverse, rough);
 }

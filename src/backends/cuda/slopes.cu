@@ -94,34 +94,41 @@ bool is_all_against_all(const Pairing& pairing) {
           partners.ndim == 1 && partners.strides[0][0] == 1);
 }
 
-// Neighbouring threads take pairs that are neighbours in memory.
+// Neighbouring threads take pairs that are neighbours in memory. Places past the end read the last
+// one, so that no load waits behind a branch.
 template <Slope kSlope, class T>
-__device__ __forceinline__ void load_slab(const SlopePlan& plan, const Tile& tile, i64 first,
-                                          int count, Slab<T>& slab) {
+__device__ __forceinline__ void load_slab(const SlopePlan& plan, i64 first_row, i64 first_feature,
+                                          i64 first, int count, Slab<T>& slab) {
+  constexpr int kTurns = kSlab * kSide / kThreads;
   const Pairing& pairing = plan.pairing;
+  const int item = static_cast<int>(threadIdx.x);
+  const T* column = plan.others.as<T>() + first * plan.features +
+                    min(first_feature + item % kSide, plan.features - 1);
   const bool is_condensed = pairing.kind == Pairing::kCondensed;
-  const i64 row_step = pairing.by_row.strides[0][1];
-  const i64 partner_step = pairing.by_partner.strides[0][1];
-  const bool is_by_rows = is_condensed ? first < tile.row : row_step == 1;
+  const bool is_by_rows = is_condensed ? first < first_row : pairing.by_row.strides[0][1] == 1;
+  const auto partner = [&](int turn) { return turn * (kThreads / kSide) + item / kSide; };
+  const auto pair_row = [&](int turn) {
+    return is_by_rows ? item % kSide : turn * (kThreads / kSlab) + item / kSlab;
+  };
+  const auto pair_partner = [&](int turn) { return is_by_rows ? partner(turn) : item % kSlab; };
+  T values[kTurns];
+  Reading<T> readings[kTurns];
 #pragma unroll
-  for (int turn = 0; turn < kSlab * kSide / kThreads; ++turn) {
-    const int item = turn * kThreads + static_cast<int>(threadIdx.x);
-    const i64 feature = tile.feature + item % kSide;
-    slab.others[item / kSide][item % kSide] =
-        item / kSide < count && feature < plan.features
-            ? plan.others.as<T>()[(first + item / kSide) * plan.features + feature]
-            : 0;
-
-    const int i = is_by_rows ? item % kSide : item / kSlab;
-    const int j = is_by_rows ? item / kSide : item % kSlab;
-    const i64 row = tile.row + i;
-    const i64 other = first + j;
-    const i64 number = row >= pairing.rows || j >= count ? -1
-                       : is_condensed ? Partners::condensed_number(row, other, pairing.rows)
-                                      : row * row_step + other * partner_step;
-    const Factors<T> factors = factors_of<kSlope, T>(plan, row, {other, number});
-    slab.a[j][i] = factors.a;
-    slab.b[j][i] = factors.b;
+  for (int turn = 0; turn < kTurns; ++turn) {
+    values[turn] = column[min(partner(turn), count - 1) * plan.features];
+    const i64 row = min(first_row + pair_row(turn), pairing.rows - 1);
+    const i64 other = first + min(pair_partner(turn), count - 1);
+    const i64 number = is_condensed ? Partners::condensed_number(row, other, pairing.rows)
+                                    : row * pairing.by_row.strides[0][1] +
+                                          other * pairing.by_partner.strides[0][1];
+    readings[turn] = read_pair<kSlope, T>(plan, row, {other, number});
+  }
+#pragma unroll
+  for (int turn = 0; turn < kTurns; ++turn) {
+    const Factors<T> factors = factors_of<kSlope>(plan, readings[turn]);
+    slab.others[partner(turn)][item % kSide] = values[turn];
+    slab.a[pair_partner(turn)][pair_row(turn)] = factors.a;
+    slab.b[pair_partner(turn)][pair_row(turn)] = factors.b;
   }
 }
 
@@ -150,7 +157,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 2 : 1)
     for (i64 first = start; first < min(start + kPlainPartners, end); first += kSlab) {
       const int count = static_cast<int>(min(i64{kSlab}, end - first));
       __syncthreads();
-      load_slab<kSlope>(plan, tile, first, count, slab);
+      load_slab<kSlope>(plan, tile.row, tile.feature, first, count, slab);
       __syncthreads();
 #pragma unroll 2
       for (int j = 0; j < count; ++j) {
@@ -173,7 +180,7 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 2 : 1)
 
 // A thread's features are a quarter of a row apart, so that a warp reads neighbours.
 template <Slope kSlope, class T>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 4 : 2)
     by_rows(i64 first_block, const __grid_constant__ SlopePlan plan) {
   const i64 gap = ceil_div(plan.features, kEach);
   const i64 line = quotient(thread_number(first_block), gap);
@@ -194,7 +201,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int k = 0; k < kEach; ++k)
         y[k] = at.feature + k * gap < plan.features ? other[k * gap] : 0;
-      const auto [a, b] = factors_of<kSlope, T>(plan, at.row, pair);
+      const auto [a, b] = factors_of<kSlope>(plan, read_pair<kSlope, T>(plan, at.row, pair));
 #pragma unroll
       for (int k = 0; k < kEach; ++k) {
         sums[k] = add_slope<kSlope>(sums[k], own[k], y[k], a, b, static_cast<T>(plan.power));

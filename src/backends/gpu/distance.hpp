@@ -28,6 +28,9 @@ struct DistanceLaunch {
   double thread_operations = 100;
 };
 
+constexpr int kMostThreadRows = 8;
+constexpr i64 kTallestTile = i64{kTileSide} * kMostThreadRows;
+
 // The shape of the tiled engine for a formula.
 struct TileShape {
   int thread_rows;
@@ -38,7 +41,7 @@ struct TileShape {
     // Of the 128 registers that leave room for two groups, a thread's sums may take half. They do
     // best with a quarter.
     const i64 cell_registers = formula.sums * real_bytes / 4;
-    thread_rows = cell_registers == 1 && !formula.is_long() ? 8 : 4;
+    thread_rows = cell_registers == 1 && !formula.is_long() ? kMostThreadRows : 4;
     groups = i64{thread_rows} * kFour * cell_registers <= 64 ? 2 : 1;
     // Two slabs of float64 would not fit the 32 KB that OpenCL can count on.
     buffers = real_bytes == 4 ? 2 : 1;

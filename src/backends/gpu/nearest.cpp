@@ -23,8 +23,6 @@ constexpr i64 kStripeStartTerms = 2048;
 constexpr i64 kLeastSpan = i64{4} * kMostSelected;
 constexpr i64 kGroupsForUnit = 8;
 
-constexpr i64 kTallestTile = 128;
-
 Lists lists_of(i64 span, const NearestPlan& plan) {
   return {span, ceil_div(plan.all.shape.y_rows, span), std::min(plan.k, span)};
 }
@@ -38,7 +36,8 @@ class Search {
         context_(context),
         real_(plan.all.measure.real),
         budget_(std::min(kBudgetBytes, context.scratch_left() / 4)),
-        is_fused_(plan.is_tiled && plan.k * size_of(real_) <= kFusedBytes),
+        is_fused_(plan.is_tiled && plan.k * size_of(real_) <= kFusedBytes &&
+                  budget_ >= queue_bytes(kTallestTile)),
         lists_(lists_of(is_fused_ ? stripe_columns() : selected_span(), plan)) {
     if (plan.is_tiled) tiles_.emplace(backend, plan.all, context);
   }
@@ -72,6 +71,11 @@ class Search {
   struct Buffer {
     Address distances, indices;
   };
+
+  // For the candidates of a tile's queries.
+  [[nodiscard]] i64 queue_bytes(i64 rows) const {
+    return kQueueSlots * rows * (size_of(real_) + size_of(HL_I32));
+  }
 
   // As wide as makes the stripes finish soonest, in whole waves.
   [[nodiscard]] i64 stripe_columns() const {
@@ -124,7 +128,7 @@ class Search {
       const Context::Scope scope(context_);
       const i64 stripes = ceil_div(queries, tile.rows()) * lists_.count;
       const i64 slots = i64{kQueueSlots} * tile.rows();
-      const i64 affordable = budget_ / (slots * (size_of(real_) + size_of(HL_I32)));
+      const i64 affordable = budget_ / queue_bytes(tile.rows());
       const i64 together = std::clamp<i64>(
           affordable, 1, std::min(stripes, kWaves * backend_.info().units * tile.groups));
       aim_at_lists(launch);
