@@ -15,7 +15,7 @@ if [ $# -eq 0 ] && command -v micromamba >/dev/null; then
   version=3.12
   [ ! -x "$python" ] || version=$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
   echo "Installing Python $version and a CPU PyTorch from conda-forge into $venv"
-  micromamba create --yes --quiet --prefix "$venv/conda" --override-channels --channel conda-forge \
+  micromamba create --yes --prefix "$venv/conda" --override-channels --channel conda-forge \
     "python=$version" pytorch-cpu
   rm -f "$venv"/bin/python*
   "$venv/conda/bin/python" -m venv --system-site-packages "$venv"

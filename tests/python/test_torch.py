@@ -258,8 +258,9 @@ def test_the_manual_s_example_trains_its_filter():
     assert names["taps"].grad.any()
 
 
-def test_the_digits_example_improves_its_held_out_accuracy():
-    output = output_of(sys.executable, ROOT / "examples" / "digits_embedding.py")
+@each_device
+def test_the_digits_example_improves_its_held_out_accuracy(device):
+    output = output_of(sys.executable, ROOT / "examples" / "digits_embedding.py", device)
     before, after = map(float, re.findall(r"\d\.\d+", output))
     assert after > max(before + 0.1, 0.93)
 
@@ -322,7 +323,7 @@ def test_meta_tensors_get_the_real_shapes_and_dtypes(dtype, shape):
 def test_compiled_calls_give_the_eager_bits(rng, device, compiled, dynamic):
     function = compiled(every_use, dynamic=dynamic)
     for count, shape in enumerate([(8, 7), (12, 9), (21, 30)] if dynamic else [(8, 7)]):
-        x, y = pair(rng, device, shape)
+        x, y = pair(rng, device, shape, torch.float64)
         with torch.compiler.set_stance("fail_on_recompile" if count > 0 else "default"):
             results = step(function, x, y)
         expected = step(every_use, x, y)

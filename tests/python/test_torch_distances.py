@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-import hotloop as hl
 from support import python_output
 from test_torch_reference import (
     PLAIN,
+    assert_repeatable,
     assert_rounded,
     distance_gradients,
     each_call,
@@ -255,13 +255,7 @@ def test_the_bits_are_the_same_on_every_run_and_thread_count(rng, device, call, 
     cases = {"paired_distances": [((65,), (5000, 65))], "pdist": [((700, 33), (700, 33))]}
     for shapes in cases.get(call, [((300, 65), (700, 65)), ((5000, 33), (7, 33))]):
         x, y = random_pair(rng, shapes, device, torch.float32)
-        expected = gradients(call, x, y, metric)[0]
-        try:
-            for count in (1, 2, 5):
-                hl.set_num_threads(count)
-                assert all(map(torch.equal, gradients(call, x, y, metric)[0], expected))
-        finally:
-            hl.set_num_threads(0)
+        assert_repeatable(lambda x=x, y=y: gradients(call, x, y, metric)[0])
 
 
 @each_device

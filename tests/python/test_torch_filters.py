@@ -5,8 +5,8 @@ import functools
 import numpy as np
 import pytest
 
-import hotloop as hl
 from test_torch_reference import (
+    assert_repeatable,
     assert_rounded,
     each_device,
     each_filter,
@@ -180,13 +180,7 @@ def test_strides_do_not_change_the_bits(rng, device, mode):
 @pytest.mark.parametrize("taps", [(3, 3), (33, 33)], ids=str)
 def test_the_bits_are_the_same_on_every_run_and_thread_count(rng, device, taps):
     image, weights = (normal(rng, it, device, torch.float32) for it in [(300, 500), taps])
-    expected = gradients("correlate", image, weights)[0]
-    try:
-        for count in (1, 2, 5):
-            hl.set_num_threads(count)
-            assert all(map(torch.equal, gradients("correlate", image, weights)[0], expected))
-    finally:
-        hl.set_num_threads(0)
+    assert_repeatable(lambda: gradients("correlate", image, weights)[0])
 
 
 @pytest.mark.parametrize(("of_image", "of_weights"), [("cuda", "cpu"), ("cpu", "cuda")])

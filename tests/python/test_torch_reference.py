@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import distance
 
+import hotloop as hl
 from support import MODES
 
 torch = pytest.importorskip("torch")
@@ -44,6 +45,17 @@ def assert_rounded(result, expected, bound):
         f"{wrong.sum()} of {tuple(wrong.shape)} wrong, first at {wrong.nonzero()[0].tolist()}: "
         f"{result[wrong][0].item()} for {expected[wrong][0].item()}"
     )
+
+
+def assert_repeatable(run):
+    """`run` gives the same tensors again, whatever the thread count."""
+    expected = run()
+    try:
+        for count in (1, 2, 5):
+            hl.set_num_threads(count)
+            assert all(map(torch.equal, run(), expected))
+    finally:
+        hl.set_num_threads(0)
 
 
 def _ratio(top, bottom):

@@ -13,7 +13,7 @@ _ARRAY_PARAMETERS = ("w", "V", "VI")
 _SINGLES = (torch.float32, torch.float16, torch.bfloat16)
 
 
-_gradient = define_gradient(
+_needed = define_gradient(
     "distance_gradient",
     "str metric, float? p, Tensor distances, Tensor upstream, Tensor? indices",
     _gradients.distance_gradient,
@@ -51,11 +51,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
 
     def backward(ctx: Any, upstream: Any, *_of_indices: Any) -> tuple[Any, ...]:
         x, y, distances, indices = ctx.saved_tensors
-        arguments = (x, y, ctx.metric, ctx.p, distances, upstream, indices)
-        return tuple(
-            _gradient(name, of, *arguments) if is_needed else None
-            for of, is_needed in enumerate(ctx.needs_input_grad)
-        )
+        return _needed(ctx, name, x, y, ctx.metric, ctx.p, distances, upstream, indices)
 
     fields = [f"Tensor {label}" for label in labels] + ["SymInt k"] * is_knn
     fields += ["str metric", "float? p", *(f"Tensor? {label}" for label in _ARRAY_PARAMETERS)]

@@ -32,7 +32,7 @@ def _native_gradient(
     )
 
 
-_gradient = define_gradient("filter_gradient", f"Tensor upstream, {_SETTINGS}", _native_gradient)
+_needed = define_gradient("filter_gradient", f"Tensor upstream, {_SETTINGS}", _native_gradient)
 
 
 def _length(extent: str, length: Any, taps: Any) -> Any:
@@ -70,11 +70,7 @@ def _define(name: str) -> Any:
         ctx.save_for_backward(image, weights)
 
     def backward(ctx: Any, upstream: Any) -> tuple[Any, ...]:
-        arguments = (*ctx.saved_tensors, upstream, *ctx.settings)
-        return tuple(
-            _gradient(name, of, *arguments) if is_needed else None
-            for of, is_needed in enumerate(ctx.needs_input_grad)
-        )
+        return _needed(ctx, name, *ctx.saved_tensors, upstream, *ctx.settings)
 
     schema = f"(Tensor image, Tensor weights, {_SETTINGS}, ScalarType? dtype) -> Tensor"
     return define(name, schema, kernel, fake, backward, save)

@@ -42,10 +42,13 @@ def define(
     return operator
 
 
-def define_gradient(name: str, schema: str, native: Callable[..., Any]) -> Any:
+def define_gradient(
+    name: str, schema: str, native: Callable[..., Any]
+) -> Callable[..., tuple[Any, ...]]:
     """An operator that gives the gradient of its `first` array if `of` is 0, else of its `second`.
 
     `schema` lists the further arguments. `native` takes what a kernel of `define` does.
+    Returns a function for a backward pass, which calls the operator for each input that needs it.
     """
 
     def kernel(operation: str, of: int, *arguments: Any, device: str | None) -> Any:
@@ -62,7 +65,15 @@ def define_gradient(name: str, schema: str, native: Callable[..., Any]) -> Any:
         raise NotImplementedError(f"{ctx.operation}: hotloop has no second derivative")
 
     schema = f"(str operation, int of, Tensor first, Tensor second, {schema}) -> Tensor"
-    return define(name, schema, kernel, fake, refuse, save)
+    operator = define(name, schema, kernel, fake, refuse, save)
+
+    def needed(ctx: Any, operation: str, *arguments: Any) -> tuple[Any, ...]:
+        return tuple(
+            operator(operation, of, *arguments) if is_needed else None
+            for of, is_needed in enumerate(ctx.needs_input_grad)
+        )
+
+    return needed
 
 
 def home_of(*arrays: Any) -> Any:
