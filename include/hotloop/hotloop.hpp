@@ -120,6 +120,52 @@ inline void knn(const hl_array& queries, const hl_array& data, std::int64_t k,
   check(hl_knn(&queries, &data, k, &metric, &distances, &indices, &options));
 }
 
+// The input whose gradient is wanted.
+enum class Of { first, second };
+
+inline void correlate_gradient(const hl_array& image, const hl_array& weights,
+                               const hl_array& upstream, Of of, const hl_array& out,
+                               const FilterOptions& filter = {}, const Options& options = {}) {
+  check(hl_correlate_gradient(&image, &weights, &filter, &upstream, static_cast<int>(of), &out,
+                              &options));
+}
+
+inline void convolve_gradient(const hl_array& image, const hl_array& weights,
+                              const hl_array& upstream, Of of, const hl_array& out,
+                              const FilterOptions& filter = {}, const Options& options = {}) {
+  check(hl_convolve_gradient(&image, &weights, &filter, &upstream, static_cast<int>(of), &out,
+                             &options));
+}
+
+inline void paired_distances_gradient(const hl_array& x, const hl_array& y,
+                                      const hl_array& distances, const hl_array& upstream, Of of,
+                                      const hl_array& out, const Metric& metric = {},
+                                      const Options& options = {}) {
+  check(hl_paired_distances_gradient(&x, &y, &metric, &distances, &upstream, static_cast<int>(of),
+                                     &out, &options));
+}
+
+inline void cdist_gradient(const hl_array& x, const hl_array& y, const hl_array& distances,
+                           const hl_array& upstream, Of of, const hl_array& out,
+                           const Metric& metric = {}, const Options& options = {}) {
+  check(hl_cdist_gradient(&x, &y, &metric, &distances, &upstream, static_cast<int>(of), &out,
+                          &options));
+}
+
+inline void pdist_gradient(const hl_array& x, const hl_array& distances, const hl_array& upstream,
+                           const hl_array& out, const Metric& metric = {},
+                           const Options& options = {}) {
+  check(hl_pdist_gradient(&x, &metric, &distances, &upstream, &out, &options));
+}
+
+inline void knn_gradient(const hl_array& queries, const hl_array& data, const hl_array& distances,
+                         const hl_array& indices, const hl_array& upstream, Of of,
+                         const hl_array& out, const Metric& metric = {},
+                         const Options& options = {}) {
+  check(hl_knn_gradient(&queries, &data, &metric, &distances, &indices, &upstream,
+                        static_cast<int>(of), &out, &options));
+}
+
 enum class Overflow { wrap, saturate };
 
 inline void add(const hl_array& a, const hl_array& b, const hl_array& out,

@@ -10,8 +10,6 @@
 namespace tests {
 namespace {
 
-using Row = std::vector<long double>;
-
 long double sum_of(const Row& row) { return std::accumulate(row.begin(), row.end(), 0.0L); }
 
 // Every metric that needs no array, with p = 3.
@@ -53,22 +51,6 @@ std::map<std::string, long double> distances(const Row& x, const Row& y) {
           {"minkowski",
            std::cbrt(sum([](auto a, auto b) { return std::abs(a - b) * (a - b) * (a - b); }))},
           {"russellrao", 1 - both / count}};
-}
-
-template <class T>
-Row row_of(const Matrix<T>& matrix, i64 row) {
-  const auto first = matrix.values.begin() + row * matrix.view.shape[1];
-  return {first, first + matrix.view.shape[1]};
-}
-
-// The one row of a matrix.
-template <class T>
-hl_array vector_of(const Matrix<T>& matrix) {
-  hl_array row = matrix.view;
-  row.ndim = 1;
-  row.shape[0] = row.shape[1];
-  row.strides[0] = row.strides[1];
-  return row;
 }
 
 class Distances : public OnEachDevice {
@@ -170,7 +152,7 @@ TEST_P(Distances, PdistWritesTheTriangleAndNothingElse) {
       Matrix<float> x(device, n, features, layout);
       Matrix<float> out(device, 1, n * (n - 1) / 2, for_output(layout));
       x.fill(random, -9, 9);
-      hotloop::pdist(x.view, vector_of(out), "cityblock");
+      hotloop::pdist(x.view, vector_of(out.view), "cityblock");
       std::vector<float> expected;
       for (i64 row = 0; row < n; ++row) {
         const std::vector<float> all = cityblocks(x, row, x);

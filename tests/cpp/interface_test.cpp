@@ -148,6 +148,32 @@ TEST_F(Interface, TheCancelCallbackRunsOnTheCallingThread) {
   EXPECT_EQ(seen, std::this_thread::get_id());
 }
 
+TEST_F(Interface, MakeOutIsGivenTheResultsShapeAndMayRefuse) {
+  hotloop::Options options("cpu");
+  options.make_out_context = results.data();
+  options.make_out = [](void* context, hl_array* made) {
+    made->data = context;
+    return made->dtype == HL_F32 && made->ndim == 2 && made->shape[1] == 3 ? 0 : 1;
+  };
+  ASSERT_EQ(hl_add(&in, &in, 0, nullptr, &options), HL_OK);
+  EXPECT_EQ(results[5], 12);
+  EXPECT_TRUE(fails(hl_cdist(&in, &in, nullptr, nullptr, &options), HL_ERROR_CANCELLED,
+                    "make_out gave no output"));
+}
+
+TEST_F(Interface, GradientsCheckTheirArguments) {
+  const hl_array square = view(values.data(), {2, 2});
+  const hotloop::Metric without("chebyshev");
+  EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, &without, &square, &square, 0, &out, nullptr),
+                    HL_ERROR_UNSUPPORTED, "the metric chebyshev has no gradient"));
+  EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, nullptr, &square, &square, 2, &out, nullptr),
+                    HL_ERROR_VALUE, "of is 2"));
+  EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, nullptr, &square, &in, 0, &out, nullptr),
+                    HL_ERROR_VALUE, "upstream has shape (2, 3)"));
+  EXPECT_TRUE(fails(hl_correlate_gradient(&in, &square, nullptr, nullptr, 0, &out, nullptr),
+                    HL_ERROR_VALUE, "upstream is NULL"));
+}
+
 TEST_F(Interface, EachThreadHasItsOwnMessage) {
   hl_add(nullptr, &in, 0, &out, nullptr);
   std::thread([&] { hl_add(&in, nullptr, 0, &out, nullptr); }).join();

@@ -117,4 +117,20 @@ class Matrix {
   hl_array whole_{};
 };
 
+using Row = std::vector<long double>;
+
+template <class T>
+Row row_of(const Matrix<T>& matrix, i64 row) {
+  const auto first = matrix.values.begin() + row * matrix.view.shape[1];
+  return {first, first + matrix.view.shape[1]};
+}
+
+// The one row of a matrix.
+inline hl_array vector_of(hl_array matrix) {
+  matrix.ndim = 1;
+  matrix.shape[0] = matrix.shape[1];
+  matrix.strides[0] = matrix.strides[1];
+  return matrix;
+}
+
 }  // namespace tests
