@@ -33,7 +33,7 @@ target_link_options(hotloop PRIVATE
 set_target_properties(hotloop PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
-add_backend(cpu cpp cdist fft filter_gradient nearest paired pool prepare slopes tiles)
+add_backend(cpu cpp cdist fft filter_gradient nearest pages paired pool prepare slopes tiles)
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
 if(CMAKE_CUDA_COMPILER_LOADED)

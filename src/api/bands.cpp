@@ -3,9 +3,9 @@
 namespace hl {
 namespace {
 
-// A call has about kBands, since nothing overlaps the first upload and the last download. Smaller
-// bands would not repay their launches.
-constexpr i64 kBands = 8;
+// A call has about kBands, since nothing overlaps the first upload and the last download. Each
+// transfer also has a fixed cost, of about as long as 4 MB takes.
+constexpr i64 kBands = 4;
 constexpr i64 kMostBandBytes = i64{33} << 20;
 constexpr i64 kMostBlockBytes = i64{1} << 30;
 // A band's arrays, and a block, take at most this share of the room. The rest is for the kernels.

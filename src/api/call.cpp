@@ -2,6 +2,7 @@
 
 #include "api/devices.hpp"
 #include "api/room.hpp"
+#include "backends/cpu/pool.hpp"
 
 namespace hl {
 namespace {
@@ -72,10 +73,9 @@ Call::Call(const Job& job, const hl_array* out, const hl_options* options)
                        static_cast<double>(job.result.dense_bytes()) +
                        static_cast<double>(&job.b == &job.a ? 0 : job.b.dense_bytes());
   const std::optional<Placement> given = given_place(arguments, options_.device);
-  const Placement placement =
-      given
-          ? *given
-          : quickest_place({job.count_operations ? job.count_operations() : job.operations, bytes});
+  const Placement placement = given ? *given
+                                    : quickest_place(job.find_cost ? job.find_cost() : job.cost,
+                                                     bytes, cpu::threads_for(context_));
   device_ = placement.device;
   if (device_ != kHost) {
     context_.limit_device(room_on(device_));

@@ -15,20 +15,20 @@ namespace hl {
 enum class Rows { any, dense, dense_or_repeated, last_dense };
 
 // Work on fewer bytes than this is not cut into bands, unless memory is short.
-constexpr i64 kLeastBandBytes = i64{4} << 20;
+constexpr i64 kLeastBandBytes = i64{17} << 20;
 
 // An operation, as far as its inputs determine it.
 struct Job {
   const Argument& a;
   const Argument& b;   // `a` again, for an operation on one array
   const View& result;  // the shape, and the dtype that the output has by default
-  double operations;   // see Cost
+  Cost cost;
   const char* method;
   bool any_out_dtype = false;
   std::array<const Argument*, 3> others{};  // that have a say in the device
   const char* out_name = "out";
-  // Gives `operations`, if they are costly to count and only an automatic device needs them.
-  std::function<double()> count_operations{};
+  // Gives `cost`, if that is slow to find. Only an automatic device needs it.
+  std::function<Cost()> find_cost{};
 };
 
 class Call {

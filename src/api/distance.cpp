@@ -51,8 +51,30 @@ void require_table(const Argument& argument) {
 }
 
 Job job_for(const Argument& x, const Argument& y, const MetricRequest& metric, const View& result,
-            double pairs) {
-  return {x, y, result, pairs * metric.operations_for_pair(), "rows", false, {metric.array()}};
+            const Cost& cost) {
+  return {x, y, result, cost, "rows", false, {metric.array()}};
+}
+
+// The tiles first look through their rows, which the CPU's threads share only if there are many.
+Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, double pairs) {
+  constexpr double kForValue = 20;
+  constexpr double kForPair = 20;
+  constexpr double kMostSerial = 3e6;
+  const double looking = kForValue * static_cast<double>(x.count() + y.count());
+  return {looking + pairs * (metric.operations_for_pair() + kForPair),
+          std::min(looking, kMostSerial), 4};
+}
+
+// A small search has few tasks.
+Cost cost_of_knn(const View& queries, const View& data, i64 k, const MetricRequest& metric) {
+  constexpr double kForNeighbour = 1e4;
+  constexpr double kMostSerial = 1.5e7;
+  const auto count = static_cast<double>(queries.extents[0]);
+  Cost cost = cost_of_matrix(queries, data, metric, count * static_cast<double>(data.extents[0]));
+  cost.operations += kForNeighbour * count * static_cast<double>(k);
+  cost.serial = std::min(cost.operations, kMostSerial);
+  cost.launches = 16;
+  return cost;
 }
 
 // Every row of x against every row of y, by either engine.
@@ -204,8 +226,7 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
   if (given_indices != nullptr || read_options(options).plan == nullptr) {
     check_output(indices.emplace(given_indices, "indices"), result.shape(), HL_I64);
   }
-  Job job = job_for(queries, data, metric, result,
-                    static_cast<double>(queries.extents[0]) * static_cast<double>(data.extents[0]));
+  Job job = job_for(queries, data, metric, result, cost_of_knn(queries, data, k, metric));
   job.others[1] = indices ? &*indices : nullptr;
   job.out_name = "distances";
   Call call(job, distances, options);
@@ -253,7 +274,8 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
                       const hl_array* out, const hl_options* options) {
   const View result = paired_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
-  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
+  const Cost cost = {static_cast<double>(result.count()) * metric.operations_for_pair()};
+  Call call(job_for(x, y, metric, result, cost), out, options);
   if (!call.has_work()) return;
   const Comparer comparer(metric, false, call);
   const View target = call.target();
@@ -275,7 +297,8 @@ void cdist(const Argument& x, const Argument& y, const hl_metric* given, const h
            const hl_options* options) {
   const View result = cdist_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
-  Call call(job_for(x, y, metric, result, static_cast<double>(result.count())), out, options);
+  const Cost cost = cost_of_matrix(x, y, metric, static_cast<double>(result.count()));
+  Call call(job_for(x, y, metric, result, cost), out, options);
   const bool is_tiled = choose_tiles(x, y, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);
@@ -292,7 +315,8 @@ void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
            const hl_options* options) {
   const View result = pdist_result(x, real_of_rows(x, x));
   const MetricRequest metric(given, x, x);
-  Call call(job_for(x, x, metric, result, static_cast<double>(result.count())), out, options);
+  const Cost cost = cost_of_matrix(x, x, metric, static_cast<double>(result.count()));
+  Call call(job_for(x, x, metric, result, cost), out, options);
   const bool is_tiled = choose_tiles(x, x, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);

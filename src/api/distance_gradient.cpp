@@ -207,7 +207,7 @@ void distance_gradient(const Forward& forward, const hl_metric* given, const Arg
   Call call({forward.x,
              forward.y,
              gradient,
-             0,
+             {},
              "slopes",
              false,
              {&forward.distances, &upstream, forward.indices}},

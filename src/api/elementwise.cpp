@@ -37,7 +37,7 @@ void add(const Argument& a, const Argument& b, bool saturate, const hl_array* ou
          const hl_options* options) {
   const View result = broadcast_result(a, b, 0, promote(a.dtype, b.dtype));
   const Operation operation = addition(a, b, result.dtype, saturate);
-  Call call({a, b, result, static_cast<double>(result.count()), "elementwise"}, out, options);
+  Call call({a, b, result, {}, "elementwise"}, out, options);
   if (!call.has_work()) return;
   const View& target = call.target(true);
   if (call.is_banded()) {

@@ -114,7 +114,7 @@ void filter_gradient(const Argument& image, const Argument& weights,
   const hl_dtype real = fits_float32(image.dtype) && fits_float32(upstream.dtype) ? HL_F32 : HL_F64;
   const bool is_of_weights = is_of_second(of);
   const View gradient = View::dense((is_of_weights ? weights : image).shape(), real);
-  Call call({image, weights, gradient, 0, "direct", true, {&upstream}}, out, options);
+  Call call({image, weights, gradient, {}, "direct", true, {&upstream}}, out, options);
   if (!call.has_work()) return;
   gradients_of(call);
   const View sum = call.dense_output(real);

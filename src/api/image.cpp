@@ -78,7 +78,7 @@ void image_add(const Argument& a, const Argument& b, int alpha, const hl_array* 
   const std::array shape = {a.extents[0], a.extents[1], format.channels()};
   const int ndim = std::max(a.ndim, b.ndim);
   const View result = View::dense(Shape(shape.data(), ndim), format.dtype);
-  Call call({a, b, result, static_cast<double>(result.count()), "elementwise"}, out, options);
+  Call call({a, b, result, {}, "elementwise"}, out, options);
   if (!call.has_work()) return;
 
   const bool fixes_alpha = format.has_alpha && alpha != HL_ALPHA_ADD;

@@ -137,6 +137,23 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
   return plan;
 }
 
+// For a plan of the CPU's. There the filter's spectrum is made by one thread, and so is each tile.
+Cost cost_of(const Plan& plan, hl_dtype real) {
+  // In a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
+  constexpr double kOperations = 0.75e-12 * kCoreOperations;
+  const DeviceInfo& info = info_of(kHost);
+  const FilterCosts& costs = real == HL_F32 ? info.float_costs : info.double_costs;
+  Cost cost = {plan.cost * kOperations, 0, 0};
+  for (const Step& step : plan.steps) {
+    const bool is_fft = step.choice.method == HL_METHOD_FFT;
+    const auto log_points = static_cast<int>(step.choice.fft.log_points);
+    cost.launches += is_fft ? 3 : 1;
+    if (is_fft)
+      cost.serial += std::ldexp(costs.transforms[log_points].point, log_points) * kOperations;
+  }
+  return cost;
+}
+
 void explain(const Filtering& filtering, const Plan& plan, Call& call) {
   constexpr const char* kNames[] = {"auto", "direct", "separable", "fft"};  // as hl_method
   if (filtering.method != HL_METHOD_AUTO) {
@@ -300,12 +317,11 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
     return plan_for(filtering.passes, filtering.method, image, device, real, scratch_bytes);
   };
   std::optional<Plan> plan;
-  const auto count_operations = [&] {
-    return plan.emplace(plan_on(kHost, widened, INT64_MAX)).cost * 1e-12 * kCoreOperations;
+  const auto find_cost = [&] {
+    return cost_of(plan.emplace(plan_on(kHost, widened, INT64_MAX)), widened);
   };
-  Call call(
-      {image, filtering.weights, result, 0, "auto", true, {}, "out", std::ref(count_operations)},
-      out, options);
+  Call call({image, filtering.weights, result, {}, "auto", true, {}, "out", std::ref(find_cost)},
+            out, options);
 
   const hl_dtype real = real_for(filtering, call.out_dtype());
   if (filtering.method == HL_METHOD_SEPARABLE)

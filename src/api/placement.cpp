@@ -7,12 +7,30 @@
 namespace hl {
 namespace {
 
-// Round figures for a current core, and for a GPU fed from pageable memory. Rates are per second.
-constexpr double kHostBytes = 2e10;
+// Fitted to `hotloop bench auto` on an H100 and 16 threads of a Xeon. Rates are per second.
+constexpr double kCoreBytes = 1.2e10;
+constexpr double kShareOfCore = 0.5;  // that a further thread adds, since two often share one
+constexpr double kThreadsSeconds = 1e-4;
 constexpr double kGpuOperations = 5e12;
-constexpr double kTransferBytes = 5e9;
-constexpr double kGpuCallSeconds = 1e-4;
+constexpr double kLinkBytes = 3.5e10;
+constexpr double kUnsharedBytes = 5e6;  // up to which more threads do not speed a transfer up
+constexpr double kGpuCallSeconds = 5e-5;
+constexpr double kLaunchSeconds = 8e-6;
 constexpr double kGpuStartSeconds = 0.7;
+
+double seconds_on_cpu(const Cost& cost, double bytes, double cores) {
+  const double alone = std::max(cost.operations / kCoreOperations, bytes / kCoreBytes);
+  const double serial = cost.serial / kCoreOperations;
+  return std::min(alone, kThreadsSeconds + serial + (alone - serial) / cores);
+}
+
+// The host copies each byte to or from a pinned buffer.
+double seconds_on_gpu(const Cost& cost, double bytes, double cores) {
+  const double unshared = std::min(bytes, kUnsharedBytes);
+  const double copying = (unshared + (bytes - unshared) / cores) / kCoreBytes;
+  return (any_gpu_started() ? kGpuCallSeconds : kGpuStartSeconds) + cost.launches * kLaunchSeconds +
+         copying + bytes / kLinkBytes + cost.operations / kGpuOperations;
+}
 
 const Argument* resident_of(std::span<const Argument* const> arguments) {
   const Argument* resident = nullptr;
@@ -58,12 +76,10 @@ std::optional<Placement> given_place(std::span<const Argument* const> arguments,
   return std::nullopt;
 }
 
-Placement quickest_place(Cost cost) {
-  const double on_cpu =
-      cost.operations / (kCoreOperations * cpu::default_threads()) + cost.bytes / kHostBytes;
-  const double on_gpu = (any_gpu_started() ? kGpuCallSeconds : kGpuStartSeconds) +
-                        cost.operations / kGpuOperations + cost.bytes / kTransferBytes;
-  if (on_cpu <= on_gpu) return {kHost, "a GPU would not repay its transfers and start-up"};
+Placement quickest_place(const Cost& cost, double bytes, int threads) {
+  const double cores = 1 + kShareOfCore * (threads - 1);
+  if (seconds_on_cpu(cost, bytes, cores) <= seconds_on_gpu(cost, bytes, cores))
+    return {kHost, "a GPU would not repay its transfers and start-up"};
   const std::optional<hl_device> gpu = first_gpu();
   if (!gpu) return {kHost, "there is no GPU with float64"};
   return {*gpu, "the job is large enough to repay a GPU's transfers and start-up"};

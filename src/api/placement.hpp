@@ -16,9 +16,11 @@ struct Placement {
 // Of those in Cost, a second.
 constexpr double kCoreOperations = 4e10;
 
+// What a job takes, besides moving its arrays.
 struct Cost {
-  double operations;  // float32 instructions on single elements
-  double bytes;       // inputs and output together
+  double operations = 0;  // float32 instructions on single elements
+  double serial = 0;      // of those, the ones that the CPU's threads cannot share
+  int launches = 1;       // on a GPU
 };
 
 // The device other than the CPU that the arguments are on, or the CPU. Throws if there are two.
@@ -29,7 +31,7 @@ hl_device device_of(std::span<const Argument* const> arguments);
 std::optional<Placement> given_place(std::span<const Argument* const> arguments,
                                      const char* requested);
 
-// For host arrays.
-Placement quickest_place(Cost cost);
+// For host arrays, of `bytes` in all.
+Placement quickest_place(const Cost& cost, double bytes, int threads);
 
 }  // namespace hl

@@ -1,14 +1,11 @@
 #include "api/staging.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <list>
 #include <map>
 #include <mutex>
 
 #include "api/devices.hpp"
-#include "backends/cpu/pool.hpp"
+#include "backends/cpu/pages.hpp"
 
 namespace hl {
 namespace {
@@ -59,27 +56,8 @@ void for_each_piece(const View& dense, const std::function<void(const Box&)>& vi
 
 }  // namespace
 
-void populate([[maybe_unused]] const View& host, [[maybe_unused]] Context& context) {
-#ifdef MADV_POPULATE_WRITE
-  constexpr i64 kHugePage = i64{2} << 20;
-  constexpr i64 kMostBytes = i64{1} << 30;  // a mapped file may be larger than the memory
-  if (!host.is_dense() || host.dense_bytes() < 2 * kHugePage) return;
-  const i64 page = sysconf(_SC_PAGESIZE);
-  const i64 begin = round_up(reinterpret_cast<i64>(host.address.as()), page);
-  const i64 end = begin + (std::min(host.dense_bytes(), kMostBytes) / page - 1) * page;
-  unsigned char is_resident = 0;
-  if (mincore(reinterpret_cast<void*>((begin + end) / 2 / page * page), 1, &is_resident) != 0 ||
-      (is_resident & 1) != 0)
-    return;
-  const i64 first = begin / kHugePage;
-  cpu::parallel_for(context, ceil_div(end, kHugePage) - first, static_cast<double>(end - begin),
-                    [&](i64 index) {
-                      const i64 from = std::max((first + index) * kHugePage, begin);
-                      const i64 to = std::min((first + index + 1) * kHugePage, end);
-                      madvise(reinterpret_cast<void*>(from), to - from,
-                              MADV_POPULATE_WRITE);  // failure is harmless
-                    });
-#endif
+void populate(const View& host, Context& context) {
+  if (host.is_dense()) cpu::populate(host.address.as(), host.dense_bytes(), context);
 }
 
 void BufferReturner::operator()(PinnedBuffer* buffer) const {

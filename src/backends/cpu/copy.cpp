@@ -4,6 +4,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/copy.cpp"
 #include <hwy/foreach_target.h>
 
+#include <hwy/cache_control.h>
+
 #include "backends/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -122,6 +124,25 @@ void store_doubles(const double* from, i64 count, hl_dtype dtype, std::byte* to,
   store_any(from, count, dtype, to, step);
 }
 
+// Writes past the cache, which saves reading the target first.
+void stream_bytes(const std::byte* from, std::byte* to, i64 count) {
+  constexpr i64 kLine = 64;
+  const hn::CappedTag<std::uint32_t, kLine / 4> words;
+  const auto step = static_cast<i64>(hn::Lanes(words)) * 4;
+  i64 done = std::min(static_cast<i64>(-reinterpret_cast<std::uintptr_t>(to) % kLine), count);
+  std::memcpy(to, from, done);
+  for (; done + kLine <= count; done += kLine) {
+    hwy::Prefetch(from + done + tuning::kPrefetchBytes);
+    for (i64 at = done; at < done + kLine; at += step) {
+      auto values = hn::Zero(words);
+      std::memcpy(static_cast<void*>(&values), from + at, step);
+      hn::Stream(values, words, reinterpret_cast<std::uint32_t*>(to + at));
+    }
+  }
+  std::memcpy(to + done, from + done, count - done);
+  hwy::FlushStream();
+}
+
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -132,6 +153,7 @@ HWY_EXPORT(load_floats);
 HWY_EXPORT(load_doubles);
 HWY_EXPORT(store_floats);
 HWY_EXPORT(store_doubles);
+HWY_EXPORT(stream_bytes);
 
 void load_run(hl_dtype dtype, const std::byte* from, i64 step, i64 count, float* to) {
   HWY_DYNAMIC_DISPATCH(load_floats)(dtype, from, step, count, to);
@@ -153,10 +175,13 @@ void move_piece(const CopyPlan& plan, const std::byte* from, std::byte* to, i64 
     constexpr i64 kSize = sizeof(Bits);
     const i64 from_step = plan.runs.step[0];
     const i64 to_step = plan.runs.step[1];
-    if (from_step == kSize && to_step == kSize) {
-      std::memcpy(to, from, count * kSize);
-    } else {
+    if (from_step != kSize || to_step != kSize) {
       for (i64 i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
+    } else if (count * kSize >= tuning::kStreamedRunBytes &&
+               plan.runs.walk.count * plan.runs.length * kSize >= tuning::kStreamedCopyBytes) {
+      HWY_DYNAMIC_DISPATCH(stream_bytes)(from, to, count * kSize);
+    } else {
+      std::memcpy(to, from, count * kSize);
     }
   });
 }

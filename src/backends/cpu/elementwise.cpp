@@ -4,9 +4,8 @@
 #include <hwy/foreach_target.h>
 
 #include <hwy/cache_control.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
+#include "backends/cpu/pages.hpp"
 #include "backends/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,11 +20,8 @@ bool is_worth_streaming(const ElementwisePlan& plan) {
       plan.runs.walk.count * run_bytes < tuning::kStreamedBytes) {
     return false;
   }
-  std::byte* middle =
-      plan.out.as() + walk_to(&plan.runs.walk, plan.runs.walk.count / 2).of[2] + run_bytes / 2;
-  std::byte* page = middle - reinterpret_cast<std::uintptr_t>(middle) % sysconf(_SC_PAGESIZE);
-  unsigned char is_resident = 0;
-  return mincore(page, 1, &is_resident) == 0 && (is_resident & 1) != 0;
+  return is_resident(plan.out.as() + walk_to(&plan.runs.walk, plan.runs.walk.count / 2).of[2] +
+                     run_bytes / 2);
 }
 
 // A dense run, or one element over and over, read the same way.

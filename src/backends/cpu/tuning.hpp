@@ -64,6 +64,8 @@ constexpr double kTransformStart = 1e7;
 
 // Elementwise: an output this large is not read back from the cache, so it is written past it.
 constexpr i64 kStreamedBytes = i64{16} << 20;
+// Copies start sooner. Most are to or from a GPU's buffers, and no core reads those again.
+constexpr i64 kStreamedCopyBytes = i64{4} << 20;
 constexpr i64 kStreamedRunBytes = 4096;  // shorter runs do not repay the fence
 // How far ahead of their loads the streaming kernels prefetch.
 constexpr i64 kPrefetchBytes = 1024;

@@ -64,7 +64,9 @@ class Pinned final : public PinnedBuffer {
 }  // namespace
 
 void CudaBackend::upload(Address to, const std::byte* from, i64 bytes, Context& context) {
-  if (bytes <= kMostParcelledBytes || is_recording(context.stream())) {
+  // One copy is quicker than several launches, if the caller is to wait anyway.
+  if (bytes <= (context.blocks() ? Parcel::kBytes : kMostParcelledBytes) ||
+      is_recording(context.stream())) {
     if (bytes > kMostCapturedBytes) {
       fail(HL_ERROR_VALUE, "a CUDA graph cannot hold ", bytes,
            " bytes of a host array; move it to the GPU before the capture");
