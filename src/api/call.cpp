@@ -69,13 +69,14 @@ Call::Call(const Job& job, const hl_array* out, const hl_options* options)
       out_dtype_(out_ ? out_->dtype : job.result.dtype) {
   const Argument* arguments[] = {&job.a,        &job.b,        out_ ? &*out_ : nullptr,
                                  job.others[0], job.others[1], job.others[2]};
-  const double bytes = static_cast<double>(job.a.dense_bytes()) +
-                       static_cast<double>(job.result.dense_bytes()) +
+  const auto result_bytes = static_cast<double>(job.result.dense_bytes());
+  const double bytes = static_cast<double>(job.a.dense_bytes()) + result_bytes +
                        static_cast<double>(&job.b == &job.a ? 0 : job.b.dense_bytes());
   const std::optional<Placement> given = given_place(arguments, options_.device);
-  const Placement placement = given ? *given
-                                    : quickest_place(job.find_cost ? job.find_cost() : job.cost,
-                                                     bytes, cpu::threads_for(context_));
+  const Placement placement = given
+                                  ? *given
+                                  : quickest_place(job.find_cost ? job.find_cost() : job.cost,
+                                                   bytes, result_bytes, cpu::threads_for(context_));
   device_ = placement.device;
   if (device_ != kHost) {
     context_.limit_device(room_on(device_));

@@ -55,26 +55,29 @@ Job job_for(const Argument& x, const Argument& y, const MetricRequest& metric, c
   return {x, y, result, cost, "rows", false, {metric.array()}};
 }
 
-// The tiles first look through their rows, which the CPU's threads share only if there are many.
+// Before the tiles, the rows are scanned or prepared, by one of the CPU's threads unless there are
+// many. No thread has less to do than one tile.
 Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, double pairs) {
-  constexpr double kForValue = 20;
   constexpr double kForPair = 20;
-  constexpr double kMostSerial = 3e6;
-  const double looking = kForValue * static_cast<double>(x.count() + y.count());
-  return {looking + pairs * (metric.operations_for_pair() + kForPair),
-          std::min(looking, kMostSerial), 4};
+  constexpr double kMostSerialForRows = 6e6;
+  constexpr double kTilePairs = 3072;
+  const double for_rows =
+      metric.operations_for_value() * static_cast<double>(x.count() + y.count());
+  const double each = metric.operations_for_pair() + kForPair;
+  return {for_rows + pairs * each,
+          std::min(for_rows, kMostSerialForRows) + std::min(pairs, kTilePairs) * each, 7};
 }
 
 // A small search has few tasks.
 Cost cost_of_knn(const View& queries, const View& data, i64 k, const MetricRequest& metric) {
-  constexpr double kForNeighbour = 1e4;
-  constexpr double kMostSerial = 1.5e7;
+  constexpr double kForNeighbour = 2e4;
+  constexpr double kMostSerial = 2.5e7;
   const auto count = static_cast<double>(queries.extents[0]);
-  Cost cost = cost_of_matrix(queries, data, metric, count * static_cast<double>(data.extents[0]));
-  cost.operations += kForNeighbour * count * static_cast<double>(k);
-  cost.serial = std::min(cost.operations, kMostSerial);
-  cost.launches = 16;
-  return cost;
+  const double operations =
+      cost_of_matrix(queries, data, metric, count * static_cast<double>(data.extents[0]))
+          .operations +
+      kForNeighbour * count * static_cast<double>(k);
+  return {operations, std::min(operations, kMostSerial), 16};
 }
 
 // Every row of x against every row of y, by either engine.

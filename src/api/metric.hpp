@@ -26,6 +26,7 @@ class MetricRequest {
   [[nodiscard]] const Argument* array() const { return array_ ? &*array_ : nullptr; }
   // See Cost.
   [[nodiscard]] double operations_for_pair() const;
+  [[nodiscard]] double operations_for_value() const { return preparation_ == kAsGiven ? 5 : 100; }
 
   // Whether going pair by pair spares the rows their preparation.
   [[nodiscard]] bool has_one_pass_form() const { return preparation_ == kUnitLength; }

@@ -140,7 +140,7 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
 // For a plan of the CPU's. There the filter's spectrum is made by one thread, and so is each tile.
 Cost cost_of(const Plan& plan, hl_dtype real) {
   // In a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
-  constexpr double kOperations = 0.75e-12 * kCoreOperations;
+  constexpr double kOperations = 0.7e-12 * kCoreOperations;
   const DeviceInfo& info = info_of(kHost);
   const FilterCosts& costs = real == HL_F32 ? info.float_costs : info.double_costs;
   Cost cost = {plan.cost * kOperations, 0, 0};

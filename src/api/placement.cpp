@@ -10,18 +10,22 @@ namespace {
 // Fitted to `hotloop bench auto` on an H100 and 16 threads of a Xeon. Rates are per second.
 constexpr double kCoreBytes = 1.2e10;
 constexpr double kShareOfCore = 0.5;  // that a further thread adds, since two often share one
-constexpr double kThreadsSeconds = 1e-4;
-constexpr double kGpuOperations = 5e12;
-constexpr double kLinkBytes = 3.5e10;
-constexpr double kUnsharedBytes = 5e6;  // up to which more threads do not speed a transfer up
-constexpr double kGpuCallSeconds = 5e-5;
+constexpr double kThreadsSeconds = 6e-5;
+// malloc gives a result of this size new pages, which slow the CPU's kernels more than a transfer.
+constexpr double kLeastNewBytes = 0x1p25;
+constexpr double kNewBytes = 6e10;
+constexpr double kGpuOperations = 1e13;
+constexpr double kLinkBytes = 5e10;
+constexpr double kUnsharedBytes = 4.5e6;  // up to which more threads do not speed a transfer up
+constexpr double kGpuCallSeconds = 3e-5;
 constexpr double kLaunchSeconds = 8e-6;
 constexpr double kGpuStartSeconds = 0.7;
 
-double seconds_on_cpu(const Cost& cost, double bytes, double cores) {
+double seconds_on_cpu(const Cost& cost, double bytes, double result_bytes, double cores) {
   const double alone = std::max(cost.operations / kCoreOperations, bytes / kCoreBytes);
   const double serial = cost.serial / kCoreOperations;
-  return std::min(alone, kThreadsSeconds + serial + (alone - serial) / cores);
+  return std::min(alone, kThreadsSeconds + serial + (alone - serial) / cores) +
+         (result_bytes >= kLeastNewBytes ? result_bytes / kNewBytes : 0);
 }
 
 // The host copies each byte to or from a pinned buffer.
@@ -76,9 +80,9 @@ std::optional<Placement> given_place(std::span<const Argument* const> arguments,
   return std::nullopt;
 }
 
-Placement quickest_place(const Cost& cost, double bytes, int threads) {
+Placement quickest_place(const Cost& cost, double bytes, double result_bytes, int threads) {
   const double cores = 1 + kShareOfCore * (threads - 1);
-  if (seconds_on_cpu(cost, bytes, cores) <= seconds_on_gpu(cost, bytes, cores))
+  if (seconds_on_cpu(cost, bytes, result_bytes, cores) <= seconds_on_gpu(cost, bytes, cores))
     return {kHost, "a GPU would not repay its transfers and start-up"};
   const std::optional<hl_device> gpu = first_gpu();
   if (!gpu) return {kHost, "there is no GPU with float64"};

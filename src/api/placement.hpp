@@ -14,7 +14,7 @@ struct Placement {
 };
 
 // Of those in Cost, a second.
-constexpr double kCoreOperations = 4e10;
+constexpr double kCoreOperations = 6e10;
 
 // What a job takes, besides moving its arrays.
 struct Cost {
@@ -31,7 +31,7 @@ hl_device device_of(std::span<const Argument* const> arguments);
 std::optional<Placement> given_place(std::span<const Argument* const> arguments,
                                      const char* requested);
 
-// For host arrays, of `bytes` in all.
-Placement quickest_place(const Cost& cost, double bytes, int threads);
+// For host arrays. `bytes` includes the result's.
+Placement quickest_place(const Cost& cost, double bytes, double result_bytes, int threads);
 
 }  // namespace hl

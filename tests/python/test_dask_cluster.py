@@ -110,21 +110,23 @@ def name_device(name):
     os.environ["HOTLOOP_DEVICE"] = name
 
 
-def has_opencl_loaded():
-    return "libOpenCL" in Path("/proc/self/maps").read_text()
+def has_loaded(kind):
+    return {"cuda": "libcuda.so", "opencl": "libOpenCL"}[kind] in Path(
+        "/proc/self/maps"
+    ).read_text()
 
 
-@pytest.mark.parametrize("accelerator", ["opencl"], indirect=True)
 def test_each_worker_uses_its_own_device(client, accelerator):
+    client.restart()  # with no driver loaded
     first, second = client.nthreads()
     client.run(name_device, "cpu", workers=[first])
     client.run(name_device, accelerator, workers=[second])
     try:
-        assert client.run(has_opencl_loaded) == {first: False, second: False}
+        assert client.run(has_loaded, accelerator) == {first: False, second: False}
         for worker, job in [(first, blurred), (second, filtered)]:
             result, verify = job(da.from_array(TABLE, CHUNKS))
             verify(client.compute(result, workers=[worker]).result())
-        assert client.run(has_opencl_loaded) == {first: False, second: True}
+        assert client.run(has_loaded, accelerator) == {first: False, second: True}
     finally:
         client.run(name_device, "")
 

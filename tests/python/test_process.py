@@ -160,5 +160,20 @@ def test_a_large_job_goes_to_a_gpu_if_there_is_one():
     assert hl.explain(hl.cdist, rows, rows).device.is_gpu == has_gpu
 
 
+def test_a_warm_gpu_gets_the_jobs_that_repay_their_transfers(cuda):
+    def goes_to_gpu(operation, side, *arguments):
+        x = np.broadcast_to(np.float32(1), (side, side))
+        return hl.explain(operation, x, *(arguments or [x])).device.is_gpu
+
+    try:
+        for threads in (1, 2, 16, 128):
+            hl.set_num_threads(threads)
+            assert not any(goes_to_gpu(hl.add, side) for side in (64, 1024, 16384))
+            assert not goes_to_gpu(hl.correlate, 64, np.eye(3))
+            assert [goes_to_gpu(hl.cdist, side) for side in (16, 4096)] == [False, True]
+    finally:
+        hl.set_num_threads(0)
+
+
 def test_the_version_is_the_package_s():
     assert hl.__version__ == importlib.metadata.version("hotloop")
