@@ -8,9 +8,13 @@ ruff format --check .
 ruff check .
 mypy
 files '*.c' '*.cpp' '*.h' '*.hpp' '*.inc' '*.cu' '*.cuh' '*.cl' | xargs clang-format --dry-run -Werror
+# Clang refuses the options that tell GCC how to copy memory.
+commands=$(mktemp -d)
+trap 'rm -r "$commands"' EXIT
+sed -E 's/ -mmem(cpy|set)-strategy=[^ ]*//g' "$1/compile_commands.json" >"$commands/compile_commands.json"
 # One Highway target stands for all: the code is the same. The analyzer follows only small calls,
 # as it would otherwise spend most of CI's time inside templates and GoogleTest.
-files '*.c' '*.cpp' | xargs -P "$(nproc)" -n 1 clang-tidy -p "$1" --quiet \
+files '*.c' '*.cpp' | xargs -P "$(nproc)" -n 1 clang-tidy -p "$commands" --quiet \
   --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-Wno-unknown-warning-option \
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=mode=shallow
 echo "Lint passed."
