@@ -4,17 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-import numpy as np
-
 import hotloop as hl
-from hotloop import _devices, _filters, _image_files
+from hotloop import _devices
+from hotloop._cli import distances, images
+from hotloop._cli.jobs import add_job
 
-KERNELS = {
-    "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
-    "laplace": [[0, 1, 0], [1, -4, 1], [0, 1, 0]],
-    "sobel-x": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
-    "sobel-y": [[-1, -2, -1], [0, 0, 0], [1, 2, 1]],
-}
 _INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
 
@@ -32,31 +26,6 @@ def _list_devices(_: argparse.Namespace) -> int:
             _devices.find(kind)
         except hl.DeviceError as error:
             print(str(error).removeprefix("devices: "))
-    return 0
-
-
-def _filter(arguments: argparse.Namespace) -> int:
-    _image_files.format_of(arguments.output)
-    image = np.atleast_3d(hl.image.read(arguments.input))
-    colours = np.s_[:, :, : 1 if image.shape[2] <= 2 else 3]
-    result = image.copy()  # alpha stays as it is
-    hl.correlate(
-        image[colours],
-        KERNELS[arguments.kernel],
-        mode=arguments.mode,
-        axes=(0, 1),
-        out=result[colours],
-        device=arguments.device,
-    )
-    hl.image.write(arguments.output, result)
-    return 0
-
-
-def _add(arguments: argparse.Namespace) -> int:
-    _image_files.format_of(arguments.output)
-    a, b = hl.image.read(arguments.a), hl.image.read(arguments.b)
-    total = hl.image.add(a, b, alpha=arguments.alpha, device=arguments.device)
-    hl.image.write(arguments.output, total)
     return 0
 
 
@@ -91,33 +60,16 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hotloop", description=hl.__doc__)
     parser.add_argument("--version", action="version", version=f"hotloop {hl.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def job(name: str, summary: str) -> argparse.ArgumentParser:
-        command = commands.add_parser(name, help=summary, description=summary)
-        command.add_argument("--device", help="cpu, cuda, opencl, or a name from 'hotloop devices'")
-        return command
-
     commands.add_parser("devices", help="list the devices").set_defaults(run=_list_devices)
 
-    command = job("filter", "filter the colours of a PNG or JPEG image")
-    command.add_argument("input", metavar="IN")
-    command.add_argument("output", metavar="OUT")
-    command.add_argument("--kernel", required=True, choices=KERNELS)
-    command.add_argument("--mode", default="reflect", choices=_filters.BORDERS, help="the border")
-    command.set_defaults(run=_filter)
+    images.add_commands(commands)
+    distances.add_commands(commands)
 
-    command = job("add", "add two images, saturating")
-    command.add_argument("a", metavar="A")
-    command.add_argument("b", metavar="B")
-    command.add_argument("output", metavar="OUT")
-    command.add_argument("--alpha", default="add", choices=hl.image._ALPHA_RULES)
-    command.set_defaults(run=_add)
-
-    command = job("demo", "run each job on real data, and check it against SciPy")
+    command = add_job(commands, "demo", "run each job on real data, and check it against SciPy")
     command.add_argument("-o", "--output", default="hotloop-demo.png", help="the picture to save")
     command.set_defaults(run=_demo)
 
-    command = job("bench", "time each job beside the peers that are installed")
+    command = add_job(commands, "bench", "time each job beside the peers that are installed")
     command.add_argument("rows", nargs="*", metavar="ROW", help="a name, its start, or a glob")
     command.add_argument("--list", action="store_true", help="list the rows")
     command.add_argument("--json", metavar="FILE", help="also write the results as JSON")
