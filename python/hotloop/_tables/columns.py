@@ -1,0 +1,71 @@
+"""Which columns hold values, and which one holds the rows' names."""
+
+import re
+
+from hotloop._tables.header import Head
+from hotloop._tables.numbers import is_missing, is_number, is_text
+from hotloop._tables.table import Options, TableError, shown
+
+_INDEX = re.compile(r"|Unnamed: 0")  # what pandas and R put above their row labels
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|name)|index|idx|#|row_?names?)|.*[a-z]I[dD]")
+_DATE = re.compile(r"\d{1,4}([-./])\w{1,3}\1\d{2,4}\b.*")
+# Text that stands for a value, and so must not pass for a name: 5 cm, 1.5x, 12%, $3, <0.1, yes.
+_VALUE = re.compile(
+    r"[-+\u2212]?(\d*[.,]\d+\D*|[\d.,]+(\s\D*|[%$€£¥°-].?(?<!\w)|[kcmµ]?[gm]))"
+    r"|-?[$€£¥<>~(]\s?-?[\d.,]+\)?|(?i:yes|no)"
+)
+
+
+def find_columns(head: Head, options: Options) -> tuple[int | None, list[int]]:
+    """The column of names, if there is one, and the columns of values."""
+    titles = head.header.cells if head.header else None
+    ignored = {word.casefold() for word in options.ignore}
+    columns = [
+        i
+        for i in head.columns
+        if str(i + 1) not in ignored and not (titles and titles[i].casefold() in ignored)
+    ]
+    labels = [i for i in columns if options.row_names is not False and _holds_names(head, i)]
+    if options.row_names and columns and columns[0] not in labels:
+        labels.insert(0, columns[0])
+    values = sorted(set(columns) - set(labels))
+    if titles and len(labels) > 1 and not options.row_names and _is_row_count(head, labels[0]):
+        del labels[0]  # pandas's own index, beside real names
+    if len(labels) > 1:
+        first, second = labels[0] + 1, labels[1] + 1
+        title = f" ({shown(titles[second - 1])})" if titles else ""
+        raise TableError(
+            f"line {head.data[0].line}, column {second}{title}: "
+            f"this column holds labels, and so does column {first}",
+            f"leave one out, as with --ignore {second}",
+        )
+    if not values:
+        raise TableError(
+            "it has no columns of values", "if its names are values, use --row-names no"
+        )
+    return (labels[0] if labels else None), values
+
+
+def _is_row_count(head: Head, column: int) -> bool:
+    is_unnamed = head.header is not None and bool(_INDEX.fullmatch(head.header.cells[column]))
+    return is_unnamed and all(row.cells[column].isdigit() for row in head.data)
+
+
+def _holds_names(head: Head, column: int) -> bool:
+    is_first = column == head.columns[0]
+    title = head.header.cells[column] if head.header else None
+    if title is not None and (_IDENTIFIER.fullmatch(title) or title == "Unnamed: 0"):
+        # ID may be an inner diameter, but then it has fractions.
+        cells = [row.cells[column] for row in head.data]
+        if not any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells):
+            return True
+    if is_first and title == "":
+        return True
+    if not is_first and is_number(head.data[0].cells[column]):
+        return False
+    cells = [row.cells[column] for row in head.data if not is_missing(row.cells[column])]
+    names = [cell for cell in cells if is_text(cell) and not _VALUE.fullmatch(cell)]
+    if is_first:
+        return 2 * len(names) > len(cells)
+    is_sure = all(not name[0].isdigit() or _DATE.fullmatch(name) for name in names)
+    return is_sure and 0 < len(names) == len(cells)

@@ -1,0 +1,133 @@
+"""Where a table starts: which of a file's first rows are titles, the header and data."""
+
+import collections
+import dataclasses
+import re
+
+from hotloop._tables.cells import HEAD_ROWS, Block, Sheet
+from hotloop._tables.numbers import is_missing, is_number, is_text
+from hotloop._tables.table import Options, TableError
+
+_SLIP = re.compile(r"[-+]?\d|.*\.\d")  # text that may have been meant for a number
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]  # up to the last that is not empty
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(map(is_number, self.cells))
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    header: Row | None  # as wide as the table
+    data: list[Row]  # the first rows, each at least as wide as the table
+    columns: range
+
+
+def find_head(sheet: Sheet, block: Block, options: Options) -> Head:
+    rows = []
+    for line, cells in zip(block.lines[:HEAD_ROWS], block.cells[:HEAD_ROWS].tolist(), strict=True):
+        cells = list(map(str.strip, cells))
+        while not cells[-1]:
+            cells.pop()
+        rows.append(Row(int(line), cells))
+    widths = collections.Counter(len(row.cells) for row in rows if row.has_numbers)
+    if not widths:
+        raise TableError("it has no rows of numbers", "if it has, try --separator or --skip-first")
+    width = max(widths, key=lambda width: (widths[width], width))
+
+    top = next(i for i in range(len(rows)) if _may_start(rows[i : i + 2], width, sheet.separator))
+    above, rows = rows[:top], rows[top:]
+    header = _short_header(sheet, above[-1], rows, width, options) if above else None
+    if header is None and _is_header(rows, options):
+        header, rows = rows[0], rows[1:]
+    elif header is None:
+        start = next((i for i, row in enumerate(above) if _may_be_data(sheet, row, rows[0])), top)
+        rows = above[start:] + rows
+        if (
+            options.header is None
+            and len(sheet.comment) == width
+            and all(map(is_text, sheet.comment))
+        ):
+            header = Row(0, sheet.comment)
+    if not rows:
+        raise TableError("it has no rows of numbers below its header")
+    if header is not None:
+        width = len(header.cells)
+    data = [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in rows]
+    everything = [header, *data] if header else data
+    margin = next(i for i in range(width) if any(row.cells[i] for row in everything))
+    return Head(header, data, range(margin, width))
+
+
+def _may_start(pair: list[Row], width: int, separator: str) -> bool:
+    """Whether the first of two successive rows is the header or full data, and not a title."""
+    row, following = pair[0], pair[-1]
+    if len(row.cells) < width:
+        return False
+    is_wide, is_adjacent = len(row.cells) > width, following.line == row.line + 1
+    if row.has_numbers:
+        return not is_wide or 2 * sum(map(is_number, row.cells)) >= width
+    if following.has_numbers:  # a wide header has lost a column, unless its names hold spaces
+        return not is_wide or (is_adjacent and separator != " ")
+    return not is_wide and is_adjacent and all(row.cells[1:])
+
+
+def _is_header(rows: list[Row], options: Options) -> bool:
+    if options.header is not None:
+        return options.header
+    row, below = rows[0], rows[1:]
+    if not row.has_numbers:
+        over_numbers = [
+            cell
+            for i, cell in enumerate(row.cells)
+            if not below or any(is_number("".join(other.cells[i : i + 1])) for other in below)
+        ]
+        if len(over_numbers) == 1 and _SLIP.match(over_numbers[0]):
+            return False
+        return not all(map(is_missing, over_numbers))
+    if row.cells[0] or not below or not all(other.cells[0] for other in below):
+        return False
+    # An empty corner over row names, with numbers for column names, as pandas writes them.
+    first_column = [other.cells[0] for other in below]
+    counting = [str(i) for i in range(max(len(row.cells), len(below)))]
+    return (
+        all(map(is_text, first_column))
+        or (len(row.cells) > 2 and row.cells[1:] == counting[: len(row.cells) - 1])
+        or (len(below) > 2 and first_column == counting[: len(below)])
+    )
+
+
+def _short_header(
+    sheet: Sheet, row: Row, below: list[Row], width: int, options: Options
+) -> Row | None:
+    """R's header, which has no cell above the row names."""
+    first = below[0]
+    if options.header is False or len(row.cells) != width - 1 or not first.has_numbers:
+        return None
+    if first.line > row.line + 1 or (row.has_numbers and not options.header):
+        return None
+    if sheet.separator != " " and sheet.line(row.line).rstrip(" ").endswith(sheet.separator):
+        return None if width == 2 else Row(row.line, [*row.cells, ""])
+    if options.row_names is False:
+        return None
+    is_quoted = sheet.line(first.line).startswith('"') and not sheet.line(first.line).endswith('"')
+    if options.row_names or is_quoted or not any(is_number(other.cells[0]) for other in below):
+        return Row(row.line, ["", *row.cells])
+    raise TableError(
+        f"line {row.line} has one cell fewer than line {first.line}, so column 1 may hold names",
+        "use --row-names yes or --row-names no (or, for one column of decimal commas, "
+        "--separator semicolon)",
+    )
+
+
+def _may_be_data(sheet: Sheet, row: Row, first: Row) -> bool:
+    """Whether a short row above a table with no header may be a row with missing values."""
+    if sheet.separator == " ":
+        return is_number(row.cells[0]) or (is_text(first.cells[0]) and row.has_numbers)
+    is_padded = sheet.line(row.line).rstrip(" ").endswith(sheet.separator)
+    return row.has_numbers or (is_padded and is_text(first.cells[0]) and first.line == row.line + 1)
