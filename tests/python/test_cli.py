@@ -53,7 +53,7 @@ def test_add_makes_a_third_png_from_two(tmp_path, photos, device):
     ("command", "message"),
     [
         ("add a.png missing.png out.png", "missing.png: No such file"),
-        ("add a.png notes.png out.png", "notes.png is not a PNG or JPEG file"),
+        ("add a.png notes.png out.png", "notes.png is not a PNG, JPEG or TIFF file"),
         ("add a.png small.png out.png", "a is 30 x 41 and b is 2 x 3"),
         ("add a.png b.png nowhere/out.png", "nowhere/out.png: No such file"),
         ("filter a.png out.png --kernel sharpen --device cuda:99", "cuda"),
