@@ -1,7 +1,157 @@
 """The commands that take tables and give distances."""
 
-from hotloop._cli.jobs import Commands
+import argparse
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import hotloop as hl
+from hotloop import _memory
+from hotloop._cli.distance_output import check_outputs, write_outputs
+from hotloop._cli.distance_results import Condensed, Matrix, Neighbours, Paired, Result
+from hotloop._cli.jobs import Commands, add_job, progress
+from hotloop._cli.table_options import add_table_options, table_options
+from hotloop._tables import Table, read_table
+from hotloop._tables.matching import check_pairs, match_columns
+
+# Long work is done in bands of rows, so that the bar can move. Each band prepares or uploads the
+# other table again, so there are few, and none is small.
+_BAND_TERMS = 10**10
+_BAND_ROWS = 256
+_MOST_BANDS = 20
+# These estimate their parameters from all of the rows, so they cannot be done in bands.
+_WHOLE_TABLE_METRICS = ("mahalanobis", "mahal", "mah", "seuclidean", "se", "s")
+
+_Job = Callable[[Table, Table, argparse.Namespace], Result]
+
+
+def _plan(
+    operation: Callable[..., Any], operands: tuple[Any, ...], arguments: argparse.Namespace
+) -> tuple[hl.Explanation, dict[str, Any]]:
+    """Checks the call and the room for its result, and gives its keywords with the device fixed."""
+    keywords = {"metric": arguments.metric, "p": arguments.p, "device": arguments.device}
+    plan = hl.explain(operation, *operands, **keywords)
+    # knn has indices too, and holds each band twice.
+    item_size = 32 if operation is hl.knn else np.dtype(plan.dtype).itemsize
+    shape = " x ".join(f"{length:,}" for length in plan.shape)
+    _memory.require(math.prod(plan.shape) * item_size, f"a result of {shape} distances")
+    return plan, keywords | {"device": plan.device}
+
+
+def _bands(a: Table, b: Table, metric: str) -> list[slice]:
+    rows = len(a.values)
+    count = min(rows * b.values.size // _BAND_TERMS, rows // _BAND_ROWS, _MOST_BANDS)
+    if count < 2 or metric.lower() in _WHOLE_TABLE_METRICS:
+        count = 1
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def _in_bands(work: Callable[[slice], object], bands: list[slice]) -> None:
+    with progress("Measuring", len(bands) if len(bands) > 1 else None) as advance:
+        for band in bands:
+            work(band)
+            advance(1)
+
+
+def _cdist(a: Table, b: Table, arguments: argparse.Namespace) -> Result:
+    plan, keywords = _plan(hl.cdist, (a.values, b.values), arguments)
+    matrix = np.empty(plan.shape, plan.dtype)
+
+    def measure(band: slice) -> None:
+        hl.cdist(a.values[band], b.values, out=matrix[band], **keywords)
+
+    _in_bands(measure, _bands(a, b, arguments.metric))
+    return Matrix(a, b, matrix)
+
+
+def _pdist(a: Table, _: Table, arguments: argparse.Namespace) -> Result:
+    if len(a.values) < 2:
+        raise ValueError(f"{a.source} has one row, and so no pairs")
+    keywords = _plan(hl.pdist, (a.values,), arguments)[1]
+    with progress("Measuring", None):
+        return Condensed(a, a, hl.pdist(a.values, **keywords))
+
+
+def _paired(a: Table, b: Table, arguments: argparse.Namespace) -> Result:
+    check_pairs(a, b, arguments.by_position)
+    keywords = _plan(hl.paired_distances, (a.values, b.values), arguments)[1]
+    with progress("Measuring", None):
+        return Paired(a, b, hl.paired_distances(a.values, b.values, **keywords))
+
+
+def _knn(queries: Table, data: Table, arguments: argparse.Namespace) -> Result:
+    k, rows = arguments.k, len(data.values)
+    if not 1 <= k <= rows:
+        raise ValueError(f"-k is {k}, but must be from 1 to {rows}, the rows in {data.source}")
+    plan, keywords = _plan(hl.knn, (queries.values, data.values, k), arguments)
+    found = np.empty(plan.shape, [("index", np.int64), ("distance", plan.dtype)])
+
+    def search(band: slice) -> None:
+        distances, indices = hl.knn(queries.values[band], data.values, k, **keywords)
+        found["distance"][band], found["index"][band] = distances, indices
+
+    _in_bands(search, _bands(queries, data, arguments.metric))
+    return Neighbours(queries, data, found)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    paths = [path for path in (arguments.a, arguments.b) if path is not None]
+    options = table_options(arguments, len(paths))
+    check_outputs(arguments, paths)
+    a = b = read_table(paths[0], options[0], progress)
+    if (paths[-1], options[-1]) != (paths[0], options[0]):
+        b = read_table(paths[-1], options[-1], progress)
+    for table in [a] if a is b else [a, b]:
+        for note in table.notes:
+            print(f"hotloop: {table.source}: {note}", file=sys.stderr)
+    for column in arguments.ignore:
+        if column not in a.ignored + b.ignored:
+            raise ValueError(f"--ignore: no text table has a column {column!r}")
+    b = match_columns(a, b, arguments.by_position)
+    write_outputs(arguments.job(a, b, arguments), arguments)
+    return 0
+
+
+def _add(
+    commands: Commands, name: str, job: _Job, summary: str, first: str = "A"
+) -> argparse.ArgumentParser:
+    command = add_job(commands, name, summary)
+    command.add_argument("a", metavar=first, help="a CSV or .npy table, or - for standard input")
+    command.add_argument(
+        "--metric",
+        default="euclidean",
+        help="euclidean (the default), cityblock, cosine, canberra, or any other of SciPy's",
+    )
+    command.add_argument("-p", "--p", type=float, help="the power, for --metric minkowski")
+    command.add_argument(
+        "-o",
+        "--output",
+        default="-",
+        metavar="FILE",
+        help="a .csv or .npy file (default: CSV on standard output)",
+    )
+    command.add_argument("--plot", metavar="FILE", help="also save a heat map: .png, .svg or .pdf")
+    if job is not _pdist:
+        command.add_argument(
+            "--by-position", action="store_true", help="match the tables by position, not by names"
+        )
+    add_table_options(command)
+    command.set_defaults(run=_run, job=job, b=None, by_position=False)
+    return command
 
 
 def add_commands(commands: Commands) -> None:
-    pass
+    command = _add(commands, "cdist", _cdist, "the distance from every row of A to every row of B")
+    command.add_argument("b", metavar="B", nargs="?", help="another table (default: A)")
+
+    _add(commands, "pdist", _pdist, "the distance within each pair of a table's rows")
+
+    command = _add(commands, "paired", _paired, "the distance from each row of A to that row of B")
+    command.add_argument("b", metavar="B", help="a table with as many rows, or with one")
+
+    command = _add(commands, "knn", _knn, "the rows of a table nearest to each query", "QUERIES")
+    command.add_argument("b", metavar="DATA", help="the table to search")
+    command.add_argument("-k", type=int, required=True, help="how many neighbours to find")

@@ -4,7 +4,7 @@ import re
 
 from hotloop._tables.header import Head
 from hotloop._tables.numbers import is_missing, is_number, is_text
-from hotloop._tables.table import Options, TableError, shown
+from hotloop._tables.table import Options, TableError
 
 _INDEX = re.compile(r"|Unnamed: 0")  # what pandas and R put above their row labels
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|name)|index|idx|#|row_?names?)|.*[a-z]I[dD]")
@@ -16,34 +16,28 @@ _VALUE = re.compile(
 )
 
 
-def find_columns(head: Head, options: Options) -> tuple[int | None, list[int]]:
-    """The column of names, if there is one, and the columns of values."""
-    titles = head.header.cells if head.header else None
-    ignored = {word.casefold() for word in options.ignore}
-    columns = [
-        i
-        for i in head.columns
-        if str(i + 1) not in ignored and not (titles and titles[i].casefold() in ignored)
-    ]
+def columns_called(head: Head, word: str) -> list[int]:
+    """Those with that name or, failing any, with that number."""
+    titles = head.header.cells if head.header else []
+    named = [i for i, title in enumerate(titles) if title.casefold() == word.casefold()]
+    return named or [i for i in head.columns if word == str(i + 1)]
+
+
+def find_columns(head: Head, options: Options) -> tuple[int | None, list[int], list[int]]:
+    """The column of names, if there is one, those of values, and any other columns of labels."""
+    ignored = {i for word in options.ignore for i in columns_called(head, word)}
+    columns = [i for i in head.columns if i not in ignored]
     labels = [i for i in columns if options.row_names is not False and _holds_names(head, i)]
     if options.row_names and columns and columns[0] not in labels:
         labels.insert(0, columns[0])
     values = sorted(set(columns) - set(labels))
-    if titles and len(labels) > 1 and not options.row_names and _is_row_count(head, labels[0]):
+    if len(labels) > 1 and not options.row_names and _is_row_count(head, labels[0]):
         del labels[0]  # pandas's own index, beside real names
-    if len(labels) > 1:
-        first, second = labels[0] + 1, labels[1] + 1
-        title = f" ({shown(titles[second - 1])})" if titles else ""
-        raise TableError(
-            f"line {head.data[0].line}, column {second}{title}: "
-            f"this column holds labels, and so does column {first}",
-            f"leave one out, as with --ignore {second}",
-        )
     if not values:
         raise TableError(
             "it has no columns of values", "if its names are values, use --row-names no"
         )
-    return (labels[0] if labels else None), values
+    return (labels[0] if labels else None), values, labels[1:]
 
 
 def _is_row_count(head: Head, column: int) -> bool:

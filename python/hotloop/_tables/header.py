@@ -8,6 +8,7 @@ from hotloop._tables.cells import HEAD_ROWS, Block, Sheet
 from hotloop._tables.numbers import is_missing, is_number, is_text
 from hotloop._tables.table import Options, TableError
 
+_CORNER = re.compile("name|id|label|sample", re.IGNORECASE)  # these stand over the row names
 _SLIP = re.compile(r"[-+]?\d|.*\.\d")  # text that may have been meant for a number
 
 
@@ -96,7 +97,7 @@ def _is_header(rows: list[Row], options: Options) -> bool:
     first_column = [other.cells[0] for other in below]
     counting = [str(i) for i in range(max(len(row.cells), len(below)))]
     return (
-        all(map(is_text, first_column))
+        2 * sum(map(is_text, first_column)) > len(first_column)
         or (len(row.cells) > 2 and row.cells[1:] == counting[: len(row.cells) - 1])
         or (len(below) > 2 and first_column == counting[: len(below)])
     )
@@ -105,29 +106,45 @@ def _is_header(rows: list[Row], options: Options) -> bool:
 def _short_header(
     sheet: Sheet, row: Row, below: list[Row], width: int, options: Options
 ) -> Row | None:
-    """R's header, which has no cell above the row names."""
+    """A short row just above the data: a title, or R's header, with no cell over the row names."""
     first = below[0]
-    if options.header is False or len(row.cells) != width - 1 or not first.has_numbers:
+    if options.header is False or not first.has_numbers or first.line > row.line + 1:
         return None
-    if first.line > row.line + 1 or (row.has_numbers and not options.header):
+    lacks_one = len(row.cells) == width - 1
+    if row.has_numbers and not (options.header and lacks_one):
         return None
-    if sheet.separator != " " and sheet.line(row.line).rstrip(" ").endswith(sheet.separator):
-        return None if width == 2 else Row(row.line, [*row.cells, ""])
-    if options.row_names is False:
-        return None
-    is_quoted = sheet.line(first.line).startswith('"') and not sheet.line(first.line).endswith('"')
-    if options.row_names or is_quoted or not any(is_number(other.cells[0]) for other in below):
-        return Row(row.line, ["", *row.cells])
-    raise TableError(
-        f"line {row.line} has one cell fewer than line {first.line}, so column 1 may hold names",
-        "use --row-names yes or --row-names no (or, for one column of decimal commas, "
-        "--separator semicolon)",
-    )
+    if _is_padded(sheet, row):
+        if _is_header(below, options) and not lacks_one:
+            return None
+        return Row(row.line, row.cells + [""] * (width - len(row.cells))) if row.cells[1:] else None
+    if lacks_one and options.row_names is not False:
+        text, labels = sheet.line(first.line), [other.cells[0] for other in below]
+        is_quoted = text.startswith('"') and not text.endswith('"')
+        is_named = not any(map(is_number, labels)) and not _CORNER.fullmatch(row.cells[0])
+        if options.row_names or is_quoted or is_named:
+            return Row(row.line, ["", *row.cells])
+        if all(label.removeprefix("-").isdigit() for label in labels):
+            raise TableError(
+                f"line {row.line} has one cell fewer than line {first.line}, "
+                "so column 1 may hold row names",
+                f"use --row-names yes; or, if it is a title, --skip-first {row.line}; "
+                "or, if the commas mark decimals, --separator semicolon",
+            )
+    if sheet.separator != " " and 1 < len(row.cells) < width and not _is_header(below, options):
+        raise TableError(
+            f"line {row.line} has {len(row.cells)} names, but line {first.line} has {width} cells",
+            f"if it is a title, use --skip-first {row.line}",
+        )
+    return None
+
+
+def _is_padded(sheet: Sheet, row: Row) -> bool:
+    return sheet.separator != " " and sheet.line(row.line).rstrip(" ").endswith(sheet.separator)
 
 
 def _may_be_data(sheet: Sheet, row: Row, first: Row) -> bool:
     """Whether a short row above a table with no header may be a row with missing values."""
     if sheet.separator == " ":
         return is_number(row.cells[0]) or (is_text(first.cells[0]) and row.has_numbers)
-    is_padded = sheet.line(row.line).rstrip(" ").endswith(sheet.separator)
-    return row.has_numbers or (is_padded and is_text(first.cells[0]) and first.line == row.line + 1)
+    is_adjacent = first.line == row.line + 1
+    return row.has_numbers or (is_adjacent and _is_padded(sheet, row) and is_text(first.cells[0]))

@@ -12,6 +12,8 @@ class Table:
     values: NDArray[Any]  # rows x columns
     row_names: list[str] | None = None
     column_names: list[str] | None = None
+    ignored: tuple[str, ...] = ()  # those of Options.ignore that it had
+    notes: tuple[str, ...] = ()  # what its user should be told
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import IO, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hotloop import _memory
 from hotloop._tables import doubts
 from hotloop._tables.cells import Block, Sheet
-from hotloop._tables.columns import find_columns
+from hotloop._tables.columns import columns_called, find_columns
 from hotloop._tables.header import Head, find_head
 from hotloop._tables.names import from_cell
 from hotloop._tables.numbers import CellError, Converter, is_text
@@ -31,14 +32,15 @@ def read_text(
     _memory.require(_COPIES * os.fstat(file.fileno()).st_size, f"reading {source}")
     sheet = Sheet(start + file.read(), options)
     quiet = contextlib.nullcontext(lambda _: None)
-    with progress(f"Reading {source}", sheet.line_count) if progress else quiet as advance:
+    caption = f"Reading {os.path.basename(source)}"
+    with progress(caption, sheet.line_count) if progress else quiet as advance:
         blocks = sheet.blocks()
         if (opening := next(blocks, None)) is None:
             raise TableError("it has no rows")
         head = find_head(sheet, opening, options)
-        label, columns = find_columns(head, options)
+        label, columns, left_out = find_columns(head, options)
         converter = Converter(options.decimal, sheet.separator)
-        parts, names, line = [], list[str](), 0
+        parts, names, line = list[NDArray[np.float64]](), list[str](), 0
         for whole in itertools.chain([opening], blocks):
             skipped = np.searchsorted(whole.lines, head.data[0].line)
             block = Block(whole.lines[skipped:], whole.cells[skipped:])
@@ -61,8 +63,12 @@ def read_text(
             doubts.check_first_column(head, values, columns[0])
     if options.skip_last is None:
         doubts.check_last_row(names, line)
-    titles = head.header and [from_cell(head.header.cells[i]) for i in columns]
-    return Table(source, values, names or None, titles)
+    titles = [from_cell(head.header.cells[i]) for i in columns] if head.header else None
+    notes = tuple(f"{_column(head, i)} holds labels, and is left out" for i in left_out)
+    if notes and not given:
+        raise TableError(f"{_column(head, left_out[0])} is not a column of numbers")
+    ignored = tuple(word for word in options.ignore if columns_called(head, word))
+    return Table(source, values, names if any(names) else None, titles, ignored, notes)
 
 
 def _check_margins(block: Block, head: Head) -> None:
@@ -76,10 +82,14 @@ def _check_margins(block: Block, head: Head) -> None:
             )
 
 
+def _column(head: Head, column: int) -> str:
+    title = head.header.cells[column] if head.header else ""
+    return f"column {column + 1}" + (f" ({shown(title)})" if title else "")
+
+
 def _located(error: CellError, block: Block, head: Head, columns: list[int]) -> TableError:
     line, column = int(block.lines[error.row]), columns[error.column]
-    title = head.header.cells[column] if head.header else ""
-    place = f"line {line}, column {column + 1}" + (f" ({shown(title)})" if title else "")
+    place = f"line {line}, {_column(head, column)}"
     if error.is_about_mark:
         return TableError(f"{place}: {error}", "use --decimal point or --decimal comma")
     remedies = []
@@ -87,8 +97,9 @@ def _located(error: CellError, block: Block, head: Head, columns: list[int]) -> 
     if line == head.data[0].line and head.header is None:
         remedies.append("if the line holds column names, use --header yes")
         remedies.append(f"if it is a title, --skip-first {line}")
-    elif line == head.data[0].line and not head.data[0].has_numbers:
-        remedies.append(f"if the line above is a title, use --skip-first {line - 1}")
+    elif line == head.data[0].line and is_words and not head.data[0].has_numbers:
+        remedies.append("a header must be one line")
+        remedies.append(f"to take this one for it, use --skip-first {line - 1}")
     elif line == block.lines[-1] and not any(block.cells[error.row, columns[1:]]):
         remedies.append("if the line is a footnote, use --skip-last 1")
     if is_words and column == head.columns[0]:

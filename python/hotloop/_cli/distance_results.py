@@ -1,0 +1,122 @@
+"""The result of each distance command, as an array, as CSV and as a grid for a heat map."""
+
+import abc
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hotloop._cli.heat_map import Axis, sample
+from hotloop._tables import Table
+from hotloop._tables.names import to_cell
+
+_BATCH = 1 << 16  # values turned into text at a time
+
+Grid = tuple[NDArray[Any], Axis, Axis]  # sampled values, their rows and their columns
+
+
+def _cells(table: Table) -> Sequence[object]:
+    """The names of its rows, or else their numbers from 0."""
+    names = table.row_names
+    return [to_cell(name) for name in names] if names else range(len(table.values))
+
+
+def _axis(table: Table) -> Axis:
+    return Axis(table.source, len(table.values), table.row_names)
+
+
+def _batches(values: NDArray[Any]) -> Iterator[tuple[int, list[Any]]]:
+    """Rows as Python numbers, whose repr is the shortest text that reads back exactly."""
+    step = max(1, _BATCH * len(values) // max(values.size, 1))
+    for start in range(0, len(values), step):
+        yield start, values[start : start + step].tolist()
+
+
+@dataclasses.dataclass(frozen=True)
+class Result(abc.ABC):
+    a: Table
+    b: Table
+    array: NDArray[Any]  # what a .npy file gets
+
+    @property
+    def is_named(self) -> bool:
+        return bool(self.a.row_names or self.b.row_names)
+
+    @abc.abstractmethod
+    def csv(self) -> Iterator[tuple[str, int]]:
+        """Pieces of text, each with the number of `array`'s rows that it holds."""
+
+    @abc.abstractmethod
+    def grid(self) -> Grid: ...
+
+    def _pairs_csv(self, pairs: Iterator[tuple[object, object]]) -> Iterator[tuple[str, int]]:
+        if self.is_named:
+            yield "a,b,distance\n", 0
+        for _, batch in _batches(self.array):
+            if self.is_named:
+                lines = [f"{a},{b},{x!r}" for x, (a, b) in zip(batch, pairs, strict=False)]
+            else:
+                lines = list(map(repr, batch))
+            yield "\n".join(lines) + "\n", len(batch)
+
+
+class Matrix(Result):
+    def csv(self) -> Iterator[tuple[str, int]]:
+        starts = [f"{cell}," if self.is_named else "" for cell in _cells(self.a)]
+        if self.is_named:
+            yield "".join(f",{cell}" for cell in _cells(self.b)) + "\n", 0
+        for first, rows in _batches(self.array):
+            lines = (starts[i] + ",".join(map(repr, row)) for i, row in enumerate(rows, first))
+            yield "\n".join(lines) + "\n", len(rows)
+
+    def grid(self) -> Grid:
+        rows, columns = _axis(self.a), _axis(self.b)
+        return self.array[sample(rows), sample(columns)], rows, columns
+
+
+class Condensed(Result):
+    def csv(self) -> Iterator[tuple[str, int]]:
+        return self._pairs_csv(itertools.combinations(_cells(self.a), 2))
+
+    def grid(self) -> Grid:
+        axis = _axis(self.a)
+        kept = np.arange(axis.count)[sample(axis)]
+        upper = np.triu_indices(len(kept), 1)
+        i, j = kept[upper[0]], kept[upper[1]]
+        square = np.zeros((len(kept), len(kept)))
+        square[upper] = square.T[upper] = self.array[i * (2 * axis.count - i - 1) // 2 + j - i - 1]
+        return square, axis, axis
+
+
+class Paired(Result):
+    def csv(self) -> Iterator[tuple[str, int]]:
+        a, b = _cells(self.a), _cells(self.b)  # a single row is paired with every other
+        return self._pairs_csv((a[i % len(a)], b[i % len(b)]) for i in range(len(self.array)))
+
+    def grid(self) -> Grid:
+        longer, other = (self.a, self.b) if len(self.a.values) > 1 else (self.b, self.a)
+        rows = _axis(longer)
+        return self.array[sample(rows), None], rows, Axis("", 1, [other.source])
+
+
+class Neighbours(Result):
+    """Its array has the fields "index" and "distance"."""
+
+    def csv(self) -> Iterator[tuple[str, int]]:
+        queries, data = _cells(self.a), _cells(self.b)
+        yield "query,rank,neighbour,distance\n", 0
+        for first, rows in _batches(self.array):
+            lines = (
+                f"{queries[i]},{rank},{data[index]},{distance!r}\n"
+                for i, row in enumerate(rows, first)
+                for rank, (index, distance) in enumerate(row, 1)
+            )
+            yield "".join(lines), len(rows)
+
+    def grid(self) -> Grid:
+        k = self.array.shape[1]
+        rows, ranks = _axis(self.a), Axis("rank", k, [str(i + 1) for i in range(k)])
+        return self.array["distance"][sample(rows), sample(ranks)], rows, ranks

@@ -1,0 +1,66 @@
+"""Making sure that two tables speak of the same columns, and of the same rows."""
+
+import dataclasses
+import re
+import unicodedata
+
+from hotloop._tables.table import Table, shown
+
+_REMEDY = "to go by position, whatever the names, use --by-position"
+
+
+def _keys(names: list[str]) -> list[str]:
+    """Names without the differences that typing makes."""
+    folded = (unicodedata.normalize("NFKC", name).casefold() for name in names)
+    return [re.sub(r"[\s_]+", " ", name) for name in folded]
+
+
+def match_columns(a: Table, b: Table, by_position: bool) -> Table:
+    """`b`, with its columns in the order of `a`'s."""
+    widths = a.values.shape[1], b.values.shape[1]
+    sizes = f"{a.source} has {widths[0]} columns of values and {b.source} has {widths[1]}"
+    if by_position or a.column_names is None or b.column_names is None:
+        if widths[0] != widths[1]:
+            raise ValueError(sizes)
+        return b
+    ours, theirs = _keys(a.column_names), _keys(b.column_names)
+    if ours == theirs:
+        return b
+    for table, names, keys, other, others in (
+        (a, a.column_names, ours, b, set(theirs)),
+        (b, b.column_names, theirs, a, set(ours)),
+    ):
+        for name, key in zip(names, keys, strict=True):
+            if key not in others:
+                remedy = _REMEDY if widths[0] == widths[1] else "leave it out with --ignore"
+                raise ValueError(
+                    f"{table.source} has a column {shown(name)} that {other.source} lacks; {remedy}"
+                )
+    if widths[0] != widths[1]:
+        raise ValueError(sizes)
+    places = {key: i for i, key in enumerate(theirs)}
+    if len(places) < len(theirs):
+        raise ValueError(
+            f"{a.source} and {b.source} order their columns differently, "
+            f"and repeat a name; {_REMEDY}"
+        )
+    order = [places[key] for key in ours]
+    return dataclasses.replace(b, values=b.values[:, order], column_names=a.column_names)
+
+
+def check_pairs(a: Table, b: Table, by_position: bool) -> None:
+    heights = len(a.values), len(b.values)
+    if heights[0] != heights[1] and 1 not in heights:
+        raise ValueError(
+            f"{a.source} has {heights[0]} rows and {b.source} has {heights[1]}, "
+            "but pairs need the same number, or a single row"
+        )
+    if by_position or a.row_names is None or b.row_names is None:
+        return
+    ours, theirs = _keys(a.row_names), _keys(b.row_names)
+    if ours != theirs and sorted(ours) == sorted(theirs):
+        i = next(i for i, key in enumerate(ours) if key != theirs[i])
+        raise ValueError(
+            f"{a.source} and {b.source} have the same row names in different orders, so "
+            f"{shown(a.row_names[i])} would be paired with {shown(b.row_names[i])}; {_REMEDY}"
+        )
