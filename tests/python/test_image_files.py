@@ -122,16 +122,23 @@ def test_cmyk_becomes_rgb_through_its_profile(tmp_path, name, inks, profile, col
     assert_allclose(hl.image.read(tmp_path / name).astype(int), np.full((8, 8, 3), colour), atol=2)
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif"])
-def test_a_file_of_several_pages_is_read_only_by_page(tmp_path, rng, name):
+@pytest.mark.parametrize(
+    ("name", "has_still"), [("a.png", False), ("a.png", True), ("a.tif", False)]
+)
+def test_a_file_of_several_pages_is_read_only_by_page(tmp_path, rng, name, has_still):
     pages = np.repeat(rng.integers(0, 255, (1, 5, 7, 3), np.uint8), 3, axis=0)
     pages[1:, 2, 3], pages[2, 0, 1] = 255, 255  # an animation stores only what changes
     first, *rest = map(Image.fromarray, pages)
-    first.save(tmp_path / name, save_all=True, append_images=rest)
+    first.save(tmp_path / name, save_all=True, append_images=rest, default_image=has_still)
     for page in (None, 3, -1):
         with pytest.raises(ValueError, match=r"holds 3 pages or frames.*page=N, from 0 to 2"):
             hl.image.read(tmp_path / name, page=page)
     assert_array_equal([hl.image.read(tmp_path / name, page=page) for page in range(3)], pages)
+
+
+def test_a_harmless_flaw_is_not_logged(read, caplog):
+    assert read(png_of([[7]], GREY, 8, gAMA=bytes(5))).tolist() == [[7]]
+    assert caplog.text == ""
 
 
 def test_a_still_image_has_only_page_zero(read):

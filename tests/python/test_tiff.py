@@ -18,7 +18,10 @@ def path(tmp_path):
 @pytest.fixture
 def stored(path):
     def write_and_read(samples, **options):
-        tifffile.imwrite(path, samples, **options)
+        try:
+            tifffile.imwrite(path, samples, **options)
+        except NotImplementedError as error:
+            pytest.skip(f"this imagecodecs cannot make the file: {error}")
         return hl.image.read(path)
 
     return write_and_read

@@ -27,14 +27,26 @@ def _chunks(file: BinaryIO) -> dict[bytes, bytes]:
         end = file.tell() + length + 4  # past the checksum
         if name in (b"IHDR", b"tRNS", b"acTL", b"eXIf"):
             found[name] = file.read(length)
+        elif name in (b"IDAT", b"fcTL"):
+            found[name] = b""  # only their order matters
         file.seek(end)
     raise ValueError("the file is truncated")
+
+
+def _frames(chunks: dict[bytes, bytes]) -> int:
+    """A still image that comes before the animation's first frame counts as one more."""
+    if b"acTL" not in chunks or b"fcTL" not in chunks:
+        return 1
+    order = list(chunks)
+    return int.from_bytes(chunks[b"acTL"][:4], "big") + (
+        order.index(b"IDAT") < order.index(b"fcTL")
+    )
 
 
 def header(file: BinaryIO, page: int) -> Header:
     chunks = _chunks(file)
     width, height, bits, colour_type = struct.unpack_from(">IIBB", chunks[b"IHDR"])
-    frames = max(int.from_bytes(chunks.get(b"acTL", b"")[:4], "big"), 1)
+    frames = _frames(chunks)
     channels = _CHANNELS[colour_type] + (b"tRNS" in chunks and colour_type < 4)
     found = Header(height, width, channels, 2 if bits == 16 else 1, frames, 0)
     copies = 1 if frames == 1 else frames + 3  # a frame is drawn over those before it

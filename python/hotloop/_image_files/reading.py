@@ -1,7 +1,9 @@
 """Reading an image: first its header, so that a hopeless file is refused at once."""
 
 import contextlib
+import contextvars
 import io
+import logging
 import operator
 import os
 from collections.abc import Iterator
@@ -15,6 +17,8 @@ from hotloop._image_files import jpeg, png, tiff
 from hotloop._image_files.header import Header
 
 MAX_PIXELS = 2**30
+
+_is_reading = contextvars.ContextVar("is_reading", default=False)
 
 
 def read(
@@ -89,8 +93,27 @@ class ImageFile:
     def _opened(self) -> Iterator[BinaryIO]:
         with Path(self.path).open("rb") if self._piped is None else io.BytesIO(self._piped) as file:
             try:
-                yield file
+                with _muted_codecs():
+                    yield file
             except (MemoryError, ModuleNotFoundError):
                 raise
             except Exception as error:  # a damaged file brings every kind out of the codecs
-                raise ValueError(f"image.read: cannot decode {self.path}: {error}") from error
+                is_clear = type(error) in (ValueError, OSError, NotImplementedError)
+                cause = error if is_clear else f"the file is truncated or damaged ({error})"
+                raise ValueError(f"image.read: cannot decode {self.path}: {cause}") from error
+
+
+def _is_from_elsewhere(_: logging.LogRecord) -> bool:
+    return not _is_reading.get()
+
+
+@contextlib.contextmanager
+def _muted_codecs() -> Iterator[None]:
+    """What they log is either harmless or raised as an error. Their other users still hear it."""
+    for name in ("imagecodecs", "tifffile"):
+        logging.getLogger(name).addFilter(_is_from_elsewhere)
+    token = _is_reading.set(True)
+    try:
+        yield
+    finally:
+        _is_reading.reset(token)

@@ -1,11 +1,7 @@
 """TIFF, by tifffile, which gives the samples as they are stored."""
 
-import contextlib
 import io
-import logging
 import math
-import threading
-from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,28 +15,15 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
 _COLOUR_SAMPLES = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _PALETTE: 1, _CMYK: 4, _YCBCR: 3}
 _PREMULTIPLIED, _STRAIGHT = 1, 2  # kinds of extra sample
-_JPEG_COMPRESSIONS = (6, 7)
+_FAX_COMPRESSIONS, _JPEG_COMPRESSIONS = (2, 3, 4), (6, 7)
 _ORIENTATION_TAG, _PROFILE_TAG = 274, 34675
 _LARGEST_CLASSIC = 2**31  # safely within 32-bit offsets, however badly the pixels compress
 
 
-@contextlib.contextmanager
-def _opened(file: BinaryIO) -> Iterator[Any]:
-    """tifffile logs damage and carries on. Here the checks raise, so this thread's log is muted."""
+def _opened(file: BinaryIO) -> Any:
     import tifffile
 
-    reader = threading.get_ident()
-
-    def is_foreign(_: logging.LogRecord) -> bool:
-        return threading.get_ident() != reader
-
-    log = logging.getLogger("tifffile")
-    log.addFilter(is_foreign)
-    try:
-        with tifffile.TiffFile(file) as tiff:
-            yield tiff
-    finally:
-        log.removeFilter(is_foreign)
+    return tifffile.TiffFile(file)
 
 
 def _pages(tiff: Any) -> list[Any]:
@@ -57,10 +40,13 @@ def _pages(tiff: Any) -> list[Any]:
 
 
 def _check(page: Any, file_size: int) -> None:
+    """tifffile would only log a missing strip, and fill it with zeros."""
     colours = _COLOUR_SAMPLES.get(page.photometric)
-    if colours is None or page.samplesperpixel < colours:
+    if colours is None:
         name = getattr(page.photometric, "name", page.photometric)
         raise ValueError(f"its colours are {name}, not grey, palette, RGB or CMYK")
+    if page.samplesperpixel < colours:
+        raise ValueError("it has too few samples for its colours")
     if colours == 1 and page.samplesperpixel > 1 + (_alpha_of(page) is not None):
         raise ValueError(f"it has {page.samplesperpixel} bands of data; read it with tifffile")
     dtype = page.dtype
@@ -101,12 +87,30 @@ def header(file: BinaryIO, page: int) -> Header:
 def decode(file: BinaryIO, page: int) -> NDArray[Any]:
     with _opened(file) as tiff:
         chosen = _pages(tiff)[page]
+        if _is_undecodable_fax(chosen):
+            return _decode_fax(file, chosen.index)
         # tifffile's own threads would hold up a program that has been interrupted.
         stored = chosen.asarray(squeeze=False, maxworkers=1).reshape(chosen.shaped)[:, 0]
         samples = stored[0] if len(stored) == 1 else np.moveaxis(stored[..., 0], 0, 2)
         pixels = _pixels_of(samples, chosen)
         orientation = chosen.tags.valueof(_ORIENTATION_TAG)
     return appearance.upright(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels, orientation)
+
+
+def _is_undecodable_fax(page: Any) -> bool:
+    """The releases of imagecodecs that run on Python 3.10 have no fax codec."""
+    from tifffile import TIFF
+
+    return page.compression in _FAX_COMPRESSIONS and page.compression not in TIFF.DECOMPRESSORS
+
+
+def _decode_fax(file: BinaryIO, index: int) -> NDArray[Any]:
+    from PIL.TiffImagePlugin import TiffImageFile
+
+    file.seek(0)
+    image = TiffImageFile(file)
+    image.seek(index)
+    return np.array(image.convert("L"))
 
 
 def _pixels_of(samples: NDArray[Any], page: Any) -> NDArray[Any]:

@@ -62,7 +62,8 @@ def _as_samples(image: Any) -> NDArray[Any]:
             f"image.write: pixels has dtype {pixels.dtype}, but must be uint8, uint16, or floats "
             "in [0, 1]"
         )
-    return np.require(pixels, requirements=["C", "A"])
+    samples: NDArray[Any] = np.require(pixels, requirements=["C", "A"])
+    return samples
 
 
 def _as_bytes(floats: NDArray[Any]) -> NDArray[Any]:
