@@ -1,15 +1,19 @@
 """The hotloop command."""
 
 import argparse
+import contextlib
+import re
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 
 import hotloop as hl
 from hotloop import _devices
 from hotloop._cli import distances, images
-from hotloop._cli.jobs import add_job
+from hotloop._cli.jobs import add_job, report
 
-_INTERRUPTED = 130  # what a shell reports for Ctrl-C
+_SIGNALLED = 128  # a shell adds the signal's number to this
 
 
 def _list_devices(_: argparse.Namespace) -> int:
@@ -86,15 +90,54 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    words: list[str] = []
+    for word in argv:
+        # argparse would take -5,10 for an option, unless it is joined to its own.
+        if words and words[-1] in images.SIGNED_OPTIONS and re.match(r"-[\d.]", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(words)
+    if rest and "inputs" in arguments and not any(word.startswith("-") for word in rest):
+        # An option stood between the files, as in: *.png --kernel K OUT.
+        arguments.inputs += [arguments.output, *rest[:-1]]
+        arguments.output = rest[-1]
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
+
+
+@contextlib.contextmanager
+def _unwinding_when_killed() -> Iterator[None]:
+    """Makes these signals unwind the stack, as Ctrl-C does, so that a draft file is removed."""
+
+    def stop(number: int, _: object) -> None:
+        raise SystemExit(_SIGNALLED + number)
+
+    numbers = [
+        number
+        for number in (signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) == signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in numbers:
+        signal.signal(number, stop)
     try:
-        return int(arguments.run(arguments))
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        print(f"hotloop: {cause}", file=sys.stderr)
-    except (ValueError, TypeError, MemoryError, hl.DeviceError) as error:
-        print(f"hotloop: {error}", file=sys.stderr)
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        with _unwinding_when_killed():
+            return int(arguments.run(arguments))
+    except (OSError, ValueError, TypeError, MemoryError, hl.DeviceError) as error:
+        report(error)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return _SIGNALLED + signal.SIGINT
     return 1

@@ -18,6 +18,16 @@ def add_job(commands: Commands, name: str, summary: str) -> argparse.ArgumentPar
     return command
 
 
+def report(error: Exception, about: str = "") -> None:
+    """Prints a failure as one line, which names the file that it is `about`."""
+    cause = str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+    if isinstance(error, OSError) and error.filename:
+        cause = f"{error.filename}: {error.strerror}"
+    elif about not in cause:
+        cause = f"{about}: {cause}"
+    print("hotloop:", " ".join(cause.splitlines()), file=sys.stderr)
+
+
 @contextlib.contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Gives a function that counts steps done. With no `total`, the bar only shows life.
@@ -30,7 +40,9 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar = Progress(
+        console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=False
+    )
     task = bar.add_task(label, total=total)
     timer = threading.Timer(_PATIENCE, bar.start)
     timer.start()

@@ -1,0 +1,126 @@
+"""Takes images from file to file, several at a time.
+
+Other threads decode and encode. This one runs the kernels and replaces the files, so an interrupt
+reaches both, and nothing that is left running can touch the disk.
+"""
+
+import collections
+import dataclasses
+import os
+import queue
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from hotloop import _image_files, _memory
+from hotloop._cli.jobs import progress, report
+from hotloop._files import replace_file
+from hotloop._image_files import ImageFile
+
+_T = TypeVar("_T")
+
+_BUDGET = 2**31  # bytes for the images under way; one that needs more goes alone
+_FAULTS_OF_ONE_FILE = (OSError, ValueError, MemoryError)
+
+
+def in_background(step: Callable[[], _T]) -> Future[_T]:
+    """A codec cannot be interrupted, and an executor would wait for it on the program's way out."""
+    future: Future[_T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(step())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return future
+
+
+@dataclasses.dataclass
+class _Job:
+    source: str
+    target: Path
+    file: ImageFile | None = None
+    cost: int = 0
+
+
+@dataclasses.dataclass
+class Pipeline:
+    open: Callable[[str], ImageFile]
+    cost: Callable[[ImageFile], int]  # the most memory that one image takes on its way
+    transform: Callable[[NDArray[Any]], NDArray[Any]]
+
+    def __post_init__(self) -> None:
+        self._waiting: collections.deque[_Job] = collections.deque()
+        self._running: dict[str, int] = {}  # the cost, by source
+        self._finished_steps: queue.SimpleQueue[tuple[_Job, Future[Any]]] = queue.SimpleQueue()
+        self._most_running = len(os.sched_getaffinity(0)) + 1
+        self._failures = 0
+
+    def run(self, label: str, outputs: Mapping[str, Path]) -> int:
+        """Reports each file that fails, does the rest, and returns how many failed."""
+        self._waiting.extend(_Job(source, target) for source, target in outputs.items())
+        with progress(label, len(outputs) if len(outputs) > 1 else None) as self._advance:
+            while self._waiting or self._running:
+                self._start_those_that_fit()
+                if self._running:
+                    self._take_on(*self._finished_steps.get())
+        return self._failures
+
+    def _start_those_that_fit(self) -> None:
+        while self._waiting and len(self._running) < self._most_running:
+            job = self._waiting[0]
+            try:
+                if job.file is None:
+                    job.file = self.open(job.source)
+                    job.cost = self.cost(job.file)
+                    _image_files.format_of(job.target)
+                if self._running and not _has_room(job.cost + sum(self._running.values())):
+                    return
+                _memory.require(job.cost, job.source)
+            except _FAULTS_OF_ONE_FILE as error:
+                self._finish(job, error)
+            else:
+                self._running[job.source] = job.cost
+                self._start(job, job.file.decode)
+            self._waiting.popleft()
+
+    def _take_on(self, job: _Job, step: Future[Any]) -> None:
+        """`step` has either decoded the input or encoded the result."""
+        try:
+            outcome = step.result()
+            if isinstance(outcome, bytes):
+                job.target.parent.mkdir(parents=True, exist_ok=True)
+                replace_file(job.target, outcome)
+                self._finish(job)
+                return
+            result = self.transform(outcome)
+            if result.dtype.kind == "f" and _image_files.format_of(job.target) != "TIFF":
+                raise ValueError(f"only TIFF holds float pixels; make {job.target} a .tif")
+            self._start(job, lambda: _image_files.encode(job.target, result))
+        except _FAULTS_OF_ONE_FILE as error:
+            self._finish(job, error)
+
+    def _start(self, job: _Job, step: Callable[[], Any]) -> None:
+        in_background(step).add_done_callback(lambda done: self._finished_steps.put((job, done)))
+
+    def _finish(self, job: _Job, error: Exception | None = None) -> None:
+        if error is not None:
+            self._failures += 1
+            report(error, about=job.source)
+            error.__traceback__ = error.__cause__ = error.__context__ = None  # they hold pixels
+        self._running.pop(job.source, None)
+        self._advance(1)
+
+
+def _has_room(size: int) -> bool:
+    try:
+        _memory.require(size, "")
+    except MemoryError:
+        return False
+    return size <= _BUDGET
