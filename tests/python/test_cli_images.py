@@ -150,6 +150,13 @@ def test_composite_lays_top_over_bottom_at_the_offset(photo, rng, typed, row, co
         assert_allclose(load("out.png"), expected, atol=1)
 
 
+def test_composite_keeps_the_alpha_of_a_transparent_bottom():
+    save("top.png", np.uint8([[[240, 120, 0, 100]] * 2]))
+    save("bottom.png", np.uint8([[[0, 0, 200, 255], [0, 0, 0, 0]]]))
+    assert hotloop("composite top.png bottom.png out.png") == 0
+    assert load("out.png").tolist() == [[[94, 47, 122, 255], [240, 120, 0, 100]]]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

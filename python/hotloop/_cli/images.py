@@ -18,6 +18,7 @@ from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.pipeline import Pipeline, in_background
 from hotloop._cli.transparency import BLUR_BYTES, filter_image
 from hotloop._image_files import MAX_PIXELS, ImageFile
+from hotloop._image_files.appearance import has_alpha
 
 # Options whose value may begin with a minus, and yet not be a number.
 SIGNED_OPTIONS = ("--kernel", "--offset")
@@ -52,7 +53,12 @@ def _blend(arguments: argparse.Namespace) -> int:
 
 
 def _composite(arguments: argparse.Namespace) -> int:
-    return _combine(arguments, "composite", partial(hl.image.composite, offset=arguments.offset))
+    def over(top: Any, bottom: Any, device: object) -> Any:
+        result = hl.image.composite(top, bottom, offset=arguments.offset, device=device)
+        # Over an opaque bottom, alpha says nothing, and would keep the result out of a JPEG.
+        return result[:, :, :-1] if has_alpha(result) and not has_alpha(bottom) else result
+
+    return _combine(arguments, "composite", over)
 
 
 def _combine(arguments: argparse.Namespace, name: str, operation: Callable[..., Any]) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotloop._cli.kernels import Kernel
-from hotloop._image_files.appearance import rounded
+from hotloop._image_files.appearance import has_alpha, rounded
 
 BLUR_BYTES = 22  # for each pixel: four float planes, the filter's own, and two masks
 _FAINTEST_FLOAT = 1e-6  # alpha below this may be an FFT's rounding
@@ -14,7 +14,7 @@ _FAINTEST_FLOAT = 1e-6  # alpha below this may be an FFT's rounding
 
 def filter_image(image: NDArray[Any], kernel: Kernel, mode: str, device: object) -> NDArray[Any]:
     """A blur spreads alpha along with the colours. Other kernels leave alpha as it is."""
-    if image.ndim == 2 or image.shape[2] == 3:
+    if not has_alpha(image):
         result = np.empty_like(image)
         kernel.apply(image, mode=mode, out=result, device=device)
         return result

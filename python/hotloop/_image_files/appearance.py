@@ -17,6 +17,10 @@ def full_scale(dtype: np.dtype[Any]) -> int:
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
+def has_alpha(pixels: NDArray[Any]) -> bool:
+    return pixels.ndim == 3 and pixels.shape[2] in (2, 4)
+
+
 def rounded(floats: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """As `dtype`: integers round and saturate. `floats` is used up."""
     if dtype.kind != "f":

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hotloop import _call
 from hotloop._files import replace_file
 from hotloop._image_files import jpeg, png, tiff
+from hotloop._image_files.appearance import has_alpha
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF"}
 _ENCODERS = {"PNG": png.encode, "JPEG": jpeg.encode, "TIFF": tiff.encode}
@@ -38,8 +39,7 @@ def encode(path: str | os.PathLike[str], pixels: Any) -> bytes:
     if samples.dtype.kind == "f":
         is_kept = file_format == "TIFF"
         samples = samples.astype(np.float32, copy=False) if is_kept else _as_bytes(samples)
-    has_alpha = samples.ndim == 3 and samples.shape[2] % 2 == 0
-    if file_format == "JPEG" and (has_alpha or samples.dtype != np.uint8):
+    if file_format == "JPEG" and (has_alpha(samples) or samples.dtype != np.uint8):
         raise ValueError(f"image.write: JPEG holds neither alpha nor 16 bits; make {path} a .png")
     try:
         return _ENCODERS[file_format](samples)
