@@ -32,6 +32,16 @@ class Block:
     cells: NDArray[Any]
 
 
+class _LineByLine(io.TextIOBase):
+    """pandas 2 overruns its buffer, and gives up, if one read brings many short or blank rows."""
+
+    def __init__(self, data: bytes) -> None:
+        self._lines = io.BytesIO(data)
+
+    def read(self, size: int | None = -1, /) -> str:
+        return self._lines.readline().decode()
+
+
 class Sheet:
     """The text of a table. Comments and skipped lines are blanked, so lines keep their numbers."""
 
@@ -74,7 +84,7 @@ class Sheet:
         line = 1
         try:
             for frame in pd.read_csv(
-                io.BytesIO(self._data),
+                _LineByLine(self._data),
                 sep=r"\s+" if is_spaced else self.separator,
                 header=None,
                 names=range(width),
@@ -92,6 +102,9 @@ class Sheet:
                 is_filled = np.array([bool(row.strip()) for row in rows])
                 starts = line + np.cumsum(heights) - heights
                 line += int(heights.sum())
+                for i in np.flatnonzero(heights > 1):
+                    if re.search(rf"[{self.separator}]-?[\d.,]*\d\n", rows[i]):
+                        raise TableError(f"a stray quote in line {starts[i]} joins it to the next")
                 if is_filled.any():
                     yield Block(starts[is_filled], cells[is_filled])
         except pd.errors.ParserError as error:
