@@ -294,10 +294,32 @@ HL_API int hl_knn_gradient(const hl_array* queries, const hl_array* data, const 
 
 /* ---- Arithmetic ---- */
 
-/* With NumPy's broadcasting and promotion, which must give HL_I32, HL_I64, HL_F32 or HL_F64.
- * Integers wrap unless `saturate` is non-zero. */
+/* These broadcast and promote as NumPy does, and `out` has the promoted dtype. Integers wrap unless
+ * `saturate` is non-zero. Two HL_BOOL arrays add as "or", multiply as "and", and do not subtract.
+ */
 HL_API int hl_add(const hl_array* a, const hl_array* b, int saturate, const hl_array* out,
                   const hl_options* options);
+HL_API int hl_subtract(const hl_array* a, const hl_array* b, int saturate, const hl_array* out,
+                       const hl_options* options);
+HL_API int hl_multiply(const hl_array* a, const hl_array* b, int saturate, const hl_array* out,
+                       const hl_options* options);
+HL_API int hl_absdiff(const hl_array* a, const hl_array* b, int saturate, const hl_array* out,
+                      const hl_options* options);
+
+/* True division, in which two integers give HL_F64. */
+HL_API int hl_divide(const hl_array* a, const hl_array* b, const hl_array* out,
+                     const hl_options* options);
+
+/* NaN on either side gives NaN. */
+HL_API int hl_minimum(const hl_array* a, const hl_array* b, const hl_array* out,
+                      const hl_options* options);
+HL_API int hl_maximum(const hl_array* a, const hl_array* b, const hl_array* out,
+                      const hl_options* options);
+
+/* a * weight_a + b * weight_b + offset, in float32 if that holds all three dtypes, and otherwise in
+ * float64. `out` may have any dtype but HL_BOOL; integers round half to even and saturate. */
+HL_API int hl_weighted_sum(const hl_array* a, const hl_array* b, double weight_a, double weight_b,
+                           double offset, const hl_array* out, const hl_options* options);
 
 /* hl_add on n host integers. `device` is as in hl_options. */
 HL_API int hl_add_i32(const int32_t* a, const int32_t* b, int32_t* out, int64_t n,
@@ -309,10 +331,22 @@ typedef enum hl_alpha {
   HL_ALPHA_FIRST = 2   /* the result has a's alpha */
 } hl_alpha;
 
-/* Saturating sum of H x W or H x W x C images of HL_U8, HL_U16, or HL_F32 in [0, 1]. C is 1 to 4,
- * and the last of 2 or 4 channels is alpha. Images that differ in channels or dtype are widened. */
+/* An image is H x W or H x W x C, of HL_U8, HL_U16, or HL_F32 in [0, 1]. C is 1 to 4, and the last
+ * of 2 or 4 channels is alpha. Images that differ in channels or dtype are widened. Results round
+ * half to even and saturate. */
+
+/* The sum of two images of one size. */
 HL_API int hl_image_add(const hl_array* a, const hl_array* b, int alpha, const hl_array* out,
                         const hl_options* options);
+
+/* (1 - t) a + t b in every channel, for two images of one size. */
+HL_API int hl_image_blend(const hl_array* a, const hl_array* b, double t, const hl_array* out,
+                          const hl_options* options);
+
+/* `top` over `bottom`, with straight alpha, and with top's first pixel at (row, column). `out` has
+ * bottom's size, and what lies outside it is dropped. */
+HL_API int hl_image_composite(const hl_array* top, const hl_array* bottom, int64_t row,
+                              int64_t column, const hl_array* out, const hl_options* options);
 
 #ifdef __cplusplus
 }

@@ -173,9 +173,55 @@ inline void add(const hl_array& a, const hl_array& b, const hl_array& out,
   check(hl_add(&a, &b, overflow == Overflow::saturate ? 1 : 0, &out, &options));
 }
 
+inline void subtract(const hl_array& a, const hl_array& b, const hl_array& out,
+                     Overflow overflow = Overflow::wrap, const Options& options = {}) {
+  check(hl_subtract(&a, &b, overflow == Overflow::saturate ? 1 : 0, &out, &options));
+}
+
+inline void multiply(const hl_array& a, const hl_array& b, const hl_array& out,
+                     Overflow overflow = Overflow::wrap, const Options& options = {}) {
+  check(hl_multiply(&a, &b, overflow == Overflow::saturate ? 1 : 0, &out, &options));
+}
+
+inline void absdiff(const hl_array& a, const hl_array& b, const hl_array& out,
+                    Overflow overflow = Overflow::wrap, const Options& options = {}) {
+  check(hl_absdiff(&a, &b, overflow == Overflow::saturate ? 1 : 0, &out, &options));
+}
+
+inline void divide(const hl_array& a, const hl_array& b, const hl_array& out,
+                   const Options& options = {}) {
+  check(hl_divide(&a, &b, &out, &options));
+}
+
+inline void minimum(const hl_array& a, const hl_array& b, const hl_array& out,
+                    const Options& options = {}) {
+  check(hl_minimum(&a, &b, &out, &options));
+}
+
+inline void maximum(const hl_array& a, const hl_array& b, const hl_array& out,
+                    const Options& options = {}) {
+  check(hl_maximum(&a, &b, &out, &options));
+}
+
+inline void weighted_sum(const hl_array& a, const hl_array& b, double weight_a, double weight_b,
+                         double offset, const hl_array& out, const Options& options = {}) {
+  check(hl_weighted_sum(&a, &b, weight_a, weight_b, offset, &out, &options));
+}
+
 inline void image_add(const hl_array& a, const hl_array& b, const hl_array& out,
                       hl_alpha alpha = HL_ALPHA_ADD, const Options& options = {}) {
   check(hl_image_add(&a, &b, alpha, &out, &options));
+}
+
+inline void image_blend(const hl_array& a, const hl_array& b, double t, const hl_array& out,
+                        const Options& options = {}) {
+  check(hl_image_blend(&a, &b, t, &out, &options));
+}
+
+inline void image_composite(const hl_array& top, const hl_array& bottom, const hl_array& out,
+                            std::int64_t row = 0, std::int64_t column = 0,
+                            const Options& options = {}) {
+  check(hl_image_composite(&top, &bottom, row, column, &out, &options));
 }
 
 }  // namespace hotloop

@@ -181,10 +181,17 @@ int knn_gradient(const hl_array* queries, const hl_array* data, const hl_array* 
                          &upstream.array(), of, out, options);
 }
 
-template <auto kFunction>
+// For C functions whose settings stand between the inputs and the output.
+template <auto kFunction, class... Settings>
 int arithmetic(const hl_array* a, const hl_array* b, const hl_array* out, const hl_options* options,
-               int setting) {
-  return kFunction(a, b, setting, out, options);
+               Settings... settings) {
+  return kFunction(a, b, settings..., out, options);
+}
+
+template <auto kFunction, class... Settings>
+void bind_arithmetic(nb::module_& module, const char* name) {
+  const Operation<Settings...> function = arithmetic<kFunction, Settings...>;
+  bind_both_ways(module, name, function);
 }
 
 void bind_devices(nb::module_& module) {
@@ -254,8 +261,17 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_both_ways(module, "cdist", distance<hl_cdist>);
   bind_both_ways(module, "pdist", distance<pdist>);
   bind_operation(module, "knn", knn);
-  bind_both_ways(module, "add", arithmetic<hl_add>);
-  bind_both_ways(module, "image_add", arithmetic<hl_image_add>);
+  bind_arithmetic<hl_add, int>(module, "add");
+  bind_arithmetic<hl_subtract, int>(module, "subtract");
+  bind_arithmetic<hl_multiply, int>(module, "multiply");
+  bind_arithmetic<hl_absdiff, int>(module, "absdiff");
+  bind_arithmetic<hl_divide>(module, "divide");
+  bind_arithmetic<hl_minimum>(module, "minimum");
+  bind_arithmetic<hl_maximum>(module, "maximum");
+  bind_arithmetic<hl_weighted_sum, double, double, double>(module, "weighted_sum");
+  bind_arithmetic<hl_image_add, int>(module, "image_add");
+  bind_arithmetic<hl_image_blend, double>(module, "image_blend");
+  bind_arithmetic<hl_image_composite, std::int64_t, std::int64_t>(module, "image_composite");
   bind_operation(module, "correlate_gradient", filter_gradient<hl_correlate_gradient>);
   bind_operation(module, "convolve_gradient", filter_gradient<hl_convolve_gradient>);
   bind_operation(module, "paired_distances_gradient",

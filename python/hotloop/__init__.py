@@ -1,7 +1,7 @@
 """Filters, distances and image arithmetic on CUDA, OpenCL and SIMD CPUs."""
 
 from hotloop import image
-from hotloop._arithmetic import add
+from hotloop._arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
 from hotloop._array import Array
 from hotloop._call import Explanation, asarray, explain
 from hotloop._core import DeviceError
@@ -17,12 +17,14 @@ __all__ = [
     "DeviceError",
     "Explanation",
     "__version__",
+    "absdiff",
     "add",
     "asarray",
     "cdist",
     "convolve",
     "correlate",
     "devices",
+    "divide",
     "explain",
     "gaussian_filter",
     "get_num_threads",
@@ -30,7 +32,11 @@ __all__ = [
     "include_dir",
     "knn",
     "library_path",
+    "maximum",
+    "minimum",
+    "multiply",
     "paired_distances",
     "pdist",
     "set_num_threads",
+    "subtract",
 ]

@@ -1,4 +1,4 @@
-"""add."""
+"""Elementwise arithmetic, with NumPy's broadcasting and promotion. `out` may overlap an input."""
 
 from typing import Any
 
@@ -11,19 +11,86 @@ _PYTHON_NUMBERS = (int, float)
 
 
 def add(a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None) -> Any:
-    """`a + b`, with NumPy's broadcasting and promotion.
-
-    The result must be int32, int64, float32 or float64. Integers wrap unless `saturate` is true.
-    `out` may overlap either input.
-    """
+    """`a + b`. Integers wrap unless `saturate` is true."""
     saturates = 1 if saturate else 0
     if (result := _core.add_directly(a, b, out, device, saturates)) is not None:
         return result
-    first, second = _adopt_pair(a, b, "add")
-    return _call.run("add", _core.add, first, second, (saturates,), out=out, device=device)
+    return _run("add", a, b, out, device, saturates)
 
 
-_call.explainable(add)
+def subtract(
+    a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
+) -> Any:
+    """`a - b`. Integers wrap unless `saturate` is true."""
+    saturates = 1 if saturate else 0
+    if (result := _core.subtract_directly(a, b, out, device, saturates)) is not None:
+        return result
+    return _run("subtract", a, b, out, device, saturates)
+
+
+def multiply(
+    a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
+) -> Any:
+    """`a * b`. Integers wrap unless `saturate` is true."""
+    saturates = 1 if saturate else 0
+    if (result := _core.multiply_directly(a, b, out, device, saturates)) is not None:
+        return result
+    return _run("multiply", a, b, out, device, saturates)
+
+
+def divide(a: Any, b: Any, *, out: Any = None, device: object = None) -> Any:
+    """`a / b`. Two integers give float64."""
+    if (result := _core.divide_directly(a, b, out, device)) is not None:
+        return result
+    return _run("divide", a, b, out, device)
+
+
+def absdiff(
+    a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
+) -> Any:
+    """`|a - b|`, exactly. A signed result that does not fit wraps unless `saturate` is true."""
+    saturates = 1 if saturate else 0
+    if (result := _core.absdiff_directly(a, b, out, device, saturates)) is not None:
+        return result
+    return _run("absdiff", a, b, out, device, saturates)
+
+
+def minimum(
+    a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
+) -> Any:
+    """The smaller of `a` and `b`, or NaN if either is. `saturate` changes nothing."""
+    if (result := _core.minimum_directly(a, b, out, device)) is not None:
+        return result
+    return _run("minimum", a, b, out, device)
+
+
+def maximum(
+    a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
+) -> Any:
+    """The larger of `a` and `b`, or NaN if either is. `saturate` changes nothing."""
+    if (result := _core.maximum_directly(a, b, out, device)) is not None:
+        return result
+    return _run("maximum", a, b, out, device)
+
+
+_call.explainable(add, subtract, multiply, divide, absdiff, minimum, maximum)
+
+
+def weighted_sum(
+    a: Any, b: Any, weights: tuple[float, float, float], dtype: str, out: Any = None
+) -> Any:
+    """`a * weights[0] + b * weights[1] + weights[2]`, rounded and saturated to `dtype`."""
+    name = "weighted_sum"
+    first, second = adopt(a, name, "a"), adopt(b, name, "b")
+    code = _dtypes.CODES[dtype]
+    return _call.run(
+        name, _core.weighted_sum, first, second, weights, out=out, device=None, dtype=code
+    )
+
+
+def _run(name: str, a: Any, b: Any, out: Any, device: object, *settings: int) -> Any:
+    first, second = _adopt_pair(a, b, name)
+    return _call.run(name, getattr(_core, name), first, second, settings, out=out, device=device)
 
 
 def _adopt_pair(a: Any, b: Any, operation: str) -> tuple[Operand, Operand]:
@@ -39,6 +106,8 @@ def _adopt_pair(a: Any, b: Any, operation: str) -> tuple[Operand, Operand]:
 def _adopt_number(number: float, other: Operand, operation: str, name: str) -> Operand:
     """As in NumPy 2, a Python number takes the array's dtype if that is of its kind or above."""
     dtype = _dtypes.NAMES[other.view.dtype].replace("bfloat16", "float32")
+    if operation == "divide" and "float" not in dtype:
+        return adopt(float(number), operation, name)
     if dtype == "bool" or (isinstance(number, float) and "int" in dtype):
         return adopt(number, operation, name)
     if "int" in dtype and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:

@@ -113,7 +113,7 @@ def knn(
     indices: View | None,
     /,
 ) -> _Plan: ...
-def add(call: Call, a: View, b: View, out: View | None, plans: bool, setting: int, /) -> _Plan: ...
+def add(call: Call, a: View, b: View, out: View | None, plans: bool, /, *settings: float) -> _Plan: ...
 
 # The short cut, with an operation's own settings. It gives the result, or None if it declines.
 def add_directly(a: object, b: object, out: object, device: object, /, *settings: Any) -> Any: ...
@@ -125,11 +125,29 @@ pdist = cdist
 paired_distances_gradient = cdist_gradient
 pdist_gradient = cdist_gradient
 knn_gradient = cdist_gradient
+subtract = add
+multiply = add
+divide = add
+absdiff = add
+minimum = add
+maximum = add
+weighted_sum = add
 image_add = add
+image_blend = add
+image_composite = add
 correlate_directly = add_directly
 convolve_directly = add_directly
 gaussian_filter_directly = add_directly
 paired_distances_directly = add_directly
 cdist_directly = add_directly
 pdist_directly = add_directly
+subtract_directly = add_directly
+multiply_directly = add_directly
+divide_directly = add_directly
+absdiff_directly = add_directly
+minimum_directly = add_directly
+maximum_directly = add_directly
+weighted_sum_directly = add_directly
 image_add_directly = add_directly
+image_blend_directly = add_directly
+image_composite_directly = add_directly

@@ -1,67 +1,74 @@
-// add.
 #include "api/elementwise.hpp"
 
-#include "api/bands.hpp"
+#include <numeric>
+
 #include "api/walks.hpp"
 
 namespace hl {
 namespace {
 
-hl_dtype signed_of_size(i64 size) {
-  return size == 2 ? HL_I16 : size == 4 ? HL_I32 : size == 8 ? HL_I64 : HL_F64;
+using Operands = std::array<View, kOperands>;
+
+// A GPU's wide loads need each row to start at a multiple of this many elements.
+constexpr i64 kAlignedElements = 16;
+// Rows this long keep a GPU's threads from spending their time on finding their places.
+constexpr i64 kLongRow = 2048;
+// Joining rows takes two more launches, and a copy that should be small beside the job.
+constexpr i64 kLeastJoinedElements = i64{1} << 20;
+constexpr i64 kLeastJoinedRows = 16;
+
+void launch(Call& call, const ElementwiseOperation& operation, const Runs& runs, const View& a,
+            const View& b, const View& out) {
+  call.backend().elementwise(
+      {a.address, b.address, out.address, runs, {a.dtype, b.dtype, out.dtype}, operation},
+      call.context());
 }
 
-// NumPy's rule: the smallest dtype that holds both.
-hl_dtype promote(hl_dtype a, hl_dtype b) {
-  if (a == b || b == HL_BOOL) return a;
-  if (a == HL_BOOL) return b;
-  if (size_of(a) < size_of(b)) std::swap(a, b);
-  if (size_of(a) > size_of(b) && (kind_of(a) == kind_of(b) || is_float(a))) return a;
-  if (is_float(a) || is_float(b)) return fits_float32(a) && fits_float32(b) ? HL_F32 : HL_F64;
-  if (size_of(a) > size_of(b) && kind_of(a) == 'i') return a;
-  return signed_of_size(2 * size_of(a));
+void launch_all(Call& call, const ElementwiseOperation& operation, const Operands& views) {
+  for_each_runs(views, [&](const Runs& runs, const Operands& part) {
+    launch(call, operation, runs, part[0], part[1], part[2]);
+  });
 }
 
-Operation addition(const View& a, const View& b, hl_dtype dtype, bool saturate) {
-  if (dtype == HL_F32 || dtype == HL_F64) return {Arithmetic::add_plain, dtype};
-  if (dtype != HL_I32 && dtype != HL_I64) {
-    fail(HL_ERROR_TYPE, "a of dtype ", name_of(a.dtype), " and b of dtype ", name_of(b.dtype),
-         " give ", name_of(dtype),
-         ", but add gives int32, int64, float32 or float64; convert one, or use image.add");
+// How many rows to take as one, where one row meets each of a dense matrix's; else 1.
+i64 rows_to_join(Call& call, const Operands& views) {
+  const View& out = views[2];
+  if (out.on_host() || out.ndim != 2 || out.count() < kLeastJoinedElements) return 1;
+  const auto suits = [](const View& view) { return view.is_dense() || view.strides[0] == 0; };
+  const i64 length = out.extents[1];
+  const i64 joined =
+      round_up(ceil_div(kLongRow, length), kAlignedElements / std::gcd(length, kAlignedElements));
+  const bool repays = out.extents[0] >= kLeastJoinedRows * joined &&
+                      kLeastJoinedRows * joined * length <= call.context().scratch_left();
+  return repays && std::ranges::all_of(views, suits) ? joined : 1;
+}
+
+// Repeats the row that broadcasts, and so makes rows that are long and aligned.
+void launch_joined(Call& call, const ElementwiseOperation& operation, const Operands& views,
+                   i64 joined) {
+  const Context::Scope scope(call.context());
+  const i64 rows = views[2].extents[0];
+  const std::array shape = {rows / joined, joined * views[2].extents[1]};
+  Operands most;
+  Operands rest;
+  for (int k = 0; k < kOperands; ++k) {
+    const View& view = views[k];
+    most[k] = View::dense(shape, view.dtype, view.device, view.address);
+    if (view.strides[0] == 0) {
+      most[k].address =
+          copy_of(view.sliced(0, 0, joined), view.dtype, view.device, call.context()).address;
+      most[k].strides[0] = 0;
+    }
+    rest[k] = view.sliced(0, rows - rows % joined, rows % joined);
   }
-  if (saturate) return {Arithmetic::add_saturated, dtype};
-  return {Arithmetic::add_plain, dtype == HL_I32 ? HL_U32 : HL_U64};
-}
-
-void add(const Argument& a, const Argument& b, bool saturate, const hl_array* out,
-         const hl_options* options) {
-  const View result = broadcast_result(a, b, 0, promote(a.dtype, b.dtype));
-  const Operation operation = addition(a, b, result.dtype, saturate);
-  Call call({a, b, result, {}, "elementwise"}, out, options);
-  if (!call.has_work()) return;
-  const View& target = call.target(true);
-  if (call.is_banded()) {
-    const auto bytes = [&](const Box& box) {
-      return (box.of(a).count() + box.of(b).count() + box.count()) * size_of(result.dtype);
-    };
-    in_bands(call, {result.shape(), bytes}, [&](const Box& box) {
-      run_elementwise(call, operation, box.of(a), box.of(b), box.of(target));
-    });
-  } else {
-    run_elementwise(call, operation, a, b, target);
-  }
-  call.finish();
+  launch_all(call, operation, most);
+  if (rows % joined != 0) launch_all(call, operation, rest);
 }
 
 }  // namespace
 
-void run_elementwise(Call& call, const Operation& operation, const View& a, const View& b,
-                     const View& out) {
-  const auto run = [&](const Runs& runs, Address first, Address second, Address to) {
-    call.backend().elementwise({first, second, to, runs, operation.formula, operation.dtype,
-                                operation.alpha_period, operation.alpha_rule},
-                               call.context());
-  };
+void run_elementwise(Call& call, const ElementwiseOperation& operation, const View& a,
+                     const View& b, const View& out) {
   // The usual case is one run, and finding that out the long way would take most of a small call.
   const i64 count = out.count();
   const auto is_one_run = [&](const View& view) {
@@ -70,38 +77,16 @@ void run_elementwise(Call& call, const Operation& operation, const View& a, cons
   };
   if (is_one_run(a) && is_one_run(b) && is_one_run(out) && !may_overlap(out, a) &&
       !may_overlap(out, b)) {
-    return run(one_run(count, out.dtype), a.address, b.address, out.address);
+    return launch(call, operation, one_run(count, out.dtype), a, b, out);
   }
   const auto prepare = [&](const View& view) {
-    return call.input(view, out.dtype, Rows::dense_or_repeated).broadcast_to(out.shape());
+    return call.input(view, view.dtype, Rows::dense_or_repeated).broadcast_to(out.shape());
   };
-  std::array views = {prepare(a), prepare(b), View()};
+  Operands views = {prepare(a), prepare(b), View()};
   views[2] = call.output(out, Rows::dense, views[0], views[1], true);
   coalesce(views);
-  for_each_runs(views, [&](const Runs& runs, const auto& part) {
-    run(runs, part[0].address, part[1].address, part[2].address);
-  });
+  const i64 joined = rows_to_join(call, views);
+  joined > 1 ? launch_joined(call, operation, views, joined) : launch_all(call, operation, views);
 }
 
 }  // namespace hl
-
-using namespace hl;
-
-int hl_add(const hl_array* a, const hl_array* b, int saturate, const hl_array* out,
-           const hl_options* options) {
-  return entry("add", [&] { add({a, "a"}, {b, "b"}, saturate != 0, out, options); });
-}
-
-int hl_add_i32(const int32_t* a, const int32_t* b, int32_t* out, int64_t n, const char* device) {
-  return entry("add", [&] {
-    if (n < 0) fail(HL_ERROR_VALUE, "n is negative: ", n);
-    const auto vector = [&](const int32_t* data) {
-      return to_array(View::dense(Shape(&n, 1), HL_I32, kHost, {const_cast<int32_t*>(data)}));
-    };
-    const hl_array arrays[] = {vector(a), vector(b), vector(out)};
-    hl_options options;
-    hl_options_init(&options, sizeof options);
-    options.device = device;
-    add({&arrays[0], "a"}, {&arrays[1], "b"}, false, &arrays[2], &options);
-  });
-}

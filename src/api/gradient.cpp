@@ -47,10 +47,13 @@ void sum_slices(const View& sum, i64 wanted, Call& call,
   // The second half goes onto the first, until one is left.
   for (; count > 1; count -= count / 2) {
     const Runs runs = one_run(count / 2 * sum.count(), sum.dtype);
-    call.backend().elementwise(
-        {slices, slices + (count - count / 2) * bytes, count == 2 ? sum.address : slices, runs,
-         Arithmetic::add_plain, sum.dtype, 0, HL_ALPHA_ADD},
-        context);
+    call.backend().elementwise({slices,
+                                slices + (count - count / 2) * bytes,
+                                count == 2 ? sum.address : slices,
+                                runs,
+                                {sum.dtype, sum.dtype, sum.dtype},
+                                {Arithmetic::add_floats, sum.dtype}},
+                               context);
   }
 }
 

@@ -50,14 +50,21 @@ struct CopyPlan {
   }
 };
 
-// The output's runs are dense. An input's are dense, or one repeated element.
+struct ElementwiseOperation {
+  Arithmetic formula;
+  hl_dtype real;         // what the formula computes in: an integer, HL_F32 or HL_F64
+  int alpha_period = 0;  // 2 or 4 if the last of that many elements is an alpha that matters
+  hl_alpha alpha_rule = HL_ALPHA_ADD;
+  double weights[3] = {};
+};
+
+// The output's runs are dense. An input's are dense, or one repeated element. No dtype is wider
+// than `real`, and if that is an integer, the output holds its bits.
 struct ElementwisePlan {
   Address a, b, out;
   Runs runs;
-  Arithmetic formula;
-  hl_dtype dtype;
-  int alpha_period;  // 2 or 4 if the last of that many elements follows alpha_rule, else 0
-  hl_alpha alpha_rule;
+  hl_dtype dtypes[kOperands];
+  ElementwiseOperation operation;
 };
 
 struct FilterPlan {

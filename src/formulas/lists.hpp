@@ -1,29 +1,45 @@
 // The list that names the elementwise formulas. The API and every back end are generated from it.
 #pragma once
 
-#include <hotloop/hotloop.h>
-
 #include <cstdint>
 #include <limits>
 #include <type_traits>
 
-// X(formula in formulas/arithmetic.h, dtype, its C++ type): every elementwise kernel.
-#define HL_ELEMENTWISE_KERNELS(X)         \
-  X(add_plain, HL_U32, std::uint32_t)     \
-  X(add_plain, HL_U64, std::uint64_t)     \
-  X(add_plain, HL_F32, float)             \
-  X(add_plain, HL_F64, double)            \
-  X(add_saturated, HL_U8, std::uint8_t)   \
-  X(add_saturated, HL_U16, std::uint16_t) \
-  X(add_saturated, HL_I32, std::int32_t)  \
-  X(add_saturated, HL_I64, std::int64_t)  \
-  X(add_clamped, HL_F32, float)
+// X(formula, its file formulas/arithmetic_*.h, what it takes). A `plain` formula takes two
+// elements, a `weighted` one also three weights, and a `pixels` one two pixels that have alpha.
+// `with_alpha` is plain, and an alpha rule may overrule it.
+#define HL_ARITHMETIC(X)                 \
+  X(add_wrapped, integers, plain)        \
+  X(subtract_wrapped, integers, plain)   \
+  X(multiply_wrapped, integers, plain)   \
+  X(absdiff_wrapped, integers, plain)    \
+  X(add_saturated, integers, with_alpha) \
+  X(subtract_saturated, integers, plain) \
+  X(multiply_saturated, integers, plain) \
+  X(absdiff_saturated, integers, plain)  \
+  X(least, integers, plain)              \
+  X(greatest, integers, plain)           \
+  X(add_floats, floats, plain)           \
+  X(subtract_floats, floats, plain)      \
+  X(multiply_floats, floats, plain)      \
+  X(divide_floats, floats, plain)        \
+  X(absdiff_floats, floats, plain)       \
+  X(least_float, floats, plain)          \
+  X(greatest_float, floats, plain)       \
+  X(weighted_sum, floats, weighted)      \
+  X(add_clamped, floats, with_alpha)     \
+  X(blend_clamped, floats, weighted)     \
+  X(over_floats, floats, pixels)         \
+  X(blend_levels, levels, weighted)      \
+  X(over_levels, levels, pixels)
 
 namespace hl {
 
-enum class Arithmetic { add_plain, add_saturated, add_clamped };
+#define HL_NAME(formula, file, form) formula,
+enum class Arithmetic { HL_ARITHMETIC(HL_NAME) };
+#undef HL_NAME
 
-// The `low` and `high` of formulas/arithmetic.h.
+// The limits of an integer type, or of a float image.
 template <class T>
 constexpr T kLow = std::is_integral_v<T> ? std::numeric_limits<T>::lowest() : 0;
 template <class T>

@@ -5,7 +5,6 @@
 
 #include "core/dtype.hpp"
 #include "core/error.hpp"
-#include "formulas/lists.hpp"
 
 namespace hl::scalar {
 

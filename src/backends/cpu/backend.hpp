@@ -32,6 +32,9 @@ void load_run(hl_dtype dtype, const std::byte* from, i64 step, i64 count, double
 void store_run(const float* from, i64 count, hl_dtype dtype, std::byte* to, i64 step);
 void store_run(const double* from, i64 count, hl_dtype dtype, std::byte* to, i64 step);
 
+// Copies past the cache, which saves reading the target first. hwy::FlushStream must follow.
+void stream_run(const std::byte* from, std::byte* to, i64 bytes);
+
 // Calls body(offsets, count) on all threads, for pieces that cover the runs. Long runs are cut at
 // multiples of 64 elements, and short ones are grouped.
 template <class Body>

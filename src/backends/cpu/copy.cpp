@@ -80,6 +80,20 @@ i64 store_vectors(const Real* HWY_RESTRICT from, i64 count, Stored* to) {
                  reinterpret_cast<std::make_unsigned_t<Stored>*>(to + done));
     }
   }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  if constexpr (std::is_same_v<Stored, Float16> && sizeof(Real) == 4) {
+    using V = Vec<float>;
+    const hn::Rebind<hwy::float16_t, V::Tag> narrow;
+    auto* halves = reinterpret_cast<hwy::float16_t*>(to);
+    for (; done + V::kLanes <= count; done += V::kLanes) {
+      // As in to_float16, a NaN keeps only its sign.
+      const auto value = V::load(from + done).raw;
+      const auto nan = hn::CopySignToAbs(V(std::numeric_limits<float>::quiet_NaN()).raw, value);
+      hn::StoreU(hn::DemoteTo(narrow, hn::IfThenElse(hn::IsNaN(value), nan, value)), narrow,
+                 halves + done);
+    }
+  }
+#endif
   return done;
 }
 
@@ -124,7 +138,6 @@ void store_doubles(const double* from, i64 count, hl_dtype dtype, std::byte* to,
   store_any(from, count, dtype, to, step);
 }
 
-// Writes past the cache, which saves reading the target first.
 void stream_bytes(const std::byte* from, std::byte* to, i64 count) {
   constexpr i64 kLine = 64;
   const hn::CappedTag<std::uint32_t, kLine / 4> words;
@@ -140,7 +153,6 @@ void stream_bytes(const std::byte* from, std::byte* to, i64 count) {
     }
   }
   std::memcpy(to + done, from + done, count - done);
-  hwy::FlushStream();
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -167,6 +179,9 @@ void store_run(const float* from, i64 count, hl_dtype dtype, std::byte* to, i64 
 void store_run(const double* from, i64 count, hl_dtype dtype, std::byte* to, i64 step) {
   HWY_DYNAMIC_DISPATCH(store_doubles)(from, count, dtype, to, step);
 }
+void stream_run(const std::byte* from, std::byte* to, i64 bytes) {
+  HWY_DYNAMIC_DISPATCH(stream_bytes)(from, to, bytes);
+}
 
 namespace {
 
@@ -179,7 +194,8 @@ void move_piece(const CopyPlan& plan, const std::byte* from, std::byte* to, i64 
       for (i64 i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
     } else if (count * kSize >= tuning::kStreamedRunBytes &&
                plan.runs.walk.count * plan.runs.length * kSize >= tuning::kStreamedCopyBytes) {
-      HWY_DYNAMIC_DISPATCH(stream_bytes)(from, to, count * kSize);
+      stream_run(from, to, count * kSize);
+      hwy::FlushStream();
     } else {
       std::memcpy(to, from, count * kSize);
     }

@@ -1,95 +1,103 @@
-// Elementwise formulas, a vector at a time. Memory is the limit, so threads matter most.
+// Elementwise formulas. Memory is the limit, so threads matter most.
+//
+// A formula's kernel is a plain loop over dense arrays, which the compiler vectorises for each
+// instruction set: Highway lacks products of bytes and of 64-bit integers. All else is shared. Work
+// goes by in batches, and an operand that is of another dtype, repeats, or has short rows passes
+// through a buffer in the first-level cache.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/cache_control.h>
-
-#include "backends/cpu/pages.hpp"
+#include "backends/cpu/batches.hpp"
 #include "backends/cpu/simd-inl.hpp"
+#include "formulas/arithmetic.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
-// Whether to write past the cache, with aligned stores and a fence after each piece. That saves
-// reading a large output first. But a page that was never touched is zeroed, in the cache, on the
-// first write, and ordinary stores then find it there.
-bool is_worth_streaming(const ElementwisePlan& plan) {
-  const i64 run_bytes = plan.runs.length * size_of(plan.dtype);
-  if (run_bytes < tuning::kStreamedRunBytes ||
-      plan.runs.walk.count * run_bytes < tuning::kStreamedBytes) {
-    return false;
+using arithmetic::Form;
+
+// `out` may be an input itself, which no order of the elements can spoil.
+#ifdef __clang__
+#define HL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define HL_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+template <class Kernel, int kChannels, class T>
+void apply_to_pixels(const T* a, const T* b, T* out, i64 count) {
+  HL_INDEPENDENT
+  for (i64 i = 0; i < count; i += kChannels) {
+    T pixel[kChannels];
+    Kernel::apply(a + i, b + i, &pixel[0], kChannels - 1);
+    HL_UNROLLED
+    for (int k = 0; k < kChannels; ++k) out[i + k] = pixel[k];
   }
-  return is_resident(plan.out.as() + walk_to(&plan.runs.walk, plan.runs.walk.count / 2).of[2] +
-                     run_bytes / 2);
 }
 
-// A dense run, or one element over and over, read the same way.
-template <class T>
-class Source {
- public:
-  Source(const T* first, bool repeats)
-      : first_(repeats ? copies_ : first), mask_(repeats ? 0 : -1) {
-    Vec<T>(*first).store(copies_);
+// A batch begins with a pixel, so the low bits of an element's number say whether it is alpha.
+template <class Kernel, class T>
+void apply_but_to_alpha(const ElementwiseOperation& operation, const T* a, const T* b, T* out,
+                        i64 count) {
+  using Number = hwy::MakeUnsigned<T>;
+  const auto last = static_cast<Number>(operation.alpha_period - 1);
+  const T least_alpha = operation.alpha_rule == HL_ALPHA_OPAQUE ? kHigh<T> : T{0};
+  const bool keeps_first = operation.alpha_rule == HL_ALPHA_FIRST;
+  Number number = 0;
+  HL_INDEPENDENT
+  for (i64 i = 0; i < count; ++i, ++number) {
+    const T alpha = scalar::choose(keeps_first, a[i], least_alpha);
+    out[i] = scalar::choose((number & last) == last, alpha, Kernel::apply(a[i], b[i]));
   }
-  HWY_INLINE const T* at(i64 index) const { return first_ + (index & mask_); }
+}
 
- private:
-  T copies_[Vec<T>::kLanes];
-  const T* first_;
-  i64 mask_;
-};
-
-template <class Kernel, bool kFixesAlpha>
-void apply_to_piece(const ElementwisePlan& plan, const Offsets& at, i64 count, bool streams) {
-  using T = typename Kernel::Element;
-  using V = Vec<T>;
-  const Source<T> a((plan.a + at.of[0]).as<T>(), plan.runs.step[0] == 0);
-  const Source<T> b((plan.b + at.of[1]).as<T>(), plan.runs.step[1] == 0);
-  T* out = (plan.out + at.of[2]).as<T>();
-
-  // Non-zero in alpha's lanes. A vector may be shorter than a pixel, so it is read at an offset.
-  constexpr i64 kLongestPixel = 4;
-  T is_alpha[V::kLanes + kLongestPixel] = {};
-  const int period = plan.alpha_period;
-  const i64 rule = plan.alpha_rule;
-  if constexpr (kFixesAlpha) {
-    for (i64 lane = period - 1; lane < std::ssize(is_alpha); lane += period) is_alpha[lane] = 1;
-  }
-
-  const auto apply = [&](i64 index, i64 lanes) HWY_ATTR {
-    const V first = V::load(a.at(index), lanes);
-    V result = Kernel::apply(first, V::load(b.at(index), lanes));
-    if constexpr (kFixesAlpha) {
-      result = choose(V::load(is_alpha + index % kLongestPixel) == V(0), result,
-                      fixed_alpha(rule, first, V(kHigh<T>)));
+template <class Kernel, class T>
+void apply_to_batch(const ElementwiseOperation& operation, const void* first, const void* second,
+                    void* to, i64 count) {
+  const auto* a = static_cast<const T*>(first);
+  const auto* b = static_cast<const T*>(second);
+  auto* out = static_cast<T*>(to);
+  if constexpr (Kernel::kForm == Form::pixels) {
+    operation.alpha_period == 2 ? apply_to_pixels<Kernel, 2>(a, b, out, count)
+                                : apply_to_pixels<Kernel, 4>(a, b, out, count);
+  } else if constexpr (Kernel::kForm == Form::weighted) {
+    const arithmetic::Weights<T> weights(operation);
+    HL_INDEPENDENT
+    for (i64 i = 0; i < count; ++i) out[i] = Kernel::apply(a[i], b[i], &weights.of[0]);
+  } else {
+    if constexpr (Kernel::kForm == Form::with_alpha && sizeof(T) <= 4) {
+      if (operation.alpha_period != 0)
+        return apply_but_to_alpha<Kernel>(operation, a, b, out, count);
     }
-    return result;
-  };
-  i64 index = 0;
-  if (streams) {
-    index = static_cast<i64>(-reinterpret_cast<std::uintptr_t>(out) % sizeof(V) / sizeof(T));
-    index = std::min(index, count);
-    apply(0, index).store(out, index);
+    HL_INDEPENDENT
+    for (i64 i = 0; i < count; ++i) out[i] = Kernel::apply(a[i], b[i]);
   }
-  for (; index + V::kLanes <= count; index += V::kLanes) {
-    prefetch_ahead(a.at(index));
-    prefetch_ahead(b.at(index));
-    const V result = apply(index, V::kLanes);
-    streams ? hn::Stream(result.raw, typename V::Tag(), out + index) : result.store(out + index);
-  }
-  if (streams) hwy::FlushStream();
-  if (index < count) apply(index, count - index).store(out + index, count - index);
 }
 
-void run_elementwise(const ElementwisePlan& plan, Context& context) {
-  const bool streams = is_worth_streaming(plan);
-  visit_arithmetic(plan.formula, plan.dtype, [&]<class Kernel>(Kernel) {
-    const auto apply =
-        plan.alpha_period != 0 ? apply_to_piece<Kernel, true> : apply_to_piece<Kernel, false>;
-    for_each_piece(plan.runs, size_of(plan.dtype), context,
-                   [&](const Offsets& at, i64 count) { apply(plan, at, count, streams); });
+#undef HL_INDEPENDENT
+
+template <class T>
+void promote_batch(hl_dtype dtype, const void* from, i64 count, void* to) {
+  auto* HWY_RESTRICT values = static_cast<T*>(to);
+  if constexpr (std::is_floating_point_v<T>) {
+    load_run(dtype, static_cast<const std::byte*>(from), size_of(dtype), count, values);
+  } else {
+    visit_dtype(dtype, [&]<class Stored>(Stored) HWY_ATTR {
+      if constexpr (arithmetic::kPromotes<Stored, T>) {
+        for (i64 i = 0; i < count; ++i) values[i] = to_real<T>(static_cast<const Stored*>(from)[i]);
+      }
+    });
+  }
+}
+
+BatchKernels find_batch_kernels(const ElementwiseOperation& operation) {
+  BatchKernels found = {};
+  arithmetic::visit_number(operation.real, [&]<class T>(T) {
+    found.promote = promote_batch<T>;
+    arithmetic::visit_formula<T>(
+        operation.formula, [&]<class Kernel>(Kernel) { found.apply = apply_to_batch<Kernel, T>; });
   });
+  return found;
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -98,10 +106,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hl::cpu {
 
-HWY_EXPORT(run_elementwise);
+HWY_EXPORT(find_batch_kernels);
 
 void CpuBackend::elementwise(const ElementwisePlan& plan, Context& context) {
-  HWY_DYNAMIC_DISPATCH(run_elementwise)(plan, context);
+  run_in_batches(plan, HWY_DYNAMIC_DISPATCH(find_batch_kernels)(plan.operation), context);
 }
 
 }  // namespace hl::cpu

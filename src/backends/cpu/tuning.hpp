@@ -62,7 +62,11 @@ constexpr Rates kDoubleRates = {.sums = {.copy = 2400,
                                 .output = 2400};
 constexpr double kTransformStart = 1e7;
 
-// Elementwise: an output this large is not read back from the cache, so it is written past it.
+// Elementwise. Six buffers of a batch stay in the first-level cache.
+constexpr i64 kBatchBytes = 1024;
+constexpr i64 kBatchPrefetchBytes = 2048;
+constexpr i64 kNarrowestCopiedRow = 8;  // narrower rows are gathered a column at a time
+// An output this large is not read back from the cache, so it is written past it.
 constexpr i64 kStreamedBytes = i64{16} << 20;
 // Copies start sooner. Most are to or from a GPU's buffers, and no core reads those again.
 constexpr i64 kStreamedCopyBytes = i64{4} << 20;

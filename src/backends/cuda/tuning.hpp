@@ -7,6 +7,7 @@ namespace hl::cuda::tuning {
 
 // Kernels that stream through memory.
 constexpr int kStreamThreads = 256;
+constexpr int kElementwisePacks = 2;  // of each operand, for a thread
 
 // What filters cost. Every CUDA device has room for the second block of a transform.
 constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,

@@ -50,6 +50,9 @@ OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
       device_(device),
       slice_operations_((info_.is_gpu ? tuning::kGpuSliceOperations : tuning::kCpuSliceOperations) *
                         static_cast<double>(info_.units)),
+      can_divide_exactly_((query<cl_device_fp_config>(driver().clGetDeviceInfo, device,
+                                                      CL_DEVICE_SINGLE_FP_CONFIG) &
+                           CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0),
       context_(create("start the device", driver().clCreateContext, nullptr, 1, &device_, nullptr,
                       nullptr)),
       queue_(create("create a queue", driver().clCreateCommandQueue, context_.get(), device, 0)),

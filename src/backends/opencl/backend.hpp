@@ -106,6 +106,7 @@ class OpenClBackend final : public gpu::GpuBackend {
 
   cl_device_id device_;
   double slice_operations_;
+  bool can_divide_exactly_;  // in float32
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;
   Programs programs_;

@@ -82,8 +82,7 @@ Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
 }
 
 Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) const {
-  std::vector sources = {source_of("prelude.cl"), source_of("geometry.h"), source_of("border.h"),
-                         source_of("arithmetic.h")};
+  std::vector sources = {source_of("prelude.cl"), source_of("geometry.h"), source_of("border.h")};
   if (is_float(spec.real)) {
     for (const char* name : {"summation.h", "fourier.h", "weights.h", "convert.cl"}) {
       sources.push_back(source_of(name));
