@@ -64,7 +64,9 @@ def grey_press_profile():
     """An ICC profile in which bare paper is white, black is black, and other inks are grey 119."""
     ramp = bytes(range(256))
     corners = itertools.product((0, 1), repeat=4)
-    lab = b"".join(bytes([0 if inks[3] else 128 if any(inks) else 255, 128, 128]) for inks in corners)
+    lab = b"".join(
+        bytes([0 if inks[3] else 128 if any(inks) else 255, 128, 128]) for inks in corners
+    )
     identity = np.eye(3) * 65536
     table = b"mft1" + bytes([0, 0, 0, 0, 4, 3, 2, 0]) + identity.astype(">i4").tobytes()
     table += 4 * ramp + lab + 3 * ramp

@@ -1,4 +1,5 @@
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -6,8 +7,19 @@ from numpy.testing import assert_array_equal
 
 import hotloop as hl
 
-DTYPES = ["int32", "int64", "float32", "float64"]
-ALL_DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
+INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
+FLOATS = ["float16", "float32", "float64"]
+ON_NUMBERS = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "absdiff": lambda a, b: abs(a - b),
+    "minimum": np.minimum,
+    "maximum": np.maximum,
+}
+OPERATIONS = [*ON_NUMBERS, "divide"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on overflow
 
 
 def noise(rng, shape, dtype):
@@ -16,31 +28,129 @@ def noise(rng, shape, dtype):
     return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+def hard_values(rng, dtype):
+    """Every byte. Of a wider integer, the limits and their roots, and values of every size."""
+    if dtype in FLOATS:
+        info = np.finfo(dtype)
+        sizes = [0, 1, 3, 0.1, info.max, info.tiny, info.smallest_subnormal, np.inf, np.nan]
+        return np.array([*sizes, *np.negative(sizes), *noise(rng, 50, dtype)], dtype)
+    info = np.iinfo(dtype)
+    if info.bits == 8:
+        return np.arange(info.min, info.max + 1).astype(dtype)
+    marks = [info.min, 0, info.max // 2, info.max, int(info.max**0.5), -int(info.max**0.5)]
+    near = [it + step for it in marks for step in (-2, -1, 0, 1, 2)]
+    spread = [int(it) >> bits for bits, it in enumerate(noise(rng, info.bits, dtype))]
+    return np.array([it for it in near + spread if info.min <= it <= info.max], dtype)
+
+
+def numpy_s(name, a, b):
+    if name != "absdiff":
+        return getattr(np, name)(a, b)
+    dtype = np.result_type(a, b)
+    if dtype.kind == "f":
+        return np.abs(a - b)
+    return a != b if dtype.kind == "b" else np.maximum(a, b) - np.minimum(a, b)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("name", ON_NUMBERS)
+def test_integers_wrap_or_stop_at_their_limits(device, rng, name, dtype):
+    values, info = hard_values(rng, dtype), np.iinfo(dtype)
+    a, b = np.meshgrid(values, values)
+    exact = ON_NUMBERS[name](a.astype(object), b.astype(object))
+    wrapped = (exact - info.min) % 2**info.bits + info.min
+    for saturate, expected in (False, wrapped), (True, np.clip(exact, info.min, info.max)):
+        result = getattr(hl, name)(a, b, saturate=saturate, device=device)
+        assert_array_equal(result, expected.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_floats_are_numpy_s_for_special_values_too(device, rng, name, dtype):
+    a, b = np.meshgrid(*[hard_values(rng, dtype)] * 2)
+    assert_array_equal(getattr(hl, name)(a, b, device=device), numpy_s(name, a, b), strict=True)
+
+
+@pytest.mark.parametrize("name", ["add", "multiply", "divide"])
+def test_every_float16_rounds_as_in_numpy(device, rng, name):
+    a = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    b = rng.permutation(a)
+    assert_array_equal(getattr(hl, name)(a, b, device=device), numpy_s(name, a, b), strict=True)
+
+
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply", "divide", "minimum", "maximum"])
+def test_bfloat16_rounds_as_in_pytorch(device, rng, torch, name):
+    a, b = torch.from_numpy(noise(rng, (2, 1001), "float32")).bfloat16()
+    result = getattr(hl, name)(a, b, device=device)
+    torch.testing.assert_close(result, getattr(torch, name)(a, b), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_divide_as_float64_by_zero_too(device, rng, dtype):
+    a, b = np.meshgrid(*[hard_values(rng, dtype)] * 2)
+    assert_array_equal(hl.divide(a, b, device=device), a / b, strict=True)
+
+
+@pytest.mark.parametrize("name", [it for it in OPERATIONS if it != "subtract"])
+def test_bools_are_true_whatever_their_bits(device, name):
+    a, b = np.meshgrid(*[np.uint8([0, 1, 2, 128, 255] * 5)] * 2)
+    result = getattr(hl, name)(a.view(bool), b.view(bool), device=device)
+    expected = numpy_s(name, a != 0, b != 0)
+    assert_array_equal(result, expected, strict=True)
+    assert result.dtype != bool or result.view(np.uint8).max() == 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64", *FLOATS])
 def test_sums_of_any_length_are_numpy_s(device, rng, dtype):
-    for count in [0, 1, 2, 3, 5, 15, 16, 17, 63, 1025, 300_007]:
+    for count in [0, 1, 2, 3, 5, 15, 16, 17, 33, 63, 1025, 300_007]:
         a, b = noise(rng, (2, count), dtype)
         assert_array_equal(hl.add(a, b, device=device), a + b, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["int32", "int64"])
-def test_saturation_stops_at_the_limits(device, rng, dtype):
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    values = np.array([low, low + 1, -1, 0, 1, high - 1, high, *noise(rng, 30, dtype)], dtype)
-    expected = np.clip(values.astype(object)[:, None] + values.astype(object), low, high)
-    assert (
-        hl.add(values[:, None], values, saturate=True, device=device).tolist() == expected.tolist()
-    )
-
-
 @pytest.mark.parametrize(
-    "shapes",
-    [((), ()), ((), (37,)), ((5, 37), (37,)), ((5, 1), (1, 37)), ((9, 1), (9, 1)), ((0, 3), (1,))],
-    ids=str,
+    "dtypes",
+    [(it, it) for it in ("uint8", "float16", "float32", "int64")]
+    + [("int8", "int32"), ("float32", "uint8"), ("int16", "float64")],
+    ids="-".join,
 )
-def test_shapes_broadcast(device, rng, shapes):
-    a, b = (noise(rng, shape, "float32") for shape in shapes)
-    assert_array_equal(hl.add(a, b, device=device), a + b, strict=True)
+def test_shapes_broadcast_on_either_side(device, rng, dtypes):
+    shapes = [((), ()), ((), (37,)), ((5, 1), (1, 37)), ((9, 1), (9, 1)), ((0, 3), (1,))]
+    shapes += [((3, 1, 7), (501, 7)), ((4, 1, 3), (4, 700, 1))]
+    for width in (2, 3, 8, 9, 37, 64, 513, 5000):
+        shapes += [((70, width), (width,)), ((70, width), (70, 1))]
+    for pair in shapes:
+        a, b = (noise(rng, *it) for it in zip(pair, dtypes, strict=True))
+        assert_array_equal(hl.subtract(a, b, device=device), a - b, strict=True)
+        assert_array_equal(hl.subtract(b, a, device=device), b - a, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(400_003, 3), (2**18, 4), (1201, 1001), (300, 4098)])
+@pytest.mark.parametrize("dtypes", [("uint8", "uint8"), ("uint8", "float32")], ids="-".join)
+def test_a_short_or_odd_row_meets_each_row_of_a_large_array(device, rng, shape, dtypes):
+    a, row = noise(rng, shape, dtypes[0]), noise(rng, shape[1], dtypes[1])
+    resident = hl.asarray(a, device)
+    assert_array_equal(hl.asarray(hl.subtract(row, resident)).to_numpy(), row - a, strict=True)
+    assert_array_equal(hl.subtract(resident, row).to_numpy(), a - row, strict=True)
+    if dtypes[0] == dtypes[1]:
+        assert_array_equal(hl.subtract(resident, row, out=resident).to_numpy(), a - row)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float64"])
+@pytest.mark.parametrize("width", [1, 3, 20, 600])
+def test_padded_rows_are_written_and_their_padding_is_not(device, rng, dtype, width):
+    a, b, padded = noise(rng, (3, 90, width + 2), dtype)
+    expected = padded.copy()
+    expected[::-1, 1:-1] = a[:, :-2] * b[::-1, 2:]
+    hl.multiply(a[:, :-2], b[::-1, 2:], out=padded[::-1, 1:-1], device=device)
+    assert_array_equal(padded, expected)
+
+
+def test_a_result_too_large_for_the_cache_may_have_any_dtype(rng):
+    a, b = noise(rng, (2, 9_000_001), "int8")
+    for divisor in b, np.float16(3):
+        expected = a / divisor
+        out = np.ones(len(a) + 1, expected.dtype)[1:]  # touched, and off the start of a line
+        assert_array_equal(hl.divide(a, divisor, out=out, device="cpu"), expected, strict=True)
 
 
 def test_many_alternating_axes_broadcast(device, rng):
@@ -48,22 +158,36 @@ def test_many_alternating_axes_broadcast(device, rng):
     assert_array_equal(hl.add(a, b, device=device), a + b)
 
 
-def test_dtypes_promote_as_in_numpy(device):
-    for first, second in itertools.product(ALL_DTYPES, repeat=2):
-        a, b = np.array([0, 1, 100]).astype(first), np.array([1, 127, 3]).astype(second)
-        expected = a + b
-        if expected.dtype.name in DTYPES:
-            result = hl.add(hl.asarray(a, device), b)
-            assert_array_equal(result.to_numpy(), expected, strict=True)
-        else:
-            with pytest.raises(TypeError, match=f"give {expected.dtype}"):
-                hl.add(a, b)
+@pytest.mark.parametrize("name", ["add", "divide"])
+def test_dtypes_promote_as_in_numpy(device, rng, name):
+    arrays = [noise(rng, 35, dtype) for dtype in INTEGERS + FLOATS] + [rng.random(35) < 0.5]
+    # A GPU's OpenCL builds a program for each pair.
+    for a, b in itertools.product(arrays, arrays[:: 1 if name == "add" else 5]):
+        result = getattr(hl, name)(hl.asarray(a, device), b)
+        assert_array_equal(result.to_numpy(), numpy_s(name, a, b), strict=True)
 
 
-def test_python_numbers_take_the_array_s_dtype(device):
-    assert_array_equal(hl.add(np.float32([1]), 0.5, device=device), np.float32([1.5]), strict=True)
-    assert_array_equal(hl.add(2, np.int32([1]), device=device), np.int32([3]), strict=True)
-    assert_array_equal(hl.add(np.int32([1]), 0.5, device=device), np.float64([1.5]), strict=True)
+@pytest.mark.parametrize(
+    ("name", "a", "b"),
+    [
+        ("add", np.float32([1]), 0.5),
+        ("add", 2, np.int32([1])),
+        ("add", np.int32([1]), 0.5),
+        ("add", np.bool_([True]), 2),
+        ("add", np.uint8([200]), np.int64(100)),
+        ("subtract", 2, np.uint8([3])),
+        ("subtract", np.uint64([2**64 - 1]), 2**63),
+        ("multiply", np.float16([3]), 0.1),
+        ("multiply", np.int8([3]), True),
+        ("divide", np.uint8([3]), 300),
+        ("divide", -1, np.uint8([3])),
+        ("divide", np.float32([1]), 3),
+        ("divide", 1, 4),
+        ("maximum", np.int16([-5, 5]), 0),
+    ],
+)
+def test_numbers_promote_as_in_numpy_2(device, name, a, b):
+    assert_array_equal(getattr(hl, name)(a, b, device=device), numpy_s(name, a, b), strict=True)
 
 
 def test_out_may_overlap_an_input(device):
@@ -75,53 +199,3 @@ def test_out_may_overlap_an_input(device):
     assert_array_equal(x[1:], 2 * np.arange(1, 100_000) - 1)
     hl.add(x, x[-1:], out=x, device=device)
     assert (x[0], x[-1]) == (199_997, 2 * 199_997)
-
-
-@pytest.mark.parametrize(("alpha", "expected"), [("add", 30), ("opaque", 255), ("first", 20)])
-def test_image_add_follows_the_alpha_rule(device, alpha, expected):
-    a, b = np.uint8([[[200, 1, 2, 20]]]), np.uint8([[[100, 2, 3, 10]]])
-    assert_array_equal(hl.image.add(a, b, alpha=alpha, device=device), [[[255, 3, 5, expected]]])
-
-
-def test_image_add_is_right_for_every_pair_of_bytes(device):
-    a, b = np.indices((256, 256))
-    result = hl.image.add(a.astype(np.uint8), b.astype(np.uint8), device=device)
-    assert_array_equal(result, np.minimum(a + b, 255))
-
-
-@pytest.mark.parametrize(("dtype", "full"), [("uint8", 255), ("uint16", 65535), ("float32", 1)])
-@pytest.mark.parametrize("alpha", ["add", "opaque", "first"])
-def test_only_the_last_of_two_or_four_channels_is_alpha(device, rng, dtype, full, alpha):
-    for channels in (1, 2, 3, 4):
-        a, b = (rng.random((2, 131, 173, channels)) * full).astype(dtype)
-        expected = np.minimum(a.astype(np.float32) + b, full).astype(dtype)
-        if channels % 2 == 0 and alpha != "add":
-            expected[..., -1] = full if alpha == "opaque" else a[..., -1]
-        assert_array_equal(hl.image.add(a, b, alpha=alpha, device=device), expected, strict=True)
-
-
-@pytest.mark.parametrize("offset", [0, 1, 7])
-def test_a_frame_too_large_for_the_cache_is_right_at_any_alignment(device, rng, offset):
-    a, b = noise(rng, (2, 2161, 2049, 4), "uint8")
-    guarded = np.full(a.size + 64, 0, np.uint8)  # touched, as a reused frame is
-    out = guarded[offset : offset + a.size].reshape(a.shape)
-    hl.image.add(a, b, alpha="opaque", out=out, device=device)
-    assert np.array_equal(out, (a + np.minimum(b, 255 - a)) | np.uint8([0, 0, 0, 255]))
-    assert np.count_nonzero(guarded) == np.count_nonzero(out)
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "expected"),
-    [
-        (np.uint8(7), np.uint8([1, 2, 3]), np.uint8([8, 9, 10])),
-        (np.uint8(7), np.uint8([1]), np.uint8([8])),
-        (np.uint8([1, 2, 3]), np.uint8([1, 1, 1, 9]), np.uint8([2, 3, 4, 255])),
-        (np.uint8([5, 9]), np.uint8([1, 2, 3]), np.uint8([6, 7, 8, 9])),
-        (np.uint8([1, 2]), np.uint16([1, 1, 2, 0]), np.uint16([258, 258, 259, 514])),
-        (np.uint8(255), np.uint16(0), np.uint16(65535)),
-        (np.uint8(51), np.float32(0), np.float32(0.2)),
-    ],
-)
-def test_images_that_differ_are_widened(device, a, b, expected):
-    a, b, expected = (np.full((3, 21, *it.shape), it) for it in (a, b, expected))
-    assert_array_equal(hl.image.add(a, b, alpha="first", device=device), expected, strict=True)

@@ -60,6 +60,10 @@ WRONG_VALUES = {
     "out is not aligned": add_into(UNALIGNED),
     "a is 4 x 5 and b is 3 x 5": lambda: hl.image.add(BYTES, BYTES[1:]),
     "b must be H x W, or H x W x C with 1 to 4": lambda: hl.image.add(BYTES, BYTES.swapaxes(1, 2)),
+    "image.blend: the images differ in size": lambda: hl.image.blend(BYTES, BYTES[1:], 0.5),
+    "t is nan, but must be finite": lambda: hl.image.blend(BYTES, BYTES, np.nan),
+    "top must be H x W": lambda: hl.image.composite(BYTES[0, 0], BYTES),
+    "subtract: b is -1, which does not fit": lambda: hl.subtract(BYTES, -1),
     "alpha is 'over'": lambda: hl.image.add(BYTES, BYTES, alpha="over"),
     "the count is negative": lambda: hl.set_num_threads(-1),
 }
@@ -77,6 +81,9 @@ WRONG_TYPES = {
     "out has dtype int32 but the result has dtype float64": add_into(IMAGE.astype("i4")),
     "pdist: out has dtype float32": lambda: hl.pdist(IMAGE, out=np.ones(6, "f4")),
     "out must be an array, not a list": add_into(IMAGE.tolist()),
+    "subtract: a and b both have dtype bool": lambda: hl.subtract([True], [True]),
+    "t must be a number, not a str": lambda: hl.image.blend(BYTES, BYTES, "half"),
+    "offset must be two integers": lambda: hl.image.composite(BYTES, BYTES, offset=(1.5, 2)),
     "image.add: a has dtype float64": lambda: hl.image.add(IMAGE, BYTES),
     "is not one of hotloop's operations": lambda: hl.explain(print),
 }

@@ -12,7 +12,7 @@ from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, Holes
 from hotloop._bench.first_call import FirstCall
 from hotloop._bench.gradients import CanberraGradients
-from hotloop._bench.work import Add, ImageAdd, Work
+from hotloop._bench.work import Add, Blend, Composite, ImageAdd, Work
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +125,8 @@ def _gpu_rows(k: int) -> list[Row]:
         *_knn_rows(10**4, 10**6, k, Target(3.5)),
         Row("add-int32", lambda: Add(2**27 // k**2), near_copy),
         Row("add-rgba", lambda: ImageAdd(4320 // k, 7680 // k), near_copy),
+        Row("blend-rgba", lambda: Blend(4320 // k, 7680 // k)),
+        Row("composite-rgba", lambda: Composite(4320 // k, 7680 // k)),
     ]
 
 
@@ -153,6 +155,8 @@ def _cpu_rows(k: int) -> list[Row]:
         *_knn_rows(1000, 50_000, k, Target(10)),
         Row("add-int32", lambda: Add(10**7 // k**2), Target(1)),
         Row("add-rgba", lambda: ImageAdd(2160 // k, 3840 // k), Target(1.5)),
+        Row("blend-rgba", lambda: Blend(2160 // k, 3840 // k)),
+        Row("composite-rgba", lambda: Composite(2160 // k, 3840 // k)),
     ]
 
 

@@ -99,3 +99,59 @@ class ImageAdd(Work):
 
     def error(self, result: NDArray[Any]) -> float:
         return float(np.mean(result != np.minimum(self.a.astype(np.uint16) + self.b, 255)))
+
+
+class Blend(ImageAdd):
+    def __init__(self, height: int, width: int) -> None:
+        super().__init__(height, width)
+        self.description = f"blend two {width} x {height} RGBA images"
+
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.image.blend, a, b, 0.25)
+
+    def error(self, result: NDArray[Any]) -> float:
+        rows = np.s_[:: max(len(result) // 64, 1)]
+        return float(np.mean(result[rows] != np.rint(0.75 * self.a[rows] + 0.25 * self.b[rows])))
+
+    def own_peers(self, device: hl.Device) -> Peers:
+        def opencv() -> Contender:
+            import cv2
+
+            return Contender("OpenCV", lambda: cv2.addWeighted(self.a, 0.75, self.b, 0.25, 0))
+
+        def compiled() -> Contender:
+            import torch
+
+            a, b, wait = self.tensors(device)
+            mix = torch.compile(lambda x, y: (0.75 * x + 0.25 * y).round().byte(), dynamic=False)
+            return Contender("torch.compile", lambda: mix(a, b), wait, fetch_tensor, spins=True)
+
+        return {"torch.compile": compiled} if device.is_gpu else {"OpenCV": opencv}
+
+
+class Composite(ImageAdd):
+    error_bound = 0.5 + 1e-9  # levels
+
+    def __init__(self, height: int, width: int) -> None:
+        super().__init__(height, width)
+        self.description = f"composite two {width} x {height} RGBA images"
+
+    def job(self, a: Any, b: Any) -> Job:
+        return Job(hl.image.composite, a, b)
+
+    def error(self, result: NDArray[Any]) -> float:
+        rows = np.s_[:: max(len(result) // 64, 1)]
+        top, bottom = self.a[rows].astype(float), self.b[rows].astype(float)
+        alpha = top[..., 3:] + bottom[..., 3:] * (1 - top[..., 3:] / 255)
+        exact = bottom + (top - bottom) * top[..., 3:] / np.maximum(alpha, 1e-9)
+        exact[..., 3:] = alpha
+        return float(np.abs(result[rows] - exact).max())
+
+    def own_peers(self, device: hl.Device) -> Peers:
+        def pillow() -> Contender:
+            from PIL import Image
+
+            top, bottom = Image.fromarray(self.a), Image.fromarray(self.b)
+            return Contender("Pillow", lambda: Image.alpha_composite(bottom, top))
+
+        return {"Pillow": pillow}

@@ -1,4 +1,4 @@
-"""Drop-ins for OpenCV's linear filters. docs/drop-ins.md lists the differences."""
+"""OpenCV's linear filters."""
 
 import math
 import operator
@@ -9,21 +9,24 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._dropin import arrays, sums
-
-BORDER_CONSTANT = 0
-BORDER_REPLICATE = 1
-BORDER_REFLECT = 2
-BORDER_WRAP = 3
-BORDER_REFLECT_101 = BORDER_REFLECT101 = BORDER_DEFAULT = 4
-BORDER_ISOLATED = 16  # changes nothing: an array's filter never sees what lies around it
-CV_8U = 0
-CV_16U = 2
-CV_16S = 3
-CV_32F = 5
-CV_64F = 6
-ALGO_HINT_DEFAULT = 0
-ALGO_HINT_ACCURATE = 1
-ALGO_HINT_APPROX = 2
+from hotloop.cv2._common import (
+    ALGO_HINT_DEFAULT,
+    BORDER_CONSTANT,
+    BORDER_DEFAULT,
+    BORDER_ISOLATED,
+    BORDER_REFLECT,
+    BORDER_REFLECT_101,
+    BORDER_REPLICATE,
+    BORDER_WRAP,
+    CV_8U,
+    CV_16S,
+    CV_16U,
+    CV_32F,
+    CV_64F,
+    DEPTHS,
+    error,
+    shaped_for,
+)
 
 _MODES = {
     BORDER_CONSTANT: "constant",
@@ -32,7 +35,7 @@ _MODES = {
     BORDER_WRAP: "wrap",
     BORDER_REFLECT_101: "mirror",
 }
-_DEPTHS = {CV_8U: "uint8", CV_16U: "uint16", CV_16S: "int16", CV_32F: "float32", CV_64F: "float64"}
+_DEPTHS = {depth: DEPTHS[depth] for depth in (CV_8U, CV_16U, CV_16S, CV_32F, CV_64F)}
 # With no sigma, OpenCV's Gaussians of these sizes are fixed: here up to the centre, in 256ths.
 _FIXED_GAUSSIANS = {
     1: [256],
@@ -48,10 +51,6 @@ _DFT_TAPS = 130
 
 _Pair = Sequence[int] | None
 _Pass = tuple[Any, tuple[int, ...]]  # weights, and the axes that they lie along
-
-
-class error(Exception):
-    """An argument that OpenCV refuses too."""
 
 
 def filter2D(
@@ -208,14 +207,7 @@ def _filter(
         raise error(f"ddepth is {ddepth}; use -1, CV_8U, CV_16U, CV_16S, CV_32F or CV_64F")
     origins, model = _origins(anchor, passes), arrays.leader(src, passes[0][0])
 
-    # As in OpenCV, a result has at least two axes and no single channel, and a dst of the wrong
-    # shape or dtype is left alone.
-    dst = None if dst is None else arrays.take(dst, "dst")
-    image = arrays.editable(src)[None] if src.ndim == 1 else src
-    room = tuple(dst.shape) if dst is not None and arrays.name_of(dst.dtype) == dtype else None
-    if image.shape[2:] == (1,) and room != tuple(image.shape):
-        image = arrays.editable(image)[..., 0]
-    dst = dst if room == tuple(image.shape) else None
+    image, dst = shaped_for(arrays.editable(src)[None] if src.ndim == 1 else src, dst, dtype)
 
     def slide(pixels: Any, weights: Any, axes: tuple[int, ...], **result: Any) -> Any:
         origin = [origins[axis] for axis in axes]

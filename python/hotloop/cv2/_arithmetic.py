@@ -1,0 +1,156 @@
+"""OpenCV's arithmetic, which saturates."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+import hotloop as hl
+from hotloop._arithmetic import weighted_sum
+from hotloop._dropin import arrays
+from hotloop.cv2._common import DEPTHS, error, shaped_for
+
+_SCALAR_LENGTH = 4
+_FIT_FLOAT32 = ("uint8", "int8", "uint16", "int16", "float16", "float32")
+
+
+def add(src1: Any, src2: Any, dst: Any = None, mask: Any = None, dtype: int | None = -1) -> Any:
+    """`src1 + src2`, where `mask` is not 0. Either may be a number, or one for each channel."""
+    return _sum(src1, src2, 1, dst, mask, dtype)
+
+
+def subtract(
+    src1: Any, src2: Any, dst: Any = None, mask: Any = None, dtype: int | None = -1
+) -> Any:
+    """`src1 - src2`, where `mask` is not 0. Either may be a number, or one for each channel."""
+    return _sum(src1, src2, -1, dst, mask, dtype)
+
+
+def absdiff(src1: Any, src2: Any, dst: Any = None) -> Any:
+    """`|src1 - src2|`. Either may be a number, or one for each channel."""
+    job = _prepare(src1, src2, dst, None)
+    if job.is_uniform:
+        return job.deliver(hl.absdiff(job.a, job.b, saturate=True, out=job.out))
+    return job.deliver(arrays.convert(hl.absdiff(job.a, job.b), job.dtype, job.out))
+
+
+def addWeighted(
+    src1: Any,
+    alpha: float,
+    src2: Any,
+    beta: float,
+    gamma: float,
+    dst: Any = None,
+    dtype: int | None = -1,
+) -> Any:
+    """`src1 * alpha + src2 * beta + gamma`."""
+    job = _prepare(src1, src2, dst, dtype)
+    weights = (float(alpha), float(beta), float(gamma))
+    return job.deliver(weighted_sum(job.a, job.b, weights, job.dtype, job.out))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    a: Any
+    b: Any
+    dtype: str  # the result's
+    model: Any  # of the result's kind
+    dst: Any  # None unless it fits
+
+    @property
+    def is_uniform(self) -> bool:
+        return arrays.name_of(self.a.dtype) == arrays.name_of(self.b.dtype) == self.dtype
+
+    @property
+    def out(self) -> Any:
+        return arrays.native_out(self.dst)
+
+    def deliver(self, result: Any) -> Any:
+        return arrays.deliver(result, self.model, self.dst)
+
+
+def _sum(src1: Any, src2: Any, sign: int, dst: Any, mask: Any, depth: int | None) -> Any:
+    job = _prepare(src1, src2, dst, depth)
+    out = job.out if mask is None else None
+    if job.is_uniform:
+        result = (hl.add if sign > 0 else hl.subtract)(job.a, job.b, saturate=True, out=out)
+    else:
+        result = weighted_sum(job.a, job.b, (1, sign, 0), job.dtype, out)
+    return job.deliver(result if mask is None else _masked(result, mask, job.dst))
+
+
+def _masked(result: Any, mask: Any, dst: Any) -> Any:
+    """Outside the mask it is `dst` as it was, or 0."""
+    chosen, result = arrays.take(mask, "mask"), arrays.editable(result)
+    size = tuple(result.shape[:2] if result.ndim == 3 else result.shape)
+    is_bytes = arrays.name_of(chosen.dtype) in ("uint8", "int8", "bool")
+    if not is_bytes or tuple(chosen.shape) not in (size, (*size, 1)):
+        raise error(f"mask must be uint8 of shape {size}, but is {chosen.dtype} {chosen.shape}")
+    xp = arrays.library(result)
+    inside = arrays.like(chosen, result).reshape(size + (1,) * (result.ndim - len(size))) != 0
+    return xp.where(
+        inside, result, xp.zeros_like(result) if dst is None else arrays.like(dst, result)
+    )
+
+
+def _prepare(src1: Any, src2: Any, dst: Any, depth: int | None) -> _Job:
+    is_reversed = _is_scalar(src1, src2)
+    given, other, name = (src2, src1, "src2") if is_reversed else (src1, src2, "src1")
+    if _is_scalar(given, other):
+        raise NotImplementedError("src1 and src2 are both scalars; pass an array")
+    model = _image(given, name)
+    dtype = arrays.name_of(model.dtype) if depth is None or depth < 0 else DEPTHS.get(depth)
+    if dtype is None:
+        raise error(f"dtype is {depth}; use -1, or one of this module's CV_ constants")
+    image, dst = shaped_for(model, dst, dtype)
+    if _is_scalar(other, given):
+        second = _per_channel(other, image, dtype)
+    else:
+        second = _image(other, "src2")
+        model = arrays.leader(model, second)
+        if _size(second) != _size(image):
+            raise error(f"src1 has shape {tuple(image.shape)} but src2 has {tuple(second.shape)}")
+        if second.ndim != image.ndim:
+            second = arrays.editable(second).reshape(tuple(image.shape))
+    return _Job(*((second, image) if is_reversed else (image, second)), dtype, model, dst)
+
+
+def _size(image: Any) -> tuple[int, ...]:
+    return tuple(image.shape[:2] if image.shape[2:] == (1,) else image.shape)
+
+
+def _image(src: Any, name: str) -> Any:
+    image = arrays.take(src, name)
+    if arrays.name_of(image.dtype) == "bool" or arrays.is_complex(image.dtype):
+        raise error(f"{name} is {image.dtype}, but must hold integers or real floats")
+    return image
+
+
+def _is_scalar(value: Any, other: Any) -> bool:
+    """A number, a tuple, or a short NumPy vector beside an image."""
+    if isinstance(value, int | float | tuple | np.number):
+        return True
+    is_short = isinstance(value, np.ndarray) and value.size <= _SCALAR_LENGTH
+    return (
+        is_short
+        and value.ndim <= 2
+        and value.size in (1, *value.shape)
+        and getattr(other, "ndim", 0) >= 2
+        and _size(value) != _size(other)
+        and value.size < np.prod(other.shape)
+    )
+
+
+def _per_channel(scalar: Any, image: Any, dtype: str) -> Any:
+    """In the result's dtype if that holds it, and else in the float that the image's sums take."""
+    values = np.asarray(scalar, float)
+    channels = image.shape[2] if image.ndim == 3 else 1
+    if values.size > _SCALAR_LENGTH or (values.ndim > 0 and channels > _SCALAR_LENGTH):
+        raise error(f"a scalar serves up to {_SCALAR_LENGTH} channels; pass a number or an array")
+    if values.ndim > 0:
+        values = np.pad(values.ravel(), (0, _SCALAR_LENGTH))[:channels]
+    own = arrays.name_of(image.dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        if own == dtype != "bfloat16" and np.array_equal(values.astype(own), values):
+            return values.astype(own)
+        return values.astype("float32" if {own, dtype} <= set(_FIT_FLOAT32) else "float64")
