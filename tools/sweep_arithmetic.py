@@ -18,32 +18,10 @@ import hotloop as hl
 from hotloop import _devices
 from hotloop._bench import timing, work
 
-DTYPES = [
-    "uint8",
-    "int8",
-    "uint16",
-    "int16",
-    "uint32",
-    "int32",
-    "uint64",
-    "int64",
-    "float16",
-    "float32",
-    "float64",
-]
-NAMES = [
-    "add",
-    "add!",
-    "subtract",
-    "subtract!",
-    "multiply",
-    "multiply!",
-    "divide",
-    "absdiff",
-    "absdiff!",
-    "minimum",
-    "maximum",
-]
+DTYPES = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")]
+DTYPES += ["float16", "float32", "float64"]
+NAMES = [name + end for name in ("add", "subtract", "multiply", "absdiff") for end in ("", "!")]
+NAMES += ["divide", "minimum", "maximum"]
 # The first operand's width, and the second's shape from the first's.
 LAYOUTS: dict[str, tuple[int, Callable[[int, int], tuple[int, ...]]]] = {
     "dense": (8192, lambda rows, width: (rows, width)),

@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
-add_executable(hotloop_tests bands_test.cpp distances_test.cpp gradients_test.cpp interface_test.cpp
-  kernels_test.cpp support.cpp)
+add_executable(hotloop_tests arithmetic_test.cpp bands_test.cpp distances_test.cpp
+  gradients_test.cpp interface_test.cpp kernels_test.cpp support.cpp)
 target_link_libraries(hotloop_tests PRIVATE hotloop hotloop_warnings GTest::gtest_main)
 
 # A shared Highway has one choice of instruction set for the process, which the tests can then set.

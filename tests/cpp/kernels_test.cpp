@@ -43,20 +43,6 @@ class Kernels : public OnEachDevice {
       ASSERT_NEAR(out.values[cell], expected, bound) << "at " << cell;
     }
   }
-
-  template <class T>
-  void check_add(i64 columns, Layout layout) {
-    Matrix<T> a(device, 3, columns, layout);
-    Matrix<T> b(device, 1, columns, layout);
-    Matrix<T> out(device, 3, columns, for_output(layout));
-    a.fill(random, -99, 99);
-    b.fill(random, -99, 99);
-    hotloop::add(a.view, b.view, out.view, hotloop::Overflow::saturate);
-    out.fetch();
-    for (i64 cell = 0; cell < 3 * columns; ++cell) {
-      ASSERT_EQ(out.values[cell], a.values[cell] + b.values[cell % columns]);
-    }
-  }
 };
 
 INSTANTIATE_TEST_SUITE_P(On, Kernels, testing::ValuesIn(OnEachDevice::names()),
@@ -139,42 +125,6 @@ TEST_P(Kernels, AutoTakesAnotherMethodWhenATransformWouldPassTheMemoryLimit) {
             HL_ERROR_MEMORY);
 }
 
-TEST_P(Kernels, AddWritesEachOutputAndNothingElse) {
-  for (const Layout layout : kLayouts) {
-    for (const i64 columns : {1, 3, 16, 67, 1029}) {
-      check_add<std::int32_t>(columns, layout);
-      check_add<std::int64_t>(columns, layout);
-      check_add<float>(columns, layout);
-      check_add<double>(columns, layout);
-    }
-  }
-}
-
-TEST_P(Kernels, PaddedFramesAddWithNoTemporary) {
-  constexpr i64 kRows = 5;
-  constexpr i64 kWidth = 37;
-  Matrix<std::uint8_t> a(device, kRows, 4 * kWidth, Layout::padded);
-  Matrix<std::uint8_t> b(device, kRows, 4 * kWidth, Layout::dense);
-  Matrix<std::uint8_t> out(device, kRows, 4 * kWidth, Layout::padded);
-  a.fill(random, 0, 255);
-  b.fill(random, 0, 255);
-  const auto as_pixels = [](hl_array rows) {
-    rows.ndim = 3;
-    rows.shape[1] = kWidth;
-    rows.shape[2] = rows.strides[1] = 4;
-    rows.strides[2] = 1;
-    return rows;
-  };
-  hotloop::Options options;
-  options.memory_limit = 1;
-  hotloop::image_add(as_pixels(a.view), as_pixels(b.view), as_pixels(out.view), HL_ALPHA_FIRST,
-                     options);
-  out.fetch();
-  for (std::size_t k = 0; k < out.values.size(); ++k) {
-    ASSERT_EQ(out.values[k], k % 4 == 3 ? a.values[k] : std::min(a.values[k] + b.values[k], 255));
-  }
-}
-
 TEST_P(Kernels, CopiesConvertBetweenAnyLayouts) {
   for (const Layout from_layout : kLayouts) {
     for (const Layout to_layout : kLayouts) {
@@ -190,19 +140,6 @@ TEST_P(Kernels, CopiesConvertBetweenAnyLayouts) {
       }
     }
   }
-}
-
-TEST_P(Kernels, AnOutputMayOverlapAnInputOnTheDevice) {
-  Matrix<float> x(device, 1, 5000, Layout::dense);
-  x.fill(random, 0, 99);
-  const std::vector<float> before = x.values;
-  hl_array head = x.view;
-  head.shape[1] -= 1;
-  hl_array tail = head;
-  tail.offset += sizeof(float);
-  hotloop::add(head, tail, tail);
-  x.fetch();
-  for (std::size_t k = 1; k < before.size(); ++k) ASSERT_EQ(x.values[k], before[k - 1] + before[k]);
 }
 
 }  // namespace
