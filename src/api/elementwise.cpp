@@ -9,10 +9,11 @@ namespace {
 
 using Operands = std::array<View, kOperands>;
 
-// A GPU's wide loads need each row to start at a multiple of this many elements.
-constexpr i64 kAlignedElements = 16;
+// Rows that start at multiples of this many elements get a GPU's wide loads, and whole sectors.
+constexpr i64 kAlignedElements = 32;
 // Rows this long keep a GPU's threads from spending their time on finding their places.
 constexpr i64 kLongRow = 2048;
+constexpr i64 kJoinedRow = 16384;
 // Joining rows takes two more launches, and a copy that should be small beside the job.
 constexpr i64 kLeastJoinedElements = i64{1} << 20;
 constexpr i64 kLeastJoinedRows = 16;
@@ -36,8 +37,9 @@ i64 rows_to_join(Call& call, const Operands& views) {
   if (out.on_host() || out.ndim != 2 || out.count() < kLeastJoinedElements) return 1;
   const auto suits = [](const View& view) { return view.is_dense() || view.strides[0] == 0; };
   const i64 length = out.extents[1];
+  if (length >= kLongRow && length % kAlignedElements == 0) return 1;
   const i64 joined =
-      round_up(ceil_div(kLongRow, length), kAlignedElements / std::gcd(length, kAlignedElements));
+      round_up(ceil_div(kJoinedRow, length), kAlignedElements / std::gcd(length, kAlignedElements));
   const bool repays = out.extents[0] >= kLeastJoinedRows * joined &&
                       kLeastJoinedRows * joined * length <= call.context().scratch_left();
   return repays && std::ranges::all_of(views, suits) ? joined : 1;

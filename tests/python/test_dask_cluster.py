@@ -1,6 +1,7 @@
 """hotloop.dask on two worker processes."""
 
 import functools
+import ctypes
 import os
 import signal
 import time
@@ -110,23 +111,27 @@ def name_device(name):
     os.environ["HOTLOOP_DEVICE"] = name
 
 
-def has_loaded(kind):
-    return {"cuda": "libcuda.so", "opencl": "libOpenCL"}[kind] in Path(
-        "/proc/self/maps"
-    ).read_text()
+def has_started(kind):
+    if kind == "opencl":
+        return "libOpenCL" in Path("/proc/self/maps").read_text()
+    # Dask loads CUDA's driver by itself where it finds one, but makes no context.
+    flags, is_active = ctypes.c_uint(), ctypes.c_int()
+    driver = ctypes.CDLL("libcuda.so.1")
+    driver.cuDevicePrimaryCtxGetState(0, ctypes.byref(flags), ctypes.byref(is_active))
+    return bool(is_active.value)
 
 
 def test_each_worker_uses_its_own_device(client, accelerator):
-    client.restart()  # with no driver loaded
+    client.restart()  # with no device started
     first, second = client.nthreads()
     client.run(name_device, "cpu", workers=[first])
     client.run(name_device, accelerator, workers=[second])
     try:
-        assert client.run(has_loaded, accelerator) == {first: False, second: False}
+        assert client.run(has_started, accelerator) == {first: False, second: False}
         for worker, job in [(first, blurred), (second, filtered)]:
             result, verify = job(da.from_array(TABLE, CHUNKS))
             verify(client.compute(result, workers=[worker]).result())
-        assert client.run(has_loaded, accelerator) == {first: False, second: True}
+        assert client.run(has_started, accelerator) == {first: False, second: True}
     finally:
         client.run(name_device, "")
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop.dask as hd
-from distance_reference import assert_distances
+from distance_reference import assert_distances, default_parameters
 from support import MODES, assert_filtered
 from test_knn import exact_neighbours
 
@@ -36,7 +36,9 @@ def test_filters_are_right_at_seams(on_gpu, fetched, rng, mode):
 @pytest.mark.parametrize("metric", ["canberra", "seuclidean", "mahalanobis"])
 def test_distances_use_all_the_rows(on_gpu, fetched, rng, metric):
     x, y = rng.normal(size=(30, 4)), rng.normal(size=(50, 4))
-    assert_distances(fetched(hd.cdist(on_gpu(x, 7), y, metric)), x, y, metric)
+    statistics = {} if metric == "canberra" else default_parameters(metric, x, y)
+    result = fetched(hd.cdist(on_gpu(x, 7), y, metric))
+    assert_distances(result, x[:, None], y, metric, **statistics)
 
 
 def test_neighbours_merge_with_ties_to_the_lowest_index(on_gpu, fetched, rng):

@@ -1,10 +1,10 @@
-// Elementwise formulas. A thread takes two 16-byte packs of a run, half a run apart, and starts all
-// of its loads before it uses one. That saturates memory even if only one operand comes from there.
+// Elementwise formulas. A thread takes a few 16-byte packs of a run, and starts all of its loads
+// before it uses one. That saturates memory even if only one operand comes from there.
 //
-// There is a kernel for each type that formulas compute in. The formula and the operands' dtypes
-// are the same for all threads, so switching on them costs a few instructions for each pack.
-#include "backends/cuda/backend.cuh"
-#include "formulas/arithmetic.hpp"
+// There is a kernel for each type that formulas compute in, and it switches on the formula.
+#include <bit>
+
+#include "backends/cuda/packs.cuh"
 
 namespace hl::cuda {
 namespace {
@@ -12,150 +12,39 @@ namespace {
 using arithmetic::Form;
 using arithmetic::Weights;
 
-constexpr int kPacks = tuning::kElementwisePacks;
-
-template <class T, int kLanes>
-struct Lanes {
-  T lane[kLanes];
-};
-
-// What the kernel needs besides the plan.
-struct Spread {
+// How runs are dealt to threads. The threads of a group take neighbouring packs, several times
+// over.
+struct Deal {
   i64 threads_per_run;
+  int group;             // a power of two: a warp, unless the runs are short
   int sizes[kOperands];  // of the dtypes
+  bool is_aligned;       // every run of every operand, for its packs
 };
 
-// Calls visitor(Bits{}) with the unsigned type of that size, which is at most kWidest.
-template <int kWidest, class Visitor>
-__device__ __forceinline__ void visit_size(int size, Visitor visitor) {
-  if constexpr (kWidest > 1) {
-    if (size < kWidest) return visit_size<kWidest / 2>(size, visitor);
-  }
-  if constexpr (kWidest == 1) visitor(std::uint8_t{});
-  if constexpr (kWidest == 2) visitor(std::uint16_t{});
-  if constexpr (kWidest == 4) visitor(std::uint32_t{});
-  if constexpr (kWidest == 8) visitor(std::uint64_t{});
-}
-
-// What moves in one instruction.
-template <int kBytes>
-using Word = std::conditional_t<
-    kBytes == 16, uint4,
-    std::conditional_t<kBytes == 8, uint2, std::conditional_t<kBytes == 4, unsigned, ushort>>>;
-
-template <class To>
-__device__ __forceinline__ To start_of(const uint4& bits) {
-  return same_bits<To>(bits);
-}
-
-template <class From>
-__device__ __forceinline__ uint4 padded(const From& from) {
-  uint4 bits = {};
-  memcpy(&bits, &from, sizeof from);
-  return bits;
-}
-
-// The bits of up to `count` elements. Of an operand that repeats, only the first is loaded.
-template <int kLanes>
-__device__ __forceinline__ uint4 load_bits(const std::byte* from, int size, bool repeats,
-                                           int count) {
-  uint4 bits;
-  visit_size<kPackBytes / kLanes>(size, [&]<class Bits>(Bits) {
-    using Whole = Word<kLanes * sizeof(Bits)>;
-    if (repeats) {
-      bits = padded(*reinterpret_cast<const Bits*>(from));
-    } else if (count == kLanes && reinterpret_cast<std::uintptr_t>(from) % sizeof(Whole) == 0) {
-      bits = padded(*reinterpret_cast<const Whole*>(from));
-    } else {
-      Lanes<Bits, kLanes> some;
-#pragma unroll
-      for (int k = 0; k < kLanes; ++k)
-        some.lane[k] = k < count ? reinterpret_cast<const Bits*>(from)[k] : Bits{0};
-      bits = padded(some);
-    }
-  });
-  return bits;
-}
-
-template <int kLanes>
-__device__ __forceinline__ void store_bits(const uint4& bits, std::byte* to, int size, int count) {
-  visit_size<kPackBytes / kLanes>(size, [&]<class Bits>(Bits) {
-    using Whole = Word<kLanes * sizeof(Bits)>;
-    if (count == kLanes && reinterpret_cast<std::uintptr_t>(to) % sizeof(Whole) == 0) {
-      *reinterpret_cast<Whole*>(to) = start_of<Whole>(bits);
-      return;
-    }
-    const auto some = start_of<Lanes<Bits, kLanes>>(bits);
-#pragma unroll
-    for (int k = 0; k < kLanes; ++k) {
-      if (k < count) reinterpret_cast<Bits*>(to)[k] = some.lane[k];
-    }
-  });
-}
-
-// Copies the first element over the others.
-__device__ __forceinline__ uint4 spread_first(const uint4& bits, int size) {
-  const unsigned word = __byte_perm(bits.x, 0, size == 1 ? 0 : size == 2 ? 0x1010 : 0x3210);
-  const unsigned next = size == 8 ? bits.y : word;
-  return {word, next, word, next};
-}
-
-template <class T, int kLanes>
-__device__ __forceinline__ Lanes<T, kLanes> promote(const uint4& bits, hl_dtype dtype,
-                                                    hl_dtype real) {
-  Lanes<T, kLanes> values = {};
-  if constexpr (sizeof values == sizeof bits) {
-    if (dtype == real) return start_of<Lanes<T, kLanes>>(bits);
-    if constexpr (sizeof(T) == 1) {  // of bools
-      return start_of<Lanes<T, kLanes>>(
-          {__vsetne4(bits.x, 0), __vsetne4(bits.y, 0), __vsetne4(bits.z, 0), __vsetne4(bits.w, 0)});
-    }
-  }
-  visit_dtype(dtype, [&]<class Stored>(Stored) {
-    if constexpr (kLanes * sizeof(Stored) <= sizeof bits && arithmetic::kPromotes<Stored, T>) {
-      const auto stored = start_of<Lanes<Stored, kLanes>>(bits);
-#pragma unroll
-      for (int k = 0; k < kLanes; ++k) values.lane[k] = to_real<T>(stored.lane[k]);
-    }
-  });
-  return values;
-}
-
-template <class T, int kLanes>
-__device__ __forceinline__ uint4 narrow(const Lanes<T, kLanes>& values, hl_dtype dtype,
-                                        hl_dtype real) {
-  uint4 bits = {};
-  if constexpr (sizeof values == sizeof bits) {
-    if (std::is_integral_v<T> || dtype == real) return padded(values);
-  }
-  visit_dtype(dtype, [&]<class Stored>(Stored) {
-    if constexpr (kLanes * sizeof(Stored) <= sizeof bits && std::is_floating_point_v<T>) {
-      Lanes<Stored, kLanes> stored;
-#pragma unroll
-      for (int k = 0; k < kLanes; ++k) stored.lane[k] = from_real<Stored>(values.lane[k]);
-      bits = padded(stored);
-    }
-  });
-  return bits;
-}
-
-// Sixteen single bytes would keep the integer units busier than memory, so they go four to a word.
-template <Arithmetic kFormula, bool kIsSigned>
-__device__ __forceinline__ unsigned apply_to_bytes(unsigned a, unsigned b) {
+// Single bytes or 16-bit integers would keep the integer units busier than memory, so they go
+// several to a word.
+template <Arithmetic kFormula, class T>
+__device__ __forceinline__ unsigned apply_to_word(unsigned a, unsigned b) {
   using enum Arithmetic;
-  if (kFormula == add_wrapped) return __vadd4(a, b);
-  if (kFormula == subtract_wrapped) return __vsub4(a, b);
-  if (kFormula == add_saturated) return kIsSigned ? __vaddss4(a, b) : __vaddus4(a, b);
-  if (kFormula == subtract_saturated) return kIsSigned ? __vsubss4(a, b) : __vsubus4(a, b);
-  if (kFormula == least) return kIsSigned ? __vmins4(a, b) : __vminu4(a, b);
-  if (kFormula == greatest) return kIsSigned ? __vmaxs4(a, b) : __vmaxu4(a, b);
-  const unsigned apart = kIsSigned ? __vabsdiffs4(a, b) : __vabsdiffu4(a, b);
-  return kFormula == absdiff_saturated && kIsSigned ? __vminu4(apart, 0x7f7f7f7f) : apart;
+#define HL_BY_SIZE(name) (sizeof(T) == 1 ? name##4(a, b) : name##2(a, b))
+#define HL_BY_TYPE(signed_name, unsigned_name) \
+  (std::is_signed_v<T> ? HL_BY_SIZE(signed_name) : HL_BY_SIZE(unsigned_name))
+  if (kFormula == add_wrapped) return HL_BY_SIZE(__vadd);
+  if (kFormula == subtract_wrapped) return HL_BY_SIZE(__vsub);
+  if (kFormula == add_saturated) return HL_BY_TYPE(__vaddss, __vaddus);
+  if (kFormula == subtract_saturated) return HL_BY_TYPE(__vsubss, __vsubus);
+  if (kFormula == least) return HL_BY_TYPE(__vmins, __vminu);
+  if (kFormula == greatest) return HL_BY_TYPE(__vmaxs, __vmaxu);
+  a = HL_BY_TYPE(__vabsdiffs, __vabsdiffu);
+  b = sizeof(T) == 1 ? 0x7f7f7f7f : 0x7fff7fff;
+  return kFormula == absdiff_saturated && std::is_signed_v<T> ? HL_BY_SIZE(__vminu) : a;
+#undef HL_BY_TYPE
+#undef HL_BY_SIZE
 }
 
 template <class Kernel, class T>
 constexpr bool kGoesByWords =
-    sizeof(T) == 1 && Kernel::kForm <= Form::with_alpha&& Kernel::kFormula
+    sizeof(T) <= 2 && Kernel::kForm <= Form::with_alpha&& Kernel::kFormula
                           != Arithmetic::multiply_wrapped&& Kernel::kFormula
                           != Arithmetic::multiply_saturated;
 
@@ -177,11 +66,12 @@ __device__ __forceinline__ Lanes<T, kLanes> apply(const ElementwiseOperation& op
     operation.alpha_period == 2 ? apply_to_pixels<Kernel, 2>(a, b, out)
                                 : apply_to_pixels<Kernel, 4>(a, b, out);
   } else if constexpr (kGoesByWords<Kernel, T>) {
-    constexpr auto kApply = apply_to_bytes<Kernel::kFormula, std::is_signed_v<T>>;
-    const uint4 x = padded(a);
-    const uint4 y = padded(b);
-    out = start_of<Lanes<T, kLanes>>(
-        {kApply(x.x, y.x), kApply(x.y, y.y), kApply(x.z, y.z), kApply(x.w, y.w)});
+    auto x = same_bits<Packed<T, kLanes>>(a);
+    const auto y = same_bits<Packed<T, kLanes>>(b);
+#pragma unroll
+    for (int k = 0; k < kPackBytes / 4; ++k)
+      x.lane[k] = apply_to_word<Kernel::kFormula, T>(x.lane[k], y.lane[k]);
+    out = same_bits<Lanes<T, kLanes>>(x);
   } else {
 #pragma unroll
     for (int k = 0; k < kLanes; ++k) {
@@ -203,71 +93,86 @@ __device__ __forceinline__ Lanes<T, kLanes> apply(const ElementwiseOperation& op
 }
 
 // A pack holds kLanes of the widest operand's elements.
-template <class T, int kLanes>
-__global__ void elementwise_kernel(i64 first_block, const __grid_constant__ ElementwisePlan plan,
-                                   const __grid_constant__ Spread spread,
-                                   const __grid_constant__ Weights<T> weights) {
+template <class T, int kPacks, int kLanes, bool kTakesPixels>
+__global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBlocks)
+    elementwise_kernel(i64 first_block, const __grid_constant__ ElementwisePlan plan,
+                       const __grid_constant__ Deal deal,
+                       const __grid_constant__ Weights<T> weights) {
   const Runs& runs = plan.runs;
   const ElementwiseOperation& operation = plan.operation;
   const i64 index = thread_number(first_block);
-  const i64 run = runs.walk.count > 1 ? quotient(index, spread.threads_per_run) : 0;
-  const i64 pack = index - run * spread.threads_per_run;
-  if (run >= runs.walk.count || pack >= spread.threads_per_run) return;
+  const i64 run = runs.walk.count > 1 ? quotient(index, deal.threads_per_run) : 0;
+  const i64 thread = index - run * deal.threads_per_run;
+  const int in_group = static_cast<int>(thread) & (deal.group - 1);
+  const i64 first = ((thread - in_group) * kPacks + in_group) * kLanes;
+  if (run >= runs.walk.count || first >= runs.length) return;
+
+  const int gap = deal.group * kLanes;
+  const int room = static_cast<int>(min(runs.length - first, i64{kPacks * gap}));
+  const Share share = {gap, room, deal.is_aligned && room % kLanes == 0};
   const Offsets at = walk_to(&runs.walk, run);
-  const Address starts[] = {plan.a, plan.b, plan.out};
-  const auto first_of = [&](int p) { return (pack + p * spread.threads_per_run) * kLanes; };
-  const auto count_of = [&](int p) {
-    return static_cast<int>(min(runs.length - first_of(p), i64{kLanes}));
-  };
-  const auto place_of = [&](int p, int k) {
-    return (starts[k] + (at.of[k] + first_of(p) * runs.step[k])).as();
+  const auto place = [&](Address start, int k) {
+    return (start + (at.of[k] + first * runs.step[k])).as();
   };
 
-  uint4 bits[kPacks][2];
+  using Operand = Packs<kPacks, kLanes>;
+  Operand a = {};
+  Operand b = {};
+  a.load(place(plan.a, 0), deal.sizes[0], runs.step[0] == 0, share);
+  b.load(place(plan.b, 1), deal.sizes[1], runs.step[1] == 0, share);
+  if (runs.step[0] == 0) a.repeat(deal.sizes[0]);
+  if (runs.step[1] == 0) b.repeat(deal.sizes[1]);
+  auto x = a.template promoted<T>(plan.dtypes[0], operation.real);
+  const auto y = b.template promoted<T>(plan.dtypes[1], operation.real);
+  arithmetic::visit_formula<T>(operation.formula, [&]<class Kernel>(Kernel) {
+    if constexpr ((Kernel::kForm == Form::pixels) == kTakesPixels) {
+      using Pack = Lanes<T, kLanes>;
 #pragma unroll
-  for (int p = 0; p < kPacks; ++p) {
-#pragma unroll
-    for (int k = 0; k < 2; ++k)
-      bits[p][k] =
-          load_bits<kLanes>(place_of(p, k), spread.sizes[k], runs.step[k] == 0, count_of(p));
-  }
-#pragma unroll
-  for (int p = 0; p < kPacks; ++p) {
-    const auto operand = [&](int k) {
-      const uint4 all = runs.step[k] == 0 ? spread_first(bits[p][k], spread.sizes[k]) : bits[p][k];
-      return promote<T, kLanes>(all, plan.dtypes[k], operation.real);
-    };
-    const Lanes<T, kLanes> a = operand(0);
-    const Lanes<T, kLanes> b = operand(1);
-    uint4 result = {};
-    Lanes<T, kLanes> values = {};
-    arithmetic::visit_formula<T>(operation.formula, [&]<class Kernel>(Kernel) {
-      if constexpr (std::is_integral_v<T>) {
-        result = padded(apply<Kernel>(operation, weights, a, b));
-      } else {
-        values = apply<Kernel>(operation, weights, a, b);
+      for (int p = 0; p < kPacks; ++p) {
+        x.lane[p] = same_bits<Packed<T, kLanes>>(apply<Kernel>(
+            operation, weights, same_bits<Pack>(x.lane[p]), same_bits<Pack>(y.lane[p])));
       }
-    });
-    if constexpr (!std::is_integral_v<T>) result = narrow(values, plan.dtypes[2], operation.real);
-    store_bits<kLanes>(result, place_of(p, 2), spread.sizes[2], count_of(p));
+    }
+  });
+  Operand::template of<T>(x, plan.dtypes[2], operation.real)
+      .store(place(plan.out, 2), deal.sizes[2], share);
+}
+
+template <class T, int kPacks, int kLanes = kPackBytes / sizeof(T), bool kTakesPixels = false>
+void launch_elementwise(CudaBackend& backend, const ElementwisePlan& plan, Context& context) {
+  constexpr std::uint64_t kWarp = 32;
+  const Runs& runs = plan.runs;
+  const i64 threads = ceil_div(runs.length, kPacks * kLanes);
+  const auto group = static_cast<int>(std::min(kWarp, std::bit_ceil<std::uint64_t>(threads)));
+  Deal deal = {round_up(threads, group), group, {}, true};
+  const Address starts[] = {plan.a, plan.b, plan.out};
+  for (int k = 0; k < kOperands; ++k) {
+    deal.sizes[k] = static_cast<int>(size_of(plan.dtypes[k]));
+    auto places = reinterpret_cast<std::uintptr_t>(starts[k].as());
+    for (int axis = 0; axis < runs.walk.ndim; ++axis) places |= runs.walk.strides[axis][k];
+    deal.is_aligned &= runs.step[k] == 0 || places % (kLanes * deal.sizes[k]) == 0;
   }
+  backend.launch(elementwise_kernel<T, kPacks, kLanes, kTakesPixels>,
+                 thread_each(runs.walk.count * deal.threads_per_run, 100 * kPacks), context, plan,
+                 deal, Weights<T>(plan.operation));
 }
 
 }  // namespace
 
 void CudaBackend::elementwise(const ElementwisePlan& plan, Context& context) {
-  Spread spread = {};
-  for (int k = 0; k < kOperands; ++k) spread.sizes[k] = static_cast<int>(size_of(plan.dtypes[k]));
-  const auto start = [&]<class T, int kLanes>(Lanes<T, kLanes>) {
-    spread.threads_per_run = ceil_div(plan.runs.length, kPacks * kLanes);
-    launch(elementwise_kernel<T, kLanes>,
-           thread_each(plan.runs.walk.count * spread.threads_per_run, 100 * kPacks), context, plan,
-           spread, Weights<T>(plan.operation));
-  };
-  if (plan.operation.real == HL_F32 && std::ranges::max(spread.sizes) <= 2)
-    return start(Lanes<float, kPackBytes / 2>{});
-  arithmetic::visit_number(plan.operation.real,
-                           [&]<class T>(T) { start(Lanes<T, kPackBytes / sizeof(T)>{}); });
+  const ElementwiseOperation& operation = plan.operation;
+  // These take so many registers for a pack that they get kernels of their own, with fewer packs.
+  const auto is_narrow = [](hl_dtype dtype) { return size_of(dtype) <= 2; };
+  if (operation.real == HL_F32 && std::ranges::all_of(plan.dtypes, is_narrow))
+    return launch_elementwise<float, 2, kPackBytes / 2>(*this, plan, context);
+  arithmetic::visit_number(operation.real, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, float> || arithmetic::serves<T>(arithmetic::File::levels)) {
+      if (operation.formula == Arithmetic::over_floats ||
+          operation.formula == Arithmetic::over_levels)
+        return launch_elementwise<T, 2, kPackBytes / sizeof(T), true>(*this, plan, context);
+    }
+    launch_elementwise<T, tuning::kElementwisePacks>(*this, plan, context);
+  });
 }
 
 }  // namespace hl::cuda

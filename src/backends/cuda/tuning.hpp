@@ -7,7 +7,8 @@ namespace hl::cuda::tuning {
 
 // Kernels that stream through memory.
 constexpr int kStreamThreads = 256;
-constexpr int kElementwisePacks = 2;  // of each operand, for a thread
+constexpr int kElementwisePacks = 4;   // of each operand, for a thread
+constexpr int kElementwiseBlocks = 4;  // on a multiprocessor, which leaves a thread 64 registers
 
 // What filters cost. Every CUDA device has room for the second block of a transform.
 constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,
