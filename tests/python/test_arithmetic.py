@@ -52,6 +52,11 @@ def numpy_s(name, a, b):
     return a != b if dtype.kind == "b" else np.maximum(a, b) - np.minimum(a, b)
 
 
+def assert_same_numbers(result, expected):
+    assert_array_equal(result, expected, strict=True)
+    assert_array_equal(np.signbit(result[expected == 0]), np.signbit(expected[expected == 0]))
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("name", ON_NUMBERS)
 def test_integers_wrap_or_stop_at_their_limits(device, rng, name, dtype):
@@ -74,8 +79,8 @@ def test_floats_are_numpy_s_for_special_values_too(device, rng, name, dtype):
 @pytest.mark.parametrize("name", ["add", "multiply", "divide"])
 def test_every_float16_rounds_as_in_numpy(device, rng, name):
     a = np.arange(2**16, dtype=np.uint16).view(np.float16)
-    b = rng.permutation(a)
-    assert_array_equal(getattr(hl, name)(a, b, device=device), numpy_s(name, a, b), strict=True)
+    b = np.append(hard_values(rng, "float16"), rng.choice(a, 30))[:, None]
+    assert_same_numbers(getattr(hl, name)(a, b, device=device), numpy_s(name, a, b))
 
 
 @pytest.mark.parametrize("name", ["add", "subtract", "multiply", "divide", "minimum", "maximum"])
@@ -87,8 +92,8 @@ def test_bfloat16_rounds_as_in_pytorch(device, rng, torch, name):
 
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_integers_divide_as_float64_by_zero_too(device, rng, dtype):
-    a, b = np.meshgrid(*[hard_values(rng, dtype)] * 2)
-    assert_array_equal(hl.divide(a, b, device=device), a / b, strict=True)
+    for a, b in np.meshgrid(*[hard_values(rng, dtype)] * 2), noise(rng, (2, 500_000), dtype):
+        assert_same_numbers(hl.divide(a, b, device=device), a / b)
 
 
 @pytest.mark.parametrize("name", [it for it in OPERATIONS if it != "subtract"])

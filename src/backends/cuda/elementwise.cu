@@ -19,6 +19,39 @@ struct Deal {
   int group;             // a power of two: a warp, unless the runs are short
   int sizes[kOperands];  // of the dtypes
   bool is_aligned;       // every run of every operand, for its packs
+  bool is_tame_division;
+};
+
+// Division of integers of up to 32 bits in float64, or for a float16 result in float32. `/` tests
+// each operand's range, and a zero sends the whole warp down a long path. These operands need no
+// test, and their quotients lie too far from any tie for the last correction's error to show.
+struct TameDivision {
+  static constexpr Arithmetic kFormula = Arithmetic::divide_floats;
+  static constexpr Form kForm = Form::plain;
+
+  static bool serves(const ElementwisePlan& plan) {
+    const auto is_tame = [](hl_dtype dtype) { return !is_float(dtype) && size_of(dtype) <= 4; };
+    return plan.operation.formula == kFormula &&
+           (plan.dtypes[2] == HL_F16 || (is_tame(plan.dtypes[0]) && is_tame(plan.dtypes[1])));
+  }
+
+  template <class T>
+  static __device__ __forceinline__ T apply(T a, T b) {
+    T rough;
+    T inverse;
+    if constexpr (sizeof(T) == 4) {
+      asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
+      inverse = rough;
+    } else {
+      asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(b));
+      const T error = fma(-b, rough, T{1});
+      inverse = fma(rough, fma(error, error, error), rough);
+    }
+    const T guess = a * inverse;
+    const T result = fma(fma(-b, guess, a), inverse, guess);
+    // With a zero or an infinity, the corrections give NaN or lose the sign.
+    return fabs(result) > 0 ? result : a * rough;
+  }
 };
 
 // Single bytes or 16-bit integers would keep the integer units busier than memory, so they go
@@ -124,7 +157,7 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
   if (runs.step[1] == 0) b.repeat(deal.sizes[1]);
   auto x = a.template promoted<T>(plan.dtypes[0], operation.real);
   const auto y = b.template promoted<T>(plan.dtypes[1], operation.real);
-  arithmetic::visit_formula<T>(operation.formula, [&]<class Kernel>(Kernel) {
+  const auto apply_to_packs = [&]<class Kernel>(Kernel) {
     if constexpr ((Kernel::kForm == Form::pixels) == kTakesPixels) {
       using Pack = Lanes<T, kLanes>;
 #pragma unroll
@@ -133,7 +166,12 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
             operation, weights, same_bits<Pack>(x.lane[p]), same_bits<Pack>(y.lane[p])));
       }
     }
-  });
+  };
+  if (!std::is_floating_point_v<T> || !deal.is_tame_division) {
+    arithmetic::visit_formula<T>(operation.formula, apply_to_packs);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    apply_to_packs(TameDivision{});
+  }
   Operand::template of<T>(x, plan.dtypes[2], operation.real)
       .store(place(plan.out, 2), deal.sizes[2], share);
 }
@@ -144,7 +182,7 @@ void launch_elementwise(CudaBackend& backend, const ElementwisePlan& plan, Conte
   const Runs& runs = plan.runs;
   const i64 threads = ceil_div(runs.length, kPacks * kLanes);
   const auto group = static_cast<int>(std::min(kWarp, std::bit_ceil<std::uint64_t>(threads)));
-  Deal deal = {round_up(threads, group), group, {}, true};
+  Deal deal = {round_up(threads, group), group, {}, true, TameDivision::serves(plan)};
   const Address starts[] = {plan.a, plan.b, plan.out};
   for (int k = 0; k < kOperands; ++k) {
     deal.sizes[k] = static_cast<int>(size_of(plan.dtypes[k]));
