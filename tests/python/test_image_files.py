@@ -130,7 +130,10 @@ def test_a_file_of_several_pages_is_read_only_by_page(tmp_path, rng, name, has_s
     pages[1:, 2, 3], pages[2, 0, 1] = 255, 255  # an animation stores only what changes
     first, *rest = map(Image.fromarray, pages)
     first.save(tmp_path / name, save_all=True, append_images=rest, default_image=has_still)
-    for page in (None, 3, -1):
+    is_png = name.endswith(".png")
+    if is_png:
+        assert_array_equal(hl.image.read(tmp_path / name), pages[0])
+    for page in (3, -1) if is_png else (None, 3, -1):
         with pytest.raises(ValueError, match=r"holds 3 pages or frames.*page=N, from 0 to 2"):
             hl.image.read(tmp_path / name, page=page)
     assert_array_equal([hl.image.read(tmp_path / name, page=page) for page in range(3)], pages)

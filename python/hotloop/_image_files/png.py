@@ -49,7 +49,7 @@ def header(file: BinaryIO, page: int) -> Header:
     frames = _frames(chunks)
     channels = _CHANNELS[colour_type] + (b"tRNS" in chunks and colour_type < 4)
     found = Header(height, width, channels, 2 if bits == 16 else 1, frames, 0)
-    copies = 1 if frames == 1 else frames + 3  # a frame is drawn over those before it
+    copies = 1 if page == 0 else frames + 3  # a frame is drawn over those before it
     return found._replace(scratch_bytes=file.seek(0, io.SEEK_END) + copies * found.nbytes)
 
 
@@ -67,8 +67,7 @@ def decode(file: BinaryIO, page: int) -> NDArray[Any]:
     else:
         file.seek(0)
         data = file.read()
-        is_still = found.pages == 1
-        pixels = imagecodecs.png_decode(data) if is_still else imagecodecs.apng_decode(data)[page]
+        pixels = imagecodecs.png_decode(data) if page == 0 else imagecodecs.apng_decode(data)[page]
 
     # With this key set, Pillow does not decode the pixels again in search of later notes.
     notes.info["exif"] = exif or _exif_in_text(notes.info)

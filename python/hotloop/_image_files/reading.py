@@ -30,7 +30,7 @@ def read(
     transparency becomes an alpha channel.
 
     Args:
-        page: Which page of a TIFF stack or frame of an animated PNG, from 0. They require it.
+        page: Which page of a TIFF stack, which requires it, or frame of an animated PNG, from 0.
         max_pixels: A larger image is refused before it is decoded. None is no limit.
     """
     file = ImageFile(path, page, max_pixels)
@@ -63,7 +63,8 @@ class ImageFile:
 
         self._page = 0
         self.header = self._read_header()
-        if (pages := self.header.pages) > 1:
+        # An animated PNG is also a still one, for readers that know no more.
+        if (pages := self.header.pages) > 1 and (page is not None or self._format is not png):
             if page is None or not 0 <= operator.index(page) < pages:
                 raise ValueError(
                     f"image.read: {path} holds {pages} pages or frames; "
