@@ -33,7 +33,7 @@ LAYOUTS: dict[str, tuple[int, Callable[[int, int], tuple[int, ...]]]] = {
     "narrow-column": (3, lambda rows, _: (rows, 1)),
 }
 GPU_BYTES, CPU_BYTES = 2**28, 2**26  # of the first operand
-ROUNDS = 5
+GPU_ROUNDS, CPU_ROUNDS = 5, 21
 
 
 def values(shape: tuple[int, ...], dtype: str, seed: int) -> Any:
@@ -58,8 +58,9 @@ def figure(name: str, a: Any, b: Any, device: hl.Device, copy: timing.Contender)
     peer, scale = copy.call, moved / (2 * GPU_BYTES)
     if not device.is_gpu:
         peer, scale = functools.partial(getattr(np, name, lambda x, y: abs(x - y)), a, b), 1
+    rounds = GPU_ROUNDS if device.is_gpu else CPU_ROUNDS
     return scale * statistics.median(
-        seconds(peer, device) / seconds(ours, device) for _ in range(ROUNDS)
+        seconds(peer, device) / seconds(ours, device) for _ in range(rounds)
     )
 
 

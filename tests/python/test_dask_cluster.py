@@ -1,7 +1,7 @@
 """hotloop.dask on two worker processes."""
 
-import functools
 import ctypes
+import functools
 import os
 import signal
 import time

@@ -125,7 +125,7 @@ def test_cmyk_becomes_rgb_through_its_profile(tmp_path, name, inks, profile, col
 @pytest.mark.parametrize(
     ("name", "has_still"), [("a.png", False), ("a.png", True), ("a.tif", False)]
 )
-def test_a_file_of_several_pages_is_read_only_by_page(tmp_path, rng, name, has_still):
+def test_a_file_of_several_pages_is_read_by_page(tmp_path, rng, name, has_still):
     pages = np.repeat(rng.integers(0, 255, (1, 5, 7, 3), np.uint8), 3, axis=0)
     pages[1:, 2, 3], pages[2, 0, 1] = 255, 255  # an animation stores only what changes
     first, *rest = map(Image.fromarray, pages)

@@ -86,7 +86,7 @@ class Add(Work):
 
 
 class ImageAdd(Work):
-    error_bound = 0
+    error_bound = 0.0
 
     def __init__(self, height: int, width: int) -> None:
         shape = (height, width, 4)
