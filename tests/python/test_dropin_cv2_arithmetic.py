@@ -26,7 +26,7 @@ def test_two_images_saturate(rng, name, dtype):
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
 @pytest.mark.parametrize("name", [*SUMS, "absdiff"])
 @pytest.mark.parametrize(
-    "scalar", [10, 2.5, np.float64(7), (1, 2, 3, 0), (1.5, 2), np.array([1.0, 2, 3, 4])], ids=str
+    "scalar", [10, 2.25, np.float64(7), (1, 2, 3, 0), (1.75, 2), np.array([1.0, 2, 3, 4])], ids=str
 )
 def test_a_number_serves_every_channel_and_a_tuple_each_its_own(rng, name, dtype, scalar):
     for shape in (9, 11), (9, 11, 3):
@@ -35,8 +35,9 @@ def test_a_number_serves_every_channel_and_a_tuple_each_its_own(rng, name, dtype
         agree(name, scalar, image)
 
 
-def test_a_number_beyond_the_dtype_is_not_cut_first():
+def test_a_number_is_not_rounded_or_cut_first():
     image = np.uint8([[1, 250, 100, 0, 0]])
+    assert cv2.add(image, 2.5).tolist() == [[4, 252, 102, 2, 2]]
     assert cv2.add(image, -100).tolist() == [[0, 150, 0, 0, 0]]
     assert cv2.subtract(300, image).tolist() == [[255, 50, 200, 255, 255]]
     assert cv2.absdiff(image, 300).tolist() == [[255, 50, 200, 255, 255]]

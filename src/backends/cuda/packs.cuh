@@ -43,7 +43,11 @@ __device__ __forceinline__ void visit_size(int size, Visitor visitor) {
 template <class From>
 __device__ __forceinline__ uint4 padded(From from) {
   uint4 bits = {};
-  memcpy(&bits, &from, sizeof from);
+  if constexpr (std::is_integral_v<From> && sizeof from < 4) {
+    bits.x = from;  // a load widens for free, but memcpy would wait for it
+  } else {
+    memcpy(&bits, &from, sizeof from);
+  }
   return bits;
 }
 
