@@ -76,7 +76,7 @@ HL_HOST_DEVICE void visit_formula(Arithmetic wanted, Visitor visitor) {
   case Arithmetic::formula:                                           \
     if constexpr (serves<T>(File::file)) visitor(formula##_kernel{}); \
     return;
-    HL_ARITHMETIC(HL_CASE)
+    HL_ARITHMETIC(HL_CASE)  // NOLINT(bugprone-branch-clone): those for other types are empty
 #undef HL_CASE
   }
 }

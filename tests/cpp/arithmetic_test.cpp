@@ -15,7 +15,7 @@ template <class T>
 T saturated(double value) {
   if (!std::is_integral_v<T>) return static_cast<T>(value);
   return static_cast<T>(std::clamp<double>(std::nearbyint(value), std::numeric_limits<T>::lowest(),
-                                           std::numeric_limits<T>::max()));
+                                           static_cast<double>(std::numeric_limits<T>::max())));
 }
 
 // Rows of RGBA pixels.
