@@ -165,6 +165,12 @@ void run_items(const ElementwisePlan& plan, const Runs& runs, i64 width,
 
 void run_in_batches(const ElementwisePlan& plan, const BatchKernels& kernels, Context& context) {
   const Runs& runs = plan.runs;
+  // Setting batches up would take a tenth of a tiny call.
+  const auto is_real = [&](hl_dtype dtype) { return dtype == plan.operation.real; };
+  if (runs.walk.count == 1 && runs.length <= tuning::kBatchBytes && runs.step[0] != 0 &&
+      runs.step[1] != 0 && std::ranges::all_of(plan.dtypes, is_real)) {
+    return kernels.apply(plan.operation, plan.a.as(), plan.b.as(), plan.out.as(), runs.length);
+  }
   const bool has_short_rows = runs.walk.ndim > 0 && runs.length > 1 &&
                               2 * runs.length * size_of(plan.operation.real) <= tuning::kBatchBytes;
   has_short_rows ? run_items(plan, rows_as_elements(runs), runs.length, kernels, context)
