@@ -76,10 +76,9 @@ __device__ __forceinline__ unsigned apply_to_word(unsigned a, unsigned b) {
 }
 
 template <class Kernel, class T>
-constexpr bool kGoesByWords =
-    sizeof(T) <= 2 && Kernel::kForm <= Form::with_alpha&& Kernel::kFormula
-                          != Arithmetic::multiply_wrapped&& Kernel::kFormula
-                          != Arithmetic::multiply_saturated;
+constexpr bool kGoesByWords = (sizeof(T) <= 2) && (Kernel::kForm <= Form::with_alpha) &&
+                              (Kernel::kFormula != Arithmetic::multiply_wrapped) &&
+                              (Kernel::kFormula != Arithmetic::multiply_saturated);
 
 template <class Kernel, int kChannels, class T, int kLanes>
 __device__ __forceinline__ void apply_to_pixels(const Lanes<T, kLanes>& a,
