@@ -102,6 +102,15 @@ def knn(
 _call.explainable(paired_distances, cdist, pdist, knn)
 
 
+def takes(metric: str, **parameter: Any) -> bool:
+    """Whether `metric` has this parameter, given for one feature. The core knows every alias."""
+    try:
+        _call.explain(cdist, [[0]], [[0]], metric, **parameter, device="cpu")
+    except TypeError:
+        return False
+    return True
+
+
 def _power(p: object, name: str) -> float:
     """As the core takes it, where 0 means none."""
     if p is None:

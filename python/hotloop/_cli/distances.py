@@ -14,6 +14,7 @@ from hotloop._cli.distance_output import check_outputs, write_outputs
 from hotloop._cli.distance_results import Condensed, Matrix, Neighbours, Paired, Result
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.table_options import add_table_options, table_options
+from hotloop._distances import takes
 from hotloop._tables import Table, read_table
 from hotloop._tables.matching import check_pairs, match_columns
 
@@ -22,8 +23,6 @@ from hotloop._tables.matching import check_pairs, match_columns
 _BAND_TERMS = 10**10
 _BAND_ROWS = 256
 _MOST_BANDS = 20
-# These estimate their parameters from all of the rows, so they cannot be done in bands.
-_WHOLE_TABLE_METRICS = ("mahalanobis", "mahal", "mah", "seuclidean", "se", "s")
 
 _Job = Callable[[Table, Table, argparse.Namespace], Result]
 
@@ -44,7 +43,8 @@ def _plan(
 def _bands(a: Table, b: Table, metric: str) -> list[slice]:
     rows = len(a.values)
     count = min(rows * b.values.size // _BAND_TERMS, rows // _BAND_ROWS, _MOST_BANDS)
-    if count < 2 or metric.lower() in _WHOLE_TABLE_METRICS:
+    # The default V and VI come from all of the rows, so those metrics cannot go in bands.
+    if count < 2 or takes(metric, V=[1]) or takes(metric, VI=[[1]]):
         count = 1
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 

@@ -11,6 +11,7 @@ import numpy as np
 from dask.core import flatten
 
 import hotloop as hl
+from hotloop._distances import takes
 from hotloop.dask import _neighbours, _statistics
 from hotloop.dask._blocks import as_dask, empty, meta_for, native
 from hotloop.dask._checks import check, stand_in
@@ -127,9 +128,9 @@ class _Job:
         """The default V or VI, which a block would otherwise take from its own rows alone."""
         if self.x.shape[-1] == 0:
             return {}
-        if _takes(self.metric, V=[1]):
+        if takes(self.metric, V=[1]):
             return {"V": _statistics.variances(self.x, self.y)}
-        if _takes(self.metric, VI=[[1]]):
+        if takes(self.metric, VI=[[1]]):
             return {"VI": _statistics.inverse_covariance(self.name, self.x, self.y)}
         return {}
 
@@ -146,12 +147,3 @@ def _refuse_negatives(name: str, metric: str, features: int, arrays: Mapping[str
     arguments = (row, row, 1) if name == "knn" else (row, row)
     values = {label: stand_in(array) for label, array in arrays.items()}
     getattr(hl, name)(*arguments, metric, **values, device="cpu")
-
-
-def _takes(metric: str, **parameter: Any) -> bool:
-    """Asks the native checks, which know every metric's other names."""
-    try:
-        hl.explain(hl.cdist, [[0]], [[0]], metric, **parameter, device="cpu")
-    except TypeError:
-        return False
-    return True
