@@ -84,7 +84,7 @@ def knn(
     V: Any = None,
     VI: Any = None,
     device: object = None,
-) -> Any:
+) -> tuple[Any, Any]:
     """For each query, the distances to the `k` nearest rows of `data`, and their int64 indices.
 
     The nearest comes first, ties go to the lowest index, and NaN comes last. The matrix of all
@@ -96,7 +96,8 @@ def knn(
         raise TypeError(f"knn: k must be an integer, but is {k!r}") from None
     if count.bit_length() > 63:
         raise ValueError(f"knn: k is {count}, but must be from 0 to the number of rows of data")
-    return _run("knn", queries, data, metric, p, (w, V, VI), None, device, count)
+    found: tuple[Any, Any] = _run("knn", queries, data, metric, p, (w, V, VI), None, device, count)
+    return found
 
 
 _call.explainable(paired_distances, cdist, pdist, knn)
