@@ -1,4 +1,3 @@
-import math
 import os
 import re
 import shutil
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import hotloop as hl
-from support import output_of, python_output
+from support import output_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PREFIX = Path(hl.include_dir()).parent  # the package's folder is a CMake install
@@ -17,10 +16,6 @@ FILTERED = "2 2 3 1 1\n1 4 3 4 1\n1 2 4 3 3\n1 2 3 4 1\n0 2 2 1 1\n"
 
 def example(name, *arguments, **options):
     return output_of(sys.executable, EXAMPLES / name, *arguments, **options)
-
-
-def first_code_of(page):
-    return (EXAMPLES.parent / page).read_text().split("```python\n")[1].split("```")[0]
 
 
 @pytest.fixture(scope="module")
@@ -86,17 +81,3 @@ def test_command_line(tmp_path):
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     output_of("sh", EXAMPLES / "command_line.sh", "cpu", env=env, cwd=tmp_path)
     assert hl.image.read(tmp_path / "bright.png").shape == (800, 1200, 3)
-
-
-def test_the_readme_s_example():
-    code = first_code_of("README.md")
-    assert python_output(code) == "(2048, 256) 0.0 [0 1 2 3 4 5 6 7 8 9] [4 6]\n"
-
-
-def test_the_dask_page_s_example():
-    pytest.importorskip("dask")
-    code = first_code_of("docs/dask.md") + "print(indices[:, 0].tolist() == list(range(100)))"
-    spread, finds_itself = python_output(code).split()
-    # Uniform noise has a variance of 1 / 12, which a Gaussian divides by 4 pi sigma^2.
-    assert float(spread) == pytest.approx((12 * 4 * math.pi * 3**2) ** -0.5, rel=0.02)
-    assert finds_itself == "True"

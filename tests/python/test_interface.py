@@ -1,4 +1,4 @@
-"""The released interface stays as interface.txt has it, and its types are true."""
+"""The released interface stays as interface.txt has it. Its references and types are true."""
 
 import ast
 import inspect
@@ -11,6 +11,7 @@ import pytest
 import hotloop as hl
 import interface_listing as listing
 from hotloop import _core
+from manual import text_of
 from support import output_of, run
 
 PACKAGE = Path(hl.__file__).parent
@@ -36,6 +37,37 @@ def test_no_pinned_module_is_gone():
 def test_the_library_exports_the_header_s_functions_and_nothing_else():
     lines = output_of("nm", "-D", "--defined-only", hl.library_path()).splitlines()
     assert sorted(line.split()[-1] for line in lines) == sorted(listing.c_functions())
+
+
+def quoted_in(page):
+    """The page's `code`, outside its examples."""
+    prose = re.sub(r"```.*?```", "", text_of(page), flags=re.DOTALL)
+    return [" ".join(it.split()) for it in re.findall(r"`([^`]+)`", prose)]
+
+
+def test_the_c_reference_names_every_function_and_type_and_no_other():
+    named = set(re.findall(r"\bhl_\w+", " ".join(quoted_in("docs/c.md"))))
+    assert named == {*listing.c_functions(), *(name for _, name, _ in listing.c_types())}
+
+
+def test_the_python_reference_has_every_name_and_no_other():
+    named = set(re.findall(r"\bhl\.([\w.]+)", " ".join(quoted_in("docs/python.md"))))
+    assert named == {*hl.__all__, *(f"image.{name}" for name in hl.image.__all__)} - {"image"}
+
+
+def test_the_python_reference_has_each_function_s_signature():
+    calls = (re.fullmatch(r"hl\.([\w.]+)\((.*)\)", it) for it in quoted_in("docs/python.md"))
+    shown = {it[1]: inspect.signature(eval(f"lambda {it[2]}: 0")) for it in calls if it}
+    shown["convolve"] = shown["correlate"]
+    told_once = ("out", "device", "p", "w", "V", "VI")
+    real = {}
+    for prefix, module in ("", hl), ("image.", hl.image):
+        for name in module.__all__:
+            if inspect.isfunction(function := getattr(module, name)):
+                given = listing.bare_signature(function).parameters.values()
+                own = [it for it in given if it.kind != it.KEYWORD_ONLY or it.name not in told_once]
+                real[prefix + name] = inspect.Signature(own)
+    assert shown == real
 
 
 def stub_members(body):
