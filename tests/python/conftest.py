@@ -69,3 +69,13 @@ def cuda_jax(cuda, jax):
 @pytest.fixture
 def rng():
     return np.random.default_rng(20)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Adds up the random calls of all workers."""
+    totals = {}
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        if counts := dict(getattr(report, "user_properties", ())).get("random calls"):
+            totals[counts[0]] = np.add(totals.get(counts[0], 0), counts[1:])
+    for device, (calls, failures) in sorted(totals.items()):
+        terminalreporter.write_line(f"{device}: {calls} random calls compared, {failures} failed")

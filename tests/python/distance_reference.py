@@ -52,7 +52,12 @@ def _jensen_shannon(x, y):
     p, q = x / x.sum(-1, keepdims=True), y / y.sum(-1, keepdims=True)
     total = sum(np.where(it == 0, 0, it * np.log(2 * it / (p + q))).sum(-1) for it in (p, q))
     bad_x, bad_y = ((it < 0).any(-1) | (it.sum(-1) == 0) for it in (x, y))
-    return np.where(bad_x | bad_y, np.inf, np.sqrt(np.maximum(total, 0) / 2))
+    # NaN prevails, whether it is given or comes from dividing a row by an infinite sum.
+    nan_x, nan_y = (
+        np.isnan(it.max(-1)) | (it.sum(-1) == np.inf) & (it >= 0).all(-1) for it in (x, y)
+    )
+    distances = np.where(bad_x | bad_y, np.inf, np.sqrt(np.maximum(total, 0) / 2))
+    return np.where(nan_x | nan_y, np.nan, distances)
 
 
 def _minkowski(gaps, w, p):

@@ -1,0 +1,34 @@
+"""The right values at the ends of the float range, where hotloop does not give them.
+
+The random calls draw no such inputs. When one of these passes, let them.
+"""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import hotloop as hl
+
+
+def known_to_fail(reason):
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+
+
+@known_to_fail("the weights are scaled down against overflow, so each product underflows")
+def test_a_footprint_of_only_subnormal_pixels_keeps_the_bound():
+    image = np.full((5, 5), 3 * 2.0**-149, np.float32)
+    result = hl.correlate(image, np.full((3, 3), 100.0), method="direct", device="cpu")
+    assert_allclose(result.astype(float), 2700 * 2.0**-149, rtol=1e-5)
+
+
+@known_to_fail("the sum of |x + y| overflows")
+def test_braycurtis_is_right_near_overflow():
+    x, y = np.float32([3e38]), np.float32([2e38])
+    assert_allclose(hl.paired_distances(x, y, "braycurtis", device="cpu"), 0.2, rtol=1e-5)
+
+
+@known_to_fail("the weighted terms underflow")
+def test_weighted_braycurtis_is_right_for_subnormal_values():
+    x, y = np.float32([[3, 0], [2, 0]]) * np.float32(2.0**-149)
+    result = hl.paired_distances(x, y, "braycurtis", w=[0.3, 1], device="cpu")
+    assert_allclose(result, 0.2, rtol=1e-5)
