@@ -7,6 +7,7 @@ from typing import Any, SupportsFloat
 from hotloop import _call, _core
 from hotloop._operands import Operand, adopt
 
+ARRAY_PARAMETERS = ("w", "V", "VI")
 _SHORT_CUTS = {
     "paired_distances": _core.paired_distances_directly,
     "cdist": _core.cdist_directly,
@@ -151,7 +152,7 @@ def _run(
     second = first if name == "pdist" else adopt(y, name, "y" if k is None else "data")
     given = [
         None if array is None else adopt(array, name, label)
-        for array, label in zip(arrays, ("w", "V", "VI"), strict=True)
+        for array, label in zip(arrays, ARRAY_PARAMETERS, strict=True)
     ]
     described = describe_metric(name, metric, p, given)
     return _call.run(

@@ -20,7 +20,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))  # a link's target is replaced, and the link stays
     draft = target.with_name(f".hotloop-{os.urandom(8).hex()}.tmp")
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
+        if _is_special(path):
             with open(path, "wb") as stream:  # a pipe or a device cannot be replaced
                 yield stream
             return
@@ -40,12 +40,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             draft.unlink()
 
 
+def _is_special(path: str | os.PathLike[str]) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 def check_replaceable(path: str | os.PathLike[str]) -> None:
     """Raises the commonest of `replacing`'s errors, so that they can come before long work."""
     folder = Path(os.path.realpath(path)).parent
     if os.path.isdir(path):
         code = errno.EISDIR
-    elif os.path.exists(path) and not os.path.isfile(path):
+    elif _is_special(path):
         return
     elif not folder.is_dir():
         code = errno.ENOENT

@@ -116,7 +116,7 @@ def gaussian_filter(
     directly = _core.gaussian_filter_directly
     if dtype is None and (result := directly(image, image, out, device, *coded)) is not None:
         return result
-    code = None if dtype is None else _result_dtype(dtype, name)
+    code = _result_dtype(dtype, name)
     function = _core.gaussian_filter
     return _call.run(name, function, pixels, pixels, coded, out=out, device=device, dtype=code)
 
@@ -148,7 +148,9 @@ def _integers(value: Any, count: int, operation: str, name: str) -> list[int]:
     return numbers
 
 
-def _result_dtype(dtype: Any, operation: str) -> int:
+def _result_dtype(dtype: Any, operation: str) -> int | None:
+    if dtype is None:
+        return None
     try:
         code = _dtypes.code_of(dtype)
     except TypeError:
@@ -200,5 +202,5 @@ def _filter(
     if dtype is None and (result := directly(image, weights, out, device, coded)) is not None:
         return result
     pixels, taps = adopt(image, name, "image"), adopt(weights, name, "weights")
-    code = None if dtype is None else _result_dtype(dtype, name)
+    code = _result_dtype(dtype, name)
     return _call.run(name, function, pixels, taps, (coded,), out=out, device=device, dtype=code)

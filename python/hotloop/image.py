@@ -17,6 +17,12 @@ __all__ = ["add", "blend", "composite", "read", "write"]
 
 _ALPHA_RULES = {"add": 0, "opaque": 1, "first": 2}
 _FARTHEST = 2**62  # any offset beyond it misses the bottom image just the same
+# The short cut, the full call, and the names of the two images.
+_FUNCTIONS = {
+    "image.add": (_core.image_add_directly, _core.image_add, ("a", "b")),
+    "image.blend": (_core.image_blend_directly, _core.image_blend, ("a", "b")),
+    "image.composite": (_core.image_composite_directly, _core.image_composite, ("top", "bottom")),
+}
 
 
 def add(a: Any, b: Any, *, alpha: str = "add", out: Any = None, device: object = None) -> Any:
@@ -24,23 +30,15 @@ def add(a: Any, b: Any, *, alpha: str = "add", out: Any = None, device: object =
 
     `alpha` is "add" (like any channel), "opaque", or "first" (`a`'s).
     """
-    name = "image.add"
-    rule = _call.choice(alpha, _ALPHA_RULES, name, "alpha")
-    if (result := _core.image_add_directly(a, b, out, device, rule)) is not None:
-        return result
-    first, second = adopt(a, name, "a"), adopt(b, name, "b")
-    return _call.run(name, _core.image_add, first, second, (rule,), out=out, device=device)
+    rule = _call.choice(alpha, _ALPHA_RULES, "image.add", "alpha")
+    return _run("image.add", a, b, out, device, rule)
 
 
 def blend(a: Any, b: Any, t: float, *, out: Any = None, device: object = None) -> Any:
     """`(1 - t) * a + t * b` in every channel of two images of one size, rounded and saturated."""
-    name = "image.blend"
     if not isinstance(t, numbers.Real):
-        raise TypeError(f"{name}: t must be a number, not a {type(t).__name__}")
-    if (result := _core.image_blend_directly(a, b, out, device, float(t))) is not None:
-        return result
-    first, second = adopt(a, name, "a"), adopt(b, name, "b")
-    return _call.run(name, _core.image_blend, first, second, (float(t),), out=out, device=device)
+        raise TypeError(f"image.blend: t must be a number, not a {type(t).__name__}")
+    return _run("image.blend", a, b, out, device, float(t))
 
 
 def composite(
@@ -55,20 +53,21 @@ def composite(
 
     `offset` is the (row, column) of `top`'s first pixel, and may be negative.
     """
-    name = "image.composite"
     try:
         row, column = (max(-_FARTHEST, min(operator.index(it), _FARTHEST)) for it in offset)
     except (TypeError, ValueError):
         raise TypeError(
-            f"{name}: offset must be two integers, (row, column), but is {offset!r}"
+            f"image.composite: offset must be two integers, (row, column), but is {offset!r}"
         ) from None
-    if (
-        result := _core.image_composite_directly(top, bottom, out, device, row, column)
-    ) is not None:
-        return result
-    first, second = adopt(top, name, "top"), adopt(bottom, name, "bottom")
-    settings = (row, column)
-    return _call.run(name, _core.image_composite, first, second, settings, out=out, device=device)
+    return _run("image.composite", top, bottom, out, device, row, column)
 
 
 _call.explainable(add, blend, composite)
+
+
+def _run(name: str, a: Any, b: Any, out: Any, device: object, *settings: float) -> Any:
+    directly, function, labels = _FUNCTIONS[name]
+    if (result := directly(a, b, out, device, *settings)) is not None:
+        return result
+    first, second = adopt(a, name, labels[0]), adopt(b, name, labels[1])
+    return _call.run(name, function, first, second, settings, out=out, device=device)

@@ -150,8 +150,7 @@ def _check_count(count: object) -> None:
 
 def _on_host(x: Any) -> Any:
     """Any library's array as NumPy's. The rest, such as data frames, are scikit-learn's to read."""
-    is_array = hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")
-    return arrays.to_numpy(arrays.take(x, "X")) if is_array else x
+    return arrays.to_numpy(arrays.take(x, "X")) if arrays.is_array(x) else x
 
 
 def _effective(

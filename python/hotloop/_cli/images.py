@@ -17,7 +17,7 @@ from hotloop._cli import kernels, outputs
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.pipeline import Pipeline, in_background
 from hotloop._cli.transparency import BLUR_BYTES, filter_image
-from hotloop._image_files import MAX_PIXELS, ImageFile
+from hotloop._image_files import ENDINGS, MAX_PIXELS, ImageFile
 from hotloop._image_files.appearance import has_alpha
 
 # Options whose value may begin with a minus, and yet not be a number.
@@ -33,10 +33,9 @@ def _filter(arguments: argparse.Namespace) -> int:
     def cost(file: ImageFile) -> int:
         header = file.header
         floats = 4 * header.channels if kernel.side > _WIDEST_IN_ONE_TRIP else 0
-        if kernel.blur_gain is not None and header.channels % 2 == 0:
+        if kernel.blur_gain is not None and header.has_alpha:
             floats = BLUR_BYTES
-        work = header.nbytes + max(header.nbytes, floats * header.pixels)
-        return header.nbytes + max(header.scratch_bytes, work)
+        return header.peak_bytes(header.nbytes + max(header.nbytes, floats * header.pixels))
 
     transform = partial(filter_image, kernel=kernel, mode=arguments.mode, device=arguments.device)
     with _quiet_codecs():
@@ -66,16 +65,16 @@ def _combine(arguments: argparse.Namespace, name: str, operation: Callable[..., 
     with _quiet_codecs():
         targets = _plan(arguments, [arguments.first])
         shared = _open(arguments, arguments.first)
-        _memory.require(shared.header.nbytes + shared.header.scratch_bytes, arguments.first)
+        _memory.require(shared.header.peak_bytes(), arguments.first)
         with progress(name, None):
             first = in_background(shared.decode).result()
 
         def cost(file: ImageFile) -> int:
             both = (shared.header, file.header)
             colours = 3 if any(each.channels > 2 for each in both) else 1
-            channels = colours + any(each.channels % 2 == 0 for each in both)
+            channels = colours + any(each.has_alpha for each in both)
             result = file.header.pixels * channels * max(each.sample_bytes for each in both)
-            return file.header.nbytes + max(file.header.scratch_bytes, _RESULT_COPIES * result)
+            return file.header.peak_bytes(_RESULT_COPIES * result)
 
         transform = partial(operation, first, device=arguments.device)
         return _run(Pipeline(partial(_open, arguments), cost, transform), name, targets)
@@ -138,7 +137,7 @@ def _add_image_job(
     command.add_argument(
         "--format",
         type=lambda text: text.lower().lstrip("."),
-        choices=("png", "jpg", "jpeg", "tif", "tiff"),
+        choices=ENDINGS,
         help="the ending of the results in a folder (default: each input's)",
     )
     command.add_argument(

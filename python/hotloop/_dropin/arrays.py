@@ -24,12 +24,16 @@ def library(x: Any) -> Any:
     return None
 
 
+def is_array(x: Any) -> bool:
+    """Of any library, as a list or a data frame is not."""
+    return hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")
+
+
 def take(x: Any, name: str) -> Any:
     """The argument as an array that has `shape`, `ndim` and `dtype`."""
     if getattr(x, "requires_grad", False) or ("numpy.ma" in sys.modules and np.ma.is_masked(x)):
         adopt(x.real, "hotloop", name)  # refuses it as a native call would
-    is_array = hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")
-    if not is_array or isinstance(x, np.ndarray | np.generic):
+    if not is_array(x) or isinstance(x, np.ndarray | np.generic):
         return np.asarray(x)
     return x if library(x) or hasattr(x, "__array_namespace__") else hl.asarray(x)
 
@@ -93,6 +97,11 @@ def like(x: Any, model: Any) -> Any:
             return xp.asarray(host)
     dense = np.array(host, host.dtype.name, order="C")
     return (xp or model.__array_namespace__()).asarray(dense, device=model.device)
+
+
+def like_or_scalar(result: Any, model: Any) -> Any:
+    """As `like`, but for a NumPy model a scalar stays one, as in SciPy."""
+    return result if isinstance(model, np.ndarray) else like(take(result, "result"), model)
 
 
 def empty(model: Any, shape: tuple[int, ...], dtype: str) -> Any:

@@ -18,3 +18,11 @@ class Header(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.pixels * self.channels * self.sample_bytes
+
+    @property
+    def has_alpha(self) -> bool:
+        return self.channels % 2 == 0
+
+    def peak_bytes(self, work: int = 0) -> int:
+        """The most memory taken by decoding, and then by work on the pixels that needs `work`."""
+        return self.nbytes + max(self.scratch_bytes, work)

@@ -36,7 +36,7 @@ def read(
     file = ImageFile(path, page, max_pixels)
     if page and file.header.pages == 1:
         raise ValueError(f"image.read: page is {page}, but {path} has only page 0")
-    _memory.require(file.header.nbytes + file.header.scratch_bytes, f"image.read: {path}")
+    _memory.require(file.header.peak_bytes(), f"image.read: {path}")
     return file.decode()
 
 

@@ -13,6 +13,7 @@ from hotloop._image_files import jpeg, png, tiff
 from hotloop._image_files.appearance import has_alpha
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF"}
+ENDINGS = tuple(suffix.removeprefix(".") for suffix in _FORMATS)
 _ENCODERS = {"PNG": png.encode, "JPEG": jpeg.encode, "TIFF": tiff.encode}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from dask.core import flatten
 
 import hotloop as hl
-from hotloop._distances import takes
+from hotloop._distances import ARRAY_PARAMETERS, takes
 from hotloop.dask import _neighbours, _statistics
 from hotloop.dask._blocks import as_dask, empty, meta_for, native
 from hotloop.dask._checks import check, stand_in
@@ -93,7 +93,7 @@ class _Job:
         device: object,
         **options: Any,
     ) -> None:
-        labelled = zip(("w", "V", "VI"), arrays, strict=True)
+        labelled = zip(ARRAY_PARAMETERS, arrays, strict=True)
         given = {label: array for label, array in labelled if array is not None}
         self.name, self.metric = name, metric
         self.shape, dtype = check(name, {**tables, **given}, device, metric=metric, p=p, **options)

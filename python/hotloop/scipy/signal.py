@@ -173,12 +173,7 @@ def _layer(x: Any, axis: int, index: int) -> Any:
 def _product(image: Any, weights: Any, model: Any) -> Any:
     dtype, beside = _common_dtype(image.dtype, weights.dtype), arrays.editable(model)
     first, second = (arrays.cast(arrays.like(x, beside), dtype) for x in (image, weights))
-    product = first * second  # of 0-d NumPy arrays a scalar, as in SciPy
-    return (
-        product
-        if isinstance(model, np.ndarray)
-        else arrays.like(arrays.take(product, "in1"), model)
-    )
+    return arrays.like_or_scalar(first * second, model)
 
 
 def _batched(image: Any, weights: Any, mode: str, long: list[int], dtype: str) -> Any:

@@ -7,9 +7,9 @@ import torch
 
 import hotloop as hl
 from hotloop import _gradients
+from hotloop._distances import ARRAY_PARAMETERS
 from hotloop.torch._registry import define, define_gradient, home_of
 
-_ARRAY_PARAMETERS = ("w", "V", "VI")
 _SINGLES = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -43,7 +43,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         *_, ctx.metric, ctx.p, w, V, VI = inputs
         _gradients.check_metric(name, ctx.metric)
-        for label, array in zip(_ARRAY_PARAMETERS, (w, V, VI), strict=True):
+        for label, array in zip(ARRAY_PARAMETERS, (w, V, VI), strict=True):
             if array is not None:
                 raise NotImplementedError(f"{name}: a distance with {label} has no gradient")
         distances, indices = output if is_knn else (output, None)
@@ -54,7 +54,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
         return _needed(ctx, name, x, y, ctx.metric, ctx.p, distances, upstream, indices)
 
     fields = [f"Tensor {label}" for label in labels] + ["SymInt k"] * is_knn
-    fields += ["str metric", "float? p", *(f"Tensor? {label}" for label in _ARRAY_PARAMETERS)]
+    fields += ["str metric", "float? p", *(f"Tensor? {label}" for label in ARRAY_PARAMETERS)]
     schema = f"({', '.join(fields)}) -> {'(Tensor, Tensor)' if is_knn else 'Tensor'}"
     return define(name, schema, kernel, fake, backward, save)
 

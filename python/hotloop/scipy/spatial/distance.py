@@ -9,6 +9,7 @@ import numpy as np
 
 import hotloop as hl
 from hotloop import _dtypes
+from hotloop._distances import ARRAY_PARAMETERS
 from hotloop._dropin import arrays
 from hotloop.scipy import _arguments as read
 from hotloop.scipy.spatial import _condensed
@@ -164,7 +165,7 @@ def jensenshannon(
         result = _editable(result) / float(np.sqrt(np.log(base)))
     if keepdims:
         result = _editable(result)[(slice(None),) * read.axis(axis, result.ndim + 1) + (None,)]
-    return result if isinstance(model, np.ndarray) else arrays.like(arrays.take(result, "p"), model)
+    return arrays.like_or_scalar(result, model)
 
 
 def mahalanobis(u: Any, v: Any, VI: Any) -> Any:
@@ -244,7 +245,7 @@ def _name(metric: _Metric) -> str:
 
 def _parameters(kwargs: dict[str, Any]) -> dict[str, Any]:
     for name in kwargs:
-        if name not in ("p", "w", "V", "VI"):
+        if name not in ("p", *ARRAY_PARAMETERS):
             raise TypeError(f"no metric takes the parameter {name!r}")
     return kwargs
 
