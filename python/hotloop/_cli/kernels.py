@@ -1,6 +1,7 @@
 """What --kernel can be: a name, an inline matrix or a file."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 from functools import partial
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 import hotloop as hl
 from hotloop import _memory
+from hotloop._tables import read_table
+from hotloop._tables.table import shown
 
 NAMED = {
     "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
@@ -25,6 +28,8 @@ FORMS = (
 )
 _BYTES_A_TAP = 32  # the weights, and the copies that planning makes
 _SIDE_A_SIGMA = 8  # a Gaussian is cut off at four sigmas
+_LARGEST_SIZE = 2**62  # beyond any memory, and yet its square is a float
+_LONGEST_ECHO = 200  # of the argument, in a message
 
 
 class Kernel(NamedTuple):
@@ -34,42 +39,45 @@ class Kernel(NamedTuple):
 
 
 def parse(text: str, normalize: bool) -> Kernel:
+    flag = f"--kernel {text if text.isprintable() and len(text) <= _LONGEST_ECHO else shown(text)}"
     name, _, size = text.strip().lower().replace("_", "-").partition(":")
     if name == "gaussian":
         sigma = _number(size)
         if not sigma >= 0:
-            raise ValueError(f"--kernel {text}: give a sigma of 0 or more, as in gaussian:2.5")
-        _memory.require(int(min(sigma, 2**62)) * _SIDE_A_SIGMA * _BYTES_A_TAP, f"--kernel {text}")
+            raise ValueError(f"{flag}: give a sigma of 0 or more, as in gaussian:2.5")
+        _memory.require(int(min(sigma, _LARGEST_SIZE)) * _SIDE_A_SIGMA * _BYTES_A_TAP, flag)
         return Kernel(
             partial(hl.gaussian_filter, sigma=sigma, axes=(0, 1)), _SIDE_A_SIGMA * sigma, 1.0
         )
     if name == "box":
-        if not size.strip().isdecimal() or (side := int(size)) == 0:
-            raise ValueError(f"--kernel {text}: give a whole side of 1 or more, as in box:5")
-        _memory.require(side**2 * _BYTES_A_TAP, f"--kernel {text}")
-        weights = np.full((side, side), 1 / side**2)
+        if not size.strip().isdecimal() or float(size.strip()) == 0:
+            raise ValueError(f"{flag}: give a whole side of 1 or more, as in box:5")
+        side = int(min(float(size.strip()), _LARGEST_SIZE))
+        _memory.require(side**2 * _BYTES_A_TAP, flag)
+        matrix: ArrayLike = np.full((side, side), 1 / side**2)
     else:
-        weights = np.asarray(NAMED[name] if name in NAMED and not size else _matrix(text), float)
+        matrix = NAMED[name] if name in NAMED and not size else _matrix(text, flag)
 
-    if weights.size == 0 or not np.isfinite(weights).all():
-        raise ValueError(f"--kernel {text}: every weight must be a finite number")
+    with np.errstate(invalid="ignore", over="ignore"):
+        weights = np.asarray(matrix, float)
+        magnitude = np.abs(weights).sum()
+    if not np.isfinite(magnitude):
+        raise ValueError(f"{flag}: every weight must be a finite number, and so must their sum")
     if normalize:
-        if abs(weights.sum()) <= 1e-12 * np.abs(weights).sum():
-            raise ValueError(f"--kernel {text}: the weights sum to 0, so they cannot be normalized")
+        if abs(weights.sum()) <= 1e-12 * magnitude:
+            raise ValueError(f"{flag}: the weights sum to 0, so they cannot be normalized")
         weights = weights / weights.sum()
     is_blur = weights.min() >= 0 and weights.max() > 0
     apply = partial(hl.correlate, weights=weights, axes=(0, 1))
     return Kernel(apply, max(weights.shape), float(weights.sum()) if is_blur else None)
 
 
-def _matrix(text: str) -> NDArray[Any] | list[list[float]]:
+def _matrix(text: str, flag: str) -> ArrayLike:
     typed = text.replace("\N{MINUS SIGN}", "-")
-    if re.fullmatch(r"[-+\d.eE/,;\s\[\]]*\d[-+\d.eE/,;\s\[\]]*", typed):
+    if re.fullmatch(r"[-+\d.eE/,;\s\[\]]*", typed) and re.search(r"\d", typed):
         return _inline(typed)
-    if not (Path(text).suffix or Path(text).exists()):
-        raise ValueError(f"--kernel {text} is none of these: {FORMS}")
-    from hotloop._tables import read_table
-
+    if not (Path(text).suffix or os.path.exists(text)):
+        raise ValueError(f"{flag} is none of these: {FORMS}")
     return read_table(text).values
 
 
@@ -84,7 +92,7 @@ def _inline(text: str) -> list[list[float]]:
             )
         for word in row:
             if math.isnan(_number(word)):
-                raise ValueError(f"--kernel: {word!r} in row {index} is not a finite number")
+                raise ValueError(f"--kernel: {shown(word)} in row {index} is not a finite number")
     return [[_number(word) for word in row] for row in rows]
 
 

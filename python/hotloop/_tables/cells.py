@@ -121,13 +121,18 @@ def _decode(data: bytes, encoding: str | None) -> str:
         raise TableError("it is a workbook or an archive, but a table must be CSV or .npy")
     try:
         text = data.decode(encoding or json.detect_encoding(data))  # UTF-8, UTF-16 or UTF-32
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(error.encoding, "replace")
-        line = len((before + ".").splitlines())
-        if error.reason in ("truncated data", "unexpected end of data"):
-            raise TableError(f"the file is truncated in line {line}") from None
+        text.encode()  # some decoders let half of a surrogate pair through
+    except UnicodeError as error:
+        place = "it"
+        if isinstance(error, UnicodeDecodeError):
+            codec = error.encoding if error.encoding.startswith("utf") else "latin-1"
+            before = error.object[: error.start].decode(codec, "replace")
+            place = f"line {len((before + '.').encode(errors='replace').splitlines())}"
+            if error.reason in ("truncated data", "unexpected end of data"):
+                raise TableError(f"the file is truncated in {place}") from None
+            encoding = encoding or error.encoding.upper()
         raise TableError(
-            f"line {line} is not {encoding or error.encoding.upper()} text",
+            f"{place} is not {encoding} text",
             "name its encoding, such as --encoding cp1252 for a Western European Windows file",
         ) from None
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

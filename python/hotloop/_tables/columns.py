@@ -6,7 +6,7 @@ from hotloop._tables.header import Head
 from hotloop._tables.numbers import is_missing, is_number, is_text
 from hotloop._tables.table import Options, TableError
 
-_INDEX = re.compile(r"|Unnamed: 0")  # what pandas and R put above their row labels
+_UNNAMED = "Unnamed: 0"  # what pandas calls its index, once it has read it back as a column
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|name)|index|idx|#|row_?names?)|.*[a-z]I[dD]")
 _DATE = re.compile(r"\d{1,4}([-./])\w{1,3}\1\d{2,4}\b.*")
 # Text that stands for a value, and so must not pass for a name: 5 cm, 1.5x, 12%, $3, <0.1, yes.
@@ -41,23 +41,22 @@ def find_columns(head: Head, options: Options) -> tuple[int | None, list[int], l
 
 
 def _is_row_count(head: Head, column: int) -> bool:
-    is_unnamed = head.header is not None and bool(_INDEX.fullmatch(head.header.cells[column]))
-    return is_unnamed and all(row.cells[column].isdigit() for row in head.data)
+    is_unnamed = head.header is not None and head.title(column) in ("", _UNNAMED)
+    return is_unnamed and all(map(str.isdigit, head.cells_of(column)))
 
 
 def _holds_names(head: Head, column: int) -> bool:
     is_first = column == head.columns[0]
-    title = head.header.cells[column] if head.header else None
-    if title is not None and (_IDENTIFIER.fullmatch(title) or title == "Unnamed: 0"):
-        # ID may be an inner diameter, but then it has fractions.
-        cells = [row.cells[column] for row in head.data]
-        if not any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells):
-            return True
-    if is_first and title == "":
+    title, cells = head.title(column), head.cells_of(column)
+    # ID may be an inner diameter, but then it has fractions.
+    fractions = (is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+    if (_IDENTIFIER.fullmatch(title) or title == _UNNAMED) and not any(fractions):
         return True
-    if not is_first and is_number(head.data[0].cells[column]):
+    if is_first and head.header and not title:
+        return True
+    if not is_first and is_number(cells[0]):
         return False
-    cells = [row.cells[column] for row in head.data if not is_missing(row.cells[column])]
+    cells = [cell for cell in cells if not is_missing(cell)]
     names = [cell for cell in cells if is_text(cell) and not _VALUE.fullmatch(cell)]
     if is_first:
         return 2 * len(names) > len(cells)

@@ -65,9 +65,9 @@ def check_first_column(head: Head, values: NDArray[Any], column: int) -> None:
     first, rest = values[:, 0], values[: len(head.data), 1:]
     if not rest.size or not _is_whole(first):
         return
-    title = head.header.cells[column] if head.header else ""
-    is_titled = _LABEL.fullmatch(title) and len(np.unique(first)) == len(first)
-    is_padded = any(re.fullmatch(r"0\d+", row.cells[column]) for row in head.data)
+    cells = head.cells_of(column)
+    is_titled = _LABEL.fullmatch(head.title(column)) and len(np.unique(first)) == len(first)
+    is_padded = any(re.fullmatch(r"0\d+", cell) for cell in cells)
     # A few small whole numbers often count by chance, or as part of a pattern.
     is_counting = (
         len(rest) >= (5 if _is_whole(rest) else 3)
@@ -75,7 +75,7 @@ def check_first_column(head: Head, values: NDArray[Any], column: int) -> None:
         and not _is_even(rest.T).all()
     )
     if is_titled or is_padded or is_counting:
-        start = ", ".join(row.cells[column] for row in head.data[:3])
+        start = ", ".join(cells[:3])
         raise TableError(
             f"line {head.data[0].line}, column {column + 1}: "
             f"the column that starts {start} may hold row names or values",

@@ -21,12 +21,21 @@ class Row:
     def has_numbers(self) -> bool:
         return any(map(is_number, self.cells))
 
+    def filled_to(self, width: int) -> "Row":
+        return Row(self.line, self.cells + [""] * (width - len(self.cells)))
+
 
 @dataclasses.dataclass(frozen=True)
 class Head:
     header: Row | None  # as wide as the table
     data: list[Row]  # the first rows, each at least as wide as the table
     columns: range
+
+    def title(self, column: int) -> str:
+        return self.header.cells[column] if self.header else ""
+
+    def cells_of(self, column: int) -> list[str]:
+        return [row.cells[column] for row in self.data]
 
 
 def find_head(sheet: Sheet, block: Block, options: Options) -> Head:
@@ -59,7 +68,7 @@ def find_head(sheet: Sheet, block: Block, options: Options) -> Head:
         raise TableError("it has no rows of numbers below its header")
     if header is not None:
         width = len(header.cells)
-    data = [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in rows]
+    data = [row.filled_to(width) for row in rows]
     everything = [header, *data] if header else data
     margin = next(i for i in range(width) if any(row.cells[i] for row in everything))
     return Head(header, data, range(margin, width))
@@ -116,7 +125,7 @@ def _short_header(
     if _is_padded(sheet, row):
         if _is_header(below, options) and not lacks_one:
             return None
-        return Row(row.line, row.cells + [""] * (width - len(row.cells))) if row.cells[1:] else None
+        return row.filled_to(width) if row.cells[1:] else None
     if lacks_one and options.row_names is not False:
         text, labels = sheet.line(first.line), [other.cells[0] for other in below]
         is_quoted = text.startswith('"') and not text.endswith('"')

@@ -2,7 +2,7 @@
 
 import math
 import os
-import tokenize
+import warnings
 from typing import IO, Any
 
 import numpy as np
@@ -24,10 +24,7 @@ def read_npy(start: bytes, file: IO[bytes], source: str) -> NDArray[Any]:
     """`start` holds the bytes already read: as many as MAGIC has."""
     if start != MAGIC:
         raise TableError("it is not a .npy file" if start else "the file is empty")
-    try:
-        shape, is_fortran, dtype = _HEADER_READERS[file.read(2)](file)
-    except (KeyError, ValueError, TypeError, SyntaxError, tokenize.TokenError):
-        raise TableError("its .npy header is truncated or damaged") from None
+    shape, is_fortran, dtype = _read_header(file)
     if dtype.hasobject:
         raise TableError("it holds pickled Python objects, which are never loaded")
     if dtype.kind not in "biuf":
@@ -44,4 +41,20 @@ def read_npy(start: bytes, file: IO[bytes], source: str) -> NDArray[Any]:
     if len(data) < size:
         raise truncated
     values = np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
-    return np.atleast_2d(values.astype(np.float64) if dtype.itemsize > 8 else values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.atleast_2d(values.astype(np.float64) if dtype.itemsize > 8 else values)
+
+
+def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    damaged = TableError("its .npy header is truncated or damaged")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about headers in an old style
+            shape, is_fortran, dtype = _HEADER_READERS[file.read(2)](file)
+    except OSError:
+        raise
+    except Exception:  # NumPy hands the text to Python's parser, which fails in many ways
+        raise damaged from None
+    if any(isinstance(length, bool) or length.bit_length() > 63 for length in shape):
+        raise damaged
+    return shape, is_fortran, dtype

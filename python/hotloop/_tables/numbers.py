@@ -12,7 +12,7 @@ MARKS = {"point": ".", "comma": ","}
 
 _OTHER = {".": ",", ",": "."}
 _WORDS = {"true": 1.0, "false": 0.0}
-_SPECIAL = re.compile(r"[+-]?(nan|inf|infinity)|true|false", re.IGNORECASE)
+_SPECIAL = re.compile(r"[+-]?(nan|inf|infinity)|true|false", re.IGNORECASE | re.ASCII)
 _PLAIN = {
     mark: re.compile(rf"[+-]?(\d+(\.|[{mark}]\d+)?|[{mark}]\d+)([eE][+-]?\d+)?") for mark in _OTHER
 }

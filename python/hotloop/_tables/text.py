@@ -63,7 +63,7 @@ def read_text(
             doubts.check_first_column(head, values, columns[0])
     if options.skip_last is None:
         doubts.check_last_row(names, line)
-    titles = [from_cell(head.header.cells[i]) for i in columns] if head.header else None
+    titles = [from_cell(head.title(i)) for i in columns] if head.header else None
     notes = tuple(f"{_column(head, i)} holds labels, and is left out" for i in left_out)
     if notes and not given:
         raise TableError(f"{_column(head, left_out[0])} is not a column of numbers")
@@ -83,7 +83,7 @@ def _check_margins(block: Block, head: Head) -> None:
 
 
 def _column(head: Head, column: int) -> str:
-    title = head.header.cells[column] if head.header else ""
+    title = head.title(column)
     return f"column {column + 1}" + (f" ({shown(title)})" if title else "")
 
 
