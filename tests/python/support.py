@@ -1,5 +1,6 @@
 """References, in extended precision, that share no code with hotloop; and small helpers."""
 
+import json
 import os
 import subprocess
 import sys
@@ -53,6 +54,17 @@ def output_of(*command, **options):
 
 def python_output(script, **options):
     return output_of(sys.executable, "-c", textwrap.dedent(script), **options)
+
+
+def in_fresh_process(function, *arguments):
+    """Calls a test module's function in a new interpreter. Its result comes back as JSON."""
+    script = f"""
+        import json, sys
+        sys.path.insert(0, {os.path.dirname(__file__)!r})
+        from {function.__module__} import {function.__name__} as function
+        print(json.dumps(function(*{arguments!r})))
+    """
+    return json.loads(python_output(script))
 
 
 def correlate_reference(image, weights, mode="reflect", cval=0.0, origin=(0, 0), extent="same"):

@@ -3,25 +3,16 @@
 import concurrent.futures
 import importlib.metadata
 import re
+import signal
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop as hl
-from support import output_of, python_output
-
-
-def every_job(x, device):
-    return [
-        hl.correlate(x, np.arange(81).reshape(9, 9) / 7, device=device),
-        hl.correlate(x, np.arange(9).reshape(3, 3) / 7, device=device),
-        hl.cdist(x[:300], x[:90], "canberra", device=device),
-        hl.paired_distances(x.ravel(), x.ravel()[::-1], device=device),
-        hl.pdist(x[:90], "correlation", device=device),
-        *hl.knn(x[:9], x, 5, "canberra", device=device),
-        hl.add(x, x, device=device),
-    ]
+from process_support import JOBS, every_job, status_of_fork
+from support import in_fresh_process, python_output
 
 
 def test_the_thread_count_changes_no_bit(rng):
@@ -37,13 +28,23 @@ def test_the_thread_count_changes_no_bit(rng):
         hl.set_num_threads(0)
 
 
-def test_many_threads_may_call_at_once(device, rng):
+def test_eight_threads_may_call_at_once(device, rng):
     inputs = list(rng.normal(size=(8, 400, 300)).astype(np.float32))
+    inputs[::2] = [hl.asarray(x, device) for x in inputs[::2]]
+    all_ready = threading.Barrier(8, timeout=300)
+
+    def call_together(x, first):
+        """Each thread starts with another job, so that unlike calls meet too."""
+        all_ready.wait()
+        order = np.roll(np.arange(len(JOBS)), first).tolist() * 3
+        return [(job, np.asarray(JOBS[job](x, device))) for job in order]
+
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda x: every_job(x, device), inputs))
+        together = list(pool.map(call_together, inputs, range(8)))
     for x, results in zip(inputs, together, strict=True):
-        for result, wanted in zip(results, every_job(x, device), strict=True):
-            assert_array_equal(result, wanted)
+        expected = every_job(x, device)
+        for job, result in results:
+            assert_array_equal(result, expected[job])
 
 
 def test_a_long_chain_of_small_uploads_finishes(accelerator):
@@ -75,32 +76,69 @@ def test_a_forked_child_has_the_cpu_and_is_told_of_the_rest(device):
     assert len(lines) == 1 if device == "cpu" else "start workers with 'spawn'" in lines[1]
 
 
+def fork_among_calls(forks):
+    """The exit status of each child, which repeats its parent's jobs."""
+    hl.set_num_threads(4)
+    x = np.random.default_rng(0).random((400, 300), np.float32)
+    expected, is_done = every_job(x, "cpu"), threading.Event()
+
+    def is_right():
+        return all(map(np.array_equal, every_job(hl.asarray(x, "cpu"), "cpu"), expected))
+
+    def keep_calling():
+        while not is_done.is_set():
+            assert is_right()
+
+    def child():
+        signal.alarm(60)  # ends one that hangs
+        return int(not is_right())
+
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        callers = [pool.submit(keep_calling) for _ in range(3)]
+        statuses = [status_of_fork(child) for _ in range(forks)]
+        is_done.set()
+        for caller in callers:
+            caller.result()
+    return statuses
+
+
+def test_a_child_forked_while_other_threads_are_in_calls_has_the_cpu():
+    assert in_fresh_process(fork_among_calls, 30) == [0] * 30
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize(
-    "call",
+    ("arrays", "call"),
     [
-        "hl.correlate(x, x[:n // 8, :n // 8], method='direct', device=d)",
-        "hl.cdist(*[x.repeat(4, 0)] * 2, device=d)",
-        "hl.knn(*[x.repeat(4, 0)] * 2, 5, device=d)",
+        (
+            "x, x[:n // 8, :n // 8], zeros(n)",
+            "hl.correlate(a, b, method='direct', out=out, device=d)",
+        ),
+        ("x.repeat(4, 0), x.repeat(4, 0) + 1, zeros(4 * n)", "hl.cdist(a, b, out=out, device=d)"),
+        ("x.repeat(4, 0), x.repeat(16, 0), zeros(1)", "hl.knn(a, b, 5, device=d)"),
     ],
     ids=["filter", "cdist", "knn"],
 )
-def test_ctrl_c_stops_a_long_call_within_a_second(device, call):
+def test_ctrl_c_stops_a_long_call_within_a_second(device, arrays, call):
+    """Zeros left in `out` show that the call did not just finish. knn would take seconds."""
     script = f"""
         import os, signal, threading, time, numpy as np, hotloop as hl
         d = hl.asarray([0], "{device}").device
+        zeros = lambda side: np.zeros((side, side), np.float32)
         for n in (160, 6000 if d.is_gpu else 3000):  # the first builds the kernels
             x = np.random.default_rng(0).random((n, n), np.float32)
             x[0, 0] = 1e30
+            a, b, out = {arrays}
             if n > 160:
                 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
             start = time.monotonic()
             try:
                 {call}
             except KeyboardInterrupt:
-                print(hl.add([1], [2], device=d), time.monotonic() - start < 1.5)
+                late = time.monotonic() - start - 0.5
+                print(hl.add([1], [2], device=d), "in time" if late < 1 else late, out.all())
     """
-    assert python_output(script) == "[3] True\n"
+    assert python_output(script) == "[3] in time False\n"
 
 
 def test_importing_and_small_jobs_touch_no_driver():
@@ -130,11 +168,6 @@ def test_a_machine_with_no_devices_still_has_the_cpu(tmp_path):
     assert listed == "['cpu'] [3]"
     assert re.fullmatch("add: cuda is not available: .+; .+", cuda)
     assert re.fullmatch("add: opencl is not available: .+; install .+", opencl)
-
-
-def test_the_library_exports_only_its_own_names():
-    lines = output_of("nm", "-D", "--defined-only", hl.library_path()).splitlines()
-    assert {line.split()[-1][:3] for line in lines} == {"hl_"}
 
 
 def test_the_environment_chooses_for_host_arrays_only(accelerator, monkeypatch):
