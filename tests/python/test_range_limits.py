@@ -1,6 +1,6 @@
 """The right values at the ends of the float range, where hotloop does not give them.
 
-The random calls draw no such inputs. When one of these passes, let them.
+While these fail, the random calls draw no subnormal footprint and no extreme for Bray-Curtis.
 """
 
 import numpy as np
@@ -19,6 +19,18 @@ def test_a_footprint_of_only_subnormal_pixels_keeps_the_bound():
     image = np.full((5, 5), 3 * 2.0**-149, np.float32)
     result = hl.correlate(image, np.full((3, 3), 100.0), method="direct", device="cpu")
     assert_allclose(result.astype(float), 2700 * 2.0**-149, rtol=1e-5)
+
+
+@known_to_fail("the first trip dilutes it, and the second takes it into a transform")
+@pytest.mark.parametrize(
+    ("shape", "sigma"), [((1500, 1500), 45), ((300, 150, 150), (30, 1, 1))], ids=["image", "volume"]
+)
+def test_a_no_data_value_stays_in_the_footprint_of_a_wide_gaussian(shape, sigma):
+    image = np.ones(shape, np.float32)
+    image.flat[0] = 1e20
+    result = hl.gaussian_filter(image, sigma, axes=range(len(shape)), device="cpu")
+    result[tuple(slice(4 * each + 1) for each in np.broadcast_to(sigma, len(shape)))] = 1
+    assert_allclose(result, 1, rtol=1e-5)
 
 
 @known_to_fail("the sum of |x + y| overflows")

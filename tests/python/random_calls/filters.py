@@ -15,6 +15,7 @@ from support import MODES, correlate_reference
 PRODUCTS = 150_000  # in the reference for a case of the least effort
 PIXELS = 12_000
 NO_DATA = 1e20
+ONE_TRIP = 64  # the widest separable filter that every device applies at once
 
 
 def default_dtype(stored):
@@ -112,9 +113,15 @@ def without_underflow(image, expected):
     return image
 
 
-def largest_ordinary(image, axes, mode, cval):
-    """What bounds an FFT's error in each plane. A tile of a 1-D pass holds several lines."""
-    axes = axes if len(axes) == 2 else None
+def largest_transformed(image, axes, taps, asked, planned, mode, cval):
+    """The largest ordinary pixel that may share an FFT's tile with each output, or else 0.
+
+    A tile of a 1-D pass holds several lines. Where "auto" plans several trips, any may be one.
+    """
+    has_trips = asked == "auto" and (len(taps) > 2 or (len(taps) == 2 and max(taps) > ONE_TRIP))
+    if not (planned == "fft" or (planned == "separable" and has_trips)):
+        return 0
+    axes = axes if planned == "fft" and len(taps) == 2 and min(taps) > 1 else None
     sizes = np.abs(image.astype(np.float64))
     largest = np.where(sizes < NO_DATA, sizes, 0).max(axes, keepdims=True, initial=0)
     return np.maximum(largest, abs(cval) if mode == "constant" and abs(cval) < NO_DATA else 0)
@@ -148,7 +155,8 @@ def random_taps(rng):
 def sum_case(rng, stored, dtype):
     effort, taps = draws.effort(rng), random_taps(rng)
     shape, axes = random_frame(rng, len(taps), PIXELS * effort)
-    options = random_border(rng) | {"extent": pick(rng, "same", "same", "valid", "full")}
+    border = random_border(rng)
+    options = border | {"extent": pick(rng, "same", "same", "valid", "full")}
     growth = {"same": 0, "valid": -1, "full": 1}[options["extent"]]
     result_shape, origin = list(shape), [0] * len(taps)
     for axis, count in zip(axes, taps, strict=True):
@@ -170,11 +178,10 @@ def sum_case(rng, stored, dtype):
 
     image = without_underflow(image, expected)
 
-    def check(result, method):
+    def check(result, planned):
         exact, scale = expected(image)
-        if method == "fft":
-            largest = largest_ordinary(image, axes, options["mode"], options["cval"])
-            scale = np.fmax(scale, largest * np.abs(weights).sum(dtype=np.float64))
+        largest = largest_transformed(image, axes, taps, method, planned, **border)
+        scale = np.fmax(scale, largest * np.abs(weights).sum(dtype=np.float64))
         assert_rounded(result, exact, scale, stored, dtype)
         assert_sign_is_kept(result, image, weights, options["cval"])
 
@@ -203,10 +210,10 @@ def gaussian_case(rng, stored, dtype):
 
     image = without_underflow(image, expected)
 
-    def check(result, method):
+    def check(result, planned):
         exact, scale = expected(image)
-        if method == "fft":
-            scale = np.fmax(scale, largest_ordinary(image, axes, **border))
+        taps = [2 * int(truncate * each + 0.5) + 1 for each in np.broadcast_to(sigma, len(axes))]
+        scale = np.fmax(scale, largest_transformed(image, axes, taps, "auto", planned, **border))
         assert_rounded(result, exact, scale, stored, dtype)
         assert_sign_is_kept(result, image, border["cval"])
 
