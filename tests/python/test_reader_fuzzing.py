@@ -224,6 +224,13 @@ def test_any_names_come_back_as_hotloop_writes_them(data, values):
     assert_array_equal(table.values, values, strict=True)
 
 
+@pytest.mark.parametrize("separator", ",;\t| ")
+def test_a_line_break_in_a_quoted_cell_loses_no_cell_after_it(separator):
+    content = separator.join(["1", "2", "3", '"a\nb"', "4", "5", "6", "7"]).encode()
+    options = Options(header=False, separator=separator, ignore=("4",))
+    assert read_table(saved(content, "t.csv"), options).values.tolist() == [[1, 2, 3, 4, 5, 6, 7]]
+
+
 def npy_with(header):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + bytes(64)
 
@@ -233,6 +240,7 @@ def npy_with(header):
     [
         ("1,2\n3,fal\u017fe\n".encode(), None),
         ("1,2\n3,\u0131nf\n".encode(), None),
+        (b"1 2 \f \f \f \f 3\n", None),
         (b"1,2\n", "punycode"),
         (b"1,+2AA-\n", "utf-7"),
         (b"1,\\u12\n", "raw_unicode_escape"),
@@ -241,7 +249,7 @@ def npy_with(header):
         (npy_with(f"{{'descr': '<f8', 'fortran_order': False, 'shape': (0x{'f' * 4000},)}}"), None),
         (npy_with("-" * 9000 + "1"), None),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_upsets_a_decoder_or_a_parser_is_refused_by_name(content, encoding):
     with pytest.raises(ValueError, match=r"^t\.csv: ") as caught:

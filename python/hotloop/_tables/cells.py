@@ -74,18 +74,27 @@ class Sheet:
         most = max(votes.values())
         return next((separator for separator, count in votes.items() if 2 * count > most), ",")
 
+    def _most_cells(self) -> int:
+        """In any row, which goes on past the end of its line inside a quoted cell."""
+        data, mark = self._data, re.escape(self.separator.encode())
+        if b'"' in data:
+            start = rb"(?<![^ \t\n])" if self.separator == " " else rb"(?<![^%b\n]) *" % mark
+            data = re.sub(start + rb'(?:"[^"]*")+', b"x", data)
+        if self.separator == " ":  # pandas parts cells at no other white space
+            lines = io.BytesIO(data.translate(bytes.maketrans(b"\v\f", b"xx")))
+            return 1 + max(len(line.split()) for line in lines)
+        return 1 + max(line.count(self.separator.encode()) for line in io.BytesIO(data))
+
     def blocks(self) -> Iterator[Block]:
         import pandas as pd
 
-        is_spaced, mark = self.separator == " ", self.separator.encode()
-        lines = io.BytesIO(self._data)
         # Wider than any row, so that pandas neither drops cells nor makes an index of them.
-        width = 2 + max(len(line.split()) if is_spaced else line.count(mark) for line in lines)
+        width = 1 + self._most_cells()
         line = 1
         try:
             for frame in pd.read_csv(
                 _LineByLine(self._data),
-                sep=r"\s+" if is_spaced else self.separator,
+                sep=r"\s+" if self.separator == " " else self.separator,
                 header=None,
                 names=range(width),
                 index_col=False,
@@ -135,7 +144,7 @@ def _decode(data: bytes, encoding: str | None) -> str:
             f"{place} is not {encoding} text",
             "name its encoding, such as --encoding cp1252 for a Western European Windows file",
         ) from None
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = 1 + text.count("\n", 0, text.index("\0"))
         raise TableError(f"line {line} holds a zero byte, so the file is damaged or is not text")
