@@ -80,13 +80,12 @@ def correlate_reference(image, weights, mode="reflect", cval=0.0, origin=(0, 0),
     padded = np.pad(image, pads, MODES[mode], **extra)
     rows, columns = np.maximum(np.subtract(padded.shape[-2:], weights.shape) + 1, 0)
     total = np.zeros((*image.shape[:-2], rows, columns), np.longdouble)
-    largest = total.copy()
+    sizes, largest = np.abs(padded.astype(np.float64)), np.zeros(total.shape)
     with np.errstate(invalid="ignore"):
-        for (i, j), weight in np.ndenumerate(weights):
-            if weight != 0:
-                pixels = padded[..., i : i + rows, j : j + columns]
-                total += weight * pixels
-                largest = np.fmax(largest, np.abs(pixels))
+        for i, j in np.argwhere(weights).tolist():
+            window = np.s_[..., i : i + rows, j : j + columns]
+            total += weights[i, j] * padded[window]
+            np.fmax(largest, sizes[window], out=largest)
     return total, largest * np.abs(weights).sum()
 
 
