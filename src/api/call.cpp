@@ -121,6 +121,10 @@ View Call::input(const View& view, hl_dtype dtype, Rows rows) {
   return usable && view.count() > 0 ? view : copy_of(view, dtype, device_, context_);
 }
 
+View Call::dense_input(const View& view, hl_dtype dtype) {
+  return view.is_dense() ? input(view, dtype, Rows::any) : copy_of(view, dtype, device_, context_);
+}
+
 bool Call::is_overwritten(bool elementwise) const {
   return std::ranges::any_of(inputs_, [&](const Argument* input) {
     return input != nullptr && clash(*out_, *input, elementwise);

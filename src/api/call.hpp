@@ -56,6 +56,7 @@ class Call {
 
   // The view itself if the kernel can read it as it is, else a temporary copy on the device.
   View input(const View& view, hl_dtype dtype, Rows rows);
+  View dense_input(const View& view, hl_dtype dtype);
 
   // The caller's output, or a stand-in if its first bands would overwrite inputs of later ones.
   // An elementwise kernel can write over the very element that it has read.

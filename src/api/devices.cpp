@@ -53,7 +53,7 @@ void after_fork() {
 Kind& kind_of_devices(int code) {
   // Never destroyed: the drivers may be gone by the time that static destructors run.
   static Kind* const kinds = new Kind[kKinds];
-  if (code < 0 || code >= kKinds) fail(HL_ERROR_VALUE, "unknown device kind ", code);
+  check_code(code, kKinds - 1, "device kind");
   if (lost_to_fork[code]) {
     static Kind* const lost = new Kind{
         {}, {}, "its driver was loaded before this process forked; start workers with 'spawn'"};

@@ -88,15 +88,15 @@ class Planner {
         is_of_y_(is_of_y),
         real_(real),
         call_(call),
-        x_(dense_input(forward.x, real, call)),
-        y_(&forward.x == &forward.y ? x_ : dense_input(forward.y, real, call)),
-        indices_(forward.indices != nullptr ? dense_input(*forward.indices, HL_I64, call)
-                                            : View()) {}
+        x_(call.dense_input(forward.x, real)),
+        y_(&forward.x == &forward.y ? x_ : call.dense_input(forward.y, real)),
+        indices_(forward.indices != nullptr ? call.dense_input(*forward.indices, HL_I64) : View()) {
+  }
 
   SlopePlan plan(const MetricRequest& metric, const View& upstream) {
     SlopePlan plan = rows_for(is_of_y_);
-    plan.upstream = dense_input(upstream, real_, call_).address;
-    plan.distances = dense_input(forward_.distances, real_, call_).address;
+    plan.upstream = call_.dense_input(upstream, real_).address;
+    plan.distances = call_.dense_input(forward_.distances, real_).address;
     plan.metric = metric.metric();
     plan.slope = slope_of(metric);
     plan.power = metric.power();

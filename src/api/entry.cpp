@@ -1,5 +1,6 @@
 #include "api/entry.hpp"
 
+#include <cctype>
 #include <cstdio>
 #include <new>
 
@@ -42,6 +43,11 @@ int report_failure(const char* operation) noexcept {
   } catch (...) {
     return record(HL_ERROR_INTERNAL, operation, "unknown exception");
   }
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xff));
+  return text;
 }
 
 hl_options read_options(const hl_options* options) {

@@ -62,6 +62,13 @@ void write_sized(Sized* given, Sized ours, const char* name) {
   std::memcpy(given, &ours, size);
 }
 
+// Throws unless `code` is one of an enumeration's, which are 0 to `last`.
+inline void check_code(int code, int last, const char* what) {
+  if (code < 0 || code > last) fail(HL_ERROR_VALUE, "unknown ", what, " ", code);
+}
+
+std::string lower_case(std::string text);
+
 hl_options read_options(const hl_options* options);
 
 // A dense view with no memory, from a checked dtype and shape.

@@ -5,13 +5,9 @@ namespace hl {
 namespace {
 
 void check_options(const hl_filter_options& filter) {
-  check_border(filter.border);
-  if (filter.extent < HL_EXTENT_SAME || filter.extent > HL_EXTENT_FULL) {
-    fail(HL_ERROR_VALUE, "unknown extent ", filter.extent);
-  }
-  if (filter.method < HL_METHOD_AUTO || filter.method > HL_METHOD_FFT) {
-    fail(HL_ERROR_VALUE, "unknown method ", filter.method);
-  }
+  check_code(filter.border, HL_BORDER_WRAP, "border");
+  check_code(filter.extent, HL_EXTENT_FULL, "extent");
+  check_code(filter.method, HL_METHOD_FFT, "method");
 }
 
 void check_ranks(const View& image, const View& weights, const hl_filter_options& filter) {

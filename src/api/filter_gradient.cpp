@@ -77,8 +77,8 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
 
   const auto planes_of = [&, &down = down, &across = across](const View& given) {
     // Dense arrays coalesce, so that one walk covers their planes.
-    const View view = given.ndim > kWalkAxes ? dense_input(given, real, call)
-                                             : call.input(given, real, Rows::any);
+    const View view =
+        given.ndim > kWalkAxes ? call.dense_input(given, real) : call.input(given, real, Rows::any);
     return as_planes(view, down, across);
   };
   TapsPlan plan = {};

@@ -71,7 +71,7 @@ std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gauss
 
 void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_array* out,
           const hl_options* options) {
-  check_border(gaussian.border);
+  check_code(gaussian.border, HL_BORDER_WRAP, "border");
   if (image.ndim == 0) fail(HL_ERROR_VALUE, "image has no axes");
   std::vector<Bell> bells = read_bells(image, gaussian);
   if (bells.empty()) bells.push_back({{image.ndim - 1, 1, 0, image.last_extent()}, {1}});

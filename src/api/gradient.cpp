@@ -30,11 +30,6 @@ Gradients& gradients_of(Call& call) {
   return *gradients;
 }
 
-View dense_input(const View& view, hl_dtype dtype, Call& call) {
-  return view.is_dense() ? call.input(view, dtype, Rows::any)
-                         : copy_of(view, dtype, call.device(), call.context());
-}
-
 void sum_slices(const View& sum, i64 wanted, Call& call,
                 const std::function<void(Address slices, i64 count)>& make) {
   Context& context = call.context();

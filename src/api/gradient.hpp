@@ -15,9 +15,6 @@ void check_like_result(const Argument& argument, Shape result);
 // Throws if the call's device has none.
 Gradients& gradients_of(Call& call);
 
-// The view itself if it is dense, of `dtype` and on the call's device, else such a copy.
-View dense_input(const View& view, hl_dtype dtype, Call& call);
-
 // Has `make` write some dense arrays like `sum`, one after another, and adds them up into it. There
 // are as many as are `wanted`, within a fixed budget of memory.
 void sum_slices(const View& sum, i64 wanted, Call& call,

@@ -105,9 +105,7 @@ void mix(const Argument& a, const Argument& b, const Result& result,
 
 void add(const Argument& a, const Argument& b, int alpha, const hl_array* out,
          const hl_options* options) {
-  if (alpha < HL_ALPHA_ADD || alpha > HL_ALPHA_FIRST) {
-    fail(HL_ERROR_VALUE, "unknown alpha rule ", alpha);
-  }
+  check_code(alpha, HL_ALPHA_FIRST, "alpha rule");
   const Result result(a, b);
   mix(a, b, result,
       {result.dtype == HL_F32 ? Arithmetic::add_clamped : Arithmetic::add_saturated, result.dtype,

@@ -1,7 +1,5 @@
 #include "api/metric.hpp"
 
-#include <cctype>
-
 #include "api/devices.hpp"
 #include "api/statistics.hpp"
 #include "api/walks.hpp"
@@ -34,8 +32,7 @@ constexpr i64 kMostPackedSingles = i64{1} << 24;
 
 const MetricInfo& find_metric(const char* name) {
   if (name == nullptr) return kMetrics[metric_euclidean];
-  std::string word = name;
-  for (char& letter : word) letter = static_cast<char>(std::tolower(letter & 0xff));
+  std::string word = lower_case(name);
   const bool is_one_word = !word.empty() && word.find(' ') == std::string::npos;
   word = " " + word + " ";
   for (const MetricInfo& row : kMetrics) {
@@ -132,9 +129,7 @@ Address MetricRequest::weights_for(Formula formula, Call& call) const {
   const std::span tables(both.data(), &x_ == &y_ ? 1 : 2);
   if (info_->takes == Takes::matrix) {
     const View matrix = array_ ? View(*array_) : inverse_covariance(tables, context);
-    return (matrix.is_dense() ? call.input(matrix, real_, Rows::dense)
-                              : copy_of(matrix, real_, call.device(), context))
-        .address;
+    return call.dense_input(matrix, real_).address;
   }
   if (!array_ && info_->takes != Takes::variances) return {};
   if (!array_) {

@@ -122,12 +122,21 @@ struct Plan {
   double cost = 0;
 };
 
+const FilterCosts& costs_on(hl_device device, hl_dtype real) {
+  const DeviceInfo& info = info_of(device);
+  return real == HL_F32 ? info.float_costs : info.double_costs;
+}
+
+// For each pixel, in the temporaries between passes. Only a Gaussian has several passes, and those
+// make the image no larger.
+i64 bytes_between(std::span<const Pass> passes, hl_dtype real) {
+  return std::min<i64>(std::ssize(passes) - 1, 2) * size_of(real);
+}
+
 Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_device device,
               hl_dtype real, i64 scratch_bytes) {
-  const DeviceInfo& info = info_of(device);
-  // Only a Gaussian has several passes, and those make the image no larger.
-  const i64 between = std::min<i64>(std::ssize(passes) - 1, 2) * image.count() * size_of(real);
-  const Planner planner = {real == HL_F32 ? info.float_costs : info.double_costs, real, method,
+  const i64 between = bytes_between(passes, real) * image.count();
+  const Planner planner = {costs_on(device, real), real, method,
                            (scratch_bytes - between) / std::ssize(passes)};
   Plan plan;
   for (const Pass& pass : passes) {
@@ -141,8 +150,7 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
 Cost cost_of(const Plan& plan, hl_dtype real) {
   // In a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
   constexpr double kOperations = 0.7e-12 * kCoreOperations;
-  const DeviceInfo& info = info_of(kHost);
-  const FilterCosts& costs = real == HL_F32 ? info.float_costs : info.double_costs;
+  const FilterCosts& costs = costs_on(kHost, real);
   Cost cost = {plan.cost * kOperations, 0, 0};
   for (const Step& step : plan.steps) {
     const bool is_fft = step.choice.method == HL_METHOD_FFT;
@@ -207,9 +215,7 @@ void run_step(const Step& step, const View& image, const View& out, int border, 
   plan.fft = step.choice.fft;
   std::vector<std::byte> prepared;
   if (const std::optional<View>& given = pass.weights->resident()) {
-    const bool is_usable = given->dtype == real && given->is_dense() && given->is_aligned();
-    plan.weights =
-        (is_usable ? *given : copy_of(*given, real, given->device, call.context())).address;
+    plan.weights = call.dense_input(*given, real).address;
   } else {
     prepared = pass.weights->prepared(plan);
     plan.weights = {prepared.data()};
@@ -248,7 +254,7 @@ void run_in_bands(const Filtering& filtering, hl_dtype real, Call& call) {
   const std::array halos = halos_of(filtering);
   std::array<i64, kMaxAxes> least{};
   std::ranges::transform(halos, least.begin(), [](i64 halo) { return kLeastBandInHalos * halo; });
-  const i64 between = std::min<i64>(std::ssize(filtering.passes) - 1, 2) * size_of(real);
+  const i64 between = bytes_between(filtering.passes, real);
   const auto bytes = [&](const Box& box) {
     i64 pixels = 1;
     for (int axis = 0; axis < box.ndim; ++axis) {
@@ -301,11 +307,6 @@ int axis_index(int given, const View& image) {
     fail(HL_ERROR_VALUE, "axes holds ", given, " but image has ", image.ndim, " axes");
   }
   return given < 0 ? given + image.ndim : given;
-}
-
-void check_border(int border) {
-  if (border < HL_BORDER_REFLECT || border > HL_BORDER_WRAP)
-    fail(HL_ERROR_VALUE, "unknown border ", border);
 }
 
 void run_filtering(Filtering filtering, const hl_array* out, const hl_options* options) {

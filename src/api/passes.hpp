@@ -36,7 +36,6 @@ Plane plane_of(const View& planes);
 
 // An axis that may count from the end, checked and counted from the start.
 int axis_index(int given, const View& image);
-void check_border(int border);
 
 struct Filtering {
   const Argument& image;

@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "api/devices.hpp"
-#include "core/error.hpp"
+#include "api/entry.hpp"
 
 namespace hl {
 namespace {
@@ -27,8 +27,8 @@ Ledger& ledger() {
 }
 
 // Such as "1000000", "512M" or "1.5 GiB".
-std::optional<i64> parse_bytes(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(letter & 0xff));
+std::optional<i64> parse_bytes(const char* given) {
+  const std::string text = lower_case(given);
   double number = 0;
   const char* end = text.data() + text.size();
   std::string_view unit(std::from_chars(text.data(), end, number).ptr, end);
