@@ -1,5 +1,8 @@
 // Describing, allocating and copying arrays.
+#include <utility>
+
 #include "api/call.hpp"
+#include "api/devices.hpp"
 #include "api/room.hpp"
 
 using namespace hl;
@@ -25,8 +28,9 @@ int hl_allocate(hl_array* array, void* stream) {
 int hl_free(hl_array* array, void* stream) {
   return entry("free", [&] {
     if (required(array, "array").data == nullptr) return;
-    release_array(array->device, array->data, stream);
-    array->data = nullptr;
+    check_device(array->device, "array");
+    // The memory is gone even if the back end then fails.
+    release_array(array->device, std::exchange(array->data, nullptr), stream);
   });
 }
 

@@ -62,6 +62,7 @@ Kind& kind_of_devices(int code) {
   Kind& kind = kinds[code];
   std::call_once(kind.discovered, [&] {
     driver_loaded[code] = true;
+    kind.devices.clear();  // an earlier attempt may have run out of memory
     Inventory inventory = kDrivers[code].discover();
     kind.problem = std::move(inventory.problem);
     for (DeviceInfo& info : inventory.devices) {

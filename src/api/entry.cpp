@@ -29,6 +29,24 @@ void check_layout(int dtype, int ndim, const i64* shape, const char* name) {
   }
 }
 
+// Takes the offset and the strides of an array that is not empty.
+void read_places(const hl_array& given, Argument& argument) {
+  // An axis of length 1 may have any stride, but kernels work out where its next element would be.
+  constexpr double kLongestUnusedStride = 0x1p32;
+  double reach = std::abs(static_cast<double>(given.offset));
+  for (int axis = 0; axis < given.ndim; ++axis) {
+    const double stride = std::abs(static_cast<double>(given.strides[axis]));
+    reach += stride * static_cast<double>(given.shape[axis] - 1);
+    if (given.shape[axis] > 1 || stride <= kLongestUnusedStride)
+      argument.strides[axis] = given.strides[axis];
+  }
+  if (reach > static_cast<double>(kMostBytes)) {
+    fail(HL_ERROR_VALUE, argument.name, " has the offset ", given.offset, " and the strides ",
+         text_of(Shape(given.strides, given.ndim)), ", which reach beyond any memory");
+  }
+  argument.address.offset = given.offset;
+}
+
 }  // namespace
 
 int report_failure(const char* operation) noexcept {
@@ -68,9 +86,9 @@ Argument::Argument(const hl_array* array, const char* argument_name) : name(argu
   make_dense(Shape(given.shape, given.ndim), static_cast<hl_dtype>(given.dtype));
   check_device(given.device, name);
   if (given.data == nullptr && count() > 0) fail(HL_ERROR_VALUE, name, " has NULL data");
-  address = {given.data, given.offset};
   device = given.device;
-  for (int axis = 0; axis < ndim; ++axis) strides[axis] = given.strides[axis];
+  address.base = given.data;
+  if (count() > 0) read_places(given, *this);
 }
 
 hl_array to_array(const View& view) {

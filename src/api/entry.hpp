@@ -42,10 +42,12 @@ void init_sized(Sized* given, std::size_t size) {
 template <class Sized>
 std::size_t shared_size(const Sized* given, const char* name) {
   constexpr std::size_t kImplausible = 4096;
-  if (required(given, name).size < sizeof given->size || given->size > kImplausible) {
-    fail(HL_ERROR_VALUE, name, " has size ", given->size, "; fill it with its _init function");
+  const std::size_t size = required(given, name).size;
+  // A size that no struct has could end in the middle of a pointer.
+  if (size == 0 || size % alignof(Sized) != 0 || size > kImplausible) {
+    fail(HL_ERROR_VALUE, name, " has size ", size, "; fill it with its _init function");
   }
-  return std::min(given->size, sizeof(Sized));
+  return std::min(size, sizeof(Sized));
 }
 
 template <class Sized>

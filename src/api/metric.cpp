@@ -119,8 +119,8 @@ void MetricRequest::choose_formula() {
 
 double MetricRequest::operations_for_pair() const {
   const i64 values = prepared_length(preparation_, x_.last_extent(), real_);
-  const i64 precision = real_ == HL_F32 ? 1 : 2;
-  return static_cast<double>(values * info_of(formula_).operations * precision);
+  const int precision = real_ == HL_F32 ? 1 : 2;
+  return static_cast<double>(values) * info_of(formula_).operations * precision;
 }
 
 Address MetricRequest::weights_for(Formula formula, Call& call) const {

@@ -68,9 +68,15 @@ void* allocate_array(hl_device device, i64 bytes, Stream stream) {
   }
   void* memory = backend.allocate(bytes, stream);
   if (device == kHost) return memory;
-  const std::lock_guard lock(ledger().mutex);
-  ledger().arrays[memory] = bytes;
-  ledger().total_on(device) += bytes;
+  try {
+    const std::lock_guard lock(ledger().mutex);
+    i64& total = ledger().total_on(device);
+    ledger().arrays[memory] = bytes;
+    total += bytes;
+  } catch (const std::bad_alloc&) {
+    backend.release(memory, stream);
+    throw;
+  }
   return memory;
 }
 

@@ -1,8 +1,8 @@
 #include "api/staging.hpp"
 
-#include <list>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "api/devices.hpp"
 #include "backends/cpu/pages.hpp"
@@ -17,9 +17,14 @@ constexpr std::size_t kMostUnderWay = 3;
 constexpr std::size_t kMostKept = 8;
 
 // Pinning memory takes longer than copying it, so buffers are kept, the longest unused first.
+struct Shelf {
+  std::vector<std::unique_ptr<PinnedBuffer>> kept;  // with room for all that are lent
+  std::size_t lent = 0;
+};
+
 struct Shelves {
   std::mutex mutex;
-  std::map<Link*, std::list<std::unique_ptr<PinnedBuffer>>> of;
+  std::map<Link*, Shelf> of;
 };
 
 Shelves& shelves() {
@@ -29,8 +34,8 @@ Shelves& shelves() {
 
 std::unique_ptr<PinnedBuffer> take_kept(Link* link) {
   const std::lock_guard lock(shelves().mutex);
-  auto& kept = shelves().of[link];
-  while (kept.size() > kMostKept && !kept.front()->is_busy()) kept.pop_front();
+  auto& kept = shelves().of[link].kept;
+  while (kept.size() > kMostKept && !kept.front()->is_busy()) kept.erase(kept.begin());
   auto found = std::ranges::find_if(kept, [](const auto& buffer) { return !buffer->is_busy(); });
   if (found == kept.end()) {
     if (kept.size() < kMostUnderWay) return nullptr;
@@ -46,6 +51,11 @@ BorrowedBuffer borrow_buffer(hl_device device) {
   std::unique_ptr<PinnedBuffer> buffer = take_kept(link);
   if (!buffer) buffer = link->pin(kBufferBytes);
   buffer->wait();
+  const std::lock_guard lock(shelves().mutex);
+  Shelf& shelf = shelves().of[link];
+  // A destructor hands the buffer back, so that must not need memory.
+  shelf.kept.reserve(shelf.kept.size() + shelf.lent + 1);
+  ++shelf.lent;
   return {buffer.release(), {link}};
 }
 
@@ -62,7 +72,9 @@ void populate(const View& host, Context& context) {
 
 void BufferReturner::operator()(PinnedBuffer* buffer) const {
   const std::lock_guard lock(shelves().mutex);
-  shelves().of[link].emplace_back(buffer);
+  Shelf& shelf = shelves().of[link];
+  shelf.kept.emplace_back(buffer);
+  --shelf.lent;
 }
 
 void upload_in_pieces(const View& to, Context& context, const PieceVisitor& fill) {

@@ -45,7 +45,8 @@ void View::make_dense(Shape shape, hl_dtype new_dtype) {
   for (int axis = ndim - 1; axis >= 0; --axis) {
     extents[axis] = shape[axis];
     strides[axis] = stride;
-    if (__builtin_mul_overflow(stride, std::max<i64>(shape[axis], 1), &stride)) {
+    if (__builtin_mul_overflow(stride, std::max<i64>(shape[axis], 1), &stride) ||
+        stride > kMostBytes) {
       fail(HL_ERROR_MEMORY, "an array of shape ", text_of(shape), " is too large for any memory");
     }
   }

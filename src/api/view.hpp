@@ -18,6 +18,10 @@ constexpr hl_device kHost = {HL_DEVICE_CPU, 0};
 // Two more than a caller may pass, for the axes that normalising adds.
 constexpr int kMaxAxes = HL_MAX_DIMS + 2;
 
+// No array is larger, or reaches further: no process can address more. It leaves 64-bit sums room
+// for an array's widest form, and for several arrays.
+constexpr i64 kMostBytes = i64{1} << 56;
+
 using Shape = std::span<const i64>;
 
 inline i64 count_of(Shape shape) {
@@ -34,7 +38,7 @@ struct View {
   std::array<i64, kMaxAxes> extents{};
   std::array<i64, kMaxAxes> strides{};
 
-  // Row-major. Throws if the size in bytes does not fit 63 bits.
+  // Row-major. Throws if the size is past kMostBytes.
   static View dense(Shape shape, hl_dtype dtype, hl_device device = kHost, Address address = {});
   void make_dense(Shape shape, hl_dtype new_dtype);
 

@@ -55,6 +55,60 @@ TEST_F(Interface, BrokenDescriptorsAreRefused) {
   EXPECT_TRUE(fails(hl_add(&in, &in, 0, nullptr, nullptr), HL_ERROR_VALUE, "out is NULL"));
 }
 
+TEST_F(Interface, OffsetsAndStridesThatNoMemoryHasAreRefused) {
+  for (const i64 far : {INT64_MIN, -(i64{1} << 57), i64{1} << 57, INT64_MAX}) {
+    for (const bool is_offset : {true, false}) {
+      hl_array broken = out;
+      (is_offset ? broken.offset : broken.strides[1]) = far;
+      EXPECT_TRUE(
+          fails(hl_add(&in, &broken, 0, &out, nullptr), HL_ERROR_VALUE, "b has the offset"));
+      EXPECT_TRUE(fails(hl_copy(&in, &broken, nullptr), HL_ERROR_VALUE, "beyond any memory"));
+    }
+  }
+}
+
+TEST_F(Interface, AStrideThatLeadsToNoElementMayBeAnything) {
+  for (const i64 stride : {INT64_MIN, -(i64{1} << 50), INT64_MAX}) {
+    hl_array row = view(values.data(), {1, 3});
+    hl_array sums = view(results.data(), {1, 3});
+    row.strides[0] = sums.strides[0] = stride;
+    results = {};
+    ASSERT_EQ(hl_convolve(&row, &row, nullptr, &sums, nullptr), HL_OK);
+    EXPECT_EQ(results, (std::array<float, 6>{7, 10, 15}));
+
+    row.shape[0] = sums.shape[0] = 0;
+    row.strides[1] = row.offset = stride;
+    EXPECT_EQ(hl_add(&row, &row, 0, &sums, nullptr), HL_OK);
+  }
+}
+
+TEST_F(Interface, RepeatedElementsOfAnyCountArePlannedOrTooLarge) {
+  hl_plan plan;
+  hl_plan_init(&plan, sizeof plan);
+  hotloop::Options options("cpu");
+  options.plan = &plan;
+  hl_array huge = view(values.data(), {1, 1});
+  huge.dtype = HL_U8;
+  huge.strides[1] = 0;
+  const hotloop::Metric costly("minkowski");
+  for (int power = 50; power < 63; ++power) {
+    huge.shape[1] = i64{1} << power;
+    EXPECT_EQ(hl_cdist(&huge, &huge, &costly, nullptr, &options),
+              power <= 56 ? HL_OK : HL_ERROR_MEMORY);
+    // Even a plan reads weights on the host.
+    if (power > 56) {
+      EXPECT_TRUE(fails(hl_correlate(&in, &huge, nullptr, nullptr, &options), HL_ERROR_MEMORY,
+                        "too large for any memory"));
+    }
+  }
+}
+
+TEST_F(Interface, ASizeThatCutsAFieldIsRefused) {
+  hotloop::Options options("cpu");
+  options.size = offsetof(hl_options, device) + 4;
+  EXPECT_TRUE(fails(hl_add(&in, &in, 0, &out, &options), HL_ERROR_VALUE, "options has size 12"));
+}
+
 TEST_F(Interface, UnknownCodesAreRefused) {
   hotloop::FilterOptions filter;
   filter.border = 5;
