@@ -90,8 +90,9 @@ HWY_INLINE void transpose(Vec<T> (&rows)[Vec<T>::kLanes]) {
       rows[k] = lower;
     }
   } else {
+    constexpr int kRounds = std::countr_zero(unsigned{kLanes});
     HL_UNROLLED
-    for (int round = 0; round < std::countr_zero(unsigned{kLanes}); ++round) {
+    for (int round = 0; round < kRounds; ++round) {
       Vec<T> mixed[kLanes];
       HL_UNROLLED
       for (int k = 0; k < kLanes / 2; ++k) {
