@@ -53,7 +53,7 @@ void after_fork() {
 Kind& kind_of_devices(int code) {
   // Never destroyed: the drivers may be gone by the time that static destructors run.
   static Kind* const kinds = new Kind[kKinds];
-  if (code < 0 || code >= kKinds) fail(HL_ERROR_VALUE, "unknown device kind ", code);
+  check_code(code, kKinds - 1, "device kind");
   if (lost_to_fork[code]) {
     static Kind* const lost = new Kind{
         {}, {}, "its driver was loaded before this process forked; start workers with 'spawn'"};
@@ -62,6 +62,7 @@ Kind& kind_of_devices(int code) {
   Kind& kind = kinds[code];
   std::call_once(kind.discovered, [&] {
     driver_loaded[code] = true;
+    kind.devices.clear();  // an earlier attempt may have run out of memory
     Inventory inventory = kDrivers[code].discover();
     kind.problem = std::move(inventory.problem);
     for (DeviceInfo& info : inventory.devices) {
