@@ -33,11 +33,11 @@
 //   that is for each, what it does to a value on loading, how its sums merge, traits)
 #define HL_FORMULAS(X) \
   X(bits,          bits,          3, 1, 6,  as_it_is,  add_counts,     kNeverRounds) \
-  X(braycurtis,    braycurtis,    2, 1, 4,  as_it_is,  add_sums,       kWeighted) \
+  X(braycurtis,    braycurtis,    4, 1, 8,  as_it_is,  add_sums,       kWeighted) \
   X(canberra,      canberra,      1, 1, 16, as_it_is,  add_sums,       kWeighted) \
   X(chebyshev,     chebyshev,     1, 1, 3,  if_chosen, keep_largest,   kWeighted | kNeverRounds) \
   X(cityblock,     cityblock,     1, 1, 2,  as_it_is,  add_sums,       kWeighted) \
-  X(contrast,      braycurtis,    2, 1, 4,  as_it_is,  add_sums,       0) \
+  X(contrast,      braycurtis,    2, 1, 4,  as_it_is,  add_sums,       kOrdinaryOnly) \
   X(cosine,        cosine,        5, 1, 20, masked,    merge_products, kWeighted | kNotForTiles) \
   X(dot,           dot,           1, 1, 1,  as_it_is,  add_sums,       0) \
   X(euclidean,     euclidean,     3, 1, 12, as_it_is,  add_sums,       kWeighted | kRootWeights) \

@@ -85,16 +85,26 @@ HL_FINISH(gaps) { return sums[0]; }
 HL_STEP(chebyshev) { sums[0] = larger_size(sums[0], magnitude(x[0] - y[0])); }
 HL_FINISH(chebyshev) { return sums[0]; }
 
-// sum w |x - y| / sum w |x + y|
+// sum w |x - y| / sum w |x + y|. Both sums are also kept at a lower scale, in case one overflows.
 HL_STEP(braycurtis) {
+  const real lower = HL_BY_PRECISION(0x1p-40, 0x1p-64);
+  const real a = x[0] * lower;
+  const real b = y[0] * lower;
   sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]);
   sums[1] = multiply_add(magnitude(x[0] + y[0]), w, sums[1]);
+  sums[2] = multiply_add(magnitude(a - b), w, sums[2]);
+  sums[3] = multiply_add(magnitude(a + b), w, sums[3]);
 }
-HL_FINISH(braycurtis) { return sums[0] / sums[1]; }
+HL_FINISH(braycurtis) {
+  return choose(sums[0] + sums[1] <= HL_LARGEST, sums[0] / sums[1], sums[2] / sums[3]);
+}
 
-// The same without weights.
-HL_STEP(contrast) { braycurtis_step(sums, x, y, (real)1, parameter); }
-HL_FINISH(contrast) { return braycurtis_finish(sums, metric, parameter); }
+// The same without weights, for ordinary values.
+HL_STEP(contrast) {
+  sums[0] = sums[0] + magnitude(x[0] - y[0]);
+  sums[1] = sums[1] + magnitude(x[0] + y[0]);
+}
+HL_FINISH(contrast) { return sums[0] / sums[1]; }
 
 // sum w |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
 HL_STEP(canberra) {

@@ -23,7 +23,7 @@ from test_knn import assert_neighbours
 TERMS = 30_000  # in the reference for a case of the least effort
 POWERS = [0.25, 0.5, 1, 1.5, 2, 3, 7, 100, np.inf]
 # These get no huge or subnormal values. Mahalanobis needs its square to be in range, and
-# test_range_limits.py shows what becomes of Bray-Curtis.
+# Bray-Curtis its weighted terms. test_range_limits.py has the latter's huge values.
 NARROW = ["braycurtis", "mahalanobis"]
 
 

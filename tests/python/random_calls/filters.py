@@ -102,7 +102,7 @@ def along(image, axes, weights, **options):
 def without_underflow(image, expected):
     """Takes out the tiniest pixels if any footprint has nothing larger.
 
-    The bound cannot hold for such a sum, as test_range_limits.py shows.
+    Its products underflow, so the bound does not reach that low.
     """
     if image.dtype.kind == "f" and image.dtype != np.float16:
         is_tiny = (image != 0) & (np.abs(image) <= np.finfo(image.dtype).tiny)
