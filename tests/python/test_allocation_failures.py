@@ -17,10 +17,6 @@ from support import in_fresh_process
 KB, MB, GB = 2**10, 2**20, 2**30
 ALL_RAN, SOME_REFUSED, WRONG = range(3)
 
-aborts = pytest.mark.xfail(
-    reason="glibc ends the process if it cannot allocate a new worker's thread-local variables"
-)
-
 
 def attempt_every_job(x, device):
     results = [None] * len(JOBS)
@@ -64,7 +60,6 @@ def verdicts_with_little_address_space(rooms):
     return [status_of_fork(functools.partial(child, room)) for room in rooms]
 
 
-@aborts
 def test_the_cpu_survives_any_limit_on_its_address_space():
     """The limits leave room for no result, for results but no thread, and for some threads."""
     rooms = [0, 100 * KB, *range(MB, 40 * MB, 1500 * KB), 100 * MB, GB]
@@ -96,7 +91,6 @@ def verdicts_with_room_for_a_stack():
     return [status_of_fork(functools.partial(child, pages)) for pages in range(16)]
 
 
-@aborts
 def test_a_thread_with_room_for_only_its_stack_does_not_end_the_process():
     assert set(in_fresh_process(verdicts_with_room_for_a_stack)) <= {ALL_RAN, SOME_REFUSED}
 

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cfenv>
@@ -92,6 +93,17 @@ class Job {
   std::exception_ptr error_;
 };
 
+// glibc allocates a thread's own variables when they are first used, and ends the process if it
+// cannot. So a new worker checks that there is memory, and uses them all at once.
+bool settle_in() {
+  constexpr std::size_t kAmple = std::size_t{1} << 20;
+  void* trial = mmap(nullptr, kAmple, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED) return false;
+  munmap(trial, kAmple);
+  thread_scratch(0);
+  return std::uncaught_exceptions() == 0;  // which is among the C++ runtime's
+}
+
 class Pool {
  public:
   void run(Job& job, int helpers) {
@@ -122,10 +134,22 @@ class Pool {
  private:
   void hire(int wanted) {
     try {
-      for (; workers_ < wanted; ++workers_) std::thread([this] { serve(); }).detach();
+      while (workers_ < wanted && start_worker()) ++workers_;
     } catch (const std::system_error&) {
       // The system allows no more threads, so the job runs on those that there are.
     }
+  }
+
+  bool start_worker() {
+    enum State { kStarting, kServing, kGone };
+    std::atomic<State> state = kStarting;
+    std::thread([this, &state] {
+      const bool serves = settle_in();
+      state = serves ? kServing : kGone;
+      if (serves) serve();
+    }).detach();
+    while (state == kStarting) std::this_thread::yield();
+    return state == kServing;
   }
 
   void serve() {
