@@ -153,17 +153,18 @@ void correlate_rows(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i6
 }
 
 // The same for a filter of one column. Its pixels come from the second-level cache, so the blocks
-// are taller and load less. `rows` is a multiple of kTallRows, and the piece is at least that tall.
+// are taller and load less. `rows` is a multiple of kRows, and the piece is at least that tall.
 constexpr int kTallRows = 4;
-template <class T>
+constexpr int kTallestRows = HWY_TARGET == HWY_AVX3 ? 8 : kTallRows;  // twice the registers
+template <int kRows, class T>
 void correlate_columns(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
                        i64 columns) {
   using V = Vec<T>;
   constexpr int kVectors = kBlockVectors / 2;
   const T* weights = piece.weights.first;
-  for (i64 y = 0; y < rows; y += kTallRows) {
+  for (i64 y = 0; y < rows; y += kRows) {
     for (i64 x = 0; x < columns; x += kVectors * V::kLanes) {
-      V sums[kTallRows][kVectors];
+      V sums[kRows][kVectors];
       const T* row = pixels.at(y, x);
       // Adds row i of the pixels to the block's rows from `first` to `last`.
       const auto add = [&](i64 i, int first, int last) HWY_ATTR __attribute__((always_inline)) {
@@ -171,7 +172,7 @@ void correlate_columns(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out,
         HL_UNROLLED
         for (int v = 0; v < kVectors; ++v) pin(values[v] = V::load(row + v * V::kLanes));
         HL_UNROLLED
-        for (int r = 0; r < kTallRows; ++r) {
+        for (int r = 0; r < kRows; ++r) {
           if (r < first || r > last) continue;
           const V weight(opaque(weights)[i - r]);
           HL_UNROLLED
@@ -181,8 +182,8 @@ void correlate_columns(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out,
         row = opaque(row + pixels.pitch);
       };
       HL_UNROLLED
-      for (int r = 0; r < kTallRows; ++r) {
-        const T* next = pixels.at(y + kTallRows + piece.rows - 1 + r, x);
+      for (int r = 0; r < kRows; ++r) {
+        const T* next = pixels.at(y + kRows + piece.rows - 1 + r, x);
         HL_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
           sums[r][v] = V(0);
@@ -191,16 +192,17 @@ void correlate_columns(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out,
         }
       }
       HL_UNROLLED
-      for (int i = 0; i < kTallRows - 1; ++i) add(i, 0, i);
-      for (i64 i = kTallRows - 1; i < piece.rows; ++i) add(i, 0, kTallRows - 1);
+      for (int i = 0; i < kRows - 1; ++i) add(i, 0, i);
+      for (i64 i = kRows - 1; i < piece.rows; ++i) add(i, 0, kRows - 1);
       HL_UNROLLED
-      for (int i = 0; i < kTallRows - 1; ++i) add(piece.rows + i, i + 1, kTallRows - 1);
+      for (int i = 0; i < kRows - 1; ++i) add(piece.rows + i, i + 1, kRows - 1);
 
       const V scale(*opaque(&piece.scale));
       HL_UNROLLED
-      for (int cell = 0; cell < kTallRows * kVectors; ++cell) {
-        (sums[cell / kVectors][cell % kVectors] * scale)
-            .store(out.at(y + cell / kVectors, x + cell % kVectors * V::kLanes));
+      for (int r = 0; r < kRows; ++r) {
+        T* to = opaque(out.at(y + r, x));
+        HL_UNROLLED
+        for (int v = 0; v < kVectors; ++v) (sums[r][v] * scale).store(to + v * V::kLanes);
       }
     }
   }
@@ -210,8 +212,11 @@ template <bool kSkipsZeros, class T>
 auto kernel_for(const Piece<T>& piece, i64 rows) {
   if (piece.rows == 1) return correlate_rows<kSkipsZeros, T>;
   // A wider filter's last piece may have one column too, but its weights are not dense.
-  if (!kSkipsZeros && piece.weights.pitch == 1 && piece.rows > kTallRows && rows % kTallRows == 0)
-    return correlate_columns<T>;
+  if (!kSkipsZeros && piece.weights.pitch == 1) {
+    const auto suits = [&](i64 tall) { return piece.rows > tall && rows % tall == 0; };
+    if (suits(kTallestRows)) return correlate_columns<kTallestRows, T>;
+    if (suits(kTallRows)) return correlate_columns<kTallRows, T>;
+  }
   switch (piece.rows == piece.columns ? piece.rows : 0) {
     case 3:
       return correlate_blocks<kSkipsZeros, 3, T>;

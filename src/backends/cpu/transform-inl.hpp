@@ -63,44 +63,52 @@ struct Points {
   T* im;
 };
 
+// Of the 16-byte blocks of a and then b, a gets the even ones and b the odd ones.
+template <class T>
+HWY_INLINE void deal_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& b) {
+  [[maybe_unused]] const typename Vec<T>::Tag tag;
+#if HWY_TARGET == HWY_AVX3
+  const hn::ScalableTag<float> floats;
+  const __m512 first = hn::BitCast(floats, a.raw).raw;
+  const __m512 second = hn::BitCast(floats, b.raw).raw;
+  a = hn::BitCast(tag, hn::Vec512<float>{_mm512_maskz_shuffle_f32x4(0xffff, first, second, 0x88)});
+  b = hn::BitCast(tag, hn::Vec512<float>{_mm512_maskz_shuffle_f32x4(0xffff, first, second, 0xdd)});
+#elif HWY_TARGET == HWY_AVX2
+  const Vec<T> even = hn::ConcatLowerLower(tag, b.raw, a.raw);
+  b = hn::ConcatUpperUpper(tag, b.raw, a.raw);
+  a = even;
+#else
+  static_assert(sizeof a <= 16, "one block has none to deal");
+#endif
+}
+
 template <class T>
 HWY_INLINE void transpose(Vec<T> (&rows)[Vec<T>::kLanes]) {
   constexpr int kLanes = Vec<T>::kLanes;
 #if HWY_TARGET != HWY_SCALAR
   const typename Vec<T>::Tag tag;
-  if constexpr (kLanes * sizeof(T) == 32) {
-    // Within each half, and then between halves: AVX2 has no quick shuffle that does both.
-    constexpr int kHalf = kLanes / 2;
+  // Within each 16-byte block, and then between blocks: a shuffle that does both is slow on AVX2,
+  // and overwrites an input on AVX-512.
+  constexpr int kBlock = 16 / sizeof(T);
+  HL_UNROLLED
+  for (int round = 0; round < kBlock / 2; ++round) {
+    Vec<T> mixed[kLanes];
     HL_UNROLLED
-    for (int round = 1; round < kHalf; round *= 2) {
-      Vec<T> mixed[kLanes];
-      HL_UNROLLED
-      for (int k = 0; k < kLanes; k += 2) {
-        const int a = k / kHalf * kHalf + k % kHalf / 2;
-        mixed[k] = hn::InterleaveLower(tag, rows[a].raw, rows[a + kHalf / 2].raw);
-        mixed[k + 1] = hn::InterleaveUpper(tag, rows[a].raw, rows[a + kHalf / 2].raw);
-      }
-      HL_UNROLLED
-      for (int k = 0; k < kLanes; ++k) rows[k] = mixed[k];
+    for (int k = 0; k < kLanes; k += 2) {
+      const int a = k / kBlock * kBlock + k % kBlock / 2;
+      mixed[k] = hn::InterleaveLower(tag, rows[a].raw, rows[a + kBlock / 2].raw);
+      mixed[k + 1] = hn::InterleaveUpper(tag, rows[a].raw, rows[a + kBlock / 2].raw);
     }
     HL_UNROLLED
-    for (int k = 0; k < kHalf; ++k) {
-      const Vec<T> lower = hn::ConcatLowerLower(tag, rows[k + kHalf].raw, rows[k].raw);
-      rows[k + kHalf] = hn::ConcatUpperUpper(tag, rows[k + kHalf].raw, rows[k].raw);
-      rows[k] = lower;
-    }
-  } else {
-    constexpr int kRounds = std::countr_zero(unsigned{kLanes});
+    for (int k = 0; k < kLanes; ++k) rows[k] = mixed[k];
+  }
+  HL_UNROLLED
+  for (int round = 1; round <= kLanes / kBlock / 2; ++round) {
+    const int apart = round * kBlock;
     HL_UNROLLED
-    for (int round = 0; round < kRounds; ++round) {
-      Vec<T> mixed[kLanes];
-      HL_UNROLLED
-      for (int k = 0; k < kLanes / 2; ++k) {
-        mixed[k] = hn::ConcatEven(tag, rows[2 * k + 1].raw, rows[2 * k].raw);
-        mixed[k + kLanes / 2] = hn::ConcatOdd(tag, rows[2 * k + 1].raw, rows[2 * k].raw);
-      }
-      HL_UNROLLED
-      for (int k = 0; k < kLanes; ++k) rows[k] = mixed[k];
+    for (int pair = 0; pair < kLanes / 2; ++pair) {
+      const int k = pair / apart * 2 * apart + pair % apart;
+      deal_blocks(rows[k], rows[k + apart]);
     }
   }
 #else
@@ -242,14 +250,16 @@ class Transform {
 
   void leaf(i64 block, Points<T> points, Spectrum spectrum) const {
     const i64 at = Points<T>::place_of(block * kLeafPoints);
+    T* at_re = opaque(points.re + at);
+    T* at_im = opaque(points.im + at);
     const T* rows = leaf_rows_.data() + block * 2 * (kLanes - 1);
     const T* columns = leaf_columns_.data() + block * 2 * (kLanes - 1);
-    T* factors = spectrum.values + 2 * block * kLeafPoints;
+    T* factors = opaque(spectrum.values + 2 * block * kLeafPoints);
     V re[kLanes], im[kLanes], by_re[kLanes], by_im[kLanes];
     HL_UNROLLED
     for (int m = 0; m < kLanes; ++m) {
-      re[m] = V::load(points.re + at + m * kLanes);
-      im[m] = V::load(points.im + at + m * kLanes);
+      re[m] = V::load(at_re + m * kLanes);
+      im[m] = V::load(at_im + m * kLanes);
     }
     twiddle<kLanes>(re, im, rows);
     small_transform(re, im, kLanes);
@@ -286,10 +296,12 @@ class Transform {
     transpose(im);
     small_transform(im, re, kLanes);
     twiddle<kLanes>(im, re, rows);
+    at_re = opaque(at_re);
+    at_im = opaque(at_im);
     HL_UNROLLED
     for (int m = 0; m < kLanes; ++m) {
-      re[m].store(points.re + at + m * kLanes);
-      im[m].store(points.im + at + m * kLanes);
+      re[m].store(at_re + m * kLanes);
+      im[m].store(at_im + m * kLanes);
     }
   }
 
