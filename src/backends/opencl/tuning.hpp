@@ -7,7 +7,11 @@
 namespace hl::opencl::tuning {
 
 constexpr int kStreamThreads = 256;
+// Of each operand, for an elementwise work-item. A CPU's compiler is slow over more.
+constexpr int kGpuPacks = 4;
+constexpr int kCpuPacks = 2;
 
+constexpr i64 kLeastLocalBytes = 32 << 10;
 // More local memory than this is real on no GPU. Drivers keep a few bytes of it for themselves.
 constexpr i64 kMostLocalBytes = 48 << 10;
 constexpr i64 kReservedLocalBytes = 64;

@@ -14,8 +14,9 @@ typedef ulong u64;
 #define HL_WIDE ulong
 #endif
 
-// A product fits if its high half only repeats the sign of its low half.
 HL_FUNCTION real saturated_product(real a, real b) {
+  if (REAL_BYTES == 1) return clamp((int)a * (int)b, (int)HL_LOW, (int)HL_HIGH);
+  // A product fits if its high half only repeats the sign of its low half.
   const real low = (real)((u64)a * (u64)b);
   const real high = mul_hi(a, b);
   return high == (real)(low < 0 ? -1 : 0) ? low : high < 0 ? HL_LOW : HL_HIGH;

@@ -28,7 +28,11 @@ HL_FUNCTION void half_turns(real x, real* cosine, real* sine) {
   *sine = point.y;
 }
 
+#ifdef IS_NVIDIA  // which ignores prefetch()
+#define prefetch_pixel(pixel) asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel))
+#else
 #define prefetch_pixel(pixel) prefetch(pixel, 1)
+#endif
 
 HL_FUNCTION real from_byte(uint word, int index) {
   return as_float((word >> 8 * index & 255) | 0x4b000000) - 0x1p23F;
