@@ -13,7 +13,7 @@ add_library(hotloop SHARED
   api/neighbours.cpp api/passes.cpp api/placement.cpp api/room.cpp api/staging.cpp
   api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
   backends/context.cpp backends/gpu/distance.cpp backends/gpu/fft.cpp backends/gpu/filter.cpp
-  backends/gpu/nearest.cpp)
+  backends/gpu/nearest.cpp backends/gpu/shared_memory.cpp)
 # GCC would copy and clear each View with x86's string instructions, which take long to start. That
 # is a third of a small call.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

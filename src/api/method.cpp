@@ -38,7 +38,8 @@ FftTiling tiling_of(const FilterSize& size, int log_points, int log_pitch) {
   const i64 columns = (i64{1} << log_pitch) - size.filter_columns + 1;
   const i64 across = ceil_div(size.columns, columns);
   return {log_points, log_pitch, rows,
-          columns,    across,    ceil_div(across * ceil_div(size.rows, rows), 2)};
+          columns,    across,    ceil_div(across * ceil_div(size.rows, rows), 2),
+          0};
 }
 
 }  // namespace

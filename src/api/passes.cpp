@@ -18,6 +18,11 @@ constexpr double kWorthSeparating = 0.97;
 constexpr double kWorthTransforming = 0.96;
 // For the temporary between two trips.
 constexpr double kSecondTripFactor = 1.2;
+// A transform knows a no-data value by its size, which each earlier step has made smaller. It looks
+// this many powers of two lower still, for the difference of two such values. Past the second
+// figure it would take ordinary pixels for them, so the step is summed instead.
+constexpr int kLogDilutionMargin = 10;
+constexpr int kLogMostDilution = 40;
 // A band that is thinner than this spends much of its transfer on the halo.
 constexpr i64 kLeastBandInHalos = 4;
 
@@ -69,6 +74,7 @@ struct Planner {
   hl_dtype real;
   hl_method method;
   i64 scratch_bytes;
+  double share = 1;  // the least of a pixel that has come through the earlier steps
 
   // Appends the quickest steps that `method` allows, and returns their cost.
   double plan(const Pass& pass, const View& image, std::vector<Step>& steps) const {
@@ -94,8 +100,10 @@ struct Planner {
       if (!choice) choice = fft_cost(size, costs, INT64_MAX, INFINITY);
       if (!choice) fail(HL_ERROR_MEMORY, "weights are too large for a transform");
       best = *choice;
-    } else if (method == HL_METHOD_AUTO && weights.are_finite()) {
+    } else if (method == HL_METHOD_AUTO && weights.are_finite() &&
+               share >= std::ldexp(1, kLogDilutionMargin - kLogMostDilution)) {
       best = fft_cost(size, costs, left, kWorthTransforming * best.cost).value_or(best);
+      if (share < 1) best.fft.log_dilution = kLogDilutionMargin - std::ilogb(share);
     }
     if (best.method == HL_METHOD_SEPARABLE && !halves.empty()) {
       steps.insert(steps.end(), halves.begin(), halves.end());
@@ -111,8 +119,9 @@ struct Planner {
     if (method == HL_METHOD_AUTO && between.dense_bytes() > scratch_bytes) {
       return {HL_METHOD_SEPARABLE, INFINITY};
     }
-    const Planner half = {costs, real, method, (scratch_bytes - between.dense_bytes()) / 2};
+    Planner half = {costs, real, method, (scratch_bytes - between.dense_bytes()) / 2, share};
     const double cost = half.plan(first, image, steps);
+    half.share *= first.weights->least_share();
     return {HL_METHOD_SEPARABLE, kSecondTripFactor * (cost + half.plan(second, between, steps))};
   }
 };
@@ -136,12 +145,14 @@ i64 bytes_between(std::span<const Pass> passes, hl_dtype real) {
 Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_device device,
               hl_dtype real, i64 scratch_bytes) {
   const i64 between = bytes_between(passes, real) * image.count();
-  const Planner planner = {costs_on(device, real), real, method,
-                           (scratch_bytes - between) / std::ssize(passes)};
+  Planner planner = {costs_on(device, real), real, method,
+                     (scratch_bytes - between) / std::ssize(passes)};
   Plan plan;
   for (const Pass& pass : passes) {
     plan.cost += planner.plan(pass, image, plan.steps);
-    if (&pass != &passes.back()) image = result_of(pass, image, real);
+    if (&pass == &passes.back()) break;
+    image = result_of(pass, image, real);
+    planner.share *= pass.weights->least_share();
   }
   return plan;
 }
@@ -168,6 +179,10 @@ void explain(const Filtering& filtering, const Plan& plan, Call& call) {
     return call.explain_method(kNames[filtering.method], "the call names it");
   }
   const Step& first = plan.steps.front();
+  const auto transforms = [](const Step& step) { return step.choice.method == HL_METHOD_FFT; };
+  if (plan.steps.size() > 1 && std::ranges::any_of(plan.steps, transforms)) {
+    return call.explain_method("fft", "the filter has rank one, and some of its factors are long");
+  }
   if (plan.steps.size() > 1 || first.choice.method == HL_METHOD_SEPARABLE) {
     return call.explain_method("separable",
                                "the filter has rank one, and this is expected to be quickest");

@@ -125,6 +125,18 @@ bool Weights::have_rank_one(hl_dtype real) const {
   return misfit_ <= (real == HL_F32 ? kFloatMisfit : kDoubleMisfit);
 }
 
+double Weights::least_share() const {
+  const auto least = [](const std::vector<double>& factor) {
+    double found = INFINITY;
+    for (const double weight : factor) {
+      if (weight != 0) found = std::min(found, weight);
+    }
+    return std::max(found, 0.0);
+  };
+  const double share = least(column_) * least(row_);
+  return share > 0 ? std::min(share, 1.0) : 0;
+}
+
 std::vector<std::byte> Weights::prepared(const FilterPlan& plan) const {
   std::vector<std::byte> bytes(plan.prepared_weights() * size_of(plan.real));
   visit_real(plan.real, [&]<class T>(T) {

@@ -33,6 +33,10 @@ class Weights {
   [[nodiscard]] const std::vector<double>& column() const { return column_; }
   [[nodiscard]] const std::vector<double>& row() const { return row_; }
 
+  // The least share of one pixel that reaches an output in its footprint: 0 if weights of both
+  // signs may cancel, and at most 1. Only for an outer product.
+  [[nodiscard]] double least_share() const;
+
   // As backends/geometry.h describes. Not for weights on a GPU.
   [[nodiscard]] std::vector<std::byte> prepared(const FilterPlan& plan) const;
 

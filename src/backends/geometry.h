@@ -82,8 +82,9 @@ typedef struct FftTiling {
   i64 log_pitch;
   i64 rows;  // of outputs in a tile
   i64 columns;
-  i64 across;  // tiles along a row of a plane
-  i64 pairs;   // in a plane
+  i64 across;        // tiles along a row of a plane
+  i64 pairs;         // in a plane
+  i64 log_dilution;  // earlier passes may have made a no-data value smaller by this power of two
 } FftTiling;
 
 // A pixel this large, like NaN, would spoil its whole pair, which is summed directly instead.

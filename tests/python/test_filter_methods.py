@@ -114,6 +114,16 @@ def test_a_transform_keeps_its_bound_for_a_single_weight(device, rng, taps, dtyp
     assert_within(result, expected, bound_for(dtype))
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+def test_a_long_filter_of_few_rows_is_transformed(device, rng, rows):
+    """Its tile has fewer rows than the radix that a GPU's first pass would like."""
+    image = rng.integers(-9, 10, (rows + 1, 70_000)).astype(np.float32)
+    weights = rng.integers(-3, 4, (rows, 20_000))
+    result = hl.correlate(image, weights, extent="valid", method="fft", device=device)
+    expected = signal.correlate(image.astype(float), weights, "valid", method="fft")
+    assert_within(result, expected, 1e-7 * 9 * np.abs(weights).sum())
+
+
 @pytest.mark.parametrize("resident", [False, True])
 def test_a_filter_as_large_as_the_image_is_transformed(device, rng, resident):
     image, weights = (rng.integers(-9, 10, (1000, 900)).astype(np.float32) for _ in range(2))

@@ -1,7 +1,4 @@
-"""The right values at the ends of the float range, where hotloop does not give them.
-
-While these fail, the random calls draw no subnormal footprint and no extreme for Bray-Curtis.
-"""
+"""Values at the ends of the float range."""
 
 import numpy as np
 import pytest
@@ -10,37 +7,38 @@ from numpy.testing import assert_allclose
 import hotloop as hl
 
 
-def known_to_fail(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-
-
-@known_to_fail("the weights are scaled down against overflow, so each product underflows")
-def test_a_footprint_of_only_subnormal_pixels_keeps_the_bound():
-    image = np.full((5, 5), 3 * 2.0**-149, np.float32)
-    result = hl.correlate(image, np.full((3, 3), 100.0), method="direct", device="cpu")
-    assert_allclose(result.astype(float), 2700 * 2.0**-149, rtol=1e-5)
-
-
-@known_to_fail("the first trip dilutes it, and the second takes it into a transform")
+@pytest.mark.parametrize("other", [1, -1e20], ids=["alone", "beside-its-opposite"])
 @pytest.mark.parametrize(
     ("shape", "sigma"), [((1500, 1500), 45), ((300, 150, 150), (30, 1, 1))], ids=["image", "volume"]
 )
-def test_a_no_data_value_stays_in_the_footprint_of_a_wide_gaussian(shape, sigma):
+def test_a_no_data_value_stays_in_the_footprint_of_a_wide_gaussian(device, shape, sigma, other):
     image = np.ones(shape, np.float32)
-    image.flat[0] = 1e20
-    result = hl.gaussian_filter(image, sigma, axes=range(len(shape)), device="cpu")
-    result[tuple(slice(4 * each + 1) for each in np.broadcast_to(sigma, len(shape)))] = 1
+    image.flat[:2] = 1e20, other
+    result = hl.gaussian_filter(image, sigma, axes=range(len(shape)), device=device)
+    result[tuple(slice(4 * each + 2) for each in np.broadcast_to(sigma, len(shape)))] = 1
     assert_allclose(result, 1, rtol=1e-5)
 
 
-@known_to_fail("the sum of |x + y| overflows")
-def test_braycurtis_is_right_near_overflow():
-    x, y = np.float32([3e38]), np.float32([2e38])
-    assert_allclose(hl.paired_distances(x, y, "braycurtis", device="cpu"), 0.2, rtol=1e-5)
+def test_a_no_data_value_stays_in_the_footprint_of_a_wide_derivative(device):
+    bell = np.exp(-(np.linspace(-4, 4, 361) ** 2) / 2)
+    weights = np.outer(bell / bell.sum(), np.gradient(bell) / 2)
+    image = np.ones((900, 900), np.float32)
+    image[0, 0] = 1e20
+    result = hl.correlate(image, weights, device=device)
+    result[:181, :181] = 0
+    assert_allclose(result, 0, atol=1e-5)
 
 
-@known_to_fail("the weighted terms underflow")
-def test_weighted_braycurtis_is_right_for_subnormal_values():
-    x, y = np.float32([[3, 0], [2, 0]]) * np.float32(2.0**-149)
-    result = hl.paired_distances(x, y, "braycurtis", w=[0.3, 1], device="cpu")
-    assert_allclose(result, 0.2, rtol=1e-5)
+def test_explain_owns_up_to_a_transform_in_a_wide_gaussian():
+    image = np.broadcast_to(np.float32(1), (1500, 1500))
+    assert hl.explain(hl.gaussian_filter, image, 45, device="cpu").method == "fft"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("w", [None, [0.3, 1, 2]])
+def test_braycurtis_is_right_near_overflow(device, dtype, w):
+    x, y = np.array([[0.75, -0.5, 0.25], [0.5, 0.75, 0.5]])
+    expected = np.average(abs(x - y), weights=w) / np.average(abs(x + y), weights=w)
+    x, y = (np.tile(row * np.finfo(dtype).max, (70, 1)).astype(dtype) for row in (x, y))
+    for function in (hl.paired_distances, hl.cdist):
+        assert_allclose(function(x, y, "braycurtis", w=w, device=device), expected, rtol=1e-6)

@@ -22,6 +22,7 @@ class OverlapSave {
         fft_(plan.fft),
         context_(context),
         header_(plan.weights.as<T>()),
+        no_data_(std::ldexp(T{HL_NO_DATA}, -static_cast<int>(fft_.log_dilution))),
         points_(i64{1} << fft_.log_points),
         pitch_(i64{1} << fft_.log_pitch),
         pairs_(shape_.walk.count * fft_.pairs),
@@ -132,7 +133,7 @@ class OverlapSave {
     for (i64 k = 0; k < count; k += V::kLanes) {
       const V pixels = V::load(from + k);
       pixels.store(to + k);
-      ordinary = hn::And(ordinary, magnitude(pixels) < V(HL_NO_DATA));
+      ordinary = hn::And(ordinary, magnitude(pixels) < V(no_data_));
       lowest = hn::Min(lowest.raw, pixels.raw);
     }
     if (!hn::AllTrue(tag, ordinary)) findings.outlier = true;
@@ -198,6 +199,7 @@ class OverlapSave {
   const FftTiling& fft_;
   Context& context_;
   const T* header_;
+  T no_data_;
   i64 points_;
   i64 pitch_;
   i64 pairs_;

@@ -27,7 +27,8 @@ DeviceInfo describe(int index) {
   cudaDeviceProp properties = {};
   check(cudaGetDeviceProperties(&properties, index), "describe a device");
   DeviceInfo info = {properties.name, static_cast<i64>(properties.totalGlobalMem), true};
-  info.shared_bytes = static_cast<i64>(properties.sharedMemPerBlockOptin);
+  info.shared_bytes = gpu::usable_shared_bytes(static_cast<i64>(properties.sharedMemPerBlockOptin),
+                                               tuning::kLeastSharedBytes);
   info.units = properties.multiProcessorCount;
   info.float_costs = gpu::filter_costs(tuning::kFloatRates, HL_F32, info.shared_bytes);
   info.double_costs = gpu::filter_costs(tuning::kDoubleRates, HL_F64, info.shared_bytes);

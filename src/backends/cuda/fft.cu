@@ -15,9 +15,9 @@ struct Fft {
 #include "backends/gpu/kernels/fft.h"
 };
 
-template <class real, int RADIX, int THREADS = gpu::tuning::kPassThreads>
+template <class real, int RADIX, int STAGE, int THREADS = gpu::tuning::kPassThreads>
 struct Passes {
-  static constexpr int kGroups = 1;
+  static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
   HL_KERNEL_TYPES
 #include "backends/gpu/kernels/work.h"
 // After work.h.
@@ -32,8 +32,11 @@ void start_for(const Launch& launch, CudaBackend& backend, Context& context) {
   const Variant& variant = launch.variant;
   if (variant.kernel == Kernel::fft_passes) {
     constexpr int kWidest = 1 << gpu::tuning::pass_levels(kDtype);
-    return visit_among<1, 2, 4, 8, 16, kWidest>(variant.radix, [&](auto radix) {
-      start<Passes<real, decltype(radix)::value>>(launch, backend, context);
+    return visit_among<2, 4, 8, 16, kWidest>(variant.radix, [&](auto radix) {
+      visit_among<kGather, kForward, kScatter>(variant.stage, [&](auto stage) {
+        start<Passes<real, decltype(radix)::value, decltype(stage)::value>>(launch, backend,
+                                                                            context);
+      });
     });
   }
   // Every CUDA device has room for the second block, so the first is left out.

@@ -5,6 +5,9 @@
 
 namespace hl::cuda::tuning {
 
+// A block may have this much on every card that CUDA 13 supports.
+constexpr i64 kLeastSharedBytes = 64 << 10;
+
 // Kernels that stream through memory.
 constexpr int kStreamThreads = 256;
 constexpr int kElementwisePacks = 4;   // of each operand, for a thread
@@ -22,9 +25,9 @@ constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,
                                                      .least_outputs = 2e6},
                                             .block_point = {0, 5.6, 5.7, 6.2},
                                             .block_output = {0, 1.3, 1.45, 1.8},
-                                            .pass_point = 12,
+                                            .pass_point = 9.5,
                                             .transform_start = 3e7,
-                                            .pass_start = 1e7,
+                                            .pass_start = 2e7,
                                             .least_points = 2e6};
 constexpr gpu::tuning::Rates kDoubleRates = {.sums = {.copy = 5.1,
                                                       .direct = 2.37,
@@ -37,9 +40,9 @@ constexpr gpu::tuning::Rates kDoubleRates = {.sums = {.copy = 5.1,
                                                       .least_outputs = 2e6},
                                              .block_point = {0, 9.3, 9.8, 14.5},
                                              .block_output = {0, 1.5, 1.5, 1.5},
-                                             .pass_point = 24.5,
+                                             .pass_point = 18.5,
                                              .transform_start = 3e7,
-                                             .pass_start = 1e7,
+                                             .pass_start = 2e7,
                                              .least_points = 2e6};
 
 // About a tenth of a second on a small GPU.

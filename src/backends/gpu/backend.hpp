@@ -23,6 +23,7 @@ struct Variant {
   int rows = 0;
   int radius = 0;
   int radix = 0;
+  int stage = 0;
   int channels = 0;
   bool is_dense = false;
   bool is_separable = false;
@@ -31,11 +32,11 @@ struct Variant {
   // The most that a thread should use.
   [[nodiscard]] int registers() const {
     const int bytes = static_cast<int>(size_of(real));
-    const int groups = kernel == Kernel::square  ? tuning::square_groups(bytes, radius, is_dense)
-                       : kernel == Kernel::bytes ? tuning::byte_groups(radius)
-                       : kernel == Kernel::tiles ? tuning::tile_groups(threads)
-                       : kernel == Kernel::fft   ? tuning::fft_groups(bytes, threads, radix)
-                                                 : 1;
+    const int groups = kernel == Kernel::square    ? tuning::square_groups(bytes, radius, is_dense)
+                       : kernel == Kernel::bytes   ? tuning::byte_groups(radius)
+                       : kernel == Kernel::tiles   ? tuning::tile_groups(threads)
+                       : kernel == Kernel::weights ? 1
+                                                   : tuning::fft_groups(bytes, threads, radix);
     return std::min(tuning::kRegisters / (groups * threads) / 8 * 8, 255);
   }
 };
@@ -110,6 +111,10 @@ struct Window {
   i64 spare_bytes;  // the last unit may read past the window, for outputs that are not kept
 };
 Window window_for(hl_dtype real, i64 shared_bytes);
+
+// What a device `offers`, unless HOTLOOP_SHARED_KB asks for less, but no less than `least`. That
+// lets a large GPU run the paths of a small one.
+i64 usable_shared_bytes(i64 offers, i64 least);
 
 // The costs of `rates` on a device with this much shared memory a group.
 FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_bytes);

@@ -8,18 +8,23 @@ i64 shared_bytes_for(const tuning::Block& block, hl_dtype real) {
   return kVoteBytes + 2 * size_of(real) * block.threads * (block.radix + 1);
 }
 
-// The largest block that fits both shared memory and the transform. The smallest always does.
+i64 passes_for(i64 levels, hl_dtype real) { return ceil_div(levels, tuning::pass_levels(real)); }
+
+// Of the blocks that fit both shared memory and the transform, the one that is all of it, or else
+// the smallest that needs no more passes than the largest: more of those share a multiprocessor.
 std::size_t block_for(hl_dtype real, i64 log_points, i64 shared_bytes) {
   const auto& blocks = tuning::blocks_of(real);
+  const auto passes = [&](std::size_t index) {
+    return passes_for(log_points - blocks[index].log_points(), real);
+  };
   std::size_t index = blocks.size() - 1;
   while (index > 0 && (blocks[index].log_points() > log_points ||
                        shared_bytes_for(blocks[index], real) > shared_bytes)) {
     --index;
   }
+  while (index > tuning::kUsualBlock && passes(index - 1) == passes(index)) --index;
   return index;
 }
-
-i64 passes_for(i64 levels, hl_dtype real) { return ceil_div(levels, tuning::pass_levels(real)); }
 
 Launch block_launch(Launch launch, i64 pairs, i64 shared_bytes) {
   const hl_dtype real = launch.variant.real;
@@ -60,36 +65,41 @@ Launch spectrum_launch(Launch launch) {
 }  // namespace
 
 void GpuBackend::transform_in_passes(Launch launch, i64 pairs, Context& context) {
-  const Launch middle = block_launch(launch, pairs, info_.shared_bytes);
+  Launch middle = block_launch(launch, pairs, info_.shared_bytes);
   if (middle.job.stage == kWhole) return launch_filter(middle, context);
 
   const hl_dtype real = launch.variant.real;
   const i64 log_points = launch.job.fft.log_points;
-  const auto stage = [&](int which, i64 log_block, i64 levels) {
-    const int radix = 1 << levels;
+  middle.job.ahead =
+      ceil_div(info_.units * tuning::kPrefetchedBytes, 2 * size_of(real) << middle.job.log_block);
+  const auto pass = [&](int stage, i64 log_block, i64 levels) {
     launch.variant = {.kernel = Kernel::fft_passes,
                       .real = real,
                       .threads = tuning::kPassThreads,
-                      .radix = radix};
-    launch.job.stage = which;
+                      .radix = 1 << levels,
+                      .stage = stage == kInverse ? kForward : stage};
+    launch.job.stage = stage;
     launch.job.log_block = log_block;
-    launch.job.groups = (pairs << log_points) / tuning::kPassThreads / (radix > 1 ? radix : kBatch);
-    launch.shared_bytes =
-        kVoteBytes + (radix > 1 ? 0 : size_of(real) * kBatch * tuning::kPassThreads);
-    launch.thread_operations = 1000;
+    launch.job.groups = (pairs << (log_points - levels)) / tuning::kPassThreads;
+    launch.shared_bytes = kVoteBytes + (size_of(real) * tuning::kPassThreads << levels);
+    launch.thread_operations = 50 << levels;
     launch_filter(launch, context);
   };
-  // The passes share the levels evenly. Pass p works on blocks of 2^level(p) points.
+  // A thread's first points must lie in one column, or in the only row.
   const i64 levels = log_points - middle.job.log_block;
-  const i64 passes = passes_for(levels, real);
-  const auto level = [&](i64 pass) { return log_points - levels * pass / passes; };
+  const i64 log_rows = log_points - launch.job.fft.log_pitch;
+  const i64 outer =
+      std::min(ceil_div(levels, passes_for(levels, real)), log_rows > 0 ? log_rows : levels);
+  // The other passes share their levels evenly. Pass p works on blocks of 2^level(p) points.
+  const i64 inner = passes_for(levels - outer, real);
+  const auto level = [&](i64 p) { return log_points - outer - (levels - outer) * p / inner; };
 
-  stage(kGather, 0, 0);
-  for (i64 p = 0; p < passes; ++p) stage(kForward, level(p), level(p) - level(p + 1));
+  pass(kGather, log_points, outer);
+  for (i64 p = 0; p < inner; ++p) pass(kForward, level(p), level(p) - level(p + 1));
   launch_filter(middle, context);
   if (launch.job.makes_spectrum) return;
-  for (i64 p = passes - 1; p >= 0; --p) stage(kInverse, level(p), level(p) - level(p + 1));
-  stage(kScatter, 0, 0);
+  for (i64 p = inner - 1; p >= 0; --p) pass(kInverse, level(p), level(p) - level(p + 1));
+  pass(kScatter, log_points, outer);
 }
 
 void GpuBackend::transform(Launch launch, Context& context) {
@@ -102,7 +112,9 @@ void GpuBackend::transform(Launch launch, Context& context) {
   const i64 pairs = shape.walk.count * launch.job.fft.pairs;
   i64 batch = pairs;
   if (block_launch(launch, 1, info_.shared_bytes).job.stage != kWhole) {
-    batch = std::clamp<i64>(tuning::kBufferedPoints / points, 1, pairs);
+    const i64 roomy = std::min(info_.memory / tuning::kBufferShare, context.scratch_left() / 2);
+    const i64 most = std::max({roomy / bytes, tuning::kBufferedPoints / points, i64{1}});
+    batch = ceil_div(pairs, ceil_div(pairs, most));
     launch.arrays.buffer = context.scratch(*this, batch * bytes);
   } else if (shape.filter_rows * shape.filter_columns <= tuning::kMostProbedTaps) {
     launch.job.probes = 1;
@@ -133,8 +145,7 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_b
     const std::size_t block = block_for(real, log_points, shared_bytes);
     if (rates.block_point[block] == 0) continue;
     const i64 passes = passes_for(log_points - blocks[block].log_points(), real);
-    // Gathering and scattering cost about as much as a pass there and back.
-    const auto trips = static_cast<double>(passes > 0 ? passes + 1 : 0);
+    const double trips = passes > 0 ? 1 + tuning::kInnerPass * static_cast<double>(passes - 1) : 0;
     const i64 points = i64{1} << log_points;
     const i64 held = points + (passes > 0 ? std::max(points, tuning::kBufferedPoints) : 0);
     costs.transforms[log_points] = {rates.block_point[block] + trips * rates.pass_point,

@@ -34,6 +34,7 @@ typedef struct FilterJob {
   i64 redoes_marked;   // sum only the outputs that the transform has left out
   i64 marks;           // bytes of them; the last is set if any pair is left out
   i64 first_pair;      // of those in the buffer
+  i64 ahead;           // in stage kMiddle, a group prefetches for the one this much later
   i64 log_block;       // a pass or a group works on blocks of 2^log_block points
 } FilterJob;
 

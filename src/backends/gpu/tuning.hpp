@@ -57,13 +57,22 @@ constexpr std::array<Block, 4> kDoubleBlocks = {{{64, 16}, {128, 16}, {256, 16},
 constexpr const auto& blocks_of(hl_dtype real) {
   return real == HL_F32 ? kFloatBlocks : kDoubleBlocks;
 }
+// A smaller one than this is used only if it is the whole transform, or no other fits.
+constexpr std::size_t kUsualBlock = 1;
 // Up to here a direct sum is so quick that loading a tile in vain would show beside it.
 constexpr i64 kMostProbedTaps = 200;
 
 // fft_passes.h. Registers bound the radix of a pass, 2^levels.
 constexpr int kPassThreads = 128;
 constexpr int pass_levels(hl_dtype real) { return real == HL_F32 ? 5 : 4; }
+// The buffer may always hold this many points. Each batch of pairs has to fill the device and drain
+// it again, so the buffer grows to this share of the device's memory, if the call's limits allow.
 constexpr i64 kBufferedPoints = i64{1} << 22;
+constexpr i64 kBufferShare = 160;
+// How far ahead blocks are prefetched, for each multiprocessor. The second-level cache bounds it.
+constexpr i64 kPrefetchedBytes = 32 << 10;
+// A pass within the buffer costs this many times the first, whose other end is the image.
+constexpr double kInnerPass = 1.55;
 
 // How many groups of each filter kernel are to fit a multiprocessor, which caps their registers.
 constexpr int kRegisters = 65536;
@@ -74,8 +83,8 @@ constexpr int square_groups(int real_bytes, int radius, bool is_dense) {
 constexpr int byte_groups(int radius) { return radius == 1 ? 5 : radius == 2 ? 4 : 2; }
 constexpr int tile_groups(int threads) { return 512 / threads; }
 constexpr int fft_groups(int real_bytes, int threads, int radix) {
-  return std::max(kRegisters / (threads * radix * real_bytes),
-                  1);  // the points take half of the registers
+  // The points take half of a thread's registers, of which it needs 64 at least.
+  return std::max(kRegisters / (threads * std::max(radix * real_bytes, 64)), 1);
 }
 
 // What a back end has measured, in picoseconds. See costs.hpp.

@@ -34,7 +34,9 @@ DeviceInfo describe(cl_device_id device) {
       (query<cl_device_type>(ask, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
       query_text(ask, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
   const auto local = static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_LOCAL_MEM_SIZE));
-  info.shared_bytes = std::min(local, tuning::kMostLocalBytes) - tuning::kReservedLocalBytes;
+  info.shared_bytes =
+      gpu::usable_shared_bytes(std::min(local, tuning::kMostLocalBytes), tuning::kLeastLocalBytes) -
+      tuning::kReservedLocalBytes;
   info.units = query<cl_uint>(ask, device, CL_DEVICE_MAX_COMPUTE_UNITS);
   info.float_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuFloatRates : tuning::kCpuRates,
                                        HL_F32, info.shared_bytes);

@@ -23,7 +23,7 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
            " filter.cl"),
       "enter", variant.real,
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
-           " -DRADIX=", variant.radix, " -DCHANNELS=", variant.channels,
+           " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
            " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
            " -DLONG=", int{variant.is_long}, " -DIMAGE_DTYPE=", dtype_of(filter.job.shape.image),
            " -DOUT_DTYPE=", dtype_of(filter.job.shape.out)),

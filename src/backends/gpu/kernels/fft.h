@@ -6,7 +6,7 @@
 // In stage kWhole the points are a pair of tiles, so the image crosses memory once. In stage
 // kMiddle they are a block of a larger transform, in the buffer: see fft_passes.h.
 
-enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX };
+enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX, kSectorPoints = LANES };
 
 // Where a thread's point m lies in shared memory during a pass. One slot after each RADIX points
 // keeps all three passes free of bank conflicts.
@@ -71,28 +71,15 @@ HL_FUNCTION bool probe(const Work* work, const Pair* pair, int tile, const Span*
   const Line line = line_of(work, pair, tile, span);
   if (shape->image.dtype != REAL_DTYPE || pair->y[tile] >= shape->out.rows || !is_inside(&line, 1))
     return false;
-  return is_outlier(*(const HL_GLOBAL real*)(line.origin + line.start * line.step));
+  return is_outlier(work, *(const HL_GLOBAL real*)(line.origin + line.start * line.step));
 }
 
-// What a thread has seen among its points.
-typedef struct Findings {
-  bool outlier;
-  bool negative;
-} Findings;
-
-HL_FUNCTION Findings load_pair(const Work* work, const Pair* pair, real* re, real* im) {
-  const Span span = own_span(work);
-  read_span(work, pair, 0, &span, own_slots(work), re, RADIX);
-  read_span(work, pair, 1, &span, own_slots(work), im, RADIX);
-  real smallest = 0, witness = work->weights[kIsNotFinite] != 0 ? INFINITY : 0;
+// Few groups fit a multiprocessor, so little else hides the wait for their points. This brings a
+// later group's into the cache.
+HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
   HL_UNROLL
-  for (int m = 0; m < RADIX; ++m) {
-    smallest = fmin(smallest, fmin(re[m], im[m]));
-    witness += magnitude(re[m]);
-    witness += magnitude(im[m]);
-  }
-  const Findings findings = {is_outlier(witness), smallest < 0};
-  return findings;
+  for (int m = 0; m < RADIX / kSectorPoints; ++m)
+    prefetch_pixel((const HL_GLOBAL char*)(block + (m * THREADS + ITEM) * kSectorPoints));
 }
 
 HL_FUNCTION void run(const Work* work) {
@@ -112,14 +99,10 @@ HL_FUNCTION void run(const Work* work) {
   real re[RADIX], im[RADIX];
   if (job->stage == kWhole) {
     if (job->makes_spectrum) clear_marks(work);
-    findings = load_pair(work, &pair, re, im);
-  } else if (!findings.outlier) {
-    HL_UNROLL
-    for (int m = 0; m < RADIX; ++m) {
-      const real2 point = block[m * THREADS];
-      re[m] = point.x;
-      im[m] = point.y;
-    }
+    const Span span = own_span(work);
+    findings = load_pair(work, &pair, &span, own_slots(work), re, im);
+  } else {
+    load_points(block, THREADS, re, im);
   }
   const real lowest = lowest_output(work, any_of_group(findings.negative, work->vote));
   if (any_of_group(findings.outlier, work->vote)) {
@@ -127,6 +110,8 @@ HL_FUNCTION void run(const Work* work) {
     return;
   }
 
+  if (!HL_COMPACT && job->stage == kMiddle && work->group + job->ahead < job->groups)
+    prefetch_block(block - ITEM + job->ahead * kPoints);
   forward(work, re, im);
   HL_GLOBAL real2* spectrum =
       work->spectrum + work->group * kPoints - (number << job->fft.log_points) + ITEM;
@@ -147,12 +132,9 @@ HL_FUNCTION void run(const Work* work) {
 
   if (job->stage == kWhole) {
     const Span span = own_span(work);
-    const Pair again = pair_at(work, number);  // cheaper than keeping it in registers
-    write_span(work, &again, 0, &span, own_slots(work), re, RADIX, lowest);
-    write_span(work, &again, 1, &span, own_slots(work), im, RADIX, lowest);
+    store_pair(work, number, &span, own_slots(work), re, im, lowest);
   } else {
-    HL_UNROLL
-    for (int m = 0; m < RADIX; ++m) block[m * THREADS] = complex_of(re[m], im[m]);
+    store_points(re, im, block, THREADS);
   }
   HL_END_OF_GROUP
 }

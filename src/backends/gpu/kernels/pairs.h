@@ -64,41 +64,41 @@ typedef struct Slots {
   int pitch;
 } Slots;
 
-// Reads `count` points, a constant, of one tile. Those that no output needs are zero.
+// Reads RADIX points of one tile. Those that no output needs are zero.
 HL_FUNCTION void read_span(const Work* work, const Pair* pair, int tile, const Span* span,
-                           Slots slots, real* values, int count) {
+                           Slots slots, real* values) {
   const FilterShape* shape = &work->job->shape;
   const i64 y = pair->y[tile];
   const i64 rows = y < shape->out.rows ? shape->out.rows - y + shape->filter_rows - 1 : 0;
   const int used =
-      min(count,
+      min(RADIX,
           count_within(span, rows, shape->out.columns - pair->x[tile] + shape->filter_columns - 1));
   const Line line = line_of(work, pair, tile, span);
-  if (used == count && shape->image.dtype == REAL_DTYPE && is_inside(&line, count)) {
+  if (used == RADIX && shape->image.dtype == REAL_DTYPE && is_inside(&line, RADIX)) {
     const HL_GLOBAL char* from = line.origin + line.start * line.step;
     HL_UNROLL
-    for (int k = 0; k < kLargestRadix; ++k, from += line.stride * line.step) {
-      if (k < count) values[k] = *(const HL_GLOBAL real*)from;
+    for (int k = 0; k < RADIX; ++k, from += line.stride * line.step) {
+      values[k] = *(const HL_GLOBAL real*)from;
     }
   } else {
     stage_line(work, line, used, slots.first, slots.pitch);
     finish_copies();
     HL_UNROLL
-    for (int k = 0; k < kLargestRadix; ++k) {
-      if (k < count) values[k] = k < used ? slots.first[k * slots.pitch] : 0;
+    for (int k = 0; k < RADIX; ++k) {
+      values[k] = k < used ? slots.first[k * slots.pitch] : 0;
     }
   }
 }
 
 // Writes those of the same points that are outputs.
 HL_FUNCTION void write_span(const Work* work, const Pair* pair, int tile, const Span* span,
-                            Slots slots, const real* values, int count, real lowest) {
+                            Slots slots, const real* values, real lowest) {
   const Plane* out = &work->job->shape.out;
   const FftTiling* fft = &work->job->fft;
   const real restore = work->weights[kRestore];
   const i64 y = pair->y[tile];
   const i64 x = pair->x[tile];
-  const int used = min(count, count_within(span, min(fft->rows, out->rows - y),
+  const int used = min(RADIX, count_within(span, min(fft->rows, out->rows - y),
                                            min(fft->columns, out->columns - x)));
   const i64 step =
       (span->is_along_row ? out->column_step : out->row_step) * ((i64)1 << span->log_stride);
@@ -106,13 +106,13 @@ HL_FUNCTION void write_span(const Work* work, const Pair* pair, int tile, const 
       pair->out + (y + span->row) * out->row_step + (x + span->column) * out->column_step;
   if (out->dtype == REAL_DTYPE) {
     HL_UNROLL
-    for (int k = 0; k < kLargestRadix; ++k, to += step) {
-      if (k < count && k < used) *(HL_GLOBAL real*)to = fmax(values[k], lowest) * restore;
+    for (int k = 0; k < RADIX; ++k, to += step) {
+      if (k < used) *(HL_GLOBAL real*)to = fmax(values[k], lowest) * restore;
     }
   } else {
     HL_UNROLL
-    for (int k = 0; k < kLargestRadix; ++k) {
-      if (k < count) slots.first[k * slots.pitch] = fmax(values[k], lowest);
+    for (int k = 0; k < RADIX; ++k) {
+      slots.first[k * slots.pitch] = fmax(values[k], lowest);
     }
     copy_out((int)out->dtype, to, step, used, slots.first, slots.pitch, restore);
   }
@@ -131,11 +131,42 @@ HL_FUNCTION void clear_marks(const Work* work) {
   }
 }
 
-HL_FUNCTION bool is_outlier(real pixel) { return !(magnitude(pixel) < (real)HL_NO_DATA); }
+HL_FUNCTION bool is_outlier(const Work* work, real pixel) {
+  return !(magnitude(pixel) * (real)((i64)1 << work->job->fft.log_dilution) < (real)HL_NO_DATA);
+}
 
 // Rounding must not make an output negative when no pixel or weight is.
 HL_FUNCTION real lowest_output(const Work* work, bool has_negative_pixel) {
   return has_negative_pixel || work->weights[kHasNegatives] != 0 ? -(real)INFINITY : 0;
+}
+
+// What a thread has seen among its points.
+typedef struct Findings {
+  bool outlier;
+  bool negative;
+} Findings;
+
+// These two move RADIX points of both tiles.
+HL_FUNCTION Findings load_pair(const Work* work, const Pair* pair, const Span* span, Slots slots,
+                               real* re, real* im) {
+  read_span(work, pair, 0, span, slots, re);
+  read_span(work, pair, 1, span, slots, im);
+  real smallest = 0, witness = work->weights[kIsNotFinite] != 0 ? INFINITY : 0;
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    smallest = fmin(smallest, fmin(re[m], im[m]));
+    witness += magnitude(re[m]);
+    witness += magnitude(im[m]);
+  }
+  const Findings findings = {is_outlier(work, witness), smallest < 0};
+  return findings;
+}
+
+HL_FUNCTION void store_pair(const Work* work, i64 number, const Span* span, Slots slots,
+                            const real* re, const real* im, real lowest) {
+  const Pair pair = pair_at(work, number);  // cheaper than keeping it in registers
+  write_span(work, &pair, 0, span, slots, re, lowest);
+  write_span(work, &pair, 1, span, slots, im, lowest);
 }
 
 // Multiplies point m by exp(i pi angle m). Each factor is a product of at most five exact ones.
@@ -184,4 +215,19 @@ HL_FUNCTION real2 complex_of(real re, real im) {
   number.x = re;
   number.y = im;
   return number;
+}
+
+// These two move RADIX points of the buffer.
+HL_FUNCTION void load_points(const HL_GLOBAL real2* from, i64 spacing, real* re, real* im) {
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    const real2 point = from[m * spacing];
+    re[m] = point.x;
+    im[m] = point.y;
+  }
+}
+
+HL_FUNCTION void store_points(const real* re, const real* im, HL_GLOBAL real2* to, i64 spacing) {
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) to[m * spacing] = complex_of(re[m], im[m]);
 }
