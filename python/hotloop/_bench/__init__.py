@@ -36,6 +36,7 @@ class Result:
     error_bound: float
     copy_gb_per_s: float | None
     share_of_copy: float | None  # the time to copy as many bytes as the row moves, over hotloop's
+    operations: float  # see Work
     peers: list[Timed]  # the fastest first
     skipped_peers: dict[str, str]
     target: str | None
@@ -57,7 +58,7 @@ def _race(work: Work, device: hl.Device, with_peers: bool, quick: bool) -> timin
     ours = work.ours(device)
     found, skipped = peers.prepare(work, device) if with_peers else ([], {})
     home = _devices.find("cpu") if work.on_host else device
-    copy = [timing.copy_of(work.bytes_moved, home)] if work.bytes_moved else []
+    copy = [it] if (it := work.copy(device)) else []
     errors = [_error(work, it) for it in (ours, *found)]
     briefly = quick or isinstance(work, Automatic)
     times = timing.interleave([ours, *copy, *found], home, len(found), briefly)
@@ -97,6 +98,7 @@ def _measure(row: rows.Row, device: hl.Device, with_peers: bool, quick: bool) ->
         error_bound=work.error_bound,
         copy_gb_per_s=work.bytes_moved / statistics.median(copy) / 1e9 if copy else None,
         share_of_copy=share,
+        operations=work.operations,
         peers=timed,
         skipped_peers=race.skipped_peers,
         target=str(target) if target else None,

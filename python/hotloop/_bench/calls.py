@@ -25,6 +25,23 @@ class HostFilter(Filter):
         super().__init__(shape, taps)
         self.description += ", NumPy in and out"
 
+    def copy(self, device: hl.Device) -> Contender | None:
+        """Up and down the bus at once, from and to pinned memory."""
+        try:
+            import cupy
+            import cupyx
+        except ModuleNotFoundError:
+            return None
+        sent, received = (cupyx.zeros_like_pinned(self.a) for _ in range(2))
+        target, source = (cupy.asarray(self.a) for _ in range(2))
+        up, down = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+
+        def call() -> None:
+            target.set(sent, up)
+            source.get(down, out=received, blocking=False)
+
+        return Contender("copy", call, cupy.cuda.runtime.deviceSynchronize)
+
     def own_peers(self, device: hl.Device) -> Peers:
         return {
             name: functools.partial(self._cupy, name, function, pins)

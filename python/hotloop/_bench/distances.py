@@ -14,6 +14,19 @@ from hotloop._bench.work import Job, Work, noise
 _CHECKED_ROWS = 16  # the reference is slow, so it covers this many rows at each end of a result
 _SCANNED_VALUES = 2**17  # at a time, so that the reference stays in the cache
 
+# For each pair of values. A reciprocal counts as one, and a logarithm as ten.
+_OPERATIONS = {
+    "braycurtis": 4,
+    "canberra": 4,
+    "chebyshev": 2,
+    "cityblock": 2,
+    "correlation": 1,
+    "cosine": 1,
+    "euclidean": 2,
+    "jensenshannon": 12,
+    "sqeuclidean": 2,
+}
+
 
 def _ends(length: int) -> NDArray[np.intp]:
     return np.unique(np.arange(-_CHECKED_ROWS, _CHECKED_ROWS) % length)
@@ -45,6 +58,8 @@ class Distances(Work):
         self.a, self.b = _rows(metric, shape[::2], dtype, 1), _rows(metric, shape[1:], dtype, 2)
         self.result_bytes = 4 if dtype in ("float16", "float32") else 8
         self.error_bound = 1e-5 if self.result_bytes == 4 else 1e-12
+        pairs = {"paired": shape[0], "pdist": math.comb(shape[0], 2)}.get(call, shape[0] * shape[1])
+        self.operations = pairs * shape[2] * _OPERATIONS.get(metric, 0) * self.result_bytes / 4
         size = " x ".join(map(str, shape[1:] if call in ("paired", "pdist") else shape))
         power = " (p = 3)" if metric == "minkowski" else ""
         self.description = f"{metric}{power} {call}, {size} {dtype}"

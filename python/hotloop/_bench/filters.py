@@ -12,6 +12,16 @@ _NUMPY_BORDERS: dict[str, Any] = {"nearest": "edge", "reflect": "symmetric", "mi
 _CHECKED = 12  # rows and columns at each end and in the middle
 
 
+def _operations_a_pixel(taps: int) -> float:
+    """Of the direct sum, or of overlap-save with the best square tile, two to a complex signal."""
+    transforms = [
+        # A point takes 3 multiply-adds for each level each way, and 4 to meet the spectrum.
+        (3 * 2 * 2 * levels + 4) / 2 * (2**levels / (2**levels - taps + 1)) ** 2
+        for levels in range(taps.bit_length(), 14)
+    ]
+    return float(min(taps**2, *transforms))
+
+
 class Filter(Work):
     """By default with the border "nearest", which every peer has.
 
@@ -29,6 +39,7 @@ class Filter(Work):
         size = " x ".join(map(str, shape))
         self.description = f"correlate {size} {dtype} with {taps} x {taps}, border {mode}"
         self.bytes_moved = 2 * self.a.nbytes
+        self.operations = self.a.size * _operations_a_pixel(taps)
         self.error_bound = 1e-5 + (0.5 / 255 if dtype == "uint8" else 0)
 
     def place(self, array: NDArray[Any], device: hl.Device) -> Any:
@@ -66,6 +77,7 @@ class Gaussian(Filter):
         bell = np.exp(-((np.arange(taps) - taps // 2) ** 2) / (2 * self.sigma**2))
         self.bell = bell / bell.sum()
         self.b = np.outer(self.bell, self.bell)
+        self.operations = self.a.size * 2 * taps
         size = " x ".join(map(str, shape))
         self.description = f"Gaussian, sigma 2, {taps} taps, {size} float32, border {mode}"
 

@@ -31,6 +31,7 @@ class CanberraGradients(Cdist):
         self.upstream = noise((rows, rows), "float32", 3) - 0.5
         self.description += ", forward and backward"
         self.bytes_moved = 0
+        self.operations *= 3  # each gradient costs at least as much as the distances
 
     def error(self, result: Any) -> float:
         distances, of_a, of_b = result

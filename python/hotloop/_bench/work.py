@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import hotloop as hl
 from hotloop import _devices
-from hotloop._bench.timing import Contender
+from hotloop._bench.timing import Contender, copy_of
 
 Job = functools.partial[Any]
 Peers = dict[str, Callable[[], Contender]]  # how to set up each
@@ -33,6 +33,7 @@ class Work(abc.ABC):
     b: NDArray[Any]
     description: str
     bytes_moved: int  # each input read once, and the output written once; 0 to time no copy
+    operations = 0.0  # the fewest on floats, where a multiply-add is one and float64 counts twice
     error_bound: float
     on_host = False  # whether the arrays stay there, whatever the device
 
@@ -64,6 +65,10 @@ class Work(abc.ABC):
         if self.on_host:
             return Contender("hotloop", Job(job, device=device))
         return Contender("hotloop", Job(job, device=device), lambda: _devices.synchronize(device))
+
+    def copy(self, device: hl.Device) -> Contender | None:
+        """What moves as many bytes, and does nothing else."""
+        return copy_of(self.bytes_moved, device) if self.bytes_moved else None
 
     def own_peers(self, device: hl.Device) -> Peers:
         """If there are any, they take the place of the usual ones for this kind of job."""
