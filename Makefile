@@ -17,7 +17,7 @@ build = $(BIN)/pip install --no-build-isolation -C build-dir=$(BUILD) \
 	-C cmake.define.HOTLOOP_TESTS=ON -C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-C cmake.define.HOTLOOP_WERROR=$(if $(CI),ON,OFF) '.[$(1)]'
 
-.PHONY: demo test bench lint install clean system-packages build-tools pytorch
+.PHONY: demo test bench lint wheel install clean system-packages build-tools pytorch
 .NOTPARALLEL:
 
 demo: build-tools
@@ -40,6 +40,13 @@ lint: build-tools
 	$(call build,lint)
 	PATH=$(BIN):$$PATH tools/lint.sh $(BUILD)
 
+# For the Python of $(VENV). It needs nvcc 12.8 or later.
+# Debian 12's patchelf is too old for later auditwheels.
+wheel: build-tools
+	@tools/install-packages.sh patchelf
+	$(BIN)/pip install --quiet build 'auditwheel>=6,<6.5'
+	PATH=$(BIN):$$PATH PYTHON=python tools/build-wheel.sh
+
 # The C library and its headers, with no Python.
 install: system-packages
 	cmake --preset library
@@ -47,7 +54,7 @@ install: system-packages
 	cmake --install build/library --prefix $(PREFIX)
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build dist $(VENV)
 
 system-packages:
 	@tools/install-packages.sh $(SYSTEM_PACKAGES)

@@ -18,3 +18,7 @@ file(RELATIVE_PATH pkgconfig_to_include
   ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/hotloop.pc.in hotloop.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/hotloop.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+if(HOTLOOP_LICENSES)  # a folder of them, for what a wheel bundles
+  install(DIRECTORY ${HOTLOOP_LICENSES}/ DESTINATION licenses)
+endif()
