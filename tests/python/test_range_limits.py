@@ -44,3 +44,10 @@ def test_weighted_braycurtis_is_right_for_subnormal_values():
     x, y = np.float32([[3, 0], [2, 0]]) * np.float32(2.0**-149)
     result = hl.paired_distances(x, y, "braycurtis", w=[0.3, 1], device="cpu")
     assert_allclose(result, 0.2, rtol=1e-5)
+
+
+@known_to_fail("the difference is taken before it is weighted")
+@pytest.mark.parametrize(("weight", "expected"), [(0.01, 6e37), (0, 1)])
+def test_weighted_euclidean_is_right_where_a_difference_overflows(weight, expected):
+    x, y = np.float32([3e38, 1]), np.float32([-3e38, 0])
+    assert_allclose(hl.paired_distances(x, y, w=[weight, 1], device="cpu"), expected, rtol=1e-5)
