@@ -1,23 +1,48 @@
 find_package(GTest REQUIRED)
-add_executable(hotloop_tests arithmetic_test.cpp bands_test.cpp distances_test.cpp
-  gradients_test.cpp interface_test.cpp kernels_test.cpp support.cpp)
-target_link_libraries(hotloop_tests PRIVATE hotloop hotloop_warnings GTest::gtest_main)
+include(GoogleTest)
+
+add_library(hotloop_support STATIC jobs.cpp support.cpp)
+target_link_libraries(hotloop_support PUBLIC hotloop hotloop_warnings GTest::gtest_main)
 
 # A shared Highway has one choice of instruction set for the process, which the tests can then set.
 if(TARGET hwy::hwy)
   get_target_property(highway_type hwy::hwy TYPE)
 endif()
 if(highway_type STREQUAL SHARED_LIBRARY)
-  target_compile_definitions(hotloop_tests PRIVATE HL_CAN_CHOOSE_TARGET)
-  target_link_libraries(hotloop_tests PRIVATE hotloop_highway)
+  target_compile_definitions(hotloop_support PRIVATE HL_CAN_CHOOSE_TARGET)
+  target_link_libraries(hotloop_support PRIVATE hotloop_highway)
 endif()
+
+add_executable(hotloop_tests arithmetic_test.cpp bands_test.cpp distances_test.cpp
+  gradients_test.cpp interface_test.cpp kernels_test.cpp threads_test.cpp)
+target_link_libraries(hotloop_tests PRIVATE hotloop_support)
+gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 find_library(HOTLOOP_OPENCL_LOADER NAMES OpenCL libOpenCL.so.1)
 if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
   target_sources(hotloop_tests PRIVATE opencl_queue_test.cpp)
   target_include_directories(hotloop_tests SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
   target_link_libraries(hotloop_tests PRIVATE ${HOTLOOP_OPENCL_LOADER})
+
+  # tools/prove.sh puts this folder on the library path.
+  add_library(oclgrind_loader MODULE EXCLUDE_FROM_ALL oclgrind_loader.cpp)
+  set_target_properties(oclgrind_loader PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY oclgrind OUTPUT_NAME OpenCL SUFFIX .so.1 CXX_VISIBILITY_PRESET default)
+  target_include_directories(oclgrind_loader SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
+  target_link_libraries(oclgrind_loader PRIVATE hotloop_warnings ${CMAKE_DL_LIBS})
+  find_library(HOTLOOP_OCLGRIND oclgrind-rt PATH_SUFFIXES oclgrind)
+  if(HOTLOOP_OCLGRIND)
+    target_link_libraries(oclgrind_loader PRIVATE -Wl,--no-as-needed ${HOTLOOP_OCLGRIND})
+  endif()
 endif()
 
-include(GoogleTest)
-gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+# These programs replace operator new, which ThreadSanitizer does not allow.
+if(NOT HOTLOOP_SANITIZE MATCHES thread)
+  add_library(hotloop_allocations OBJECT allocations.cpp)
+  target_link_libraries(hotloop_allocations PRIVATE hotloop_warnings)
+  add_executable(hotloop_allocation_tests allocations_test.cpp)
+  target_link_libraries(hotloop_allocation_tests
+    PRIVATE hotloop_allocations hotloop_support ${CMAKE_DL_LIBS})
+  gtest_discover_tests(hotloop_allocation_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  add_subdirectory(../fuzz fuzz)
+endif()

@@ -18,16 +18,6 @@ T saturated(double value) {
                                            static_cast<double>(std::numeric_limits<T>::max())));
 }
 
-// Rows of RGBA pixels.
-hl_array as_pixels(hl_array rows) {
-  rows.ndim = 3;
-  rows.shape[1] /= 4;
-  rows.shape[2] = 4;
-  rows.strides[2] = rows.strides[1];
-  rows.strides[1] *= 4;
-  return rows;
-}
-
 struct Operation {
   std::function<void(const hl_array&, const hl_array&, const hl_array&)> run;
   double (*reference)(double, double);
@@ -58,7 +48,7 @@ class Arithmetic : public OnEachDevice {
   void check(const Operation& operation) {
     constexpr i64 kRows = 3;
     for (const Layout layout : kLayouts) {
-      for (const i64 columns : {1, 3, 16, 67, 1029}) {
+      for (const i64 columns : widths) {
         const int kind = static_cast<int>(random() % 3);
         Matrix<A> a(device, kRows, columns, layout);
         Matrix<B> b(device, kind == 1 ? 1 : kRows, kind == 2 ? 1 : columns, layout);
@@ -74,6 +64,8 @@ class Arithmetic : public OnEachDevice {
       }
     }
   }
+
+  std::vector<i64> widths = {1, 3, 16, 67, 1029};
 };
 
 INSTANTIATE_TEST_SUITE_P(On, Arithmetic, testing::ValuesIn(OnEachDevice::names()),
@@ -88,6 +80,19 @@ TEST_P(Arithmetic, OperationsWriteEachOutputAndNothingElse) {
     check<float, float, float>(operation);
     check<double, double, double>(operation);
   }
+}
+
+// At a size that a simulator can bear.
+TEST_P(Arithmetic, ShortRowsOfEachWidthOfElementAreRight) {
+  widths = {19};
+  for (const Operation& operation : kOperations) {
+    check<Byte, Byte, Byte>(operation);
+    check<std::int8_t, Byte, std::int16_t>(operation);
+    check<std::int64_t, std::int64_t, std::int64_t>(operation);
+    check<float, float, float>(operation);
+  }
+  check<std::int16_t, Byte, double>(
+      {plain<hotloop::divide>, [](double a, double b) { return a / b; }});
 }
 
 TEST_P(Arithmetic, NarrowInputsAreReadOnlyToTheirEnds) {

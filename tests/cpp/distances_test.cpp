@@ -106,6 +106,19 @@ class Distances : public OnEachDevice {
     return sums;
   }
 
+  void check_pdist(i64 n, i64 features, Layout layout) {
+    Matrix<float> x(device, n, features, layout);
+    Matrix<float> out(device, 1, n * (n - 1) / 2, for_output(layout));
+    x.fill(random, -9, 9);
+    hotloop::pdist(x.view, vector_of(out.view), "cityblock");
+    std::vector<float> expected;
+    for (i64 row = 0; row < n; ++row) {
+      const std::vector<float> all = cityblocks(x, row, x);
+      expected.insert(expected.end(), all.begin() + row + 1, all.end());
+    }
+    EXPECT_TRUE(out.fetch() == expected) << n << " rows, layout " << static_cast<int>(layout);
+  }
+
   void check_knn(std::array<i64, 4> shape, Layout layout, const hotloop::Options& options = {}) {
     const auto [n, m, features, k] = shape;
     Matrix<float> queries(device, n, features, layout);
@@ -148,19 +161,28 @@ TEST_P(Distances, EachFormulaWritesEachOutputAndNothingElse) {
 
 TEST_P(Distances, PdistWritesTheTriangleAndNothingElse) {
   for (const Layout layout : kLayouts) {
-    for (const auto [n, features] : {std::array<i64, 2>{301, 19}, {4, 40}}) {
-      Matrix<float> x(device, n, features, layout);
-      Matrix<float> out(device, 1, n * (n - 1) / 2, for_output(layout));
-      x.fill(random, -9, 9);
-      hotloop::pdist(x.view, vector_of(out.view), "cityblock");
-      std::vector<float> expected;
-      for (i64 row = 0; row < n; ++row) {
-        const std::vector<float> all = cityblocks(x, row, x);
-        expected.insert(expected.end(), all.begin() + row + 1, all.end());
-      }
-      EXPECT_TRUE(out.fetch() == expected) << n << " rows, layout " << static_cast<int>(layout);
-    }
+    check_pdist(301, 19, layout);
+    check_pdist(4, 40, layout);
   }
+}
+
+// The small tests reach each of a GPU's kernels at sizes that a simulator can bear.
+TEST_P(Distances, SmallCallsOfEachFormulaAreRightInFloat32) {
+  check_metrics<float>({6, 7, 20}, Layout::dense, false);
+  check_metrics<float>({5, 6, 9}, Layout::padded, true);
+  check_metrics<float>({1, 2, 4100}, Layout::dense, false);
+}
+
+TEST_P(Distances, SmallCallsOfEachFormulaAreRightInFloat64) {
+  check_metrics<double>({6, 7, 20}, Layout::dense, true);
+  check_metrics<double>({2, 3, 37}, Layout::padded, false);
+}
+
+TEST_P(Distances, SmallTrianglesAndSearchesAreRight) {
+  check_pdist(70, 3, Layout::dense);
+  check_knn({6, 200, 3, 4}, Layout::dense);
+  check_knn({5, 70, 3, 40}, Layout::padded);
+  check_knn({1, 1100, 2, 1030}, Layout::dense);
 }
 
 TEST_P(Distances, KnnWritesEachOutputAndNothingElse) {

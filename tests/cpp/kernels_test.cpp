@@ -43,6 +43,20 @@ class Kernels : public OnEachDevice {
       ASSERT_NEAR(out.values[cell], expected, bound) << "at " << cell;
     }
   }
+
+  // Each of a GPU's kernels and its variants, at sizes that a simulator can bear.
+  template <class T>
+  void check_small_filters() {
+    for (const i64 side : {2, 3, 5, 7}) check_filter<T, T>(19, 136, side, side, Layout::dense);
+    check_filter<T, T>(9, 21, 3, 3, Layout::padded);
+    check_filter<T, T>(35, 21, 4, 9, Layout::upside_down);
+    check_filter<T, T>(5, 9, 31, 52, Layout::transposed);
+    check_filter<T, T>(1, 4100, 1, 9, Layout::dense);
+    check_filter<T, T>(35, 260, 9, 9, Layout::dense, HL_METHOD_SEPARABLE);
+    check_filter<T, T>(5, 21, 131, 2, Layout::padded, HL_METHOD_SEPARABLE);
+    check_filter<T, T>(40, 70, 4, 5, Layout::dense, HL_METHOD_FFT);
+    check_filter<T, T>(5, 7, 66, 65, Layout::padded, HL_METHOD_FFT);
+  }
 };
 
 INSTANTIATE_TEST_SUITE_P(On, Kernels, testing::ValuesIn(OnEachDevice::names()),
@@ -88,6 +102,78 @@ TEST_P(Kernels, TransformsWriteEachOutputAndNothingElse) {
     check_filter<float, float>(20, 21, 140, 150, layout, HL_METHOD_FFT);
     check_filter<double, double>(20, 21, 141, 150, layout, HL_METHOD_FFT);
   }
+}
+
+TEST_P(Kernels, SmallFiltersOfEachKindAreRightInFloat32) {
+  check_small_filters<float>();
+  for (const i64 side : {3, 5, 7})
+    check_filter<std::uint8_t, std::uint8_t>(11, 48, side, side, Layout::dense);
+  check_filter<std::uint8_t, std::int16_t>(9, 21, 3, 3, Layout::padded);
+  check_filter<float, float>(9, 21, 3, 3, Layout::unaligned);
+}
+
+TEST_P(Kernels, SmallFiltersOfEachKindAreRightInFloat64) { check_small_filters<double>(); }
+
+TEST_P(Kernels, SmallTransformsKeepANaNWithinItsFootprint) {
+  constexpr i64 kSide = 40;
+  std::vector<float> pixels(kSide * kSide, 2);
+  pixels[20 * kSide + 10] = NAN;
+  const std::vector<float> ones(15, 1);
+  Matrix<float> image(device, kSide, kSide, Layout::dense);
+  Matrix<float> out(device, kSide, kSide, Layout::dense);
+  hotloop::copy(hotloop::view(pixels.data(), {kSide, kSide}), image.view);
+  hotloop::FilterOptions filter;
+  filter.method = HL_METHOD_FFT;
+  hotloop::correlate(image.view, hotloop::view(ones.data(), {3, 5}), out.view, filter);
+  out.fetch();
+  for (i64 cell = 0; cell < kSide * kSide; ++cell) {
+    const bool is_touched = std::abs(cell / kSide - 20) <= 1 && std::abs(cell % kSide - 10) <= 2;
+    ASSERT_TRUE(is_touched ? std::isnan(out.values[cell]) : std::abs(out.values[cell] - 30) < 3e-4)
+        << out.values[cell] << " at " << cell;
+  }
+}
+
+TEST_P(Kernels, SmallFiltersKeepInterleavedChannelsApart) {
+  const auto check = [&]<class T>(T, i64 channels) {
+    constexpr i64 kRows = 5;
+    constexpr i64 kWidth = 16;
+    Matrix<T> image(device, kRows, kWidth * channels, Layout::dense);
+    Matrix<T> out(device, kRows, kWidth * channels, Layout::dense);
+    image.fill(random, 0, 9);
+    const std::vector<float> ones(9, 1);
+    hotloop::FilterOptions filter(HL_BORDER_WRAP);
+    filter.method = HL_METHOD_DIRECT;
+    filter.num_axes = 2;
+    filter.axes[1] = 1;
+    hotloop::correlate(as_pixels(image.view, channels), hotloop::view(ones.data(), {3, 3}),
+                       as_pixels(out.view, channels), filter);
+    out.fetch();
+    const i64 pitch = kWidth * channels;
+    for (i64 cell = 0; cell < kRows * pitch; ++cell) {
+      double sum = 0;
+      for (i64 tap = 0; tap < 9; ++tap) {
+        sum += image.at((cell / pitch + kRows + tap / 3 - 1) % kRows,
+                        (cell + pitch + (tap % 3 - 1) * channels) % pitch);
+      }
+      ASSERT_EQ(out.values[cell], sum) << channels << " channels, at " << cell;
+    }
+  };
+  for (const i64 channels : {3, 4}) {
+    check(std::uint8_t{}, channels);
+    check(float{}, channels);
+  }
+}
+
+TEST_P(Kernels, SmallCallsInFloat64AreRefusedOnlyByADeviceWithoutIt) {
+  hl_device_info info;
+  hl_device_info_init(&info, sizeof info);
+  hotloop::check(hl_device_describe(device, &info));
+  Matrix<double> x(device, 1, 1, Layout::dense);
+  x.fill(random, 4, 4);
+  const int status = hl_add(&x.view, &x.view, 0, &x.view, nullptr);
+  EXPECT_EQ(status, info.has_float64 != 0 ? HL_OK : HL_ERROR_DEVICE);
+  EXPECT_TRUE(status == HL_OK || std::strstr(hl_last_error(), "has no float64") != nullptr);
+  EXPECT_EQ(x.fetch()[0], info.has_float64 != 0 ? 8 : 4);
 }
 
 TEST_P(Kernels, GaussianOfAConstantIsThatConstant) {

@@ -125,6 +125,16 @@ Row row_of(const Matrix<T>& matrix, i64 row) {
   return {first, first + matrix.view.shape[1]};
 }
 
+// Rows of pixels, which are RGBA by default.
+inline hl_array as_pixels(hl_array rows, i64 channels = 4) {
+  rows.ndim = 3;
+  rows.shape[1] /= channels;
+  rows.shape[2] = channels;
+  rows.strides[2] = rows.strides[1];
+  rows.strides[1] *= channels;
+  return rows;
+}
+
 // The one row of a matrix.
 inline hl_array vector_of(hl_array matrix) {
   matrix.ndim = 1;

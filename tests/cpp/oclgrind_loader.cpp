@@ -1,0 +1,50 @@
+// Takes the place of the OpenCL loader under `oclgrind`, whose own library has all other functions.
+//   SIMULATE_PLAIN_CPU   if set, the device says that it is a CPU, and has no float64
+//   SOURCES_LOG          a file that gets each compiled source's first line, which names it
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <string_view>
+
+// Oclgrind is preloaded, so the default search finds it first.
+#define HL_OCLGRINDS(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_DEFAULT, #name))
+
+extern "C" void LLVMParseCommandLineOptions(int count, const char* const* words, const char* about);
+
+// Inlining a function that returns a struct leaves a hint on aliasing, which Oclgrind 21.10 takes
+// for a call to an unknown function. Its compiler can be told to leave none.
+__attribute__((constructor)) static void drop_aliasing_hints() {
+  const char* const words[] = {"oclgrind", "-enable-noalias-to-md-conversion=false"};
+  HL_OCLGRINDS(LLVMParseCommandLineOptions)(2, words, "");
+}
+
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, void* value,
+                       size_t* needed) {
+  const cl_int status = HL_OCLGRINDS(clGetDeviceInfo)(device, name, size, value, needed);
+  if (status != CL_SUCCESS || value == nullptr || std::getenv("SIMULATE_PLAIN_CPU") == nullptr)
+    return status;
+  if (name == CL_DEVICE_TYPE) *static_cast<cl_device_type*>(value) = CL_DEVICE_TYPE_CPU;
+  if (name == CL_DEVICE_EXTENSIONS) {
+    constexpr const char* kDoubles = "cl_khr_fp64";
+    char* found = std::strstr(static_cast<char*>(value), kDoubles);
+    if (found != nullptr) std::memset(found, ' ', std::strlen(kDoubles));
+  }
+  return status;
+}
+
+// hotloop's sources end in a null, and it compiles one only to run it.
+cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** sources,
+                                     const size_t* lengths, cl_int* status) {
+  if (const char* path = std::getenv("SOURCES_LOG")) {
+    std::ofstream log(path, std::ios::app);
+    for (cl_uint index = 0; index < count; ++index) {
+      const std::string_view text = sources[index];
+      log << text.substr(0, text.find('\n')) << '\n';
+    }
+  }
+  return HL_OCLGRINDS(clCreateProgramWithSource)(context, count, sources, lengths, status);
+}
