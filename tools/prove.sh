@@ -33,9 +33,14 @@ prove_address() {
   need $clang_packages
   build address all
   export HOTLOOP_REQUIRE=opencl UBSAN_OPTIONS=print_stacktrace=1
-  build/address/tests/cpp/hotloop_tests --gtest_filter='-*/cuda'
-  build/address/tests/cpp/hotloop_allocation_tests
-  build/address/tests/cpp/fuzz/hotloop_fuzz_seeded
+  cd build/address/tests/cpp
+  fuzz/hotloop_fuzz_seeded
+  # PoCL leaks when it compiles a kernel. Excusing it also hides a lost buffer, so the last run,
+  # which finds its kernels in PoCL's cache, excuses nothing.
+  echo leak:libpocl.so >leaks.txt
+  LSAN_OPTIONS=suppressions=leaks.txt ./hotloop_tests --gtest_filter='-*/cuda'
+  LSAN_OPTIONS=suppressions=leaks.txt ./hotloop_allocation_tests
+  ./hotloop_allocation_tests --gtest_filter='*/opencl'
 }
 
 prove_fuzz() {
