@@ -204,3 +204,10 @@ def test_out_may_overlap_an_input(device):
     assert_array_equal(x[1:], 2 * np.arange(1, 100_000) - 1)
     hl.add(x, x[-1:], out=x, device=device)
     assert (x[0], x[-1]) == (199_997, 2 * 199_997)
+
+
+@pytest.mark.parametrize("length", [1, 15, 55, 1000, 7697, 100_003])
+def test_a_sum_in_place_meets_each_element_once(device, length):
+    total, ones = (hl.asarray(np.ones(length, np.int32), device) for _ in range(2))
+    hl.add(total, ones, out=total)
+    assert_array_equal(total.to_numpy(), np.full(length, 2))

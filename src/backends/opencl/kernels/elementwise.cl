@@ -41,7 +41,7 @@ kernel void elementwise(i64 first_group, ARRAY(a), ARRAY(b), ARRAY(out), Runs ru
   const i64 run = runs.walk.count > 1 ? quotient(index, items_per_run) : 0;
   const i64 first = (index - run * items_per_run) * LANES;
   const i64 count = runs.length - first;
-  if (run >= runs.walk.count || count <= 0) return;
+  if (index >= runs.walk.count * items_per_run || count <= 0) return;
 
   const Offsets at = walk_to(&runs.walk, run);
   const i64* step = runs.step;
