@@ -134,7 +134,9 @@ HL_FINISH(quotients) { return sums[0]; }
 #define HL_SCALE_DOWN HL_BY_PRECISION(0x1p-100, 0x1p-600)
 HL_STEP(euclidean) {
   const real plain = x[0] - y[0];
-  const real gap = plain * w;
+  // A weight may bring a gap that overflows back into range.
+  const real halved = multiply_subtract(x[0], (real)0.5F, y[0] * (real)0.5F);
+  const real gap = choose(magnitude(plain) > HL_LARGEST, halved * (w + w), plain * w);
   // A tiny gap is raised before it is weighted, which would round it.
   const real raised = choose(magnitude(plain) < HL_BY_PRECISION(0x1p-60, 0x1p-600),
                              plain * HL_SCALE_UP * w, gap * HL_SCALE_UP);

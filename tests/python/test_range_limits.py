@@ -42,3 +42,10 @@ def test_braycurtis_is_right_near_overflow(device, dtype, w):
     x, y = (np.tile(row * np.finfo(dtype).max, (70, 1)).astype(dtype) for row in (x, y))
     for function in (hl.paired_distances, hl.cdist):
         assert_allclose(function(x, y, "braycurtis", w=w, device=device), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("weight", "expected"), [(0.01, 6e37), (0, 1)])
+def test_weighted_euclidean_is_right_where_a_difference_overflows(device, weight, expected):
+    x, y = np.float32([[3e38, 1]] * 70), np.float32([[-3e38, 0]] * 70)
+    for function in (hl.paired_distances, hl.cdist):
+        assert_allclose(function(x, y, w=[weight, 1], device=device), expected, rtol=1e-5)
