@@ -87,10 +87,12 @@ prove_oclgrind() {
       --disable-pch --build-options -cl-ext=-cl_khr_fp64
   )
   # Oclgrind lacks the instructions that the optimiser picks for saturation, and cannot follow
-  # uninitialised values through optimised code.
-  simulate "a GPU, without optimisation" \
-    "$smallest:*ShortRows*/opencl:*Blend*/opencl:*PaddedFrames*/opencl:*CopiesConvert*/opencl" \
-    --uninitialized --build-options -cl-opt-disable
+  # uninitialised values through optimised code. It also raises false alarms about
+  # buffers when tests share a process, so each has its own.
+  for test in NaNWithin Interleaved SmallTriangles ShortRows Blend PaddedFrames CopiesConvert; do
+    simulate "a GPU, without optimisation" "*$test*/opencl" \
+      --uninitialized --build-options -cl-opt-disable
+  done
   for path in src/backends/gpu/kernels/* src/backends/opencl/kernels/*; do
     grep -q "\"${path##*/}\"" "$folder/sources.log" || fail "No test reached $path"
   done
