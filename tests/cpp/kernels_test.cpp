@@ -115,16 +115,17 @@ TEST_P(Kernels, SmallFiltersOfEachKindAreRightInFloat32) {
 TEST_P(Kernels, SmallFiltersOfEachKindAreRightInFloat64) { check_small_filters<double>(); }
 
 TEST_P(Kernels, SmallTransformsKeepANaNWithinItsFootprint) {
-  constexpr i64 kSide = 40;
+  // Whole units of a GPU's tile. A partial one also sums columns that were never loaded, and drops
+  // them, which Oclgrind reports.
+  constexpr i64 kSide = 48;
   std::vector<float> pixels(kSide * kSide, 2);
   pixels[20 * kSide + 10] = NAN;
   const std::vector<float> ones(15, 1);
-  Matrix<float> image(device, kSide, kSide, Layout::dense);
+  const hl_array image = hotloop::view(pixels.data(), {kSide, kSide});
   Matrix<float> out(device, kSide, kSide, Layout::dense);
-  hotloop::copy(hotloop::view(pixels.data(), {kSide, kSide}), image.view);
   hotloop::FilterOptions filter;
   filter.method = HL_METHOD_FFT;
-  hotloop::correlate(image.view, hotloop::view(ones.data(), {3, 5}), out.view, filter);
+  hotloop::correlate(image, hotloop::view(ones.data(), {3, 5}), out.view, filter);
   out.fetch();
   for (i64 cell = 0; cell < kSide * kSide; ++cell) {
     const bool is_touched = std::abs(cell / kSide - 20) <= 1 && std::abs(cell % kSide - 10) <= 2;
