@@ -272,8 +272,11 @@ bool holds_extreme_as(const CdistPlan& plan, bool of_x, Context& context) {
       const i64 piece = std::min(kPiece, at.of[1] + size - first);
       const T* values = values_of(rows + at.of[0], dtype, first, piece, buffer);
       for (i64 k = 0; k < piece; k += Vec<T>::kLanes) {
-        seen = larger_size(seen, extremity(Vec<T>::load(values + k, piece - k) *
-                                           weights_at(weights, first + k, piece - k)));
+        const Vec<T> value = Vec<T>::load(values + k, piece - k);
+        seen = larger_size(seen, extremity(value * weights_at(weights, first + k, piece - k)));
+        // A difference overflows before it is weighted.
+        seen =
+            choose(magnitude(value) > Vec<T>(std::numeric_limits<T>::max() / 2), Vec<T>(1), seen);
       }
     }
     if (sum_of_lanes(seen) > 0) found = true;

@@ -1,5 +1,5 @@
-// Raises a flag if a value of x or y, times its weight, is too extreme for a fast formula. A thread
-// looks at four values of one row.
+// Raises a flag if a value of x or y, times its weight, is too extreme for a fast formula, or if
+// a difference could overflow before it is weighted. A thread looks at four values of one row.
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
@@ -17,7 +17,9 @@ HL_FUNCTION void run(const Operands* at) {
   const Four weights = fetch_weights(at, first, count);
   bool found = false;
   HL_UNROLL
-  for (int k = 0; k < kFour; ++k)
-    found = found || extremity(LANE(values, k) * LANE(weights, k)) > 0;
+  for (int k = 0; k < kFour; ++k) {
+    const real value = LANE(values, k);
+    found = found || extremity(value * LANE(weights, k)) > 0 || magnitude(value) > HL_LARGEST / 2;
+  }
   if (found) raise_flag(at->extreme);
 }
