@@ -207,7 +207,7 @@ class Gauge:
         _devices.synchronize(self.device)
         is_done.set()
         watcher.join()
-        return result, np.array([max(*host, self.host()), max(queued, self.gpu())])
+        return result, np.array([max(*host, self.host()), max(queued, self.gpu())], float)
 
     def held_by(self, arrays: list[Any]) -> NDArray[Any]:
         held = np.zeros(2)
