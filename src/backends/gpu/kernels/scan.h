@@ -19,7 +19,7 @@ HL_FUNCTION void run(const Operands* at) {
   HL_UNROLL
   for (int k = 0; k < kFour; ++k) {
     const real value = LANE(values, k);
-    found = found || extremity(value * LANE(weights, k)) > 0 || magnitude(value) > HL_LARGEST / 2;
+    found = found || extremity(value * LANE(weights, k)) > 0 || isinf(value + value);
   }
   if (found) raise_flag(at->extreme);
 }
