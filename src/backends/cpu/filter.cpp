@@ -157,7 +157,9 @@ class Correlation {
 
     // A filter of one piece goes through its steps a few rows at a time, within the first-level
     // cache.
-    const i64 height = !first_.is_one_piece() ? rows : first_.columns == 1 ? kTallestRows : kBlockRows;
+    const i64 height = !first_.is_one_piece() ? rows
+                       : first_.columns == 1  ? kTallestRows
+                                              : kBlockRows;
     const Window whole =
         window(plan_.image.as() + at.of[0], {tile.row - shape_.top, tile.column - left_,
                                              rows + shape_.filter_rows - 1, columns + halo_});
