@@ -1,4 +1,4 @@
-"""Reads the manual's fenced blocks."""
+"""Reads the manual's fenced blocks, links and headings."""
 
 import dataclasses
 import itertools
@@ -42,6 +42,23 @@ BLOCKS = [block for page in PAGES for block in _blocks(page)]
 
 def first_on_page(block):
     return next(it for it in BLOCKS if (it.page, it.language) == (block.page, block.language))
+
+
+def _prose(page):
+    return _FENCE.sub("", text_of(page))
+
+
+def links_of(page):
+    """The file and the heading, which may be empty, of each link within the project."""
+    for target in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", _prose(page))):
+        path, _, heading = target.partition("#")
+        yield (ROOT / page).parent / path if path else ROOT / page, heading
+
+
+def headings_of(page):
+    """As a link spells them."""
+    titles = re.findall(r"^#+ (.*)$", _prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in titles}
 
 
 def stated_output(code):

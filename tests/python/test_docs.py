@@ -1,4 +1,4 @@
-"""Runs every fenced example in the manual.
+"""Runs every fenced example in the manual, and follows its links.
 
 - A comment after a line that prints states its output.
 - In Python, each value given to `after` must equal `before`.
@@ -20,7 +20,18 @@ import pytest
 import hotloop as hl
 from conftest import present
 from hotloop import _cli
-from manual import BLOCKS, ROOT, first_on_page, shell_lines, stated_output, text_of, transcript
+from manual import (
+    BLOCKS,
+    PAGES,
+    ROOT,
+    first_on_page,
+    headings_of,
+    links_of,
+    shell_lines,
+    stated_output,
+    text_of,
+    transcript,
+)
 from support import output_of
 
 PACKAGE = Path(hl.__file__).parent
@@ -225,3 +236,14 @@ def test_commands_that_are_not_run_have_a_reason_and_name_real_things(block):
 def test_every_block_is_run_or_is_a_listed_fragment():
     assert [str(it) for it in BLOCKS if it.language not in LANGUAGES] == []
     assert sorted(key_of(it) for it in BLOCKS if key_of(it) in FRAGMENTS) == sorted(FRAGMENTS)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_reaches_its_file_and_heading(page):
+    for path, heading in links_of(page):
+        assert path.exists()
+        assert not heading or heading in headings_of(path), path
+
+
+def test_the_readme_links_to_every_page():
+    assert {path for path, _ in links_of("README.md")} >= {ROOT / it for it in PAGES[1:]}
