@@ -290,3 +290,8 @@ def test_the_thread_count_changes_no_bit(rng, metric):
                 assert_array_equal(result, wanted)
     finally:
         hl.set_num_threads(0)
+
+
+def test_canberra_in_float64_counts_a_zero_against_any_number_as_exactly_one(rng):
+    x = rng.integers(1, 10**6, (300, 37)).astype(np.float64)
+    assert (hl.cdist(x, np.zeros_like(x), "canberra", device="cpu") == 37).all()

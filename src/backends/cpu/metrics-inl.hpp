@@ -86,15 +86,25 @@ HWY_INLINE Vec<T> divide(Vec<T> a, Vec<T> b) {
 }
 template <class T>
 HWY_INLINE Vec<T> add_quotient(Vec<T> sum, Vec<T> a, Vec<T> b) {
-  // Dividers are at most 256 bits wide. Wider vectors do better with a 14-bit reciprocal and one
-  // Newton step.
-  if constexpr (HWY_TARGET == HWY_AVX3 && sizeof(T) == 4) {
+#if HWY_TARGET == HWY_AVX3
+  // Intel's dividers are at most 256 bits wide, so these vectors do better with a 14-bit
+  // reciprocal. Each Newton step doubles its bits.
+  if constexpr (sizeof(T) == 4) {
     const Vec<T> rough = hn::ApproximateReciprocal(b.raw);
     const Vec<T> correction = hn::NegMulAdd(b.raw, rough.raw, Vec<T>(2).raw);
     return multiply_add(a, rough * correction, sum);
   } else {
-    return sum + a / b;
+    const Vec<T> rough = decltype(b.raw){_mm512_rcp14_pd(b.raw.raw)};  // Highway 1.0 lacks it
+    const Vec<T> error = hn::NegMulAdd(b.raw, rough.raw, Vec<T>(1).raw);
+    const Vec<T> inverse = multiply_add(rough, error, rough);
+    // The second step corrects the quotient, so that exact ones are exact.
+    const Vec<T> quotient = a * inverse;
+    const Vec<T> rest = hn::NegMulAdd(b.raw, quotient.raw, a.raw);
+    return sum + multiply_add(rest, inverse, quotient);
   }
+#else
+  return sum + a / b;
+#endif
 }
 
 // Highway's functions take only finite values.
