@@ -23,7 +23,11 @@ _OPERATIONS = {
     "correlation": 1,
     "cosine": 1,
     "euclidean": 2,
+    "hamming": 2,
     "jensenshannon": 12,
+    "mahalanobis": 2,  # of whitened rows
+    "minkowski": 3,  # for p = 3
+    "seuclidean": 2,
     "sqeuclidean": 2,
 }
 
