@@ -74,6 +74,25 @@ TEST_P(Kernels, FiltersWriteEachOutputAndNothingElse) {
   }
 }
 
+class CpuKernels : public Kernels {
+ public:
+  static std::vector<std::string> names() {
+    std::vector<std::string> all = Kernels::names();
+    std::erase_if(all, [](const std::string& name) { return !name.starts_with("cpu"); });
+    return all;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(On, CpuKernels, testing::ValuesIn(CpuKernels::names()),
+                         [](const auto& device) { return device.param; });
+
+// Each pitch is a whole number of cache lines. The padded rows start within one.
+TEST_P(CpuKernels, FiltersThatBypassTheCacheWriteEachOutputAndNothingElse) {
+  check_filter<float, float>(35, 1040, 5, 5, Layout::upside_down);  // too small, but aligned
+  check_filter<float, float>(1005, 4189, 3, 3, Layout::padded);
+  check_filter<double, double>(1005, 2093, 2, 2, Layout::padded);
+}
+
 TEST_P(Kernels, FiltersOfBytesWriteEachOutputAndNothingElse) {
   for (const Layout layout : kLayouts) {
     for (const i64 side : {3, 5, 7})

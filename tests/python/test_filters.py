@@ -185,3 +185,21 @@ def test_the_output_may_be_the_input(device):
 def test_empty_images_give_empty_results(device):
     assert hl.correlate(np.ones((0, 4)), np.ones((3, 3)), device=device).shape == (0, 4)
     assert hl.correlate(np.ones((2, 9)), np.ones((3, 3)), extent="valid", device=device).size == 0
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((1000, 4208), (0, 1)), ((350, 4016, 3), (0, 1)), ((3, 1361, 1040), (1, 2))]
+)
+def test_a_large_output_may_start_anywhere_in_a_cache_line(shape, axes, dtype, rng):
+    """The CPU starts its blocks where the output's lines do, and writes them past the cache."""
+    image, weights = rng.integers(0, 9, shape).astype(dtype), rng.integers(-3, 4, (3, 4))
+    expected = ndimage.correlate(image, weights, axes=axes)
+    for start in (1, 4, 7, 8, 15, 16):
+        memory = np.full(image.size + 64, -1, dtype)
+        start += -memory.ctypes.data % 64 // memory.itemsize
+        out = memory[start : start + image.size].reshape(shape)
+        hl.correlate(image, weights, axes=axes, out=out, method="direct", device="cpu")
+        assert np.array_equal(out, expected)
+        out[...] = -1
+        assert (memory == -1).all()

@@ -102,17 +102,11 @@ void deliver(const Layout& layout, hl_dtype real, const std::byte* results, i64 
     std::memcpy(to + part * layout.item_step, results + part * bytes, bytes);
 }
 
-// Whether to write past the cache, with a fence after each piece. That saves reading a large output
-// first. But a page that was never touched is zeroed, in the cache, on the first write, and
-// ordinary stores then find it there.
-bool is_worth_streaming(const ElementwisePlan& plan) {
+bool should_stream(const ElementwisePlan& plan) {
+  const Walk& walk = plan.runs.walk;
   const i64 run_bytes = plan.runs.length * size_of(plan.dtypes[2]);
-  if (run_bytes < tuning::kStreamedRunBytes ||
-      plan.runs.walk.count * run_bytes < tuning::kStreamedBytes) {
-    return false;
-  }
-  return is_resident(plan.out.as() + walk_to(&plan.runs.walk, plan.runs.walk.count / 2).of[2] +
-                     run_bytes / 2);
+  return is_worth_streaming(plan.out.as() + walk_to(&walk, walk.count / 2).of[2], run_bytes,
+                            walk.count);
 }
 
 // The walk's innermost axis becomes the run, whose elements stand for whole rows.
@@ -138,7 +132,7 @@ void run_items(const ElementwisePlan& plan, const Runs& runs, i64 width,
   const Layout& target = layouts[2];
   const i64 item_bytes = width * size_of(operation.real);
   const i64 batch = tuning::kBatchBytes / item_bytes;
-  const bool streams = is_worth_streaming(plan);
+  const bool streams = should_stream(plan);
   const bool is_written_directly = target.is_dense() && target.dtype == operation.real && !streams;
 
   for_each_piece(runs, item_bytes, context, [&](const Offsets& at, i64 count) {

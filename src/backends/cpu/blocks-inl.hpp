@@ -20,8 +20,9 @@ constexpr i64 kBlockColumns = (Vec<T>::kLanes * kBlockVectors);
 template <class T>
 struct Grid {
   T* first;
-  i64 pitch;            // in elements
-  bool is_far = false;  // in the caller's memory, and so worth prefetching
+  i64 pitch;             // in elements
+  bool is_far = false;   // in the caller's memory, and so worth prefetching
+  bool streams = false;  // aligned, and best written past the cache
   HWY_INLINE T* at(i64 row, i64 column = 0) const { return first + row * pitch + column; }
 };
 
@@ -95,7 +96,7 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
   for (i64 y = 0; y < rows; y += kBlockRows) {
     for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
       if (pixels.is_far) prefetch_share(pixels.at(y + kBlockRows + last), pixels.pitch, x, columns);
-      if (out.is_far) prefetch_share(out.at(y + kBlockRows), out.pitch, x, columns);
+      if (out.is_far && !out.streams) prefetch_share(out.at(y + kBlockRows), out.pitch, x, columns);
       Sums<T> sums;
       HL_UNROLLED
       for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
@@ -113,6 +114,16 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
       add_row<kSkipsZeros, false, true, kSide>(sums, pixel_row + pixels.pitch, row, row, taps, gap);
 
       const V scale(*opaque(&piece.scale));
+      if (out.streams) {
+        HL_UNROLLED
+        for (int r = 0; r < kBlockRows; ++r) {
+          HL_UNROLLED
+          for (int v = 0; v < kBlockVectors; ++v)
+            hn::Stream((sums[r][v] * scale).raw, typename V::Tag(),
+                       out.at(y + r, x + v * V::kLanes));
+        }
+        continue;
+      }
       HL_UNROLLED
       for (int v = 0; v < kBlockVectors; ++v) {
         (sums[0][v] * scale).store(out.at(y, x + v * V::kLanes));

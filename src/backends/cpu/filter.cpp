@@ -4,9 +4,11 @@
 // cache. Dense interleaved channels are summed together, as one plane with gaps between the taps.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/blocks-inl.hpp"
+#include "backends/cpu/pages.hpp"
 #include "backends/cpu/pixels.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -69,30 +71,30 @@ class Correlation {
       left_ += skipped_;
       halo_ = round_up(halo_ + skipped_, kBlockColumns<T>);
     }
+    const bool is_one_pass = is_native(shape_.image) && is_native(shape_.out) &&
+                             first_.is_one_piece() &&
+                             (first_.columns == 1 || first_.rows <= tuning::kLeastPieceRows);
+    if (is_one_pass && first_.columns > 1) align_to_output();
     // Tiles are cut where the borders end, so that only narrow ones need staging.
     const i64 inside = shape_.image.columns * channels_ + left_ - halo_;
-    inner_begin_ = round_up(left_, kBlockColumns<T>);
-    inner_end_ = std::min(inside, columns_) / kBlockColumns<T> * kBlockColumns<T>;
+    inner_begin_ = round_up(left_ + lead_, kBlockColumns<T>) - lead_;
+    inner_end_ = (std::min(inside, columns_) + lead_) / kBlockColumns<T> * kBlockColumns<T> - lead_;
     if (!is_native(shape_.image) ||
         inner_end_ - inner_begin_ < 2 * (kBlockColumns<T> + (is_separable_ ? 2 * halo_ : 0))) {
       inner_begin_ = inner_end_ = 0;
     }
-    const bool is_one_pass = is_native(shape_.image) && is_native(shape_.out) &&
-                             first_.is_one_piece() &&
-                             (first_.columns == 1 || first_.rows <= tuning::kLeastPieceRows);
     const i64 bytes = is_one_pass ? tuning::kFilterTileBytes : tuning::kFilterStagedTileBytes;
     const i64 staged_halo = is_separable_ ? halo_ : (first_.piece_columns - 1) * channels_;
     tile_columns_ = round_up(std::max(bytes / i64{sizeof(T)}, 2 * staged_halo), kBlockColumns<T>);
     // An odd number of cache lines spreads the rows over the cache's sets.
     const i64 widest = std::min(tile_columns_, round_up(columns_, kBlockColumns<T>)) + staged_halo;
-    constexpr i64 kLine = 64 / sizeof(T);
     pitch_ = (ceil_div(widest, kLine) | 1) * kLine;
   }
 
   void run() const {
     const i64 bands = ceil_div(shape_.out.rows, kTileRows);
     const i64 cuts[] = {0, inner_begin_, inner_end_, columns_};
-    const i64 strips = ceil_div(columns_, tile_columns_);
+    const i64 strips = ceil_div(lead_ + columns_, tile_columns_);
     const i64 planes = shape_.walk.count / channels_;
     const double outputs = static_cast<double>(planes * shape_.out.rows) *
                            static_cast<double>(round_up(columns_, kBlockColumns<T>));
@@ -101,18 +103,21 @@ class Correlation {
     parallel_for(context_, planes * bands * strips, work, [&](i64 task) {
       const i64 plane = task / strips / bands * channels_;
       const i64 row = task / strips % bands * kTileRows;
-      const i64 first = task % strips * tile_columns_;
-      for (int part = 0; part < 3; ++part) {
+      const i64 first = task % strips * tile_columns_ - lead_;
+      // The inner part goes first, and leaves the edges in the cache.
+      for (const int part : {1, 2, 0}) {
         const i64 end = std::min(cuts[part + 1], first + tile_columns_);
         const i64 x = std::max(cuts[part], first);
         if (x < end)
           make_marked(plane, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x});
       }
+      if (streams_) hwy::FlushStream();
     });
   }
 
  private:
   static constexpr i64 kTileRows = tuning::kFilterTileRows;
+  static constexpr i64 kLine = 64 / sizeof(T);
 
   // The staging buffers, each as wide as a tile and its halo. The window is last, and is taller.
   enum Buffer { kResult, kPiece, kLost, kColumnSums, kWindow };
@@ -126,6 +131,22 @@ class Correlation {
 
   [[nodiscard]] bool is_native(const Plane& plane) const {
     return plane.dtype == plan_.real && plane.column_step == channels_ * i64{sizeof(T)};
+  }
+
+  // Starts the blocks of long rows where the output's cache lines start, which costs one more
+  // block.
+  void align_to_output() {
+    const Plane& out = shape_.out;
+    const i64 row_bytes = columns_ * i64{sizeof(T)};
+    if (row_bytes < tuning::kStreamedRunBytes || out.row_step % (kLine * i64{sizeof(T)}) != 0)
+      return;
+    const i64 past_line = reinterpret_cast<std::uintptr_t>(plan_.out.as()) / sizeof(T) % kLine;
+    const i64 to_line = (kLine - past_line) % kLine;
+    lead_ = round_up(to_line, kBlockColumns<T>) - to_line;
+    const i64 planes = shape_.walk.count / channels_;
+    const Address middle = plan_.out + (walk_to(&shape_.walk, planes / 2 * channels_).of[1] +
+                                        out.rows / 2 * out.row_step);
+    streams_ = is_worth_streaming(middle.as(), row_bytes, planes * out.rows);
   }
 
   // Makes each run of the tile's columns that has a marked output.
@@ -171,8 +192,11 @@ class Correlation {
       };
       const Address corner =
           plan_.out + (at.of[1] + (tile.row + y) * out.row_step + tile.column * step);
+      const bool streams =
+          streams_ && reinterpret_cast<std::uintptr_t>(corner.as()) % sizeof(Vec<T>) == 0;
       const Grid<T> result =
-          in_place ? Grid<T>{corner.as<T>(), out.row_step / i64{sizeof(T)}, true} : buffer(kResult);
+          in_place ? Grid<T>{corner.as<T>(), out.row_step / i64{sizeof(T)}, true, streams}
+                   : buffer(kResult);
       const i64 some = std::min(height, rows - y);
       sum_rows(pixels, result, some, columns);
       for (i64 row = 0; !in_place && row < std::min(some, tile.rows - y); ++row) {
@@ -282,6 +306,8 @@ class Correlation {
   i64 left_;         // columns that a tile's pixels start before its outputs
   i64 halo_;         // and that they have more
   i64 skipped_ = 0;  // of those, the ones that are there only for alignment
+  i64 lead_ = 0;     // columns that the grid of blocks starts before the outputs
+  bool streams_ = false;
   i64 inner_begin_ = 0;
   i64 inner_end_ = 0;
   i64 tile_columns_ = 0;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "backends/cpu/pool.hpp"
+#include "backends/cpu/tuning.hpp"
 
 namespace hl::cpu {
 namespace {
@@ -17,11 +18,17 @@ std::byte* page_of(const std::byte* address) {
   return const_cast<std::byte*>(address) - place_in(sysconf(_SC_PAGESIZE), address);
 }
 
-}  // namespace
-
+// False for memory that has never been written.
 bool is_resident(const std::byte* address) {
   unsigned char state = 0;
   return mincore(page_of(address), 1, &state) == 0 && (state & 1) != 0;
+}
+
+}  // namespace
+
+bool is_worth_streaming(const std::byte* middle_run, i64 run_bytes, i64 runs) {
+  return run_bytes >= tuning::kStreamedRunBytes && runs * run_bytes >= tuning::kStreamedBytes &&
+         is_resident(middle_run + run_bytes / 2);
 }
 
 void populate([[maybe_unused]] std::byte* memory, [[maybe_unused]] i64 bytes,
