@@ -63,7 +63,8 @@ class Distances(Work):
         self.result_bytes = 4 if dtype in ("float16", "float32") else 8
         self.error_bound = 1e-5 if self.result_bytes == 4 else 1e-12
         pairs = {"paired": shape[0], "pdist": math.comb(shape[0], 2)}.get(call, shape[0] * shape[1])
-        self.operations = pairs * shape[2] * _OPERATIONS.get(metric, 0) * self.result_bytes / 4
+        each = 0 if dtype == "bool" else _OPERATIONS[metric]  # bits are counted a word at a time
+        self.operations = pairs * shape[2] * each * self.result_bytes / 4
         size = " x ".join(map(str, shape[1:] if call in ("paired", "pdist") else shape))
         power = " (p = 3)" if metric == "minkowski" else ""
         self.description = f"{metric}{power} {call}, {size} {dtype}"
