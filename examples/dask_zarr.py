@@ -9,8 +9,9 @@ from distributed import Client, LocalCluster
 import hotloop as hl
 import hotloop.dask as hd
 
-SHAPE, CHUNKS = (44_000, 4000), (512, 4000)  # 704 MB of float32
-WORKERS, MEMORY_LIMIT = 2, 350_000_000  # bytes each
+SHAPE, CHUNKS = (76_000, 4000), (512, 4000)  # 1,216 MB of float32
+# Bytes each. Dask imports CuPy if it is installed, and an idle worker then holds 300 MB.
+WORKERS, MEMORY_LIMIT = 2, 600_000_000
 SIGMA, FREQUENCY = 2, 2 * np.pi / 100  # in pixels, and radians a pixel
 
 
