@@ -24,11 +24,21 @@ bool is_resident(const std::byte* address) {
   return mincore(page_of(address), 1, &state) == 0 && (state & 1) != 0;
 }
 
+// On Zen 3 a streaming store never wins. It takes twice as long where an input lies at the same
+// place in its page, as large NumPy arrays do. AMD's cores without AVX-512 are taken to be alike.
+bool streams_well() {
+#ifdef __x86_64__
+  return !__builtin_cpu_is("amd") || __builtin_cpu_supports("avx512f");
+#else
+  return true;
+#endif
+}
+
 }  // namespace
 
 bool is_worth_streaming(const std::byte* middle_run, i64 run_bytes, i64 runs) {
   return run_bytes >= tuning::kStreamedRunBytes && runs * run_bytes >= tuning::kStreamedBytes &&
-         is_resident(middle_run + run_bytes / 2);
+         streams_well() && is_resident(middle_run + run_bytes / 2);
 }
 
 void populate([[maybe_unused]] std::byte* memory, [[maybe_unused]] i64 bytes,
