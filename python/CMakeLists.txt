@@ -9,7 +9,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c
   OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_path(HOTLOOP_DLPACK_HEADERS dlpack/dlpack.h HINTS ${tvm_ffi}/include NO_CACHE REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS binding/direct.cpp binding/module.cpp binding/view.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+  binding/direct.cpp binding/gil.cpp binding/module.cpp binding/view.cpp)
 target_include_directories(_core SYSTEM PRIVATE ${HOTLOOP_DLPACK_HEADERS})
 target_link_libraries(_core PRIVATE hotloop hotloop_warnings Python::NumPy)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

@@ -7,7 +7,8 @@ endfunction()
 
 add_library(hotloop SHARED
   api/arithmetic.cpp api/arrays.cpp api/bands.cpp api/boxes.cpp api/call.cpp api/devices.cpp
-  api/distance.cpp api/distance_gradient.cpp api/elementwise.cpp api/entry.cpp api/filter.cpp
+  api/distance.cpp api/distance_gradient.cpp api/elementwise.cpp api/entry.cpp api/exit.cpp
+  api/filter.cpp
   api/filter_gradient.cpp api/gaussian.cpp api/gradient.cpp api/halo.cpp api/image.cpp
   api/method.cpp api/metric.cpp
   api/neighbours.cpp api/passes.cpp api/placement.cpp api/room.cpp api/staging.cpp

@@ -22,6 +22,9 @@ struct Torch {
   const DLPackExchangeAPI* exchange = nullptr;
   nb::handle tensor, parameter, is_grad_enabled, dtypes;
   nb::handle requires_grad, is_neg, new_empty, dtype_keyword;
+  nb::handle is_tracing, count_modes;  // functions
+  // Two modules' dictionaries, each with the name of a variable.
+  nb::handle dispatch, in_any_mode, forward_ad, dual_level;
 } torch;
 
 PyObject* explaining = nullptr;  // the module holds the reference
@@ -83,10 +86,35 @@ bool is_plain_tensor(nb::handle given) {
   return keeps_no_graph && is_false(PyObject_CallMethodNoArgs(given.ptr(), torch.is_neg.ptr()));
 }
 
+bool holds(nb::handle dictionary, nb::handle name, long value) {
+  PyObject* found = PyDict_GetItem(dictionary.ptr(), name.ptr());
+  return found != nullptr && PyLong_AsLong(found) == value;
+}
+
+// False if a trace, a dispatch mode or forward-mode differentiation may be watching the tensors.
+// _tracing.py then finds out. A mode that comes before dispatch is not on the stack of modes.
+bool is_torch_eager() {
+  if (!holds(torch.forward_ad, torch.dual_level, -1) ||
+      !holds(torch.dispatch, torch.in_any_mode, 0) ||
+      !is_false(PyObject_CallNoArgs(torch.is_tracing.ptr())))
+    return false;
+  const nb::object modes = nb::steal(PyObject_CallNoArgs(torch.count_modes.ptr()));
+  return modes.is_valid() && PyObject_Not(modes.ptr()) == 1;
+}
+
 bool describe(nb::handle given, hl_array& array) {
   if (PyArray_CheckExact(given.ptr()))
     return describe_numpy(reinterpret_cast<PyArrayObject*>(given.ptr()), array);
-  return is_plain_tensor(given) && describe_tensor(given, array);
+  // A tensor that torch.func.functionalize wraps has no data.
+  return is_plain_tensor(given) && describe_tensor(given, array) && array.data != nullptr;
+}
+
+bool describe_both(nb::handle a, hl_array& first, nb::handle b, hl_array& second) {
+  if (PyArray_CheckExact(a.ptr()) && PyArray_CheckExact(b.ptr()))
+    return describe(a, first) && describe(b, second);
+  return torch.exchange != nullptr && !is_thread_held() && or_hang_at_exit([&] {
+           return is_torch_eager() && describe(a, first) && describe(b, second);
+         });
 }
 
 // A call on such arrays never repays a GPU, and takes about as long as handing over the GIL.
@@ -140,7 +168,13 @@ void admit_torch(nb::handle module, const nb::tuple& dtypes) {
            PyUnicode_InternFromString("requires_grad"),
            PyUnicode_InternFromString("is_neg"),
            PyUnicode_InternFromString("new_empty"),
-           kept(nb::make_tuple(nb::steal(PyUnicode_InternFromString("dtype"))))};
+           kept(nb::make_tuple(nb::steal(PyUnicode_InternFromString("dtype")))),
+           kept(module.attr("_C").attr("_is_tracing")),
+           kept(module.attr("_C").attr("_len_torch_dispatch_stack")),
+           kept(nb::module_::import_("torch.utils._python_dispatch").attr("__dict__")),
+           PyUnicode_InternFromString("_is_in_torch_dispatch_mode"),
+           kept(module.attr("autograd").attr("forward_ad").attr("__dict__")),
+           PyUnicode_InternFromString("_current_level")};
 }
 
 }  // namespace
@@ -160,7 +194,7 @@ bool DirectCall::take(nb::handle a, nb::handle b, nb::handle device) {
   PyObject* explains = nullptr;
   PyContextVar_Get(explaining, nullptr, &explains);
   options_ = interruptible_options();
-  bool is_taken = is_false(explains) && describe(a, a_) && describe(b, b_);
+  bool is_taken = is_false(explains) && describe_both(a, a_, b, b_);
   if (is_taken) {
     const bool second_leads = a_.device.kind == HL_DEVICE_CPU && b_.device.kind != HL_DEVICE_CPU;
     leader_ = second_leads ? b : a;
@@ -184,7 +218,8 @@ int DirectCall::make_out(void* context, hl_array* out) {
   auto& call = *static_cast<DirectCall*>(context);
   bool is_made = false;
   if (!PyArray_CheckExact(call.leader_.ptr())) {
-    call.result_ = nb::steal(new_tensor(call.leader_, call.leading_->dtype, *out));
+    call.result_ = nb::steal(
+        or_hang_at_exit([&] { return new_tensor(call.leader_, call.leading_->dtype, *out); }));
     is_made = call.result_.is_valid() && describe_tensor(call.result_, *out);
   } else if (const int type = kNumpyTypes[out->dtype - HL_BOOL]; type != NPY_NOTYPE) {
     call.result_ = nb::steal(PyArray_SimpleNew(out->ndim, out->shape, type));

@@ -3,6 +3,7 @@
 // does the work or names the fault.
 #pragma once
 
+#include "gil.hpp"
 #include "view.hpp"
 
 namespace binding {
@@ -17,7 +18,7 @@ class DirectCall {
   template <class Function>
   nb::object run(const Function& function) {
     const int status = function(&a_, &b_, nullptr, &options_);
-    if (thread_ != nullptr) PyEval_RestoreThread(thread_);
+    if (thread_ != nullptr) restore_gil(thread_);
     return finish(status);
   }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "direct.hpp"
+#include "gil.hpp"
 #include "view.hpp"
 
 namespace binding {
@@ -21,11 +22,9 @@ hl_device to_device(Device device) { return {device.first, device.second}; }
 
 template <class Function>
 void call_without_gil(const Function& function) {
-  int status = HL_OK;
-  {
-    const nb::gil_scoped_release released;
-    status = function();
-  }
+  PyThreadState* thread = PyEval_SaveThread();
+  const int status = function();  // the C interface throws nothing
+  restore_gil(thread);
   check(status);
 }
 
@@ -222,6 +221,16 @@ void bind_devices(nb::module_& module) {
   module.def("get_num_threads", hl_get_num_threads);
 }
 
+void bind_exit(nb::module_& module) {
+  module.def("hold_other_threads", hold_other_threads);
+  // The library hears of an exit soonest from a main thread that has loaded or called it. Another
+  // thread may have done both, so the main one makes a call as the interpreter ends.
+  Py_AtExit([] {
+    int count = 0;
+    hl_device_count(HL_DEVICE_CPU, &count);
+  });
+}
+
 }  // namespace
 
 void check(int status) {
@@ -253,6 +262,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   View::bind(module);
   DirectCall::bind(module);
   bind_devices(module);
+  bind_exit(module);
   nb::class_<Call>(module, "Call").def(nb::init<std::optional<nb::str>, std::uintptr_t>());
   bind_both_ways(module, "correlate", filter<hl_correlate>);
   bind_both_ways(module, "convolve", filter<hl_convolve>);

@@ -38,7 +38,7 @@ int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options)
   return entry("copy", [&] {
     const Argument source(from, "from");
     const Argument target(to, "to");
-    const hl_options settings = read_options(options);
+    hl_options settings = read_options(options);
     if (!std::ranges::equal(source.shape(), target.shape())) {
       fail(HL_ERROR_VALUE, "from has shape ", text_of(source.shape()), " but to has shape ",
            text_of(target.shape()));
@@ -51,7 +51,7 @@ int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options)
                          {0, result, device, "copy", "the arrays are there", "it is the only one"},
                          "plan");
     }
-    Context context(settings, target.on_host());
+    Context context(cancelled_by_exit(settings), target.on_host());
     context.limit_device(room_on(device));
     const bool overlaps = may_overlap(source, target);
     transfer(overlaps ? copy_of(source, source.dtype, device, context) : View(source), target,

@@ -14,6 +14,7 @@ std::optional<Argument> read_output(const Job& job, const hl_array* array,
   hl_array made;
   if (array == nullptr && options.make_out != nullptr) {
     made = to_array(job.result);
+    pause_driver_use();
     if (options.make_out(options.make_out_context, &made) != 0) {
       fail(HL_ERROR_CANCELLED, "make_out gave no output");
     }
@@ -65,7 +66,7 @@ Call::Call(const Job& job, const hl_array* out, const hl_options* options)
     : options_(read_options(options)),
       out_(read_output(job, out, options_)),
       inputs_{&job.a, &job.b, job.others[0], job.others[1], job.others[2]},
-      context_(options_, out_ && out_->on_host()),
+      context_(cancelled_by_exit(options_), out_ && out_->on_host()),
       out_dtype_(out_ ? out_->dtype : job.result.dtype) {
   const Argument* arguments[] = {&job.a,        &job.b,        out_ ? &*out_ : nullptr,
                                  job.others[0], job.others[1], job.others[2]};

@@ -38,6 +38,7 @@ struct Kind {
 };
 
 std::atomic<bool> gpu_started = false;
+std::atomic<bool> opencl_on_host_started = false;
 std::atomic<bool> driver_loaded[kKinds];
 std::atomic<bool> lost_to_fork[kKinds];
 
@@ -47,13 +48,16 @@ void after_fork() {
     lost_to_fork[kind] = driver_loaded[kind].load();
   }
   gpu_started = false;
+  opencl_on_host_started = false;
 }
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, after_fork);
 
+// Every use of a driver begins here.
 Kind& kind_of_devices(int code) {
   // Never destroyed: the drivers may be gone by the time that static destructors run.
   static Kind* const kinds = new Kind[kKinds];
   check_code(code, kKinds - 1, "device kind");
+  if (code != HL_DEVICE_CPU) begin_driver_use();
   if (lost_to_fork[code]) {
     static Kind* const lost = new Kind{
         {}, {}, "its driver was loaded before this process forked; start workers with 'spawn'"};
@@ -64,6 +68,7 @@ Kind& kind_of_devices(int code) {
     driver_loaded[code] = true;
     kind.devices.clear();  // an earlier attempt may have run out of memory
     Inventory inventory = kDrivers[code].discover();
+    if (code != HL_DEVICE_CPU) guard_driver_at_exit();
     kind.problem = std::move(inventory.problem);
     for (DeviceInfo& info : inventory.devices) {
       const int index = static_cast<int>(kind.devices.size());
@@ -149,8 +154,23 @@ Backend& backend_of(hl_device device) {
     if (found.backend == nullptr)
       found.backend = kDrivers[device.kind].open(device.index).release();
     if (found.info.is_gpu) gpu_started = true;
+    if (!found.info.is_gpu && device.kind == HL_DEVICE_OPENCL) opencl_on_host_started = true;
+    if (device != kHost) guard_driver_at_exit();
   }
   return *found.backend;
+}
+
+bool has_queues_on_host() { return opencl_on_host_started; }
+
+void finish_queues_on_host() noexcept {
+  try {
+    for (const Device& device : kind_of_devices(HL_DEVICE_OPENCL).devices) {
+      Backend* backend = device.backend;
+      if (backend != nullptr && !device.info.is_gpu) backend->synchronize(nullptr);
+    }
+  } catch (const std::exception&) {
+    // A failed device runs nothing more.
+  }
 }
 
 }  // namespace hl

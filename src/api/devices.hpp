@@ -31,4 +31,8 @@ const DeviceInfo& info_of(hl_device device);
 
 Backend& backend_of(hl_device device);
 
+// An OpenCL device that is no GPU compiles and runs its queued kernels on threads of this process.
+bool has_queues_on_host();
+void finish_queues_on_host() noexcept;
+
 }  // namespace hl

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "api/exit.hpp"
 #include "api/view.hpp"
 #include "core/error.hpp"
 
@@ -16,6 +17,7 @@ int report_failure(const char* operation) noexcept;
 
 template <class Body>
 int entry(const char* operation, Body body) noexcept {
+  const CallScope scope;
   try {
     body();
     return HL_OK;
