@@ -24,13 +24,27 @@ hl_array describe(const void* data, int dtype, const nb::tuple& shape) {
                   [&](std::size_t axis) { return nb::cast<std::int64_t>(shape[axis]); });
 }
 
+// The addresses of an array's lowest byte, and of the one past its highest.
+nb::tuple span_of(const hl_array& array) {
+  std::int64_t begin = reinterpret_cast<std::int64_t>(array.data) + array.offset;
+  std::int64_t end = begin + kDlpackTypes[array.dtype - HL_BOOL].bits / 8;
+  for (int axis = 0; axis < array.ndim; ++axis) {
+    if (array.shape[axis] == 0) return nb::make_tuple(0, 0);
+    const std::int64_t reach = (array.shape[axis] - 1) * array.strides[axis];
+    (reach < 0 ? begin : end) += reach;
+  }
+  return nb::make_tuple(begin, end);
+}
+
+nb::tuple tuple_of(const std::int64_t* values, int count) {
+  nb::list items;
+  for (int index = 0; index < count; ++index) items.append(values[index]);
+  return nb::tuple(items);
+}
+
 }  // namespace
 
-nb::tuple shape_of(const hl_array& array) {
-  nb::list shape;
-  for (int axis = 0; axis < array.ndim; ++axis) shape.append(array.shape[axis]);
-  return nb::tuple(shape);
-}
+nb::tuple shape_of(const hl_array& array) { return tuple_of(array.shape, array.ndim); }
 
 View::~View() {
   if (!owns_memory_) return;
@@ -142,6 +156,9 @@ void View::bind(nb::module_& module) {
       .def("share", &View::share)
       .def_rw("writable", &View::writable_)
       .def_prop_ro("shape", [](const View& view) { return shape_of(view.array_); })
+      .def_prop_ro("strides",
+                   [](const View& view) { return tuple_of(view.array_.strides, view.array_.ndim); })
+      .def_prop_ro("span", [](const View& view) { return span_of(view.array_); })
       .def_prop_ro("dtype", [](const View& view) { return view.array_.dtype; })
       .def_prop_ro("on_host",
                    [](const View& view) { return view.array_.device.kind == HL_DEVICE_CPU; })

@@ -108,6 +108,8 @@ def _adopt_number(number: float, other: Operand, operation: str, name: str) -> O
     dtype = _dtypes.NAMES[other.view.dtype].replace("bfloat16", "float32")
     if operation == "divide" and "float" not in dtype:
         return adopt(float(number), operation, name)
+    if dtype == "bool" and other.is_32_bit and isinstance(number, int):
+        dtype = "int32"  # as in JAX
     if dtype == "bool" or (isinstance(number, float) and "int" in dtype):
         return adopt(number, operation, name)
     if "int" in dtype and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:

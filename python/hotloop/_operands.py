@@ -5,13 +5,17 @@ No library but NumPy is imported here: whoever holds a tensor has imported PyTor
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from hotloop import _core, _dtypes
+from hotloop import _core, _dtypes, _tracing
 from hotloop._array import Array
 from hotloop._core import View
+from hotloop._mappings import lender_of
+from hotloop._meaning import Meaning
+from hotloop._wrappers import is_plain, refusal, unwrap, unwrap_number
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 _LEGACY_STREAM = 1  # how DLPack and the CUDA array interface write the default stream
@@ -24,6 +28,9 @@ class Operand:
     stream = 0  # the CUDA stream on which its owner orders work
     # Whether its owner may reuse the memory out of stream order, so that a call has to wait.
     must_wait = False
+    name = ""  # the argument's
+    meaning: Meaning | None = None  # its unit and labels
+    is_32_bit = False  # whether its library narrows a result of 64 bits
 
     def __init__(self, source: Any) -> None:
         self.source = source
@@ -39,11 +46,18 @@ class Operand:
     def mark_written(self) -> None:
         """Tells the owner that the array is about to change."""
 
+    def lender(self) -> object | None:
+        """What lends it host memory that may be mapped elsewhere too, or None."""
+        return lender_of(self.source) if self.view.on_host else None
+
 
 class OwnOperand(Operand):
     def __init__(self, source: Array) -> None:
         super().__init__(source)
         self.view = source._view
+
+    def lender(self) -> None:
+        return None
 
 
 class NumpyOperand(Operand):
@@ -51,17 +65,17 @@ class NumpyOperand(Operand):
 
     def __init__(self, source: Any) -> None:
         super().__init__(source)
-        array = source
-        if type(source) is not np.ndarray:
-            if "numpy.ma" in sys.modules and np.ma.is_masked(source):
-                raise ValueError("it has masked cells; fill them first, as with .filled(np.nan)")
-            array = np.asarray(source)
+        array = np.asarray(source)
         is_native = array.dtype.isnative
         if not is_native:
             array = array.astype(array.dtype.newbyteorder("="))
         self.view = View.of_buffer(array, _dtypes.code_of_numpy(array.dtype))
+        self._array = array
         if not (is_native and isinstance(source, np.ndarray)):
             self.view.writable = False
+
+    def lender(self) -> object | None:
+        return None if self._array.base is None else lender_of(self._array)
 
     def empty(self, shape: tuple[int, ...], dtype: int) -> Operand:
         return NumpyOperand(np.empty(shape, _dtypes.numpy_name(dtype)))
@@ -71,14 +85,11 @@ class NumpyOperand(Operand):
 
 
 class TorchOperand(Operand):
-    def __init__(self, source: Any) -> None:
+    def __init__(self, source: Any, is_result: bool = False) -> None:
         super().__init__(source)
         torch = sys.modules["torch"]
-        if source.requires_grad and torch.is_grad_enabled():
-            raise ValueError(
-                "it needs gradients, which this call would lose; use hotloop.torch, or pass its "
-                ".detach()"
-            )
+        if not is_result:
+            _tracing.check_tensor(source)
         if source.layout != torch.strided or not (source.is_cuda or source.is_cpu):
             raise TypeError(
                 f"it is a {source.layout} tensor on {source.device}, not a dense one on the CPU "
@@ -103,7 +114,7 @@ class TorchOperand(Operand):
             if self.view.on_host or isinstance(error, torch.cuda.OutOfMemoryError):
                 raise MemoryError(str(error)) from error
             raise
-        return TorchOperand(tensor)
+        return TorchOperand(tensor, is_result=True)
 
     def mark_written(self) -> None:
         # Lets autograd notice if it had saved the old values.
@@ -140,8 +151,9 @@ class DlpackOperand(Operand):
         # Only a versioned capsule can say that its array is immutable.
         can_say = "dltensor_versioned" in repr(capsule)
         self.view = View.of_capsule(capsule)
-        if not can_say or type(source).__module__.startswith("jax"):
+        if not can_say or _is_jax(source):
             self.view.writable = False
+        self.is_32_bit = is_32_bit(source)
 
     def deliver(self, result: Any) -> Any:
         if hasattr(self.source, "__array_namespace__"):
@@ -180,17 +192,64 @@ def _class_for(kind: type) -> type[Operand] | None:
     return DlpackOperand if hasattr(kind, "__dlpack__") else None
 
 
+def _is_jax(array: Any) -> bool:
+    return type(array).__module__.startswith("jax")
+
+
+def is_32_bit(array: Any) -> bool:
+    """Whether it is JAX's, with 64 bits off."""
+    return _is_jax(array) and sys.modules["jax"].dtypes.canonicalize_dtype(float) == np.float32
+
+
+def narrowed(dtype: str, operation: str) -> str:
+    """The dtype in which JAX, with 64 bits off, takes such a result."""
+    if dtype in ("int64", "uint64"):
+        raise TypeError(
+            f"{operation}: the result is {dtype}, and might not fit the 32 bits that JAX would cut "
+            "it to; use narrower dtypes, or turn on jax_enable_x64"
+        )
+    return "float32" if dtype == "float64" else dtype
+
+
 def adopt(source: Any, operation: str, name: str) -> Operand:
     kind: type = type(source)
+    try:
+        operand = _plain_kinds.get(kind, _adopt_wrapped)(source)
+    except (TypeError, ValueError, BufferError) as error:
+        raise refusal(error, operation, name) from error
+    operand.name = name
+    return operand
+
+
+# Those that have no mask, unit or labels. Others are added as they turn up.
+_plain_kinds: dict[type, Callable[[Any], Operand]] = {np.ndarray: NumpyOperand, Array: OwnOperand}
+
+
+def _adopt_wrapped(source: Any) -> Operand:
+    found = unwrap(source)
+    data = found.unmasked()
+    kind: type = type(data)
     taker = _class_for(kind)
     if taker is None:
-        is_cuda = hasattr(source, "__cuda_array_interface__")
+        is_cuda = hasattr(data, "__cuda_array_interface__")
         taker = CudaInterfaceOperand if is_cuda else NumpyOperand
-    try:
-        return taker(source)
-    except (TypeError, ValueError, BufferError) as error:
-        raised = ValueError if isinstance(error, ValueError) else TypeError
-        raise raised(f"{operation}: cannot use {name}: {error}") from error
+    elif is_plain(kind) or (kind.__module__, kind.__name__) == ("torch", "Tensor"):
+        _plain_kinds[kind] = taker
+    operand = taker(data)
+    operand.meaning = found.meaning
+    return operand
+
+
+def real_number(value: Any, operation: str, name: str) -> float:
+    """A setting such as `cval`. `float` alone would drop a mask, a unit or a derivative."""
+    if type(value) not in (int, float):
+        if not hasattr(value, "__float__"):
+            raise TypeError(f"{operation}: {name} must be a real number, but is {value!r}")
+        try:
+            value = unwrap_number(value)
+        except (TypeError, ValueError) as error:
+            raise refusal(error, operation, name) from error
+    return float(value)
 
 
 def adopt_output(out: Any, operation: str) -> Operand:

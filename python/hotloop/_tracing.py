@@ -37,21 +37,44 @@ def check_if_tensor(value: Any) -> None:
         check_tensor(value)
 
 
+def is_in_forward_mode() -> bool:
+    return bool(sys.modules["torch"].autograd.forward_ad._current_level >= 0)
+
+
 def has_tangent(tensor: Any) -> bool:
-    return sys.modules["torch"].autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    if not is_in_forward_mode():
+        return False
+    torch = sys.modules["torch"]
+    # Unpacking makes a view, and a compiled graph runs its operators with views turned off.
+    with torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.ADInplaceOrView, False):
+        return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def is_traced(tensor: Any) -> bool:
+    """Whether a native call would refuse it even with gradients off."""
+    is_wrapped = sys.modules["torch"]._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return is_wrapped or has_tangent(tensor) or _tracer_of(tensor) is not None
 
 
 def _tracer_of(tensor: Any) -> str | None:
     torch = sys.modules["torch"]
     if torch.jit.is_tracing():
         return "torch.jit.trace"
+    # All but vmap wrap whatever is made under them, and so would wrap the result.
+    transform = torch._C._functorch.peek_interpreter_stack()
+    if transform is not None and transform.key() != torch._C._functorch.TransformType.Vmap:
+        return "a torch.func transform"
+    if type(tensor) is not torch.Tensor and isinstance(tensor, torch._subclasses.FakeTensor):
+        return "fake tensors"
+    # A mode that comes before dispatch is not on the stack of modes.
+    in_any_mode = torch.utils._python_dispatch.is_in_torch_dispatch_mode()
+    if not (in_any_mode or torch._C._len_torch_dispatch_stack()):
+        return None
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     if proxies is not None and proxies.get_proxy_mode() is not None:
         return "make_fx or torch.export"
     fake_mode = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
-    if fake_mode is not None or isinstance(tensor, torch._subclasses.FakeTensor):
-        return "fake tensors"
-    return None
+    return None if fake_mode is None else "fake tensors"
 
 
 def refuse_jax_tracer(_tracer: Any) -> Any:

@@ -4,11 +4,10 @@
 library is imported.
 """
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +20,7 @@ _PLAIN = (np.ndarray, bool, int, float, complex, str, bytes, type(None))
 _SPARSE_MODULES = ("scipy.sparse.", "cupyx.scipy.sparse.", "jax.experimental.sparse.", "sparse.")
 
 
-@dataclasses.dataclass(frozen=True)
-class Unwrapped:
+class Unwrapped(NamedTuple):
     data: Any  # an array of any library, or what NumPy can make one of
     mask: NDArray[np.bool_] | None = None  # of the data's shape; None unless a cell is masked
     meaning: Meaning | None = None  # None unless it has a unit or labels
@@ -55,9 +53,10 @@ def unwrap(source: Any, compares_items: bool = True) -> Unwrapped:
     if isinstance(source, list | tuple):
         return _read_sequence(source, compares_items)
     found = unwrap_lazily(source)
-    if hasattr(type(found.data), "__dask_graph__"):
+    kind: type = type(found.data)
+    if hasattr(kind, "__dask_graph__"):
         return _wrapped(unwrap(found.data.compute()), found.mask, found.meaning)
-    if _is_array_like(type(found.data)):  # which may give a masked array, as netCDF's do
+    if _is_array_like(kind):  # which may give a masked array, as netCDF's do
         return _wrapped(unwrap(np.asanyarray(found.data)), found.mask, found.meaning)
     return found
 
@@ -122,12 +121,12 @@ def _wrapped(inner: Unwrapped, mask: Any = None, meaning: Meaning | None = None)
     """`inner`, with what a wrapper round it adds."""
     if mask is not None and np.any(mask):
         mask = np.broadcast_to(np.asarray(mask, bool), np.shape(inner.data))
-        inner = dataclasses.replace(inner, mask=mask if inner.mask is None else mask | inner.mask)
+        inner = inner._replace(mask=mask if inner.mask is None else mask | inner.mask)
     if meaning is None or (meaning.unit is None and not meaning.axes):
         return inner
     own = inner.meaning or Meaning()
     unit = meaning.unit if own.unit is None else own.unit
-    return dataclasses.replace(inner, meaning=Meaning(unit, meaning.axes or own.axes))
+    return inner._replace(meaning=Meaning(unit, meaning.axes or own.axes))
 
 
 def _unit_of(source: Any) -> Meaning:
@@ -243,6 +242,8 @@ _READERS: dict[tuple[str, str], Callable[[Any], Unwrapped]] = {
     ("astropy", "NDData"): _read_nddata,
     ("builtins", "list"): _read_sequence,
     ("builtins", "tuple"): _read_sequence,
+    ("collections", "UserList"): lambda it: _read_sequence(list(it)),
+    ("collections", "deque"): lambda it: _read_sequence(list(it)),
     ("dask", "Array"): _read_dask,
     ("hotloop", "_Described"): lambda it: Unwrapped(it.view(np.ndarray), meaning=it.meaning),
     ("jax", "Tracer"): _tracing.refuse_jax_tracer,

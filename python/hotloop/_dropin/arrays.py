@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._operands import adopt
+from hotloop import _tracing
+from hotloop._operands import is_32_bit, narrowed
+from hotloop._wrappers import refusal, unwrap
 
 _DLPACK_HOST = (1, 3)  # ordinary and pinned memory
 
@@ -29,10 +31,36 @@ def is_array(x: Any) -> bool:
     return hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")
 
 
+def bare(x: Any, name: str) -> Any:
+    """The values of `x`, in whatever holds them."""
+    try:
+        data = unwrap(x, compares_items=False).unmasked()
+        _tracing.check_if_tensor(data)
+    except (TypeError, ValueError) as error:
+        raise refusal(error, "hotloop", name) from error
+    return data
+
+
+def unmasked(x: Any, name: str) -> Any:
+    """For a peer to read. It has its own rules for a data frame, but would drop a mask."""
+    return x if hasattr(x, "columns") else bare(x, name)
+
+
+def number(x: Any, name: str) -> float:
+    """A setting. Its own `float` decides what becomes of a unit, as in the peer."""
+    if type(x) not in (int, float):
+        bare(x, name)
+    return float(x)
+
+
 def take(x: Any, name: str) -> Any:
-    """The argument as an array that has `shape`, `ndim` and `dtype`."""
-    if getattr(x, "requires_grad", False) or ("numpy.ma" in sys.modules and np.ma.is_masked(x)):
-        adopt(x.real, "hotloop", name)  # refuses it as a native call would
+    """The argument as an array that has `shape`, `ndim` and `dtype`.
+
+    It loses its unit and labels, as it would in the peer. Masks and traces are refused.
+    """
+    if type(x) is np.ndarray:
+        return x
+    x = bare(x, name)
     if not is_array(x) or isinstance(x, np.ndarray | np.generic):
         return np.asarray(x)
     return x if library(x) or hasattr(x, "__array_namespace__") else hl.asarray(x)
@@ -54,7 +82,11 @@ def is_integer(dtype: Any) -> bool:
 
 
 def on_gpu(x: Any) -> bool:
-    return not isinstance(x, np.ndarray) and x.__dlpack_device__()[0] not in _DLPACK_HOST
+    if isinstance(x, np.ndarray):
+        return False
+    if hasattr(x, "is_cpu"):  # torch.compile fails on a tensor's __dlpack_device__
+        return not x.is_cpu
+    return x.__dlpack_device__()[0] not in _DLPACK_HOST
 
 
 def leader(first: Any, second: Any) -> Any:
@@ -83,6 +115,8 @@ def like(x: Any, model: Any) -> Any:
     if type(x) is type(model) and on_gpu(x) == on_gpu(model):
         return x
     xp = library(model)
+    if is_32_bit(model):
+        narrowed(name_of(x.dtype), "hotloop")  # JAX rounds floats itself
     if xp is None and isinstance(x, hl.Array) and on_gpu(x) and not isinstance(model, hl.Array):
         return model.__array_namespace__().from_dlpack(x)
     host = to_numpy(x)
@@ -110,6 +144,11 @@ def empty(model: Any, shape: tuple[int, ...], dtype: str) -> Any:
     if xp.__name__ == "torch":
         return model.new_empty(shape, dtype=getattr(xp, dtype))
     return xp.empty(shape, dtype)
+
+
+def wide(x: Any) -> Any:
+    """`x` in a kind that can hold 64-bit results, which JAX by default cannot."""
+    return hl.asarray(x) if is_32_bit(x) else x
 
 
 def cast(x: Any, dtype: str) -> Any:

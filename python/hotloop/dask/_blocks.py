@@ -10,6 +10,7 @@ from dask.array.overlap import ensure_minimum_chunksize
 from dask.array.utils import meta_from_array
 
 import hotloop as hl
+from hotloop._wrappers import unwrap_lazily
 from hotloop.dask._checks import is_stored
 
 Chunks = tuple[int, ...]  # along one axis
@@ -19,7 +20,8 @@ def as_dask(value: Any) -> da.Array:
     """As a Dask array in which only an empty axis has an empty chunk."""
     if isinstance(value, hl.Array):  # it cannot be sliced or sent
         value = value.to_numpy()
-    array = da.asarray(value if is_stored(value) else np.asarray(value), asarray=False)
+    value = unwrap_lazily(value).as_masked_array()
+    array = da.asarray(value if is_stored(value) else np.asanyarray(value), asarray=False)
     return array.rechunk(tuple(map(without_empty, array.chunks)))
 
 

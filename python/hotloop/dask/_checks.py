@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
+from hotloop._wrappers import check_together, unwrap_lazily
 
 _ACCELERATOR = re.compile(r"(cuda|opencl)(:\d+)?")
 
@@ -19,16 +20,18 @@ def is_stored(value: Any) -> bool:
 
 
 def stand_in(value: Any) -> Any:
-    """For a stored array, ones of its shape and dtype that take no memory. Else the value."""
-    if not is_stored(value):
-        return value
-    return np.broadcast_to(np.ones((), value.dtype.newbyteorder("=")), value.shape)
+    """The bare values, with any mask. For stored ones, ones that take no memory."""
+    data = unwrap_lazily(value).as_masked_array()
+    if not is_stored(data):
+        return data
+    return np.broadcast_to(np.ones((), data.dtype.newbyteorder("=")), data.shape)
 
 
 def check(
     name: str, arrays: Mapping[str, Any], device: object, **options: Any
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Raises what the native call would, or gives the shape and dtype of its result."""
+    check_together(name, arrays)
     for label, array in arrays.items():
         if is_stored(array) and any(map(math.isnan, array.shape)):
             raise ValueError(

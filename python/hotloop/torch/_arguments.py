@@ -11,16 +11,19 @@ import torch
 from torch.autograd.forward_ad import unpack_dual
 
 import hotloop as hl
-from hotloop import _dtypes
+from hotloop import _dtypes, _tracing
+from hotloop._operands import real_number
+from hotloop._wrappers import check_together, unwrap
 
 # What the conversions below and PyTorch's check of a schema raise. Neither names the argument.
 REFUSALS = (RuntimeError, TypeError, ValueError)
+_BARE_KINDS = (torch.Tensor, torch.fx.Proxy, int, float, np.generic)
 
 
 def explain_refusal(native: Callable[..., Any], *arguments: Any, **options: Any) -> None:
     """Raises the native call's error for these arguments, if it has one."""
     tensors = [it for it in (*arguments, *options.values()) if isinstance(it, torch.Tensor)]
-    if torch.compiler.is_compiling() or any(tensor.is_meta for tensor in tensors):
+    if torch.compiler.is_compiling() or any(it.is_meta or _tracing.is_traced(it) for it in tensors):
         return
     device = None if any(tensor.is_cuda for tensor in tensors) else "cpu"
     try:
@@ -32,21 +35,44 @@ def explain_refusal(native: Callable[..., Any], *arguments: Any, **options: Any)
         return
 
 
+def check_constants(operation: str, arguments: dict[str, Any]) -> None:
+    """Compares the arrays' units and labels, which `tensor_of` drops."""
+    if not all(map(_is_plain, arguments.values())):
+        check_together(operation, arguments)
+
+
+def _is_plain(array: Any) -> bool:
+    """Whether it is sure to have no unit or labels. torch.compile can trace this, but no more."""
+    if isinstance(array, list | tuple):
+        return all(map(_is_plain, array))
+    return array is None or isinstance(array, _BARE_KINDS) or type(array) is np.ndarray
+
+
 def tensor_of(array: Any, operation: str, name: str) -> Any:
     """Lists and NumPy arrays stay on the host, where the core can plan from their values."""
+    if isinstance(array, torch.fx.Proxy):
+        return array
+    if isinstance(array, torch.masked.MaskedTensor):
+        array = unwrap(array).unmasked()
     if isinstance(array, torch.Tensor):
         # An operator would drop the tangent in silence.
         if unpack_dual(array).tangent is not None:
             raise NotImplementedError(f"{operation}: {name} has no forward-mode derivative")
         return array
-    if torch.compiler.is_compiling():
+    if isinstance(array, list | tuple) and array and all(torch.is_tensor(it) for it in array):
+        return torch.stack([tensor_of(it, operation, name) for it in array])
+    if torch.compiler.is_compiling() and _is_plain(array):
         return torch.as_tensor(np.asarray(array))
     return torch.from_dlpack(hl.asarray(array, "cpu"))
 
 
 def constant(number: Any, operation: str, name: str) -> Any:
     """A schema reads a tensor as a plain number, and would lose its gradient."""
-    if isinstance(number, torch.Tensor) and number.requires_grad and torch.is_grad_enabled():
+    if not isinstance(number, torch.Tensor):
+        return number if _is_plain(number) else real_number(number, operation, name)
+    if (number.requires_grad and torch.is_grad_enabled()) or unpack_dual(
+        number
+    ).tangent is not None:
         raise NotImplementedError(f"{operation}: {name} has no gradient; pass a number")
     return number
 

@@ -9,6 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._library.autograd import Info, make_autograd_impl
+
+from hotloop import _tracing
 
 _library = torch.library.Library("hotloop", "DEF")
 
@@ -38,8 +41,26 @@ def define(
     _library.impl(name, functools.partial(run, None), "CUDA")
     operator = getattr(torch.ops.hotloop, name).default
     torch.library.register_fake(operator, fake, lib=_library)
-    torch.library.register_autograd(operator, backward, setup_context=save, lib=_library)
+    _register_autograd(name, operator, backward, save)
     return operator
+
+
+def _register_autograd(name: str, operator: Any, backward: Any, save: Any) -> None:
+    """As `torch.library.register_autograd` does, whose kernel would drop a tangent in silence.
+
+    Only here are the tangents of nested torch.func transforms, and of traced graphs, all seen.
+    """
+    reverse_mode = make_autograd_impl(operator, Info(backward, save))
+    labels = [argument.name for argument in operator._schema.arguments]
+
+    def differentiate(keyset: Any, *arguments: Any) -> Any:
+        if _tracing.is_in_forward_mode():
+            for label, argument in zip(labels, arguments, strict=False):
+                if isinstance(argument, torch.Tensor) and _tracing.has_tangent(argument):
+                    raise NotImplementedError(f"{name}: {label} has no forward-mode derivative")
+        return reverse_mode(keyset, *arguments)
+
+    _library.impl(name, differentiate, "Autograd", with_keyset=True)
 
 
 def define_gradient(
