@@ -92,3 +92,9 @@ def test_add_weighted_rounds_and_saturates(rng, dtype):
 def test_bad_arguments_are_named(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+def test_absdiff_of_two_dtypes_promotes():
+    levels = np.uint8([[3, 250]])
+    assert_same(cv2.absdiff(levels, np.float32([[1000.5, 0.25]])), np.float32([[997.5, 249.75]]))
+    assert_same(cv2.absdiff(levels, np.int8([[-128, -128]])), np.int16([[131, 378]]))

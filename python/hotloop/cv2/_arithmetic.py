@@ -27,11 +27,12 @@ def subtract(
 
 
 def absdiff(src1: Any, src2: Any, dst: Any = None) -> Any:
-    """`|src1 - src2|`. Either may be a number, or one for each channel."""
-    job = _prepare(src1, src2, dst, None)
-    if job.is_uniform:
+    """`|src1 - src2|`. Either may be a number, or one for each channel. Two arrays promote."""
+    job = _prepare(src1, src2, dst, None, promotes=True)
+    if _promoted(job.a, job.b) == job.dtype:
         return job.deliver(hl.absdiff(job.a, job.b, saturate=True, out=job.out))
-    return job.deliver(arrays.convert(hl.absdiff(job.a, job.b), job.dtype, job.out))
+    exact = hl.absdiff(arrays.wide(job.a), arrays.wide(job.b))
+    return job.deliver(arrays.convert(exact, job.dtype, job.out))
 
 
 def addWeighted(
@@ -45,7 +46,11 @@ def addWeighted(
 ) -> Any:
     """`src1 * alpha + src2 * beta + gamma`."""
     job = _prepare(src1, src2, dst, dtype)
-    weights = (float(alpha), float(beta), float(gamma))
+    weights = (
+        arrays.number(alpha, "alpha"),
+        arrays.number(beta, "beta"),
+        arrays.number(gamma, "gamma"),
+    )
     return job.deliver(weighted_sum(job.a, job.b, weights, job.dtype, job.out))
 
 
@@ -93,7 +98,7 @@ def _masked(result: Any, mask: Any, dst: Any) -> Any:
     )
 
 
-def _prepare(src1: Any, src2: Any, dst: Any, depth: int | None) -> _Job:
+def _prepare(src1: Any, src2: Any, dst: Any, depth: int | None, promotes: bool = False) -> _Job:
     is_reversed = _is_scalar(src1, src2)
     given, other, name = (src2, src1, "src2") if is_reversed else (src1, src2, "src1")
     if _is_scalar(given, other):
@@ -102,17 +107,27 @@ def _prepare(src1: Any, src2: Any, dst: Any, depth: int | None) -> _Job:
     dtype = arrays.name_of(model.dtype) if depth is None or depth < 0 else DEPTHS.get(depth)
     if dtype is None:
         raise error(f"dtype is {depth}; use -1, or one of this module's CV_ constants")
+    second = None if _is_scalar(other, given) else _image(other, "src2")
+    if promotes and second is not None:
+        dtype = _promoted(model, second)
     image, dst = shaped_for(model, dst, dtype)
-    if _is_scalar(other, given):
+    if second is None:
         second = _per_channel(other, image, dtype)
     else:
-        second = _image(other, "src2")
         model = arrays.leader(model, second)
         if _size(second) != _size(image):
             raise error(f"src1 has shape {tuple(image.shape)} but src2 has {tuple(second.shape)}")
         if second.ndim != image.ndim:
             second = arrays.editable(second).reshape(tuple(image.shape))
     return _Job(*((second, image) if is_reversed else (image, second)), dtype, model, dst)
+
+
+def _promoted(a: Any, b: Any) -> str:
+    """The dtype of native arithmetic on the two, which is OpenCV's too."""
+    dtype = arrays.name_of(a.dtype)
+    if dtype == arrays.name_of(b.dtype):
+        return dtype
+    return hl.explain(hl.absdiff, arrays.wide(a), arrays.wide(b)).dtype
 
 
 def _size(image: Any) -> tuple[int, ...]:
@@ -143,7 +158,7 @@ def _is_scalar(value: Any, other: Any) -> bool:
 
 def _per_channel(scalar: Any, image: Any, dtype: str) -> Any:
     """In the result's dtype if that holds it, and else in the float that the image's sums take."""
-    values = np.asarray(scalar, float)
+    values = np.asarray(arrays.bare(scalar, "the scalar"), float)
     channels = image.shape[2] if image.ndim == 3 else 1
     if values.size > _SCALAR_LENGTH or (values.ndim > 0 and channels > _SCALAR_LENGTH):
         raise error(f"a scalar serves up to {_SCALAR_LENGTH} channels; pass a number or an array")
