@@ -189,6 +189,13 @@ typedef enum hl_method {
   HL_METHOD_FFT = 3
 } hl_method;
 
+/* What becomes of missing pixels: NaN, and those equal to `nodata`. A missing output is NaN, or
+ * `nodata` if that is given. */
+typedef enum hl_nan_policy {
+  HL_NAN_PROPAGATE = 0, /* an output that gives one a non-zero weight is missing */
+  HL_NAN_OMIT = 1       /* the weights of the valid pixels are scaled up to the sum of all */
+} hl_nan_policy;
+
 typedef struct hl_filter_options {
   size_t size;
   int32_t border;    /* hl_border */
@@ -198,6 +205,9 @@ typedef struct hl_filter_options {
   int32_t method;    /* hl_method */
   int32_t num_axes;  /* 0 if the image has as many axes as the weights */
   int32_t axes[2];   /* the image axis for each axis of the weights; may count from the end */
+  int32_t nan_policy; /* hl_nan_policy */
+  int32_t has_nodata;
+  double nodata;
 } hl_filter_options;
 
 HL_API void hl_filter_options_init(hl_filter_options* filter, size_t size);
@@ -218,6 +228,10 @@ typedef struct hl_gaussian_options {
   double truncate;           /* the filter's radius, in standard deviations; 0 for 4 */
   double sigma[HL_MAX_DIMS]; /* for each of those axes; 0 leaves one as it is */
   int32_t axes[HL_MAX_DIMS]; /* may count from the end */
+  int32_t nan_policy; /* hl_nan_policy */
+  int32_t has_nodata;
+  double nodata;
+  int32_t method; /* hl_method */
 } hl_gaussian_options;
 
 HL_API void hl_gaussian_options_init(hl_gaussian_options* gaussian, size_t size);

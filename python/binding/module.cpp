@@ -88,13 +88,25 @@ void bind_both_ways(nb::module_& module, const char* name, Operation<Settings...
       });
 }
 
-// The border, cval, extent, method, origins and axes.
-using Filter = std::tuple<int, double, int, int, std::vector<std::int64_t>, std::vector<int>>;
+// The NaN policy and the no-data value.
+using Missing = std::pair<int, std::optional<double>>;
+
+template <class Options>
+void set_missing(Options& options, const Missing& missing) {
+  options.nan_policy = missing.first;
+  options.has_nodata = missing.second.has_value() ? 1 : 0;
+  options.nodata = missing.second.value_or(0);
+}
+
+// The border, cval, extent, method, origins, axes and missing values.
+using Filter =
+    std::tuple<int, double, int, int, std::vector<std::int64_t>, std::vector<int>, Missing>;
 
 hl_filter_options to_filter(const Filter& given) {
-  const auto& [border, cval, extent, method, origin, axes] = given;
+  const auto& [border, cval, extent, method, origin, axes, missing] = given;
   hl_filter_options filter = {
-      sizeof filter, border, extent, cval, {}, method, static_cast<int>(axes.size()), {}};
+      sizeof filter, border, extent, cval, {}, method, static_cast<int>(axes.size()), {}, 0, 0, 0};
+  set_missing(filter, missing);
   std::copy_n(origin.begin(), std::min(origin.size(), std::size(filter.origin)), filter.origin);
   std::copy_n(axes.begin(), std::min(axes.size(), std::size(filter.axes)), filter.axes);
   return filter;
@@ -117,12 +129,14 @@ int filter_gradient(const hl_array* image, const hl_array* weights, const hl_arr
 // It has one array, which is passed twice.
 int gaussian(const hl_array* image, const hl_array* /*again*/, const hl_array* out,
              const hl_options* options, int border, double cval, double truncate,
-             const std::vector<double>& sigma, const std::vector<int>& axes) {
+             const std::vector<double>& sigma, const std::vector<int>& axes, int method, const Missing& missing) {
   hl_gaussian_options settings;
   hl_gaussian_options_init(&settings, sizeof settings);
   settings.border = border;
   settings.cval = cval;
   settings.truncate = truncate;
+  settings.method = method;
+  set_missing(settings, missing);
   settings.num_axes = static_cast<int>(axes.size());
   std::copy_n(sigma.begin(), std::min(sigma.size(), std::size(settings.sigma)), settings.sigma);
   std::copy_n(axes.begin(), std::min(axes.size(), std::size(settings.axes)), settings.axes);

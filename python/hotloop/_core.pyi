@@ -8,8 +8,9 @@ _Device: TypeAlias = tuple[int, int]
 # Shape, dtype, device, method and two reasons if the call was told to plan, else None.
 _Plan: TypeAlias = Any
 _Metric: TypeAlias = tuple[str, float, View | None, View | None, View | None]  # name, p, w, V, VI
-# The border, cval, extent, method, origins and axes.
-_Filter: TypeAlias = tuple[int, float, int, int, Sequence[int], Sequence[int]]
+_Missing: TypeAlias = tuple[int, float | None]  # the NaN policy and the no-data value
+# The border, cval, extent, method, origins, axes and missing values.
+_Filter: TypeAlias = tuple[int, float, int, int, Sequence[int], Sequence[int], _Missing]
 
 version: str
 explaining: ContextVar[bool]
@@ -84,6 +85,8 @@ def gaussian_filter(
     truncate: float,
     sigma: Sequence[float],
     axes: Sequence[int],
+    method: int,
+    missing: _Missing,
     /,
 ) -> _Plan: ...
 def cdist(

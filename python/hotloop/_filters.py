@@ -112,6 +112,8 @@ def gaussian_filter(
         _real(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
         sigmas,
         chosen,
+        0,
+        (0, None),
     )
     directly = _core.gaussian_filter_directly
     if dtype is None and (result := directly(image, image, out, device, *coded)) is not None:
@@ -186,6 +188,7 @@ def describe_filter(
         _call.choice(method, _METHODS, name, "method"),
         origins,
         () if axes is None else _integers(axes, 1, name, "axes"),
+        (0, None),
     )
 
 
