@@ -2,12 +2,12 @@
  * Usage: exit_program DEVICE main|thread|join */
 #include <hotloop/hotloop.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { kCount = 100000 };
 static int32_t numbers[kCount], sums[kCount];
@@ -31,7 +31,7 @@ static void join_worker(void) {
 
 static void* end(void* unused) {
   (void)unused;
-  while (!has_called) usleep(1000);
+  while (!has_called) sched_yield();
   puts("ending");
   exit(0);
 }
