@@ -128,7 +128,8 @@ int filter_gradient(const hl_array* image, const hl_array* weights, const hl_arr
 // It has one array, which is passed twice.
 int gaussian(const hl_array* image, const hl_array* /*again*/, const hl_array* out,
              const hl_options* options, int border, double cval, double truncate,
-             const std::vector<double>& sigma, const std::vector<int>& axes, int method, const Missing& missing) {
+             const std::vector<double>& sigma, const std::vector<int>& axes, int method,
+             const Missing& missing) {
   hl_gaussian_options settings;
   hl_gaussian_options_init(&settings, sizeof settings);
   settings.border = border;

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
 from hotloop import _call, _core
-from hotloop._operands import Operand, adopt
+from hotloop._operands import Operand, adopt, real_number
 
 ARRAY_PARAMETERS = ("w", "V", "VI")
 _SHORT_CUTS = {
@@ -119,9 +119,9 @@ def _power(p: object, name: str) -> float:
         return 0.0
     if isinstance(p, str | bytes) or not isinstance(p, SupportsFloat):
         raise TypeError(f"{name}: p must be a number, but is {p!r}")
-    if float(p) == 0:
+    if (power := real_number(p, name, "p")) == 0:
         raise ValueError(f"{name}: p must be greater than 0, but is {p}")
-    return float(p)
+    return power
 
 
 def describe_metric(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hotloop import _call, _core, _dtypes
-from hotloop._operands import adopt
+from hotloop._operands import adopt, real_number
 
 BORDERS = {"reflect": 0, "constant": 1, "nearest": 2, "mirror": 3, "wrap": 4}
 # Every name that `mode` takes, with the border that it means.
@@ -102,14 +102,14 @@ def gaussian_filter(
     chosen = [] if axes is None else _integers(axes, 1, name, "axes")
     count = len(chosen) or len(pixels.view.shape)
     given: Any = sigma if _is_sequence(sigma) else [sigma] * count
-    sigmas = [_real(each, name, "sigma") for each in given]
+    sigmas = [real_number(each, name, "sigma") for each in given]
     # With no axes for a larger image, the core's message is the helpful one.
     if len(sigmas) != count and (chosen or count <= 2):
         raise ValueError(f"{name}: sigma has {len(sigmas)} values, for {count} axes")
     coded = (
         _call.choice(mode, _MODE_CODES, name, "mode"),
-        _real(cval, name, "cval"),
-        _real(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
+        real_number(cval, name, "cval"),
+        real_number(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
         sigmas,
         chosen,
         0,
@@ -128,12 +128,6 @@ _call.explainable(correlate, convolve, gaussian_filter)
 
 def _is_sequence(value: Any) -> bool:
     return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
-
-
-def _real(value: Any, operation: str, name: str) -> float:
-    if not hasattr(value, "__float__"):
-        raise TypeError(f"{operation}: {name} must be a real number, but is {value!r}")
-    return float(value)
 
 
 def _integers(value: Any, count: int, operation: str, name: str) -> list[int]:
@@ -183,7 +177,7 @@ def describe_filter(
             )
     return (
         _call.choice(mode, _MODE_CODES, name, "mode"),
-        cval if type(cval) is float else _real(cval, name, "cval"),
+        cval if type(cval) is float else real_number(cval, name, "cval"),
         _call.choice(extent, _EXTENTS, name, "extent"),
         _call.choice(method, _METHODS, name, "method"),
         origins,

@@ -150,7 +150,9 @@ def _check_count(count: object) -> None:
 
 def _on_host(x: Any) -> Any:
     """Any library's array as NumPy's. The rest, such as data frames, are scikit-learn's to read."""
-    return arrays.to_numpy(arrays.take(x, "X")) if arrays.is_array(x) else x
+    if arrays.is_array(x):
+        return arrays.to_numpy(arrays.take(x, "X"))
+    return arrays.unmasked(x, "X")
 
 
 def _effective(

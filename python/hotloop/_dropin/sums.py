@@ -61,7 +61,7 @@ def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
         return apply(arrays.editable(image)[None], row, dtype).reshape(())
     if arrays.is_complex(dtype):
         return _complex(arrays.editable(image), taps, dtype)
-    taps = taps.but(cval=float(taps.cval) if taps.mode == "constant" else 0.0)
+    taps = taps.but(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
     out = arrays.native_out(out)
     from_integers, to_integers = arrays.is_integer(image.dtype), arrays.is_integer(dtype)
     if not (to_integers or (taps.exact and (from_integers or not arrays.on_gpu(taps.weights)))):

@@ -220,7 +220,7 @@ def _filter(
         image = slide(image, weights, axes, dtype=real)
     out = arrays.native_out(dst)
     if delta:
-        result = arrays.convert(hl.add(image, float(delta)), dtype, out)
+        result = arrays.convert(hl.add(image, arrays.number(delta, "delta")), dtype, out)
     else:
         result = slide(image, *passes[-1], dtype=dtype, out=out)
     return arrays.deliver(result, model, dst)

@@ -255,7 +255,7 @@ def _line(weights: Any, axis: int, mode: str, cval: complex, origin: int = 0) ->
 
 def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> Any:
     """The weights to correlate with."""
-    sigma = float(sigma)
+    sigma = arrays.number(sigma, "sigma")
     radius = int(truncate * sigma + 0.5) if radius is None else radius
     if not isinstance(radius, numbers.Integral) or radius < 0:
         raise ValueError(f"radius must be an integer of at least 0, but is {radius!r}")

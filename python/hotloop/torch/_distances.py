@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 import hotloop as hl
-from hotloop.torch._arguments import REFUSALS, constant, explain_refusal, tensor_of
+from hotloop.torch._arguments import REFUSALS, check_constants, constant, explain_refusal, tensor_of
 from hotloop.torch._distance_operators import OPERATORS
 
 
@@ -73,6 +73,7 @@ def knn(
 def _run(
     name: str, rows: dict[str, Any], settings: tuple[Any, ...], p: Any, w: Any, V: Any, VI: Any
 ) -> Any:
+    check_constants(name, {**rows, "w": w, "V": V, "VI": VI})
     try:
         return OPERATORS[name](
             *[tensor_of(array, name, label) for label, array in rows.items()],

@@ -8,6 +8,7 @@ import torch
 import hotloop as hl
 from hotloop.torch._arguments import (
     REFUSALS,
+    check_constants,
     constant,
     dtype_of,
     explain_refusal,
@@ -54,6 +55,7 @@ def convolve(
 
 def _filter(name: str, image: Any, weights: Any, *settings: Any) -> Any:
     mode, cval, origin, extent, axes, method, dtype = settings
+    check_constants(name, {"image": image, "weights": weights})
     try:
         taps = tensor_of(weights, name, "weights")
         return OPERATORS[name](
