@@ -9,12 +9,12 @@ add_library(hotloop SHARED
   api/arithmetic.cpp api/arrays.cpp api/bands.cpp api/boxes.cpp api/call.cpp api/devices.cpp
   api/distance.cpp api/distance_gradient.cpp api/elementwise.cpp api/entry.cpp api/exit.cpp
   api/filter.cpp
-  api/filter_gradient.cpp api/gaussian.cpp api/gradient.cpp api/halo.cpp api/image.cpp
-  api/method.cpp api/metric.cpp
+  api/filter_gradient.cpp api/filter_run.cpp api/gaussian.cpp api/gaussian_taps.cpp api/gradient.cpp
+  api/halo.cpp api/image.cpp api/method.cpp api/metric.cpp api/missing.cpp api/planner.cpp
   api/neighbours.cpp api/passes.cpp api/placement.cpp api/room.cpp api/staging.cpp
   api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
   backends/context.cpp backends/gpu/distance.cpp backends/gpu/fft.cpp backends/gpu/filter.cpp
-  backends/gpu/nearest.cpp backends/gpu/shared_memory.cpp)
+  backends/gpu/nearest.cpp backends/gpu/pixelwise.cpp backends/gpu/shared_memory.cpp)
 # GCC would copy and clear each View with x86's string instructions, which take long to start. That
 # is a third of a small call.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -36,13 +36,14 @@ set_target_properties(hotloop PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_backend(cpu cpp
-  batches cdist fft filter_gradient nearest pages paired pool prepare slopes tiles)
+  batches cdist fft filter_gradient nearest pages paired pixelwise pool prepare slopes tiles)
 # GCC vectorises a choice between floats only if it may compute both. No value changes.
-set_source_files_properties(backends/cpu/elementwise.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+set_source_files_properties(backends/cpu/elementwise.cpp backends/cpu/fft.cpp backends/cpu/pixelwise.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
 if(CMAKE_CUDA_COMPILER_LOADED)
-  add_backend(cuda cu cdist distance fft filter_gradient link neighbours slopes)
+  add_backend(cuda cu cdist distance fft filter_gradient link neighbours pixelwise repair slopes)
   set_target_properties(hotloop PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(hotloop PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")

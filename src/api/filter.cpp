@@ -1,6 +1,8 @@
 // correlate and convolve.
 #include "api/filter.hpp"
 
+#include "api/missing.hpp"
+
 namespace hl {
 namespace {
 
@@ -60,7 +62,8 @@ void filter_image(const Argument& image, const Argument& weights, const hl_filte
                  weights,
                  {pass_for(first, second, image.shape(), Weights(as_taps(weights, flip)), cval)},
                  filter.border,
-                 static_cast<hl_method>(filter.method)},
+                 static_cast<hl_method>(filter.method),
+                 read_missing(filter.nan_policy, filter.has_nodata, filter.nodata)},
                 out, options);
 }
 

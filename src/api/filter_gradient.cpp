@@ -107,6 +107,9 @@ void filter_gradient(const Argument& image, const Argument& weights,
                      const hl_filter_options& filter, bool flip, const Argument& upstream, int of,
                      const hl_array* out, const hl_options* options) {
   const auto [first, second] = read_axes(image, weights, filter, flip);
+  if (filter.nan_policy != HL_NAN_PROPAGATE || filter.has_nodata != 0) {
+    fail(HL_ERROR_UNSUPPORTED, "the gradient takes neither nan_policy nor nodata");
+  }
   View result = image;
   result.extents[first.index] = first.outputs;
   if (second) result.extents[second->index] = second->outputs;

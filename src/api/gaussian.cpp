@@ -2,44 +2,24 @@
 #include <cmath>
 #include <utility>
 
-#include "api/passes.hpp"
+#include "api/gaussian_taps.hpp"
+#include "api/missing.hpp"
 
 namespace hl {
 namespace {
 
 constexpr double kDefaultTruncate = 4;
-constexpr double kLargestRadius = 0x1p31;
+// A wider Gaussian's taps would sum to more than float64 holds.
+constexpr double kLargestSigma = 1e300;
 
 struct Bell {
   Axis axis;
   std::vector<double> weights;
 };
 
-// Sampled and normalised, as in scipy.ndimage.
-std::vector<double> sampled(double sigma, i64 radius) {
-  std::vector<double> weights(2 * radius + 1);
-  long double total = 0;
-  for (i64 k = -radius; k <= radius; ++k) {
-    const double deviations = static_cast<double>(k) / sigma;
-    total += weights[k + radius] = std::exp(-deviations * deviations / 2);
-  }
-  for (double& weight : weights) weight /= static_cast<double>(total);
-  return weights;
-}
-
-i64 radius_of(double sigma, double truncate) {
-  if (!(sigma >= 0) || std::isinf(sigma)) {
-    fail(HL_ERROR_VALUE, "sigma must be finite and not negative, but is ", sigma);
-  }
-  if (sigma * truncate >= kLargestRadius) {
-    fail(HL_ERROR_VALUE, "sigma times truncate is ", sigma * truncate,
-         " pixels, which is past 2^31");
-  }
-  return static_cast<i64>(std::floor(sigma * truncate + 0.5));
-}
-
 // The axes that are blurred at all, innermost first.
-std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gaussian) {
+std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gaussian,
+                             Context& context) {
   if (!(gaussian.truncate >= 0) || std::isinf(gaussian.truncate)) {
     fail(HL_ERROR_VALUE, "truncate must be finite and not negative, but is ", gaussian.truncate);
   }
@@ -58,12 +38,17 @@ std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gauss
     const int index = gaussian.num_axes > 0 ? axis_index(gaussian.axes[k], image) : k;
     if (std::exchange(is_named[index], true))
       fail(HL_ERROR_VALUE, "axes names axis ", index, " twice");
-    const double sigma = gaussian.sigma[k];
-    const i64 radius =
-        radius_of(sigma, gaussian.truncate > 0 ? gaussian.truncate : kDefaultTruncate);
-    if (radius == 0) continue;
-    bells.push_back(
-        {{index, 2 * radius + 1, radius, image.extents[index]}, sampled(sigma, radius)});
+    if (!(gaussian.sigma[k] >= 0) || std::isinf(gaussian.sigma[k])) {
+      fail(HL_ERROR_VALUE, "sigma must be finite and not negative, but is ", gaussian.sigma[k]);
+    }
+    const double sigma = std::min(gaussian.sigma[k], kLargestSigma);
+    const double truncate = gaussian.truncate > 0 ? gaussian.truncate : kDefaultTruncate;
+    const i64 length = image.extents[index];
+    // An empty image needs no taps, however long its other axes are.
+    const double radius = image.count() > 0 ? std::floor(sigma * truncate + 0.5) : 0;
+    std::vector<double> taps = gaussian_taps(sigma, radius, length, gaussian.border, context);
+    const i64 count = std::ssize(taps);
+    if (count > 1) bells.push_back({{index, count, count / 2, length}, std::move(taps)});
   }
   std::ranges::sort(bells, std::greater(), [](const Bell& bell) { return bell.axis.index; });
   return bells;
@@ -73,7 +58,10 @@ void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_a
           const hl_options* options) {
   check_code(gaussian.border, HL_BORDER_WRAP, "border");
   if (image.ndim == 0) fail(HL_ERROR_VALUE, "image has no axes");
-  std::vector<Bell> bells = read_bells(image, gaussian);
+  check_code(gaussian.method, HL_METHOD_FFT, "method");
+  const Missing missing = read_missing(gaussian.nan_policy, gaussian.has_nodata, gaussian.nodata);
+  Context context(read_options(options), true);
+  std::vector<Bell> bells = read_bells(image, gaussian, context);
   if (bells.empty()) bells.push_back({{image.ndim - 1, 1, 0, image.last_extent()}, {1}});
 
   // Each bell sums to 1, so every pass sees the same constant border.
@@ -89,7 +77,9 @@ void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_a
           pass_for(outer.axis, inner.axis, image.shape(), {outer.weights, inner.weights}, cval));
     }
   }
-  run_filtering({image, image, std::move(passes), gaussian.border, HL_METHOD_AUTO}, out, options);
+  run_filtering({image, image, std::move(passes), gaussian.border,
+                 static_cast<hl_method>(gaussian.method), missing},
+                out, options);
 }
 
 }  // namespace

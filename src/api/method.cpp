@@ -14,6 +14,8 @@ constexpr int kLogOrdinaryPoints = 24;
 // Shorter rows use memory badly. Starting a row costs about as much as this many points.
 constexpr int kLogLeastPitch = 5;
 constexpr double kRowPoints = 6;
+// What the check of a transform keeps for each plane.
+constexpr i64 kPlaneBytes = 32;
 // Smaller squares in registers cost one copy.
 constexpr double kLargestSquareCopies = 1.25;
 
@@ -38,8 +40,7 @@ FftTiling tiling_of(const FilterSize& size, int log_points, int log_pitch) {
   const i64 columns = (i64{1} << log_pitch) - size.filter_columns + 1;
   const i64 across = ceil_div(size.columns, columns);
   return {log_points, log_pitch, rows,
-          columns,    across,    ceil_div(across * ceil_div(size.rows, rows), 2),
-          0};
+          columns,    across,    ceil_div(across * ceil_div(size.rows, rows), 2)};
 }
 
 }  // namespace
@@ -91,7 +92,7 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
       const i64 pairs = size.planes * tiling.pairs;
       const double all = points * real_of(pairs) * (1 + kRowPoints / real_of(i64{1} << log_pitch));
       const double total = start + cost.point * std::max(all, cost.least_points);
-      if (total < ceiling && cost.scratch_bytes + 2 * pairs < scratch_bytes) {
+      if (total < ceiling && cost.scratch_bytes + kPlaneBytes * size.planes < scratch_bytes) {
         best = {HL_METHOD_FFT, total, tiling};
         ceiling = total;
       }

@@ -1,7 +1,6 @@
 #include "api/weights.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "api/transfer.hpp"
@@ -10,22 +9,56 @@
 namespace hl {
 namespace {
 
-// The share of each precision's error bound that the factors may use up: a tenth.
+#include "formulas/filter_formulas.inc"
+using Kinds = FilterFormulas<double>;
+
+// The share of each precision's error bounds that the factors may use up: a tenth.
 constexpr double kFloatMisfit = 1e-6;
 constexpr double kDoubleMisfit = 1e-14;
+constexpr double kFloatWorstMisfit = 1e-5;
+constexpr double kDoubleWorstMisfit = 1e-11;
 
-double gain_of(std::span<const double> weights) {
-  return std::transform_reduce(weights.begin(), weights.end(), 0.0, std::plus(),
-                               [](double weight) { return std::abs(weight); });
+Weights::Totals totals_of(std::span<const double> weights) {
+  Weights::Totals totals;
+  double partial = 0;  // what the sum has yet to take in
+  for (const double weight : weights) {
+    const double size = std::abs(weight);
+    totals.gain += size;
+    partial += weight;
+    scalar::fold(&totals.sum, &partial);
+    totals.largest = std::max(totals.largest, size);
+    totals.least = size > 0 ? std::min(totals.least, size) : totals.least;
+    totals.has_negatives |= weight < 0;
+    totals.are_whole = totals.are_whole && std::isfinite(weight) && std::rint(weight) == weight;
+  }
+  return totals;
 }
 
-double largest_of(std::span<const double> weights) {
-  double largest = 0;
-  for (const double weight : weights) largest = std::max(largest, std::abs(weight));
-  return largest;
+Weights::Totals product_of(const Weights::Totals& a, const Weights::Totals& b) {
+  return {a.gain * b.gain,
+          a.sum * b.sum,
+          a.largest * b.largest,
+          a.least * b.least,
+          a.has_negatives || b.has_negatives,
+          false};
 }
 
-int sign_of(double value) { return int{value > 0} - int{value < 0}; }
+int kind_of(const Weights::Totals& totals, hl_dtype precision) {
+  // A difference is judged at a gain of 1, which float32 can hold.
+  const double unit = totals.has_negatives ? totals.gain : 1;
+  const double sum = std::min(totals.sum / unit, 2.0);
+  const double gain = std::min(totals.gain / unit, 2.0);
+  return precision == HL_F64
+             ? Kinds::kind_of_weights(gain, sum, totals.has_negatives)
+             : FilterFormulas<float>::kind_of_weights(
+                   static_cast<float>(gain), static_cast<float>(sum), totals.has_negatives);
+}
+
+std::vector<double> over_sum(std::vector<double> weights) {
+  const double sum = totals_of(weights).sum;
+  for (double& weight : weights) weight /= sum;
+  return weights;
+}
 
 // What to divide a column by. If it holds small multiples of one number, that number keeps both
 // factors exact, so that a filter of whole numbers gives the same sums by either method.
@@ -41,6 +74,52 @@ double unit_of(std::span<const double> column, double largest) {
   return unit;
 }
 
+// Writes the taps of a filter, or of one of its factors, and what the header says of them.
+template <class T>
+struct TapWriter {
+  using Formulas = FilterFormulas<T>;
+
+  // Returns the power of two that undoes their scaling.
+  template <class WeightAt>
+  T write(const Weights::Totals& totals, int kind, i64 rows, i64 columns, i64 first_tap,
+          int rule_field, const WeightAt& weight_at) {
+    const T gain = static_cast<T>(std::min<double>(totals.gain, std::numeric_limits<T>::max()));
+    const int exponent = kind == Kinds::kAverage      ? 1
+                         : std::isfinite(totals.gain) ? scalar::restoring_exponent(gain)
+                                                      : 0;
+    double scale = std::ldexp(1.0, -exponent);
+    if (kind == Kinds::kAverage && is_wider_than_needed) scale /= totals.sum;
+
+    const i64 centre = rows / 2 * columns + columns / 2;
+    const T largest = static_cast<T>(totals.largest * scale);
+    i64 rank = INT64_MAX;
+    i64 zeros = 0;
+    for (i64 i = 0; i < rows; ++i) {
+      T* row = header + first_tap + i * weights_pitch(columns);
+      for (i64 j = 0; j < columns; ++j) {
+        row[j] = static_cast<T>(weight_at(i, j) * scale);
+        zeros += row[j] == 0 ? 1 : 0;
+        if (std::abs(row[j]) == largest)
+          rank = std::min(rank, Formulas::anchor_rank(i * columns + j, centre));
+      }
+    }
+    if (zeros > 0) header[kHasZeros] = 1;
+    header[kGain] = static_cast<T>(totals.gain * scale);
+    header[kLargest] = largest;
+    header[kNonZeros] = static_cast<T>(rows * columns - zeros);
+    const i64 anchor = rank == INT64_MAX ? centre : Formulas::tap_of_rank(rank, centre);
+    Formulas::write_rule(
+        Formulas::flat_rule(needs_rules ? kind : Kinds::kOtherWeights, header[kGain],
+                            static_cast<T>(totals.sum * scale), largest, rows * columns, anchor),
+        header + rule_field);
+    return std::ldexp(T{1}, exponent);
+  }
+
+  T* header;
+  bool needs_rules;
+  bool is_wider_than_needed;  // so the sums would show that an average's weights were rounded
+};
+
 }  // namespace
 
 Weights::Weights(const View& view)
@@ -54,8 +133,8 @@ Weights::Weights(const View& view)
   options.threads = 1;
   Context context(options, true);
   transfer(view, View::dense(view.shape(), HL_F64, kHost, {values_.data()}), context);
-  largest_ = largest_of(values_);
-  gain_ = gain_of(values_);
+  totals_ = totals_of(values_);
+  unit_ = totals_.are_whole ? 1 : 0;
   if (are_finite() && rows_ > 1 && columns_ > 1) factorise();
 }
 
@@ -64,48 +143,55 @@ Weights::Weights(std::vector<double> column, std::vector<double> row)
       columns_(std::ssize(row)),
       column_(std::move(column)),
       row_(std::move(row)),
-      misfit_(0),
-      largest_(largest_of(column_) * largest_of(row_)),
-      gain_(gain_of(column_) * gain_of(row_)) {
+      totals_(product_of(totals_of(column_), totals_of(row_))),
+      misfit_(0) {
   move_gain_to_column();
 }
 
 // The factors are the column and the row through the largest weight.
 void Weights::factorise() {
-  const i64 pivot = std::ranges::find(values_, largest_, [](double it) { return std::abs(it); }) -
-                    values_.begin();
+  const double largest = totals_.largest;
+  const i64 pivot =
+      std::ranges::find(values_, largest, [](double it) { return std::abs(it); }) - values_.begin();
   for (i64 i = 0; i < rows_; ++i) column_.push_back(values_[i * columns_ + pivot % columns_]);
   row_.assign(&values_[pivot - pivot % columns_], &values_[pivot - pivot % columns_] + columns_);
-  if (largest_ == 0) {
+  if (largest == 0) {
     misfit_ = 0;
     return;
   }
-  const double unit = unit_of(column_, largest_);
+  const double unit = unit_of(column_, largest);
   for (double& weight : column_) weight /= unit;
   for (double& weight : row_) weight /= column_[pivot / columns_];
 
   double misfit = 0;
-  for (i64 i = 0; i < rows_ && misfit <= kFloatMisfit * gain_; ++i) {
+  for (i64 i = 0; i < rows_ && misfit <= kFloatMisfit * totals_.gain; ++i) {
     for (i64 j = 0; j < columns_; ++j) {
       const double weight = values_[i * columns_ + j];
-      misfit += std::abs(weight - column_[i] * row_[j]);
-      if (sign_of(weight) != sign_of(column_[i]) * sign_of(row_[j])) factors_keep_signs_ = false;
+      const double gap = std::abs(weight - column_[i] * row_[j]);
+      misfit += gap;
+      if (gap > worst_misfit_ * std::abs(weight)) worst_misfit_ = gap / std::abs(weight);
+      if (weight == 0 && column_[i] != 0 && row_[j] != 0) worst_misfit_ = INFINITY;
     }
   }
-  misfit_ = misfit / gain_;
+  misfit_ = misfit / totals_.gain;
+  if (misfit > kFloatMisfit * totals_.gain) return;
+  if (are_whole() && misfit == 0 && totals_of(column_).are_whole && totals_of(row_).are_whole)
+    row_unit_ = 1;
   move_gain_to_column();
 }
 
 void Weights::move_gain_to_column() {
-  const double scale = std::ldexp(1.0, scalar::restoring_exponent(gain_of(row_)));
+  const double scale = std::ldexp(1.0, scalar::restoring_exponent(totals_of(row_).gain));
   for (double& weight : row_) weight /= scale;
   for (double& weight : column_) weight *= scale;
+  row_unit_ /= scale;
 }
 
 Weights Weights::transposed() const {
   Weights other = *this;
   std::swap(other.rows_, other.columns_);
   std::swap(other.column_, other.row_);
+  if (row_unit_ > 0) other.row_unit_ = unit_ / row_unit_;
   other.move_gain_to_column();
   if (resident_) other.resident_ = resident_->moved_to_end(0);
   for (i64 cell = 0; cell < std::ssize(values_); ++cell) {
@@ -115,56 +201,80 @@ Weights Weights::transposed() const {
 }
 
 bool Weights::fit_float32() const {
-  return largest_ == 0 || std::isinf(largest_) ||
-         (largest_ >= 1e-30 && largest_ <= std::numeric_limits<float>::max());
+  const double largest = totals_.largest;
+  return largest == 0 || std::isinf(largest) ||
+         (largest >= 1e-30 && largest <= std::numeric_limits<float>::max());
 }
 
-bool Weights::are_finite() const { return std::isfinite(gain_); }
-
-bool Weights::have_rank_one(hl_dtype real) const {
-  return misfit_ <= (real == HL_F32 ? kFloatMisfit : kDoubleMisfit);
+bool Weights::underflow_float32() const {
+  return are_finite() && totals_.least < totals_.gain * 2 * std::numeric_limits<float>::min();
 }
 
-double Weights::least_share() const {
-  const auto least = [](const std::vector<double>& factor) {
-    double found = INFINITY;
-    for (const double weight : factor) {
-      if (weight != 0) found = std::min(found, weight);
-    }
-    return std::max(found, 0.0);
-  };
-  const double share = least(column_) * least(row_);
-  return share > 0 ? std::min(share, 1.0) : 0;
+// A whole filter's half may sum to 1 by its scaling, but its sums must stay exact.
+int Weights::kind(hl_dtype precision) const {
+  const int kind = kind_of(totals_, precision);
+  return kind == Kinds::kAverage && unit_ > 0 && unit_ < 1 ? Kinds::kOtherWeights : kind;
 }
 
-std::vector<std::byte> Weights::prepared(const FilterPlan& plan) const {
+bool Weights::are_average(hl_dtype precision) const { return kind(precision) == Kinds::kAverage; }
+
+bool Weights::are_difference(hl_dtype precision) const {
+  return kind(precision) == Kinds::kDifference;
+}
+
+bool Weights::row_is_difference(hl_dtype precision) const {
+  return kind_of(totals_of(row_), precision) == Kinds::kDifference;
+}
+
+bool Weights::have_rank_one(hl_dtype precision) const {
+  return misfit_ <= (precision == HL_F32 ? kFloatMisfit : kDoubleMisfit);
+}
+
+bool Weights::separate_unseen(hl_dtype precision) const {
+  return have_rank_one(precision) &&
+         worst_misfit_ <= (precision == HL_F32 ? kFloatWorstMisfit : kDoubleWorstMisfit) &&
+         (!are_whole() || row_unit_ > 0 || totals_.largest == 0) &&
+         (!are_difference(precision) || row_is_difference(precision) ||
+          kind_of(totals_of(column_), precision) == Kinds::kDifference);
+}
+
+std::pair<Weights, Weights> Weights::halves(hl_dtype precision) const {
+  if (are_average(precision)) return {{over_sum(row_), {1}}, {over_sum(column_), {1}}};
+  std::pair<Weights, Weights> halves = {{row_, {1}}, {column_, {1}}};
+  if (row_unit_ > 0) {
+    halves.first.unit_ = halves.second.pixel_unit_ = row_unit_;
+    halves.second.unit_ = unit_ / row_unit_;
+  }
+  return halves;
+}
+
+std::vector<std::byte> Weights::prepared(const FilterPlan& plan, hl_dtype precision,
+                                         bool needs_rules) const {
   std::vector<std::byte> bytes(plan.prepared_weights() * size_of(plan.real));
   visit_real(plan.real, [&]<class T>(T) {
     T* header = reinterpret_cast<T*>(bytes.data());
-    const bool is_separable = plan.method == HL_METHOD_SEPARABLE;
-    const double gain = is_separable ? gain_of(column_) : gain_;
-    const T bounded = static_cast<T>(std::min<double>(gain, std::numeric_limits<T>::max()));
-    header[kRestore] =
-        std::ldexp(T{1}, std::isfinite(gain) ? scalar::restoring_exponent(bounded) : 0);
-    header[kIsNotFinite] = are_finite() ? 0 : 1;
-    bool has_zeros = false;
-    bool has_negatives = false;
-    const auto write = [&](i64 cell, double weight) {
-      header[kFirstTap + cell] = static_cast<T>(weight);
-      has_zeros |= static_cast<T>(weight) == 0;
-      has_negatives |= weight < 0;
-    };
-    const double scale = 1.0 / header[kRestore];
-    for (i64 i = 0; i < rows_; ++i) {
-      if (is_separable) write(i, column_[i] * scale);
-      for (i64 j = 0; j < columns_ && !is_separable; ++j) {
-        const double weight = values_.empty() ? column_[i] * row_[j] : values_[i * columns_ + j];
-        write(i * weights_pitch(columns_) + j, weight * scale);
-      }
+    TapWriter<T> writer = {header, needs_rules, plan.real != precision};
+    if (plan.method == HL_METHOD_SEPARABLE) {
+      // Only the filter's own rule is kept, by the factor or factors that it comes from.
+      const auto write = [&](const Weights& half, i64 first_tap, int rule_field) {
+        const int wanted = kind(precision);
+        return writer.write(
+            half.totals_, half.kind(precision) == wanted ? wanted : Kinds::kOtherWeights,
+            half.rows_, 1, first_tap, rule_field, [&](i64 i, i64) { return half.column_[i]; });
+      };
+      const auto [row, column] = halves(precision);
+      header[kRestore] = write(row, kFirstTap + padded_taps(rows_), kRowRule);
+      header[kRestore] *= write(column, kFirstTap, kFlatRule);
+    } else {
+      header[kRestore] = writer.write(
+          totals_, kind(precision), rows_, columns_, kFirstTap, kFlatRule, [&](i64 i, i64 j) {
+            return values_.empty() ? column_[i] * row_[j] : values_[i * columns_ + j];
+          });
     }
-    for (i64 j = 0; j < columns_ && is_separable; ++j) write(padded_taps(rows_) + j, row_[j]);
-    header[kHasZeros] = has_zeros ? 1 : 0;
-    header[kHasNegatives] = has_negatives ? 1 : 0;
+    header[kHasNegatives] = totals_.has_negatives ? 1 : 0;
+    header[kIsNotFinite] = are_finite() ? 0 : 1;
+    header[kPixelScale] = static_cast<T>(1 / pixel_unit_);
+    header[kSumUnit] = static_cast<T>(unit_ * pixel_unit_ / header[kRestore]);
   });
   return bytes;
 }

@@ -27,6 +27,11 @@ class Backend {
   virtual void copy(const CopyPlan& plan, Context& context) = 0;
   virtual void elementwise(const ElementwisePlan& plan, Context& context) = 0;
   virtual void filter(const FilterPlan& plan, Context& context) = 0;
+  virtual void filter_exactly(const ExactPlan& plan, Context& context) = 0;
+  // Gives missing pixels as NaN or, with weights, as 0 with a weight of 0 where the rest have 1.
+  virtual void mask_missing(const MissingPlan& plan, Context& context) = 0;
+  // Takes the filtered pixels and weights, and gives the result, with `nodata` where it is missing.
+  virtual void restore_missing(const MissingPlan& plan, Context& context) = 0;
   virtual void prepare(const PreparePlan& plan, Context& context) = 0;
   virtual void paired(const PairedPlan& plan, Context& context) = 0;
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;

@@ -64,11 +64,28 @@ typedef struct FilterShape {
   i64 border;
 } FilterShape;
 
-// Kernels read prepared weights: these four numbers, and then the scaled taps (formulas/weights.h).
+// A FlatRule (formulas/flat.h) in memory. float32 cannot hold an index, so the anchor is in two
+// parts.
+enum { kLevel, kDrift, kSnap, kZone, kAnchorHigh, kAnchorLow, kRuleFields, kAnchorBits = 20 };
+
+// Kernels read prepared weights: this header, and then the scaled taps (formulas/weights.h).
 // Those are the filter's rows, or a separable filter's column and then its row, each padded with
 // zeros to a multiple of four. The one column of a filter that has no more is padded only at its
 // end.
-enum { kRestore, kHasZeros, kHasNegatives, kIsNotFinite, kFirstTap };
+enum {
+  kRestore,
+  kHasZeros,
+  kHasNegatives,
+  kIsNotFinite,
+  kGain,     // the sum of the scaled magnitudes
+  kLargest,  // and the greatest
+  kNonZeros,
+  kPixelScale,  // pixels count as whole if they are after this factor
+  kSumUnit,     // their scaled sums are then multiples of this. 0 unless the weights are whole
+  kFlatRule,    // of the filter, or of a separable one's column
+  kRowRule = kFlatRule + kRuleFields,
+  kFirstTap = 24
+};
 enum { kReadAhead = 4 };  // more zeros at the very end, which a kernel may load
 HL_FUNCTION i64 padded_taps(i64 count) { return (count + 3) / 4 * 4; }
 HL_FUNCTION i64 weights_pitch(i64 columns) { return columns == 1 ? 1 : padded_taps(columns); }
@@ -82,14 +99,12 @@ typedef struct FftTiling {
   i64 log_pitch;
   i64 rows;  // of outputs in a tile
   i64 columns;
-  i64 across;        // tiles along a row of a plane
-  i64 pairs;         // in a plane
-  i64 log_dilution;  // earlier passes may have made a no-data value smaller by this power of two
+  i64 across;  // tiles along a row of a plane
+  i64 pairs;   // in a plane
 } FftTiling;
 
-// A pixel this large, like NaN, would spoil its whole pair, which is summed directly instead.
-// This is the largest float32 below 1e20.
-#define HL_NO_DATA 0x1.5af1d6p66F
+// What a transform's fallback costs beside it. See formulas/fft_error.h.
+enum { kCheapFallback, kFairFallback, kDearFallback };
 
 // Every row of x against every row of y. Features and the rows of the output are dense.
 typedef struct CdistShape {

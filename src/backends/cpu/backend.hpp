@@ -19,6 +19,9 @@ class CpuBackend final : public Backend {
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void filter(const FilterPlan& plan, Context& context) override;
+  void filter_exactly(const ExactPlan& plan, Context& context) override;
+  void mask_missing(const MissingPlan& plan, Context& context) override;
+  void restore_missing(const MissingPlan& plan, Context& context) override;
   void prepare(const PreparePlan& plan, Context& context) override;
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;

@@ -7,16 +7,12 @@
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/blocks-inl.hpp"
+#include "backends/cpu/flat-inl.hpp"
 #include "backends/cpu/pages.hpp"
 #include "backends/cpu/pixels.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
-
-struct Box {
-  i64 row, column, rows, columns;
-};
 
 // The length of the walk's innermost axis if it is dense between the columns, or else 1.
 i64 channels_of(const FilterShape& shape) {
@@ -33,8 +29,9 @@ i64 channels_of(const FilterShape& shape) {
 // Weights, and the size of the pieces that they are summed in: at most kPlainTerms taps.
 template <class T>
 struct Filter {
-  Filter(const T* first, i64 height, i64 width)
+  Filter(const T* first, i64 height, i64 width, const T* rule_fields)
       : weights{first, weights_pitch(width)},
+        rule(FilterFormulas<T>::read_rule(rule_fields)),
         rows(height),
         columns(width),
         piece_rows(std::min(height, std::clamp<i64>(kPlainTerms / width, tuning::kLeastPieceRows,
@@ -44,6 +41,7 @@ struct Filter {
   [[nodiscard]] bool is_one_piece() const { return rows == piece_rows && columns == piece_columns; }
 
   Grid<const T> weights;
+  typename FilterFormulas<T>::FlatRule rule;
   i64 rows, columns, piece_rows, piece_columns;
 };
 
@@ -51,18 +49,19 @@ struct Filter {
 template <class T>
 class Correlation {
  public:
-  // With `marks`, from transform(), only the marked pairs of tiles are summed.
-  Correlation(const FilterPlan& plan, std::span<const std::uint8_t> marks, Context& context)
+  // With flags from transform(), only the planes that it has left are summed.
+  Correlation(const FilterPlan& plan, std::span<const std::uint8_t> only, Context& context)
       : plan_(plan),
         shape_(plan.shape),
-        marks_(marks),
+        only_(only),
         context_(context),
         header_(plan.weights.as<T>()),
         is_separable_(plan.method == HL_METHOD_SEPARABLE),
-        channels_(marks.empty() ? channels_of(shape_) : 1),
+        channels_(std::ranges::count(only, 0) == 0 ? channels_of(shape_) : 1),
         columns_(shape_.out.columns * channels_),
         reader_(shape_, plan.cval, channels_),
-        first_(header_ + kFirstTap, shape_.filter_rows, is_separable_ ? 1 : shape_.filter_columns),
+        first_(header_ + kFirstTap, shape_.filter_rows, is_separable_ ? 1 : shape_.filter_columns,
+               header_ + kFlatRule),
         left_(shape_.left * channels_),
         halo_((shape_.filter_columns - 1) * channels_) {
     if (is_separable_) {
@@ -102,6 +101,7 @@ class Correlation {
     const double work = outputs * (0.5 * static_cast<double>(terms) + 2 * sizeof(T));
     parallel_for(context_, planes * bands * strips, work, [&](i64 task) {
       const i64 plane = task / strips / bands * channels_;
+      if (!only_.empty() && only_[plane] == 0) return;
       const i64 row = task / strips % bands * kTileRows;
       const i64 first = task % strips * tile_columns_ - lead_;
       // The inner part goes first, and leaves the edges in the cache.
@@ -109,7 +109,7 @@ class Correlation {
         const i64 end = std::min(cuts[part + 1], first + tile_columns_);
         const i64 x = std::max(cuts[part], first);
         if (x < end)
-          make_marked(plane, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x});
+          make_tile(plane, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x});
       }
       if (streams_) hwy::FlushStream();
     });
@@ -120,7 +120,7 @@ class Correlation {
   static constexpr i64 kLine = 64 / sizeof(T);
 
   // The staging buffers, each as wide as a tile and its halo. The window is last, and is taller.
-  enum Buffer { kResult, kPiece, kLost, kColumnSums, kWindow };
+  enum Buffer { kResult, kPiece, kLost, kUnscaled, kColumnSums, kWindow };
 
   [[nodiscard]] Grid<T> buffer(Buffer which) const {
     const i64 rows = (kWindow + 1) * kTileRows + first_.piece_rows;
@@ -147,25 +147,6 @@ class Correlation {
     const Address middle = plan_.out + (walk_to(&shape_.walk, planes / 2 * channels_).of[1] +
                                         out.rows / 2 * out.row_step);
     streams_ = is_worth_streaming(middle.as(), row_bytes, planes * out.rows);
-  }
-
-  // Makes each run of the tile's columns that has a marked output.
-  void make_marked(i64 plane, const Box& tile) const {
-    if (marks_.empty()) return make_tile(plane, tile);
-    const FftTiling& fft = plan_.fft;
-    const auto is_marked = [&](i64 j) {
-      for (i64 i = tile.row / fft.rows; i * fft.rows < tile.row + tile.rows; ++i) {
-        if (marks_[plane * fft.pairs + (i * fft.across + j) / 2] != 0) return true;
-      }
-      return false;
-    };
-    const i64 end = tile.column + tile.columns;
-    for (i64 j = tile.column / fft.columns; j * fft.columns < end; ++j) {
-      const i64 x = std::max(j * fft.columns, tile.column);
-      while (j * fft.columns < end && is_marked(j)) ++j;
-      const i64 stop = std::min(j * fft.columns, end);
-      if (x < stop) make_tile(plane, {tile.row, x, tile.rows, stop - x});
-    }
   }
 
   void make_tile(i64 plane, const Box& tile) const {
@@ -212,39 +193,74 @@ class Correlation {
     if (!is_separable_) return sum(first_, pixels, result, rows, columns, header_[kRestore]);
     const Grid<T> sums = buffer(kColumnSums);
     sum(first_, pixels, sums, rows, columns + halo_, 1);
-    const Filter<T> second(header_ + kFirstTap + padded_taps(first_.rows), 1,
-                           shape_.filter_columns);
+    const Filter<T> second(header_ + kFirstTap + padded_taps(first_.rows), 1, shape_.filter_columns,
+                           header_ + kRowRule);
     const auto summed = [&](const Box& box) {
       return Grid<const T>{sums.at(0, skipped_ + box.column), pitch_};
     };
     sum(second, summed, result, rows, columns, header_[kRestore]);
   }
 
-  // Sums a filter piece by piece. pixels(box) gives those of a box, counted from the first output's
-  // first pixel.
-  template <class Pixels>
-  void sum(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows, i64 columns,
-           T scale) const {
-    i64 done = 0;
+  // Calls visit(piece, box) for each piece of a filter, with the box of pixels that some outputs
+  // need for it. Boxes count from the first output's first pixel.
+  template <class Visit>
+  void each_piece(const Filter<T>& filter, i64 rows, i64 columns, const Visit& visit) const {
     for (i64 i = 0; i < filter.rows; i += filter.piece_rows) {
-      for (i64 j = 0; j < filter.columns; j += filter.piece_columns, ++done) {
+      for (i64 j = 0; j < filter.columns; j += filter.piece_columns) {
         const Piece<T> piece = {{filter.weights.at(i, j), filter.weights.pitch},
                                 std::min(filter.piece_rows, filter.rows - i),
                                 std::min(filter.piece_columns, filter.columns - j),
                                 channels_,
-                                filter.is_one_piece() ? scale : 1};
-        const Box box = {i, j * channels_, rows + piece.rows - 1,
-                         columns + (piece.columns - 1) * channels_};
-        // A zero weight must not multiply a NaN or an infinity.
-        const auto kernel = header_[kHasZeros] != 0 ? kernel_for<true>(piece, rows)
-                                                    : kernel_for<false>(piece, rows);
-        kernel(pixels(box), piece, done == 0 ? result : buffer(kPiece), rows, columns);
-        if (done == 0) continue;
-        const bool is_last = i + piece.rows == filter.rows && j + piece.columns == filter.columns;
-        fold_piece(result, rows, columns, done == 1, is_last ? scale : 1);
-        context_.poll();
+                                1};
+        visit(piece, Box{i, j * channels_, rows + piece.rows - 1,
+                         columns + (piece.columns - 1) * channels_});
       }
     }
+  }
+
+  // pixels(box) gives those of a box.
+  template <class Pixels>
+  void sum(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows, i64 columns,
+           T scale) const {
+    if (filter.rule.zone == 0) return sum_pieces(filter, pixels, result, rows, columns, scale);
+    const Grid<T> sums = scale == 1 && !result.streams ? result : buffer(kUnscaled);
+    sum_pieces(filter, pixels, sums, rows, columns, 1);
+
+    FlatKeeper<T> keeper(filter.rule, sums, result, scale, buffer(kPiece), buffer(kLost));
+    const i64 i = filter.rule.anchor / filter.columns;
+    const i64 j = filter.rule.anchor % filter.columns * channels_;
+    if (filter.is_one_piece()) {
+      // Its window is staged already.
+      each_piece(filter, rows, columns, [&](const Piece<T>&, const Box& box) {
+        const Grid<const T> window = pixels(box);
+        keeper.write({window.at(i, j), window.pitch}, rows, columns);
+      });
+    } else {
+      keeper.write(pixels({i, j, rows, columns}), rows, columns);
+    }
+    each_piece(filter, rows, columns, [&](const Piece<T>& piece, const Box& box) {
+      if (keeper.has_searches()) keeper.search(pixels(box), piece);
+    });
+    keeper.finish();
+  }
+
+  template <class Pixels>
+  void sum_pieces(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows,
+                  i64 columns, T scale) const {
+    const i64 pieces = filter.is_one_piece() ? 1
+                                             : ceil_div(filter.rows, filter.piece_rows) *
+                                                   ceil_div(filter.columns, filter.piece_columns);
+    i64 done = 0;
+    each_piece(filter, rows, columns, [&](Piece<T> piece, const Box& box) {
+      piece.scale = pieces == 1 ? scale : 1;
+      // A zero weight must not multiply a NaN or an infinity.
+      const auto kernel =
+          header_[kHasZeros] != 0 ? kernel_for<true>(piece, rows) : kernel_for<false>(piece, rows);
+      kernel(pixels(box), piece, done == 0 ? result : buffer(kPiece), rows, columns);
+      if (++done == 1) return;
+      fold_piece(result, rows, columns, done == 2, done == pieces ? scale : 1);
+      context_.poll();
+    });
   }
 
   void fold_piece(Grid<T> result, i64 rows, i64 columns, bool is_second, T scale) const {
@@ -295,7 +311,7 @@ class Correlation {
 
   const FilterPlan& plan_;
   const FilterShape& shape_;
-  std::span<const std::uint8_t> marks_;
+  std::span<const std::uint8_t> only_;
   Context& context_;
   const T* header_;
   bool is_separable_;
@@ -314,8 +330,8 @@ class Correlation {
   i64 pitch_ = 0;
 };
 
-void run_filter(const FilterPlan& plan, std::span<const std::uint8_t> marks, Context& context) {
-  visit_real(plan.real, [&]<class T>(T) { Correlation<T>(plan, marks, context).run(); });
+void run_filter(const FilterPlan& plan, std::span<const std::uint8_t> only, Context& context) {
+  visit_real(plan.real, [&]<class T>(T) { Correlation<T>(plan, only, context).run(); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -327,12 +343,16 @@ namespace hl::cpu {
 HWY_EXPORT(run_filter);
 
 void CpuBackend::filter(const FilterPlan& plan, Context& context) {
-  std::vector<std::uint8_t> marks;
-  if (plan.method == HL_METHOD_FFT) {
-    marks = transform(plan, *this, context);
-    if (std::ranges::count(marks, 1) == 0) return;
-  }
-  HWY_DYNAMIC_DISPATCH(run_filter)(plan, marks, context);
+  if (plan.method != HL_METHOD_FFT) return HWY_DYNAMIC_DISPATCH(run_filter)(plan, {}, context);
+  const std::vector<std::uint8_t> abandoned = transform(plan, {}, *this, context);
+  if (std::ranges::count(abandoned, 1) == 0) return;
+  FilterPlan fallback = plan.fallback_plan();
+  if (fallback.method != HL_METHOD_FFT)
+    return HWY_DYNAMIC_DISPATCH(run_filter)(fallback, abandoned, context);
+  const float* narrow = plan.weights.as<float>();
+  std::vector<double> weights(narrow, narrow + plan.prepared_weights());
+  fallback.weights = {weights.data()};
+  transform(fallback, abandoned, *this, context);
 }
 
 }  // namespace hl::cpu

@@ -18,21 +18,35 @@ constexpr i64 kTileColumns = 1024;
 constexpr i64 kPieceTaps = 128;
 constexpr int kTapsTogether = 8;  // enough sums to hide the latency of a multiply-add
 
-// sums[j] += upstream[x] * pixels[x + j], for `taps` rounded up.
+template <bool kSkipsZeros, class T>
+HWY_INLINE void sum_taps(const T* upstream, const T* pixels, i64 columns,
+                         Vec<T> (&sums)[kTapsTogether]) {
+  using V = Vec<T>;
+  HL_UNROLLED
+  for (V& sum : sums) sum = V(0);
+  for (i64 x = 0; x < columns; x += V::kLanes) {
+    const V factor = V::load(upstream + x);
+    HL_UNROLLED
+    for (int k = 0; k < kTapsTogether; ++k) {
+      const V more = multiply_add(factor, V::load(pixels + x + k), sums[k]);
+      sums[k] = kSkipsZeros ? choose(factor == V(0), sums[k], more) : more;
+    }
+  }
+}
+
+// sums[j] += upstream[x] * pixels[x + j], for `taps` rounded up. An output that the loss does not
+// use adds nothing, even if it has a NaN pixel. That takes a second, slower sum.
 template <class T>
 HWY_INLINE void add_row(const T* upstream, const T* pixels, i64 columns, i64 taps, Vec<T>* sums) {
   using V = Vec<T>;
   for (i64 j = 0; j < taps; j += kTapsTogether) {
     V own[kTapsTogether];
+    sum_taps<false>(upstream, pixels + j, columns, own);
+    V all(0);
     HL_UNROLLED
-    for (V& sum : own) sum = V(0);
-    for (i64 x = 0; x < columns; x += V::kLanes) {
-      const V factor = V::load(upstream + x);
-      HL_UNROLLED
-      for (int k = 0; k < kTapsTogether; ++k) {
-        own[k] = multiply_add(factor, V::load(pixels + x + j + k), own[k]);
-      }
-    }
+    for (const V& sum : own) all = all + sum;
+    if (!hn::AllTrue(typename V::Tag(), all == all))
+      sum_taps<true>(upstream, pixels + j, columns, own);
     HL_UNROLLED
     for (int k = 0; k < kTapsTogether; ++k) sums[j + k] = sums[j + k] + own[k];
   }

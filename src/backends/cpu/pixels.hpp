@@ -9,6 +9,10 @@
 
 namespace hl::cpu {
 
+struct Box {
+  i64 row, column, rows, columns;
+};
+
 // The hardware's prefetcher has no time to start on rows as short as a tile's.
 template <int kForWriting>
 void prefetch_run(const std::byte* first, i64 step, i64 count) {
@@ -98,8 +102,9 @@ class PixelReader {
   i64 reach_;
 };
 
-// Filters by plan.fft, except in the pairs of tiles that hold an outlier. Returns a flag for each
-// pair of each plane, set for those.
-std::vector<std::uint8_t> transform(const FilterPlan& plan, Backend& backend, Context& context);
+// Filters by plan.fft, and returns a flag for each plane, set if it is left to the plan's fallback.
+// With such flags as `only`, this is the fallback, and it leaves nothing.
+std::vector<std::uint8_t> transform(const FilterPlan& plan, std::span<const std::uint8_t> only,
+                                    Backend& backend, Context& context);
 
 }  // namespace hl::cpu

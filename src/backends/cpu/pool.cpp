@@ -229,11 +229,12 @@ void run_tasks(Context& context, i64 count, double work, TaskRef task) {
   job.rethrow();
 }
 
-std::byte* thread_scratch(i64 bytes) {
+std::byte* thread_scratch(i64 bytes, int which) {
   struct alignas(64) Line {
     std::byte bytes[64];
   };
-  thread_local std::vector<Line> lines;
+  thread_local std::array<std::vector<Line>, 2> buffers;
+  std::vector<Line>& lines = buffers[which];
   const auto needed = static_cast<std::size_t>(ceil_div(bytes, sizeof(Line)));
   if (lines.size() < needed) lines = std::vector<Line>(needed);
   return reinterpret_cast<std::byte*>(lines.data());

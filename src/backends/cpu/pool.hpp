@@ -25,7 +25,8 @@ void parallel_for(Context& context, i64 count, double work, const Task& task) {
                                    }});
 }
 
-// This thread's reusable buffer, aligned for any vector. Valid until the thread asks again.
-std::byte* thread_scratch(i64 bytes);
+// One of this thread's two reusable buffers, aligned for any vector. Valid until the thread asks
+// for that one again.
+std::byte* thread_scratch(i64 bytes, int which = 0);
 
 }  // namespace hl::cpu

@@ -27,6 +27,12 @@ constexpr int kLogLeastPoints = 10;
 constexpr int kLogOwnPoints = 18;
 constexpr i64 kSharedPoints = 16384;
 constexpr i64 kPrefetchRows = 4;
+// A block of repairs. A larger one looks at less halo for each output, and needs more scratch.
+constexpr i64 kRepairRows = 64;
+constexpr i64 kRepairColumns = 256;
+// What a repair's work costs, in the terms of a direct filter: to look at a pixel, and to sum one.
+constexpr i64 kTermsOfALook = 4;
+constexpr i64 kTermsOfARepair = 2;
 
 // What filters cost on one core of an AMD Zen 3, in picoseconds. See costs.hpp.
 struct Rates {

@@ -8,9 +8,11 @@ template <class real, int THREADS = gpu::tuning::kStreamThreads>
 struct Weights {
   static constexpr int kGroups = 1;
   HL_KERNEL_TYPES
+// clang-format off
 #include "backends/gpu/kernels/work.h"
-// After work.h.
+#include "formulas/flat.h"
 #include "backends/gpu/kernels/prepare.h"
+  // clang-format on
 };
 
 template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kSquareRows[RADIUS - 1],
@@ -18,18 +20,22 @@ template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kSquareRow
 struct Square {
   static constexpr int kGroups = gpu::tuning::square_groups(sizeof(real), RADIUS, DENSE);
   HL_KERNEL_TYPES
+// clang-format off
 #include "backends/gpu/kernels/work.h"
-// After work.h.
+#include "formulas/flat.h"
+#include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/square.h"
+  // clang-format on
 };
 
 template <int RADIUS, int CHANNELS, class real = float, int THREADS = gpu::tuning::kSquareThreads>
 struct Bytes {
   static constexpr int kGroups = gpu::tuning::byte_groups(RADIUS);
   HL_KERNEL_TYPES
+// clang-format off
 #include "backends/gpu/kernels/work.h"
-// After work.h.
 #include "backends/gpu/kernels/bytes.h"
+  // clang-format on
 };
 
 void start_bytes(const Launch& launch, CudaBackend& backend, Context& context) {
@@ -46,11 +52,14 @@ template <class real, bool SEPARABLE, bool LONG,
 struct Tiles {
   static constexpr int kGroups = gpu::tuning::tile_groups(THREADS);
   HL_KERNEL_TYPES
+// clang-format off
 #include "backends/gpu/kernels/work.h"
-// After work.h.
+#include "formulas/flat.h"
 #include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/slide.h"
 #include "backends/gpu/kernels/tiles.h"
+  // clang-format on
 };
 
 template <class real>
@@ -81,6 +90,10 @@ void CudaBackend::launch_filter(const gpu::Launch& launch, Context& context) {
   if (kernel == Kernel::fft || kernel == Kernel::fft_passes) {
     return start_fourier(launch, *this, context);
   }
+  if (kernel == Kernel::verdict || kernel == Kernel::repair)
+    return start_check(launch, *this, context);
+  if (kernel == Kernel::missing || kernel == Kernel::exact)
+    return start_pixelwise(launch, *this, context);
   if (kernel == Kernel::bytes) return start_bytes(launch, *this, context);
   (launch.variant.real == HL_F32 ? start_sum<float> : start_sum<double>)(launch, *this, context);
 }

@@ -7,6 +7,11 @@
 
 namespace hl::cuda::shared_kernels {
 
+using u64 = std::uint64_t;
+#define HL_UNROLL_ON_GPU HL_UNROLL
+
+HL_FUNCTION unsigned add_local(unsigned* word, unsigned value) { return atomicAdd(word, value); }
+HL_FUNCTION unsigned add_global(unsigned* word, unsigned value) { return atomicAdd(word, value); }
 HL_FUNCTION bool any_of_group(bool flag, int* /*vote*/) { return __syncthreads_or(flag) != 0; }
 HL_FUNCTION void half_turns(float x, float* cosine, float* sine) { sincospif(x, sine, cosine); }
 HL_FUNCTION void half_turns(double x, double* cosine, double* sine) { sincospi(x, sine, cosine); }
@@ -28,6 +33,19 @@ HL_FUNCTION unsigned to_bytes(const float* values, float scale) {
 // float32 kernels never meet the wider dtypes, which would only cost them registers.
 template <class Stored, class T>
 constexpr bool kMeets = sizeof(T) == 8 || sizeof(Stored) <= 2 || std::is_same_v<Stored, float>;
+
+template <class T>
+HL_FUNCTION T load_as(int dtype, const char* from) {
+  if (dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64)) return *reinterpret_cast<const T*>(from);
+  T value = 0;
+  visit_dtype(dtype, [&](auto stored) {
+    using Stored = decltype(stored);
+    if constexpr (kMeets<Stored, T>) value = to_real<T>(*reinterpret_cast<const Stored*>(from));
+  });
+  return value;
+}
+#define load_pixel(dtype, from) load_as<real>(dtype, from)
+#define store_pixel(value, dtype, to) cuda::store_real(value, dtype, {to})
 
 // Calls body(size) with constant sizes that add up to `count`.
 template <int kLongest, class Body>
@@ -92,9 +110,9 @@ HL_FUNCTION void copy_out(int dtype, char* to, i64 step, int count, const T* own
 // K::kGroups groups are to fit a multiprocessor, which caps their registers.
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, K::kGroups)
-    enter(i64 first_group, char* image, char* out, typename K::Real* weights, char* marks,
-          typename K::real2* spectrum, typename K::real2* buffer,
-          const __grid_constant__ FilterJob job,
+    enter(i64 first_group, char* image, char* out, typename K::Real* weights, unsigned* marks,
+          typename K::Real* records, typename K::Real* sums, typename K::real2* spectrum,
+          typename K::real2* buffer, const __grid_constant__ FilterJob job,
           const __grid_constant__ typename K::Constants constants) {
   extern __shared__ __align__(16) char shared[];
   const typename K::Work work = {first_group + blockIdx.x,
@@ -102,6 +120,8 @@ __global__ void __launch_bounds__(K::kThreads, K::kGroups)
                                  out,
                                  weights,
                                  marks,
+                                 records,
+                                 sums,
                                  spectrum,
                                  buffer,
                                  nullptr,
@@ -118,7 +138,8 @@ void start(const Launch& launch, CudaBackend& backend, Context& context) {
   backend.launch(
       enter<K>,
       {launch.job.groups, dim3(K::kThreads), launch.thread_operations, launch.shared_bytes},
-      context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(), at.marks.as<char>(),
+      context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
+      at.marks.as<unsigned>(), at.records.as<real>(), at.sums.as<real>(),
       at.spectrum.as<typename K::real2>(), at.buffer.as<typename K::real2>(), launch.job,
       same_bits<typename K::Constants>(launch.constants_as<real>()));
 }
@@ -131,6 +152,9 @@ void visit_among(int value, Visitor visitor) {
   if (!found) fail(HL_ERROR_INTERNAL, "no filter kernel for the parameter ", value);
 }
 
+// In fft.cu, repair.cu and pixelwise.cu.
 void start_fourier(const Launch& launch, CudaBackend& backend, Context& context);
+void start_check(const Launch& launch, CudaBackend& backend, Context& context);
+void start_pixelwise(const Launch& launch, CudaBackend& backend, Context& context);
 
 }  // namespace hl::cuda::shared_kernels

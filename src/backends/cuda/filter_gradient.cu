@@ -41,7 +41,7 @@ __device__ __forceinline__ i64 source_index(i64 border, i64 index, i64 length) {
 }
 
 // For the patch whose first tap is (i, j).
-template <class T>
+template <bool kSkipsZeros, class T>
 __device__ __forceinline__ void add_strip(const TapsPlan& plan, i64 strip, i64 i, i64 j,
                                           T (&sums)[kPatchRows][kPatchColumns]) {
   const FilterShape& shape = plan.shape;
@@ -77,12 +77,30 @@ __device__ __forceinline__ void add_strip(const TapsPlan& plan, i64 strip, i64 i
             row < 0 || columns[k] == nullptr ? static_cast<T>(plan.cval) : columns[k][row * pitch];
 #pragma unroll
         for (int tap = 0; tap < kPatchRows; ++tap) {
-          sums[tap][k] =
-              std::fma(recent[(turn + kPatchRows - tap) % kPatchRows], pixel, sums[tap][k]);
+          const T factor = recent[(turn + kPatchRows - tap) % kPatchRows];
+          if (!kSkipsZeros || factor != 0) sums[tap][k] = std::fma(factor, pixel, sums[tap][k]);
         }
       }
     }
   }
+}
+
+// Returns whether any of the thread's sums is NaN.
+template <bool kSkipsZeros, class T>
+__device__ __forceinline__ bool sum_slice(const TapsPlan& plan, i64 slice, i64 i, i64 j,
+                                          T (&sums)[kPatchRows][kPatchColumns]) {
+#pragma unroll
+  for (int tap = 0; tap < kPatchTaps; ++tap) sums[tap / kPatchColumns][tap % kPatchColumns] = 0;
+  const i64 strips = count_strips(plan.shape);
+  const i64 end = slice_start(slice + 1, plan.slices, strips);
+  for (i64 strip = slice_start(slice, plan.slices, strips) + threadIdx.x; strip < end;
+       strip += kThreads) {
+    add_strip<kSkipsZeros>(plan, strip, i, j, sums);
+  }
+  T all = 0;
+#pragma unroll
+  for (int tap = 0; tap < kPatchTaps; ++tap) all += sums[tap / kPatchColumns][tap % kPatchColumns];
+  return isnan(all);
 }
 
 template <class T>
@@ -94,12 +112,9 @@ __global__ void __launch_bounds__(kThreads, sizeof(T) == 4 ? 3 : 2)
   const i64 patch = block % count_patches(shape);
   const i64 i = patch / ceil_div(shape.filter_columns, kPatchColumns) * kPatchRows;
   const i64 j = patch % ceil_div(shape.filter_columns, kPatchColumns) * kPatchColumns;
-  T sums[kPatchRows][kPatchColumns] = {};
-  const i64 end = slice_start(slice + 1, plan.slices, count_strips(shape));
-  for (i64 strip = slice_start(slice, plan.slices, count_strips(shape)) + threadIdx.x; strip < end;
-       strip += kThreads) {
-    add_strip(plan, strip, i, j, sums);
-  }
+  T sums[kPatchRows][kPatchColumns];
+  // An output that the loss does not use adds nothing, even if it has a NaN pixel.
+  if (sum_slice<false>(plan, slice, i, j, sums)) sum_slice<true>(plan, slice, i, j, sums);
 
   __shared__ T of_warps[kThreads / kWarp][kPatchTaps];
 #pragma unroll

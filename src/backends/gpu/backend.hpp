@@ -13,7 +13,18 @@ namespace hl::gpu {
 
 #include "backends/gpu/job.h"
 
-enum class Kernel { weights, square, bytes, tiles, fft, fft_passes };
+enum class Kernel {
+  weights,
+  square,
+  bytes,
+  tiles,
+  fft,
+  fft_passes,
+  verdict,
+  repair,
+  missing,
+  exact
+};
 
 // A kernel and its compile-time parameters. Each kernel's file says which it has.
 struct Variant {
@@ -32,18 +43,20 @@ struct Variant {
   // The most that a thread should use.
   [[nodiscard]] int registers() const {
     const int bytes = static_cast<int>(size_of(real));
-    const int groups = kernel == Kernel::square    ? tuning::square_groups(bytes, radius, is_dense)
-                       : kernel == Kernel::bytes   ? tuning::byte_groups(radius)
-                       : kernel == Kernel::tiles   ? tuning::tile_groups(threads)
-                       : kernel == Kernel::weights ? 1
-                                                   : tuning::fft_groups(bytes, threads, radix);
+    const bool is_fourier = kernel == Kernel::fft || kernel == Kernel::fft_passes;
+    const int groups = kernel == Kernel::square   ? tuning::square_groups(bytes, radius, is_dense)
+                       : kernel == Kernel::bytes  ? tuning::byte_groups(radius)
+                       : kernel == Kernel::tiles  ? tuning::tile_groups(threads)
+                       : kernel == Kernel::repair ? tuning::kRepairGroups
+                       : is_fourier               ? tuning::fft_groups(bytes, threads, radix)
+                                                  : 1;
     return std::min(tuning::kRegisters / (groups * threads) / 8 * 8, 255);
   }
 };
 
 // See Work, in kernels/work.h. Those that a kernel does not use are null.
 struct Arrays {
-  Address image, out, weights, marks, spectrum, buffer;
+  Address image, out, weights, marks, records, sums, spectrum, buffer;
 };
 
 // The same as Constants, in kernels/work.h.
@@ -51,6 +64,9 @@ template <class T>
 struct Constants {
   T cval;
   T restore;
+  T level, snap, zone;
+  T tolerance;
+  T nodata, total;
   T taps[kLargestSide * kLargestSide];
 };
 
@@ -64,9 +80,11 @@ struct Launch {
 
   template <class T>
   [[nodiscard]] Constants<T> constants_as() const {
-    Constants<T> narrow = {static_cast<T>(constants.cval), static_cast<T>(constants.restore), {}};
-    std::ranges::transform(constants.taps, narrow.taps, [](double tap) { return T(tap); });
-    return narrow;
+    using Wide = std::array<double, sizeof constants / sizeof(double)>;
+    std::array<T, std::tuple_size_v<Wide>> narrow;
+    std::ranges::transform(same_bits<Wide>(constants), narrow.begin(),
+                           [](double it) { return T(it); });
+    return same_bits<Constants<T>>(narrow);
   }
 };
 
@@ -76,6 +94,9 @@ class GpuBackend : public Backend, public Link {
  public:
   Link* link() final { return this; }
   void filter(const FilterPlan& plan, Context& context) final;
+  void filter_exactly(const ExactPlan& plan, Context& context) final;
+  void mask_missing(const MissingPlan& plan, Context& context) final;
+  void restore_missing(const MissingPlan& plan, Context& context) final;
   void prepare(const PreparePlan& plan, Context& context) final;
   void paired(const PairedPlan& plan, Context& context) final;
   void cdist(const CdistPlan& plan, Context& context) final;
@@ -99,8 +120,9 @@ class GpuBackend : public Backend, public Link {
   Address resident_weights(const FilterPlan& plan, Context& context);
   bool sum_square(const FilterPlan& plan, Launch launch, Context& context);
   void sum_tiles(const FilterPlan& plan, Launch launch, Context& context);
+  void run_fallback(const FilterPlan& plan, Launch launch, Context& context);
   void transform(Launch launch, Context& context);
-  void transform_in_passes(Launch launch, i64 pairs, Context& context);
+  void transform_in_passes(Launch launch, Context& context);
 };
 
 // The most that a group of kernels/tiles.h holds in shared memory.

@@ -4,8 +4,9 @@
 namespace hl::gpu {
 namespace {
 
-i64 shared_bytes_for(const tuning::Block& block, hl_dtype real) {
-  return kVoteBytes + 2 * size_of(real) * block.threads * (block.radix + 1);
+i64 shared_bytes_for(const tuning::Block& block, hl_dtype real, bool has_tallies = true) {
+  return kVoteBytes +
+         size_of(real) * block.threads * (2 * (block.radix + 1) + (has_tallies ? kTallyFields : 0));
 }
 
 i64 passes_for(i64 levels, hl_dtype real) { return ceil_div(levels, tuning::pass_levels(real)); }
@@ -26,16 +27,16 @@ std::size_t block_for(hl_dtype real, i64 log_points, i64 shared_bytes) {
   return index;
 }
 
-Launch block_launch(Launch launch, i64 pairs, i64 shared_bytes) {
+Launch block_launch(Launch launch, i64 shared_bytes) {
   const hl_dtype real = launch.variant.real;
   const i64 log_points = launch.job.fft.log_points;
   const tuning::Block block = tuning::blocks_of(real)[block_for(real, log_points, shared_bytes)];
   launch.variant = {
       .kernel = Kernel::fft, .real = real, .threads = block.threads, .radix = block.radix};
   launch.job.log_block = block.log_points();
-  launch.job.groups = pairs << (log_points - block.log_points());
+  launch.job.groups = launch.job.pairs << (log_points - block.log_points());
   launch.job.stage = log_points == block.log_points() ? kWhole : kMiddle;
-  launch.shared_bytes = shared_bytes_for(block, real);
+  launch.shared_bytes = shared_bytes_for(block, real, launch.job.stage == kWhole);
   launch.thread_operations = 300.0 * block.radix;
   return launch;
 }
@@ -55,17 +56,77 @@ Launch spectrum_launch(Launch launch) {
                .top = 0,
                .left = 0,
                .border = HL_BORDER_CONSTANT};
-  job.fft.across = job.fft.pairs = 1;
+  job.fft.across = job.fft.pairs = job.pairs = 1;
   job.makes_spectrum = 1;
   launch.arrays.image = launch.arrays.weights + kFirstTap * size;
   launch.arrays.buffer = launch.arrays.spectrum;
   return launch;
 }
 
+// Of the first and last passes, round blocks of 2^log_block points. A thread's first points must
+// lie in one column, or in the only row.
+i64 outer_levels(const FftTiling& fft, i64 log_block, hl_dtype real) {
+  const i64 levels = fft.log_points - log_block;
+  const i64 log_rows = fft.log_points - fft.log_pitch;
+  return std::min(ceil_div(levels, passes_for(levels, real)), log_rows > 0 ? log_rows : levels);
+}
+
+Launch verdict_launch(Launch launch, int stage) {
+  const hl_dtype real = launch.variant.real;
+  constexpr int kThreads = tuning::kStreamThreads;
+  FilterJob& job = launch.job;
+  launch.variant = {.kernel = Kernel::verdict, .real = real, .threads = kThreads, .stage = stage};
+  job.stage = stage;
+  job.groups = stage == kSample  ? job.planes
+               : job.tallies > 1 ? job.pairs
+                                 : ceil_div(job.pairs, kThreads);
+  launch.shared_bytes = kVoteBytes + size_of(real) * kTallyFields * kThreads;
+  launch.thread_operations = 1000;
+  return launch;
+}
+
+// Blocks have the shape that stages the fewest pieces. Lines run down a filter, unless it is flat.
+Launch repair_launch(Launch launch) {
+  const hl_dtype real = launch.variant.real;
+  FilterJob& job = launch.job;
+  const FilterShape& shape = job.shape;
+  const int threads = tuning::repair_threads(size_of(real));
+  const i64 outputs = i64{threads} * kRepairLine;
+  const i64 rows = std::min(job.fft.rows, shape.out.rows);
+  const i64 columns = std::min(job.fft.columns, shape.out.columns);
+  const bool is_along_row =
+      shape.filter_rows < std::min<i64>(kRepairLine / 2, shape.filter_columns);
+  i64 least = INT64_MAX;
+  for (const i64 width : {i64{32}, i64{64}, i64{128}, i64{threads}, is_along_row ? outputs : 32}) {
+    const i64 height = outputs / width;
+    const i64 pieces = (ceil_div(shape.filter_rows - 1, height) + 1) *
+                       (ceil_div(shape.filter_columns - 1, width) + 1);
+    // Most blocks are only looked at, which costs about as much as a few pieces.
+    const i64 cost = ceil_div(rows, height) * ceil_div(columns, width) * (pieces + 8);
+    if (cost >= least) continue;
+    least = cost;
+    job.sum.down = ceil_div(rows, height);
+    job.sum.across = ceil_div(columns, width);
+    job.sum.window = std::countr_zero(static_cast<std::uint64_t>(width));
+  }
+  job.sum.is_signal = is_along_row ? 1 : 0;
+  const i64 blocks = 2 * job.pairs * job.sum.down * job.sum.across;
+  launch.variant = {Kernel::repair, real, threads};
+  job.stage = kWhole;
+  job.groups = std::min(blocks, tuning::kMostRepairGroups);
+  launch.shared_bytes =
+      kVoteBytes + outputs * size_of(real) + (threads + threads / 32 + 1) * i64{sizeof(unsigned)};
+  // A budget bounds the direct sums of all but a fallback.
+  launch.thread_operations =
+      static_cast<double>(ceil_div(blocks, job.groups) * kRepairLine) *
+      static_cast<double>(std::min<i64>(shape.filter_rows * shape.filter_columns, 4096));
+  return launch;
+}
+
 }  // namespace
 
-void GpuBackend::transform_in_passes(Launch launch, i64 pairs, Context& context) {
-  Launch middle = block_launch(launch, pairs, info_.shared_bytes);
+void GpuBackend::transform_in_passes(Launch launch, Context& context) {
+  Launch middle = block_launch(launch, info_.shared_bytes);
   if (middle.job.stage == kWhole) return launch_filter(middle, context);
 
   const hl_dtype real = launch.variant.real;
@@ -80,16 +141,14 @@ void GpuBackend::transform_in_passes(Launch launch, i64 pairs, Context& context)
                       .stage = stage == kInverse ? kForward : stage};
     launch.job.stage = stage;
     launch.job.log_block = log_block;
-    launch.job.groups = (pairs << (log_points - levels)) / tuning::kPassThreads;
-    launch.shared_bytes = kVoteBytes + (size_of(real) * tuning::kPassThreads << levels);
+    launch.job.groups = (launch.job.pairs << (log_points - levels)) / tuning::kPassThreads;
+    launch.shared_bytes =
+        kVoteBytes + size_of(real) * tuning::kPassThreads * ((1 << levels) + kTallyFields);
     launch.thread_operations = 50 << levels;
     launch_filter(launch, context);
   };
-  // A thread's first points must lie in one column, or in the only row.
   const i64 levels = log_points - middle.job.log_block;
-  const i64 log_rows = log_points - launch.job.fft.log_pitch;
-  const i64 outer =
-      std::min(ceil_div(levels, passes_for(levels, real)), log_rows > 0 ? log_rows : levels);
+  const i64 outer = outer_levels(launch.job.fft, middle.job.log_block, real);
   // The other passes share their levels evenly. Pass p works on blocks of 2^level(p) points.
   const i64 inner = passes_for(levels - outer, real);
   const auto level = [&](i64 p) { return log_points - outer - (levels - outer) * p / inner; };
@@ -103,28 +162,45 @@ void GpuBackend::transform_in_passes(Launch launch, i64 pairs, Context& context)
 }
 
 void GpuBackend::transform(Launch launch, Context& context) {
-  const FilterShape& shape = launch.job.shape;
-  const i64 points = i64{1} << launch.job.fft.log_points;
-  const i64 bytes = 2 * size_of(launch.variant.real) * points;
-  launch.arrays.spectrum = context.scratch(*this, bytes);
-  transform_in_passes(spectrum_launch(launch), 1, context);
+  const Context::Scope scope(context);
+  FilterJob& job = launch.job;
+  const hl_dtype real = launch.variant.real;
+  const i64 size = size_of(real);
+  const i64 points = i64{1} << job.fft.log_points;
+  launch.arrays.spectrum = context.scratch(*this, 2 * size * points);
+  transform_in_passes(spectrum_launch(launch), context);
 
-  const i64 pairs = shape.walk.count * launch.job.fft.pairs;
-  i64 batch = pairs;
-  if (block_launch(launch, 1, info_.shared_bytes).job.stage != kWhole) {
-    const i64 roomy = std::min(info_.memory / tuning::kBufferShare, context.scratch_left() / 2);
-    const i64 most = std::max({roomy / bytes, tuning::kBufferedPoints / points, i64{1}});
-    batch = ceil_div(pairs, ceil_div(pairs, most));
-    launch.arrays.buffer = context.scratch(*this, batch * bytes);
-  } else if (shape.filter_rows * shape.filter_columns <= tuning::kMostProbedTaps) {
-    launch.job.probes = 1;
-  }
-  for (i64& first = launch.job.first_pair; first < pairs; first += batch) {
-    if (first > 0 && context.is_cancellable()) {
+  // What a pair takes in each of the batch's arrays.
+  const i64 log_block = block_launch(launch, info_.shared_bytes).job.log_block;
+  const bool is_whole = log_block == job.fft.log_points;
+  job.tallies =
+      is_whole ? 1 : points / tuning::kPassThreads >> outer_levels(job.fft, log_block, real);
+  const bool is_native = job.shape.out.dtype == (job.is_fallback ? HL_F32 : real);
+  const i64 buffer_bytes = is_whole ? 0 : 2 * size * points;
+  const i64 sum_bytes = is_native ? 0 : 2 * size * job.fft.rows * job.fft.columns;
+  const i64 record_bytes = job.tallies * kTallyFields * size;
+  const i64 bytes = buffer_bytes + sum_bytes + record_bytes;
+
+  const i64 pairs = job.planes * job.fft.pairs;
+  const i64 left = context.scratch_left() - 2 * size * job.planes;
+  const i64 roomy = std::min(info_.memory / tuning::kBufferShare, left / 2);
+  const i64 most =
+      std::max(std::min(std::max(roomy, 2 * size * tuning::kBufferedPoints), left) / bytes, i64{1});
+  const i64 batch = ceil_div(pairs, ceil_div(pairs, most));
+  launch.arrays.records = context.scratch(*this, 2 * size * job.planes + batch * record_bytes);
+  if (!is_whole) launch.arrays.buffer = context.scratch(*this, batch * buffer_bytes);
+  if (!is_native) launch.arrays.sums = context.scratch(*this, batch * sum_bytes);
+
+  launch_filter(verdict_launch(launch, kSample), context);
+  for (job.first_pair = 0; job.first_pair < pairs; job.first_pair += batch) {
+    if (job.first_pair > 0 && context.is_cancellable()) {
       synchronize(context.stream());
       context.poll();
     }
-    transform_in_passes(launch, std::min(batch, pairs - first), context);
+    job.pairs = std::min(batch, pairs - job.first_pair);
+    transform_in_passes(launch, context);
+    launch_filter(verdict_launch(launch, kVerdict), context);
+    launch_filter(repair_launch(launch), context);
   }
 }
 
@@ -147,7 +223,9 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_b
     const i64 passes = passes_for(log_points - blocks[block].log_points(), real);
     const double trips = passes > 0 ? 1 + tuning::kInnerPass * static_cast<double>(passes - 1) : 0;
     const i64 points = i64{1} << log_points;
-    const i64 held = points + (passes > 0 ? std::max(points, tuning::kBufferedPoints) : 0);
+    // The spectrum, and one pair's sums, tallies and buffer.
+    const i64 held =
+        2 * points + points / 32 + (passes > 0 ? std::max(points, tuning::kBufferedPoints) : 0);
     costs.transforms[log_points] = {rates.block_point[block] + trips * rates.pass_point,
                                     rates.block_output[block],
                                     rates.transform_start + trips * rates.pass_start,

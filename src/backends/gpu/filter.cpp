@@ -37,6 +37,7 @@ bool has_packs_of_bytes(const FilterPlan& plan) {
   const bool cval_is_byte =
       plan.cval >= 0 && plan.cval <= 255 && plan.cval == std::floor(plan.cval);
   return plan.real == HL_F32 && plan.weights_on_host && cval_is_byte &&
+         plan.weights.as<float>()[int{kFlatRule} + kZone] == 0 &&
          shape.image.columns == shape.out.columns && shape.out.columns * channels % kPackBytes == 0;
 }
 
@@ -126,11 +127,18 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
     visit_real(plan.real, [&]<class T>(T) {
       const T* weights = plan.weights.as<T>();
       launch.constants.restore = weights[kRestore];
+      const T* rule = weights + kFlatRule;
+      launch.constants.level = rule[kLevel];
+      launch.constants.snap = rule[kSnap];
+      launch.constants.zone = rule[kZone];
+      tiling.anchor = static_cast<i64>(rule[kAnchorLow]);
       variant.is_dense = weights[kHasZeros] == 0 && plan.taps() == side * side;
       for (i64 i = 0; i < shape.filter_rows; ++i) {
-        std::copy_n(weights + kFirstTap + i * weights_pitch(shape.filter_columns),
-                    shape.filter_columns,
-                    launch.constants.taps + (tiling.pad_top + i) * side + tiling.pad_left);
+        for (i64 j = 0; j < shape.filter_columns; ++j) {
+          const T weight = weights[kFirstTap + i * weights_pitch(shape.filter_columns) + j];
+          launch.constants.taps[(tiling.pad_top + i) * side + tiling.pad_left + j] = weight;
+          tiling.nonzeros |= i64{weight != 0} << (i * shape.filter_columns + j);
+        }
       }
     });
   }
@@ -195,7 +203,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
 
   const i64 sets = shape.walk.count / tiling.channels;
   i64& line = tiling.is_signal ? tiling.across : tiling.down;
-  tiling.turns = !variant.is_long || !launch.job.redoes_marked
+  tiling.turns = !variant.is_long || !launch.job.is_fallback
                      ? 1
                      : std::clamp<i64>(sets * tiling.across * tiling.down / tuning::kEnoughGroups,
                                        1, std::min(tuning::kMostTurns, line));
@@ -213,6 +221,24 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   launch_filter(launch, context);
 }
 
+// The launch is the transform's.
+void GpuBackend::run_fallback(const FilterPlan& plan, Launch launch, Context& context) {
+  const FilterPlan fallback = plan.fallback_plan();
+  launch.job.is_fallback = 1;
+  if (fallback.method == HL_METHOD_SEPARABLE)
+    launch.arrays.weights = resident_weights(fallback, context);
+  if (fallback.method != HL_METHOD_FFT) return sum_tiles(fallback, launch, context);
+
+  const i64 count = plan.prepared_weights();
+  const Address wide = context.scratch(*this, count * size_of(HL_F64));
+  const Runs runs = {{1, 0, {}, {}}, count, {size_of(HL_F32), size_of(HL_F64), 0}};
+  copy({launch.arrays.weights, wide, runs, HL_F32, HL_F64, 1}, context);
+  launch.arrays.weights = wide;
+  launch.variant.real = HL_F64;
+  launch.job.fft = fallback.fft;
+  transform(launch, context);
+}
+
 void GpuBackend::filter(const FilterPlan& plan, Context& context) {
   Launch launch = {};
   launch.variant.real = plan.real;
@@ -225,14 +251,20 @@ void GpuBackend::filter(const FilterPlan& plan, Context& context) {
   if (sum_square(plan, launch, context)) return;
 
   launch.arrays.weights = resident_weights(plan, context);
-  if (plan.method == HL_METHOD_FFT) {
-    launch.job.fft = plan.fft;
-    launch.job.marks = plan.shape.walk.count * plan.fft.pairs * kMarksOfPair + 1;
-    launch.arrays.marks = context.scratch(*this, launch.job.marks);
-    transform(launch, context);
-    launch.job.redoes_marked = 1;
-  }
-  sum_tiles(plan, launch, context);
+  if (plan.method != HL_METHOD_FFT) return sum_tiles(plan, launch, context);
+
+  FilterJob& job = launch.job;
+  const double terms =
+      plan.fallback.terms * static_cast<double>(job.shape.out.rows * job.shape.out.columns);
+  job.fft = plan.fft;
+  job.planes = job.shape.walk.count;
+  job.fallback_cost = plan.fallback.cost;
+  job.budget = static_cast<i64>(std::min(terms / double{kBudgetTerms}, 0x1p31));
+  launch.constants.tolerance = plan.tolerance;
+  launch.arrays.marks =
+      context.scratch(*this, (kFirstPlaneMark + job.planes * kPlaneMarks) * i64{sizeof(unsigned)});
+  transform(launch, context);
+  run_fallback(plan, launch, context);
 }
 
 }  // namespace hl::gpu

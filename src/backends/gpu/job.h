@@ -15,10 +15,14 @@ typedef struct SumTiling {
   i64 ahead;      // rows from a tile to the one that it prefetches, or 0
   i64 pad_top;    // where the filter starts in the square that holds it
   i64 pad_left;
+  // For a square that is in the launch's arguments: see FlatRule, and a bit for each tap.
+  i64 anchor;
+  i64 nonzeros;
 } SumTiling;
 
-// The stages of a transform too large for shared memory, and of preparing weights.
-enum { kWhole, kGather, kForward, kMiddle, kInverse, kScatter, kSurvey };
+// The stages of a transform too large for shared memory, and those of the other kernels.
+enum { kWhole, kGather, kForward, kMiddle, kInverse, kScatter };
+enum { kSurvey = kScatter + 1, kSample, kVerdict, kMask, kUnmask };
 
 typedef struct FilterJob {
   FilterShape shape;
@@ -30,21 +34,28 @@ typedef struct FilterJob {
   i64 stage;
   i64 groups;
   i64 makes_spectrum;  // the image is the weights, and their transform is all that is wanted
-  i64 probes;          // look for outliers in a sample before loading a whole tile
-  i64 redoes_marked;   // sum only the outputs that the transform has left out
-  i64 marks;           // bytes of them; the last is set if any pair is left out
-  i64 first_pair;      // of those in the buffer
-  i64 ahead;           // in stage kMiddle, a group prefetches for the one this much later
-  i64 log_block;       // a pass or a group works on blocks of 2^log_block points
+  i64 is_fallback;     // filter only the planes that a transform has abandoned
+  i64 fallback_cost;
+  i64 budget;      // for each plane's repairs, in units of kBudgetTerms
+  i64 planes;      // of the call, which `shape` does not say while it makes the spectrum
+  i64 first_pair;  // of the batch
+  i64 pairs;       // in the batch
+  i64 tallies;     // of each pair
+  i64 ahead;       // in stage kMiddle, a group prefetches for the one this much later
+  i64 log_block;   // a pass or a group works on blocks of 2^log_block points
 } FilterJob;
 
-// Each pair of tiles has a mark for each of these.
-enum { kHoldsOutlier, kHoldsNegative, kMarksOfPair };
+// A transform's marks are these words, and then some for each plane.
+enum { kAnyLook, kAnyAbandoned, kFirstPlaneMark };
+enum { kSpent, kIsAbandoned, kPlaneMarks };
 
 enum {
   kVoteBytes = 16,  // at the start of shared memory
   kBatch = 8,       // pixels that a thread loads before it uses any, so that the latencies overlap
   kUnit = 16,       // a thread's outputs along a row, and the rows in a band, when it slides
   kLargestSide = 7,
-  kSurveyed = 3  // gain, zeros, negatives
+  kSurveyed = 8,     // totals of the weights
+  kTallyFields = 8,  // kTallied, of formulas/fft_error.h
+  kRepairLine = 16,
+  kBudgetTerms = 65536
 };

@@ -35,7 +35,7 @@ constexpr int tile_threads(i64 shared_bytes, i64 real_bytes) {
 constexpr int tile_rows(i64 real_bytes, bool is_long) {
   return real_bytes == 4 && !is_long ? 32 : 16;
 }
-// After a transform there is seldom anything to redo, so a group looks after several tiles.
+// A fallback seldom has anything to do, so a group looks after several tiles.
 constexpr i64 kMostTurns = 4;
 // A group prefetches the tile of one that starts this much later. Much further, and the cache drops
 // it.
@@ -59,8 +59,6 @@ constexpr const auto& blocks_of(hl_dtype real) {
 }
 // A smaller one than this is used only if it is the whole transform, or no other fits.
 constexpr std::size_t kUsualBlock = 1;
-// Up to here a direct sum is so quick that loading a tile in vain would show beside it.
-constexpr i64 kMostProbedTaps = 200;
 
 // fft_passes.h. Registers bound the radix of a pass, 2^levels.
 constexpr int kPassThreads = 128;
@@ -73,6 +71,15 @@ constexpr i64 kBufferShare = 160;
 constexpr i64 kPrefetchedBytes = 32 << 10;
 // A pass within the buffer costs this many times the first, whose other end is the image.
 constexpr double kInnerPass = 1.55;
+
+// repair.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so that a
+// launch with nothing to do ends soon.
+constexpr int repair_threads(i64 real_bytes) { return real_bytes == 4 ? 256 : 128; }
+constexpr int kRepairGroups = 2;
+constexpr i64 kMostRepairGroups = 4096;
+
+// exact_sums.h. A thread's pixels or outputs.
+constexpr i64 kExactTurns = 16;
 
 // How many groups of each filter kernel are to fit a multiprocessor, which caps their registers.
 constexpr int kRegisters = 65536;

@@ -4,20 +4,27 @@ namespace hl::opencl {
 
 void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   // In the order of gpu::Kernel.
-  constexpr const char* kFiles[] = {"prepare.h",
-                                    "square.h",
-                                    "bytes.h",
-                                    "lines.h slide.h tiles.h",
-                                    "lines.h pairs.h fft.h",
-                                    "lines.h pairs.h fft_passes.h"};
+  constexpr const char* kFiles[] = {
+      "flat.h prepare.h",
+      "flat.h search.h square.h",
+      "bytes.h",
+      "flat.h lines.h search.h slide.h tiles.h",
+      "flat.h fft_error.h lines.h reduce.h spans.h pairs.h fft.h",
+      "flat.h fft_error.h lines.h reduce.h spans.h pairs.h fft_passes.h",
+      "flat.h fft_error.h lines.h reduce.h spans.h verdict.h",
+      "flat.h fft_error.h lines.h search.h spans.h repair.h",
+      "missing.h reduce.h missing_pixels.h",
+      "exact.h exact_sums.h"};
   const gpu::Variant& variant = filter.variant;
-  // One program serves all dtypes for the kernels that touch no pixel.
-  const bool is_inner = variant.kernel == gpu::Kernel::weights ||
-                        filter.job.stage == gpu::kForward || filter.job.stage == gpu::kMiddle ||
-                        filter.job.stage == gpu::kInverse;
-  const auto dtype_of = [&](const Plane& plane) {
-    return is_inner ? i64{variant.real} : plane.dtype;
+  // One program serves all the dtypes that its kernel does not convert.
+  using enum gpu::Kernel;
+  const auto is_among = [](auto value, std::initializer_list<decltype(value)> values) {
+    return std::ranges::count(values, value) > 0;
   };
+  const bool reads = !is_among(variant.kernel, {weights, missing}) &&
+                     !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
+                                                  gpu::kScatter, gpu::kVerdict});
+  const bool writes = is_among(variant.kernel, {square, bytes, tiles, repair, exact});
   const KernelSpec spec = {
       join("job.h filter_prelude.cl work.h ", kFiles[static_cast<int>(variant.kernel)],
            " filter.cl"),
@@ -25,13 +32,14 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
            " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
-           " -DLONG=", int{variant.is_long}, " -DIMAGE_DTYPE=", dtype_of(filter.job.shape.image),
-           " -DOUT_DTYPE=", dtype_of(filter.job.shape.out)),
+           " -DLONG=", int{variant.is_long},
+           " -DIMAGE_DTYPE=", reads ? filter.job.shape.image.dtype : i64{variant.real},
+           " -DOUT_DTYPE=", writes ? filter.job.shape.out.dtype : i64{variant.real}),
       variant.registers()};
   const gpu::Arrays& at = filter.arrays;
   visit_real(variant.real, [&]<class T>(T) {
     launch(spec, {filter.job.groups, variant.threads, filter.thread_operations}, context, at.image,
-           at.out, at.weights, at.marks, at.spectrum, at.buffer, filter.job,
+           at.out, at.weights, at.marks, at.records, at.sums, at.spectrum, at.buffer, filter.job,
            filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
   });
 }

@@ -56,22 +56,13 @@ HL_FUNCTION void inverse(const Work* work, real* re, real* im) {
 
 // A thread's points lie on a line, since a tile is one row or is no wider than the group.
 HL_FUNCTION Span own_span(const Work* work) {
-  return span_of(&work->job->fft, ITEM, 31 - leading_zeros(THREADS));
+  return span_of((int)work->job->fft.log_pitch, ITEM, 31 - leading_zeros(THREADS));
 }
 
 // Those of the first pass, which no other thread reads.
 HL_FUNCTION Slots own_slots(const Work* work) {
   const Slots slots = {work->shared + 2 * slot_of(0, 0), 2 * (THREADS + kLastRadix)};
   return slots;
-}
-
-// Whether the thread's first point is an outlier, if that is quick to tell.
-HL_FUNCTION bool probe(const Work* work, const Pair* pair, int tile, const Span* span) {
-  const FilterShape* shape = &work->job->shape;
-  const Line line = line_of(work, pair, tile, span);
-  if (shape->image.dtype != REAL_DTYPE || pair->y[tile] >= shape->out.rows || !is_inside(&line, 1))
-    return false;
-  return is_outlier(work, *(const HL_GLOBAL real*)(line.origin + line.start * line.step));
 }
 
 // Few groups fit a multiprocessor, so little else hides the wait for their points. This brings a
@@ -84,30 +75,18 @@ HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
 
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
+  if (has_nothing_to_redo(work)) return;
   const i64 number = work->group * kPoints >> job->fft.log_points;
   const Pair pair = pair_at(work, number);
   HL_GLOBAL real2* block = work->buffer + work->group * kPoints + ITEM;
-  Findings findings = {job->stage == kMiddle && !job->makes_spectrum && pair.marks[kHoldsOutlier],
-                       false};
-  if (!HL_COMPACT && job->probes) {
-    const Span span = own_span(work);
-    if (any_of_group(probe(work, &pair, 0, &span) | probe(work, &pair, 1, &span), work->vote)) {
-      if (ITEM == 0) mark_outlier(work, &pair);
-      return;
-    }
-  }
+  HL_LOCAL real* tallies = work->shared + 2 * THREADS * (RADIX + 1);
+  if (skips_pair(work, &pair)) return;
   real re[RADIX], im[RADIX];
   if (job->stage == kWhole) {
-    if (job->makes_spectrum) clear_marks(work);
     const Span span = own_span(work);
-    findings = load_pair(work, &pair, &span, own_slots(work), re, im);
+    load_pair(work, &pair, &span, own_slots(work), re, im, tallies);
   } else {
     load_points(block, THREADS, re, im);
-  }
-  const real lowest = lowest_output(work, any_of_group(findings.negative, work->vote));
-  if (any_of_group(findings.outlier, work->vote)) {
-    if (job->stage == kWhole && !job->makes_spectrum && ITEM == 0) mark_outlier(work, &pair);
-    return;
   }
 
   if (!HL_COMPACT && job->stage == kMiddle && work->group + job->ahead < job->groups)
@@ -132,7 +111,8 @@ HL_FUNCTION void run(const Work* work) {
 
   if (job->stage == kWhole) {
     const Span span = own_span(work);
-    store_pair(work, number, &span, own_slots(work), re, im, lowest);
+    store_pair(work, number, &span, re, im, tallies);
+    record_tally(work, tallies, 0, kTallied);
   } else {
     store_points(re, im, block, THREADS);
   }

@@ -19,38 +19,29 @@ HL_FUNCTION Slots own_slots(const Work* work) {
 // The launch chooses a radix for which these lie on a line.
 HL_FUNCTION Span own_span(const Work* work, const Spread* spread) {
   const FftTiling* fft = &work->job->fft;
-  return span_of(fft, spread->place, (int)fft->log_points - (31 - leading_zeros(RADIX)));
-}
-
-HL_FUNCTION void gather(const Work* work, const Pair* pair, const Spread* spread, real* re,
-                        real* im) {
-  const Span span = own_span(work, spread);
-  const Findings findings = load_pair(work, pair, &span, own_slots(work), re, im);
-  if (work->job->makes_spectrum) {
-    clear_marks(work);
-  } else {
-    // Few threads get to write, which spares the rest from queueing for one address.
-    if (findings.outlier && !pair->marks[kHoldsOutlier]) mark_outlier(work, pair);
-    if (findings.negative && !pair->marks[kHoldsNegative]) pair->marks[kHoldsNegative] = 1;
-  }
+  return span_of((int)fft->log_pitch, spread->place,
+                 (int)fft->log_points - (31 - leading_zeros(RADIX)));
 }
 
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
+  if (has_nothing_to_redo(work)) return;
   const i64 number = work->group * THREADS * RADIX >> job->fft.log_points;
   const Pair pair = pair_at(work, number);
+  if (skips_pair(work, &pair)) return;
 
   const i64 thread = work->group * THREADS + ITEM;
   const i64 spacing = ((i64)1 << job->log_block) / RADIX;
   const i64 place = thread & (spacing - 1);
   const Spread spread = {work->buffer + (thread - place) * RADIX + place, spacing, place};
   const real share = ldexp((real)place, -(int)job->log_block);
+  HL_LOCAL real* tallies = work->shared + THREADS * RADIX;
   real re[RADIX], im[RADIX];
   if (STAGE == kGather) {
-    gather(work, &pair, &spread, re, im);
+    const Span span = own_span(work, &spread);
+    load_pair(work, &pair, &span, own_slots(work), re, im, tallies);
   } else {
-    load_points(spread.first, spacing, re, im);  // which need not wait for the mark
-    if (!job->makes_spectrum && pair.marks[kHoldsOutlier]) return;
+    load_points(spread.first, spacing, re, im);
   }
   if (STAGE == kGather || (STAGE != kScatter && job->stage == kForward)) {
     forward_pass(re, im, RADIX, share);
@@ -59,9 +50,12 @@ HL_FUNCTION void run(const Work* work) {
   }
   if (STAGE == kScatter) {
     const Span span = own_span(work, &spread);
-    const real lowest = lowest_output(work, pair.marks[kHoldsNegative] != 0);
-    store_pair(work, number, &span, own_slots(work), re, im, lowest);
+    store_pair(work, number, &span, re, im, tallies);
+    record_tally(work, tallies, 0, kTalliedOutputs);
   } else {
     store_points(re, im, spread.first, spacing);
+    if (STAGE == kGather && !job->makes_spectrum)
+      record_tally(work, tallies, kTalliedOutputs, kTallied);
   }
+  HL_END_OF_GROUP
 }

@@ -1,62 +1,4 @@
-// What the Fourier kernels share: a pair of tiles (see FftTiling), and twiddles.
-
-typedef struct Pair {
-  const HL_GLOBAL char* image;
-  HL_GLOBAL char* out;
-  HL_GLOBAL char* marks;
-  // The first output of each tile. A second tile that the plane lacks lies below its last row.
-  i64 y[2], x[2];
-} Pair;
-
-HL_FUNCTION Pair pair_at(const Work* work, i64 number) {
-  const FilterJob* job = work->job;
-  const FftTiling* fft = &job->fft;
-  const Place place = place_of(job, job->first_pair + number, fft->pairs);
-  const Offsets at = walk_to(&job->shape.walk, place.plane);
-  const i64 i = quotient(2 * place.part, fft->across);
-  const i64 j = 2 * place.part - i * fft->across;
-  const bool wraps = j + 1 == fft->across;
-  const Pair pair = {work->image + at.of[0],
-                     work->out + at.of[1],
-                     work->marks + (place.plane * fft->pairs + place.part) * kMarksOfPair,
-                     {i * fft->rows, (wraps ? i + 1 : i) * fft->rows},
-                     {j * fft->columns, wraps ? 0 : (j + 1) * fft->columns}};
-  return pair;
-}
-
-// Some of a tile's points that lie on a line: first, first + 2^log_stride, ...
-typedef struct Span {
-  i64 row, column;
-  bool is_along_row;
-  int log_stride;  // in rows or in columns
-} Span;
-
-HL_FUNCTION Span span_of(const FftTiling* fft, i64 first, int log_stride) {
-  const int log_pitch = (int)fft->log_pitch;
-  const Span span = {first >> log_pitch, first & (((i64)1 << log_pitch) - 1),
-                     log_stride < log_pitch,
-                     log_stride < log_pitch ? log_stride : log_stride - log_pitch};
-  return span;
-}
-
-// How many of the indices first, first + 2^log_stride, ... lie below `end`, up to kLargestRadix.
-HL_FUNCTION int count_below(i64 end, i64 first, int log_stride) {
-  return end > first ? (int)min(((end - first - 1) >> log_stride) + 1, (i64)kLargestRadix) : 0;
-}
-
-// How many of the span's points lie in the tile's first `rows` and `columns`.
-HL_FUNCTION int count_within(const Span* span, i64 rows, i64 columns) {
-  if (span->is_along_row)
-    return span->row < rows ? count_below(columns, span->column, span->log_stride) : 0;
-  return span->column < columns ? count_below(rows, span->row, span->log_stride) : 0;
-}
-
-HL_FUNCTION Line line_of(const Work* work, const Pair* pair, int tile, const Span* span) {
-  const FilterShape* shape = &work->job->shape;
-  return line_at(shape, pair->image, pair->y[tile] + span->row - shape->top,
-                 pair->x[tile] + span->column - shape->left, span->is_along_row,
-                 (i64)1 << span->log_stride);
-}
+// What the Fourier kernels share: the way into and out of a pair of tiles, and twiddles.
 
 // A thread's slots in shared memory, for points that need a border or a conversion.
 typedef struct Slots {
@@ -64,16 +6,16 @@ typedef struct Slots {
   int pitch;
 } Slots;
 
-// Reads RADIX points of one tile. Those that no output needs are zero.
-HL_FUNCTION void read_span(const Work* work, const Pair* pair, int tile, const Span* span,
-                           Slots slots, real* values) {
+// Reads RADIX points of one tile. Returns how many of them outputs need, and the rest are zero.
+HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Span* span,
+                          Slots slots, real* values) {
   const FilterShape* shape = &work->job->shape;
   const i64 y = pair->y[tile];
   const i64 rows = y < shape->out.rows ? shape->out.rows - y + shape->filter_rows - 1 : 0;
   const int used =
       min(RADIX,
           count_within(span, rows, shape->out.columns - pair->x[tile] + shape->filter_columns - 1));
-  const Line line = line_of(work, pair, tile, span);
+  const Line line = line_of(work, pair->image, y, pair->x[tile], span);
   if (used == RADIX && shape->image.dtype == REAL_DTYPE && is_inside(&line, RADIX)) {
     const HL_GLOBAL char* from = line.origin + line.start * line.step;
     HL_UNROLL
@@ -88,85 +30,108 @@ HL_FUNCTION void read_span(const Work* work, const Pair* pair, int tile, const S
       values[k] = k < used ? slots.first[k * slots.pitch] : 0;
     }
   }
+  return used;
 }
 
-// Writes those of the same points that are outputs.
-HL_FUNCTION void write_span(const Work* work, const Pair* pair, int tile, const Span* span,
-                            Slots slots, const real* values, real lowest) {
-  const Plane* out = &work->job->shape.out;
-  const FftTiling* fft = &work->job->fft;
-  const real restore = work->weights[kRestore];
-  const i64 y = pair->y[tile];
-  const i64 x = pair->x[tile];
-  const int used = min(RADIX, count_within(span, min(fft->rows, out->rows - y),
-                                           min(fft->columns, out->columns - x)));
-  const i64 step =
-      (span->is_along_row ? out->column_step : out->row_step) * ((i64)1 << span->log_stride);
-  HL_GLOBAL char* to =
-      pair->out + (y + span->row) * out->row_step + (x + span->column) * out->column_step;
-  if (out->dtype == REAL_DTYPE) {
-    HL_UNROLL
-    for (int k = 0; k < RADIX; ++k, to += step) {
-      if (k < used) *(HL_GLOBAL real*)to = fmax(values[k], lowest) * restore;
+// Replaces the outliers among a tile's points with zeros, and tallies the pixels.
+HL_FUNCTION void screen(real* values, int used, Thresholds thresholds, real pixel_scale,
+                        real* tally) {
+  real lit = 0;
+  bool has_outliers = false;
+  HL_UNROLL
+  for (int k = 0; k < RADIX; ++k) {
+    const bool is_kept = magnitude(values[k]) <= thresholds.outlier;
+    has_outliers |= !is_kept;
+    if (is_kept & (k < used)) {
+      tally[kHighest] = fmax(tally[kHighest], values[k]);
+      tally[kLowest] = fmax(tally[kLowest], -values[k]);
     }
-  } else {
+    values[k] = is_kept ? values[k] : 0;
+    lit += fmin(magnitude(values[k]), thresholds.dim);
+  }
+  tally[kHasOutliers] = has_outliers ? 1 : tally[kHasOutliers];
+  tally[kDeficit] += fmax((real)used * thresholds.dim - lit, (real)0);
+  if (pixel_scale > 0) {
+    int fractions = 0;
     HL_UNROLL
-    for (int k = 0; k < RADIX; ++k) {
-      slots.first[k * slots.pitch] = fmax(values[k], lowest);
-    }
-    copy_out((int)out->dtype, to, step, used, slots.first, slots.pitch, restore);
+    for (int k = 0; k < RADIX; ++k) fractions += is_whole(values[k] * pixel_scale) ? 0 : 1;
+    tally[kWholes] += (real)(used - fractions);
+    tally[kFractions] += (real)fractions;
   }
 }
 
-HL_FUNCTION void mark_outlier(const Work* work, const Pair* pair) {
-  pair->marks[kHoldsOutlier] = 1;
-  work->marks[work->job->marks - 1] = 1;
+// Writes those of the same points that are outputs, and tallies them.
+HL_FUNCTION void write_span(const Work* work, const Pair* pair, i64 number, int tile,
+                            const Span* span, const real* values, real* peak, real* least) {
+  const Plane* out = &work->job->shape.out;
+  const FftTiling* fft = &work->job->fft;
+  const real restore = work->weights[kRestore];
+  const int used = count_within(span, min(fft->rows, out->rows - pair->y[tile]),
+                                min(fft->columns, out->columns - pair->x[tile]));
+  Target target = sums_at(work, pair, number, tile, 0, 0, span);
+  HL_UNROLL
+  for (int k = 0; k < RADIX; ++k, target.first += target.step) {
+    *peak = fmax(*peak, magnitude(values[k]));
+    if (k >= used) continue;
+    *least = fmin(*least, magnitude(values[k]));
+    if (sums_are_narrow(work)) {
+      *(HL_GLOBAL float*)target.first = (float)(values[k] * restore);
+    } else {
+      *(HL_GLOBAL real*)target.first = values[k] * restore;
+    }
+  }
 }
 
-// The launches that make the spectrum come before all others, so they do this.
+// The launches that make the first spectrum come before all others, so they do this.
 HL_FUNCTION void clear_marks(const Work* work) {
   const FilterJob* job = work->job;
-  for (i64 mark = work->group * THREADS + ITEM; mark < job->marks; mark += job->groups * THREADS) {
+  const i64 marks = job->is_fallback ? 0 : kFirstPlaneMark + job->planes * kPlaneMarks;
+  for (i64 mark = work->group * THREADS + ITEM; mark < marks; mark += job->groups * THREADS) {
     work->marks[mark] = 0;
   }
 }
 
-HL_FUNCTION bool is_outlier(const Work* work, real pixel) {
-  return !(magnitude(pixel) * (real)((i64)1 << work->job->fft.log_dilution) < (real)HL_NO_DATA);
-}
-
-// Rounding must not make an output negative when no pixel or weight is.
-HL_FUNCTION real lowest_output(const Work* work, bool has_negative_pixel) {
-  return has_negative_pixel || work->weights[kHasNegatives] != 0 ? -(real)INFINITY : 0;
-}
-
-// What a thread has seen among its points.
-typedef struct Findings {
-  bool outlier;
-  bool negative;
-} Findings;
-
-// These two move RADIX points of both tiles.
-HL_FUNCTION Findings load_pair(const Work* work, const Pair* pair, const Span* span, Slots slots,
-                               real* re, real* im) {
-  read_span(work, pair, 0, span, slots, re);
-  read_span(work, pair, 1, span, slots, im);
-  real smallest = 0, witness = work->weights[kIsNotFinite] != 0 ? INFINITY : 0;
-  HL_UNROLL
-  for (int m = 0; m < RADIX; ++m) {
-    smallest = fmin(smallest, fmin(re[m], im[m]));
-    witness += magnitude(re[m]);
-    witness += magnitude(im[m]);
+// These two move RADIX points of both tiles, and leave the thread's tally in shared memory.
+HL_FUNCTION void load_pair(const Work* work, const Pair* pair, const Span* span, Slots slots,
+                           real* re, real* im, HL_LOCAL real* tallies) {
+  Thresholds thresholds = {(real)INFINITY, 0};
+  if (work->job->makes_spectrum) {
+    clear_marks(work);
+  } else {
+    thresholds = thresholds_at(work, pair->plane);
   }
-  const Findings findings = {is_outlier(work, witness), smallest < 0};
-  return findings;
+  const real pixel_scale = work->weights[kSumUnit] > 0 ? work->weights[kPixelScale] : 0;
+  const int used_re = read_span(work, pair, 0, span, slots, re);
+  const int used_im = read_span(work, pair, 1, span, slots, im);
+  real tally[kTallied];
+  HL_UNROLL
+  for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
+  screen(re, used_re, thresholds, pixel_scale, tally);
+  screen(im, used_im, thresholds, pixel_scale, tally);
+  HL_UNROLL
+  for (int field = kTalliedOutputs; field < kTallied; ++field)
+    tallies[field * THREADS + ITEM] = tally[field];
 }
 
-HL_FUNCTION void store_pair(const Work* work, i64 number, const Span* span, Slots slots,
-                            const real* re, const real* im, real lowest) {
+HL_FUNCTION void store_pair(const Work* work, i64 number, const Span* span, const real* re,
+                            const real* im, HL_LOCAL real* tallies) {
   const Pair pair = pair_at(work, number);  // cheaper than keeping it in registers
-  write_span(work, &pair, 0, span, slots, re, lowest);
-  write_span(work, &pair, 1, span, slots, im, lowest);
+  real peak = 0, least = INFINITY;
+  write_span(work, &pair, number, 0, span, re, &peak, &least);
+  write_span(work, &pair, number, 1, span, im, &peak, &least);
+  tallies[kPeakOutput * THREADS + ITEM] = peak;
+  tallies[kLeastOutput * THREADS + ITEM] = -least;
+}
+
+// Merges the threads' tallies of some fields into the group's record.
+HL_FUNCTION void record_tally(const Work* work, HL_LOCAL real* tallies, int first, int end) {
+  const real result = reduce_group(tallies, first, end - first, kDeficit);
+  if (ITEM < end - first) tally_at(work, work->group)[first + ITEM] = result;
+}
+
+// Whether the group has nothing to do.
+HL_FUNCTION bool skips_pair(const Work* work, const Pair* pair) {
+  return !work->job->makes_spectrum && is_skipped(work, pair->plane);
 }
 
 // Multiplies point m by exp(i pi angle m). Each factor is a product of at most five exact ones.

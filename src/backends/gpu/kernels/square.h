@@ -103,6 +103,54 @@ HL_FUNCTION void sum_anywhere(Pack* sums, const real* taps, const Work* work,
   }
 }
 
+HL_FUNCTION FlatRule rule_of(const Work* work) {
+  const Constants* constants = work->constants;
+  const FlatRule given = {constants->level, 0, constants->snap, constants->zone,
+                          work->job->sum.anchor};
+  return DENSE || !work->weights ? given : read_rule(work->weights + kFlatRule);
+}
+
+// Snaps the patch at output (y, x), and returns a bit for each output that is not yet done.
+HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
+                                const FlatRule* rule, Pack* sums) {
+  const FilterShape* shape = &work->job->shape;
+  const i64 row = y - shape->top + (int)rule->anchor / (int)shape->filter_columns;
+  const i64 column = x - shape->left + (int)rule->anchor % (int)shape->filter_columns;
+  if (row < 0 || row + ROWS > shape->image.rows || column < 0 ||
+      column + LANES > shape->image.columns)
+    return ~0U >> (32 - ROWS * LANES);
+  unsigned unfinished = 0;
+  HL_UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    const Pack pixels = load_pack(
+        (const HL_GLOBAL real*)(image + (row + r) * shape->image.row_step) + column, LANES);
+    HL_UNROLL
+    for (int k = 0; k < LANES; ++k) {
+      bool needs_search = false;
+      sums[r].lane[k] = snapped(sums[r].lane[k], pixels.lane[k], rule, &needs_search);
+      unfinished |= needs_search ? 1U << (r * LANES + k) : 0;
+    }
+  }
+  return unfinished;
+}
+
+// Those outputs hold their sums as they are, without `restore`.
+HL_FUNCTION void finish_patch(const Work* work, Offsets plane, i64 y, i64 x, const FlatRule* rule,
+                              real restore, unsigned unfinished) {
+  const FilterShape* shape = &work->job->shape;
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished &= unfinished - 1) {
+    const i64 row = y + lowest_bit(unfinished) / LANES;
+    const i64 column = x + lowest_bit(unfinished) % LANES;
+    if (row >= shape->out.rows || column >= shape->out.columns) continue;
+    HL_GLOBAL real* out =
+        (HL_GLOBAL real*)(work->out + plane.of[1] + row * shape->out.row_step) + column;
+    const Footprint footprint =
+        footprint_of(work, work->image + plane.of[0], row, column, shape->filter_columns);
+    *out = kept_flat(work, &footprint, *out, rule) * restore;
+  }
+}
+
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
   const FilterShape* shape = &job->shape;
@@ -139,13 +187,23 @@ HL_FUNCTION void run(const Work* work) {
   }
 
   const real restore = DENSE || !work->weights ? work->constants->restore : work->weights[kRestore];
+  const FlatRule rule = rule_of(work);
+  const unsigned unfinished = rule.zone > 0 ? snap_patch(work, image, y, x, &rule, sums) : 0;
+  if (unfinished == 0) {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS * LANES; ++cell)
+      sums[cell / LANES].lane[cell % LANES] *= restore;
+  } else {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS * LANES; ++cell)
+      sums[cell / LANES].lane[cell % LANES] *= (unfinished >> cell & 1) != 0 ? 1 : restore;
+  }
   HL_UNROLL
   for (int r = 0; r < ROWS; ++r) {
-    HL_UNROLL
-    for (int k = 0; k < LANES; ++k) sums[r].lane[k] *= restore;
     HL_GLOBAL char* row = work->out + plane.of[1] + (y + r) * shape->out.row_step;
     if (y + r < shape->out.rows) {
       store_pack(sums[r], (HL_GLOBAL real*)row + x, shape->out.columns - x);
     }
   }
+  if (unfinished != 0) finish_patch(work, plane, y, x, &rule, restore, unfinished);
 }

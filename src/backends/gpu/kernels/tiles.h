@@ -7,7 +7,7 @@
 // 3. Each thread walks down one column of the output.
 //
 // With LONG, the filter goes by in pieces, so that shared memory does not grow with it, and sums
-// are folded.
+// are folded. Each sum keeps the rules of formulas/flat.h while its pixels are in the window.
 
 // A thread's column in steps 1 and 3, and its unit in step 2.
 typedef struct Role {
@@ -64,26 +64,6 @@ HL_FUNCTION void count_outputs(const FilterJob* job, Role* role) {
   }
 }
 
-// Whether the transform has left out one of the thread's outputs.
-HL_FUNCTION bool is_marked(const Work* work, const Role* role) {
-  const FilterJob* job = work->job;
-  const FftTiling* fft = &job->fft;
-  if (role->outputs == 0) return false;
-  const i64 last_y = role->y + (job->sum.is_signal ? 0 : role->outputs - 1);
-  const i64 last_x = role->x + (job->sum.is_signal ? (role->outputs - 1) * job->sum.columns : 0);
-  const i64 first_j = quotient(role->x, fft->columns);
-  bool marked = false;
-  HL_NO_UNROLL
-  for (i64 i = quotient(role->y, fft->rows); i * fft->rows <= last_y; ++i) {
-    HL_NO_UNROLL
-    for (i64 j = first_j; j * fft->columns <= last_x; ++j) {
-      const i64 pair = role->plane * fft->pairs + (i * fft->across + j) / 2;
-      marked = marked || work->marks[pair * kMarksOfPair + kHoldsOutlier] != 0;
-    }
-  }
-  return marked;
-}
-
 // Step 1, for the piece of the filter at (i, j).
 HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 i, i64 j, int rows) {
   const FilterJob* job = work->job;
@@ -103,6 +83,7 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   const FilterJob* job = work->job;
   Sums sums;
   clear(&sums);
+  i64 staged = 0;  // the first row of the piece that is in the window
   HL_NO_UNROLL
   for (i64 i = 0; i < job->shape.filter_rows;) {
     // Gaussians often have one tap more than whole pieces, which is not worth a piece of its own.
@@ -110,10 +91,101 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
     const int rows = (int)(rest <= job->sum.piece_rows + 1 ? rest : job->sum.piece_rows);
     stage_column(work, role, i, 0, rows);
     slide(&sums, role->column, work->weights + kFirstTap + i, rows, true, has_zeros);
+    staged = i;
     i += rows;
   }
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  if (rule.zone == 0) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sum_at(&sums, k);
+    return;
+  }
+  if (rule.anchor < staged) stage_column(work, role, staged = rule.anchor, 0, 1);
+  const HL_LOCAL real* anchors = role->column + (int)(rule.anchor - staged) * kPitch;
+  unsigned unfinished = 0;
   HL_UNROLL
-  for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sum_at(&sums, k);
+  for (int k = 0; k < ROWS; ++k) {
+    bool needs_search = false;
+    sums.partial[k] = snapped(sum_at(&sums, k), anchors[k * kPitch], &rule, &needs_search);
+    unfinished |= needs_search ? 1U << k : 0;
+  }
+  HL_UNROLL
+  for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sums.partial[k];
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished &= unfinished - 1) {
+    const int k = lowest_bit(unfinished);
+    const Footprint footprint = footprint_of(work, role->image, role->y + k, role->x, 1);
+    role->column[k * kPitch] = searched(work, &footprint, role->column[k * kPitch], rule.level);
+  }
+}
+
+// Ends step 2 for a filter, or a separable one's row, that is all in the window.
+HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums) {
+  const FilterShape* shape = &work->job->shape;
+  const FlatRule rule = read_rule(work->weights + (SEPARABLE ? kRowRule : kFlatRule));
+  if (rule.zone == 0) return;
+  const int i = SEPARABLE ? 0 : (int)rule.anchor / (int)shape->filter_columns;
+  const int j = (int)rule.anchor - i * (int)shape->filter_columns;
+  unsigned unfinished = 0;
+  HL_UNROLL
+  for (int cell = 0; cell < ROWS; cell += LANES) {
+    const HL_LOCAL real* anchors =
+        role->unit + (cell / kUnit * kUnit + i) * kPitch + cell % kUnit + j;
+    Pack pixels;
+    if (j % LANES == 0) {
+      pixels = load_local(anchors);
+    } else {
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k) pixels.lane[k] = anchors[k];
+    }
+    HL_UNROLL
+    for (int k = 0; k < LANES; ++k) {
+      bool needs_search = false;
+      sums->partial[cell + k] =
+          snapped(sum_at(sums, cell + k), pixels.lane[k], &rule, &needs_search);
+      sums->total[cell + k] = 0;
+      unfinished |= needs_search ? 1U << (cell + k) : 0;
+    }
+  }
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished &= unfinished - 1) {
+    const int cell = lowest_bit(unfinished);
+    const Footprint footprint = {
+        0,
+        0,
+        0,
+        role->unit + cell / kUnit * kUnit * kPitch + cell % kUnit,
+        kPitch,
+        SEPARABLE ? 1 : shape->filter_rows,
+        shape->filter_columns,
+        work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : 0)};
+    // Registers cannot be indexed.
+    real sum = 0;
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) sum = k == cell ? sums->partial[k] : sum;
+    sum = searched(work, &footprint, sum, rule.level);
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) sums->partial[k] = k == cell ? sum : sums->partial[k];
+  }
+}
+
+HL_FUNCTION bool is_one_piece(const FilterJob* job) {
+  return SEPARABLE || !LONG ||
+         (job->sum.piece_rows >= job->shape.filter_rows &&
+          job->sum.piece_columns >= job->shape.filter_columns);
+}
+
+// Begins step 3 for any other filter.
+HL_FUNCTION void keep_column_flat(const Work* work, const Role* role) {
+  const FilterJob* job = work->job;
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  HL_NO_UNROLL
+  for (int k = 0; rule.zone > 0 && k < role->outputs; ++k) {
+    const Footprint footprint = footprint_of(
+        work, role->image, role->y + (job->sum.is_signal ? 0 : k),
+        role->x + (job->sum.is_signal ? k * job->sum.columns : 0), job->shape.filter_columns);
+    role->column[k * kPitch] = kept_flat(work, &footprint, role->column[k * kPitch], &rule);
+  }
 }
 
 HL_FUNCTION void put_units(const Role* role, const Sums* sums) {
@@ -154,6 +226,7 @@ HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
     for (int row = 0; row < rows && slides; ++row, weights += pitch) {
       slide(&sums, role->unit + row * kPitch, weights, columns, false, has_zeros);
     }
+    if (slides && is_one_piece(job)) keep_units_flat(work, role, &sums);
     sync_group();
     j += columns;
     if (j == shape->filter_columns) {
@@ -176,17 +249,18 @@ HL_FUNCTION void write_column(const Work* work, const Role* role) {
 
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
-  if (job->redoes_marked && !work->marks[job->marks - 1]) return;
+  if (has_nothing_to_redo(work)) return;
   const bool has_zeros = work->weights[kHasZeros] != 0;
   Role role = role_of(work);
   HL_NO_UNROLL
   for (int turn = 0; turn < (LONG ? (int)job->sum.turns : 1); ++turn) {
     count_outputs(job, &role);
-    if (job->redoes_marked) {
-      if (!is_marked(work, &role)) role.outputs = 0;
+    if (job->is_fallback) {
+      if (role.outputs > 0 && is_skipped(work, role.plane)) role.outputs = 0;
       if (!any_of_group(role.outputs > 0, work->vote)) role.columns = 0;
     }
     sum_tile(work, &role, has_zeros);
+    if (!is_one_piece(job)) keep_column_flat(work, &role);
     write_column(work, &role);
     role.x += job->sum.is_signal ? ROWS * job->sum.columns : 0;
     role.y += job->sum.is_signal ? 0 : ROWS;

@@ -10,7 +10,9 @@
 //   any_of_group(flag, vote)          also a barrier; `vote` is shared memory for its use
 //   copy_in(dtype, from, step, count, own, pitch)   finish_copies()   from global to shared memory
 //   copy_out(dtype, to, step, count, own, pitch, scale)               and back
-//   prefetch_pixel(pointer)  real2
+//   load_pixel(dtype, from)  store_pixel(value, dtype, to)
+//   add_local(word, value)  add_global(word, value)   atomic, and they return the old value
+//   prefetch_pixel(pointer)  real2  u64  HL_UNROLL_ON_GPU
 //   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
 
@@ -18,6 +20,9 @@
 typedef struct Constants {
   real cval;
   real restore;
+  real level, snap, zone;  // see FlatRule
+  real tolerance;
+  real nodata, total;
   real taps[kLargestSide * kLargestSide];
 } Constants;
 
@@ -26,7 +31,9 @@ typedef struct Work {
   HL_GLOBAL char* image;
   HL_GLOBAL char* out;
   HL_GLOBAL real* weights;
-  HL_GLOBAL char* marks;
+  HL_GLOBAL unsigned* marks;
+  HL_GLOBAL real* records;
+  HL_GLOBAL real* sums;
   HL_GLOBAL real2* spectrum;
   HL_GLOBAL real2* buffer;
   HL_LOCAL int* vote;
@@ -41,6 +48,17 @@ HL_OUT_OF_LINE i64 fold_index(i64 border, i64 index, i64 length) {
 
 HL_FUNCTION i64 source_index(i64 border, i64 index, i64 length) {
   return index >= 0 && index < length ? index : fold_index(border, index, length);
+}
+
+// A fallback's kernels are launched whether or not a plane needs them.
+HL_FUNCTION bool has_nothing_to_redo(const Work* work) {
+  return work->job->is_fallback && work->marks[kAnyAbandoned] == 0;
+}
+
+// Whether the plane is not this launch's to filter. A repair may abandon one at any time.
+HL_FUNCTION bool is_skipped(const Work* work, i64 plane) {
+  const volatile HL_GLOBAL unsigned* marks = work->marks + kFirstPlaneMark + plane * kPlaneMarks;
+  return (marks[kIsAbandoned] != 0) != (work->job->is_fallback != 0);
 }
 
 // Which plane, or set of channels, and which of its `parts` a number in the grid stands for.

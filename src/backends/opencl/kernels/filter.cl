@@ -1,13 +1,16 @@
 // The way into each of the kernels in gpu/kernels/.
 
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void enter(
-    i64 first_group, ARRAY(image), ARRAY(out), ARRAY(weights), ARRAY(marks), ARRAY(spectrum),
-    ARRAY(buffer), FilterJob job, Constants constants, local uint4* shared) {
+    i64 first_group, ARRAY(image), ARRAY(out), ARRAY(weights), ARRAY(marks), ARRAY(records),
+    ARRAY(sums), ARRAY(spectrum), ARRAY(buffer), FilterJob job, Constants constants,
+    local uint4* shared) {
   const Work work = {first_group + (i64)get_group_id(0),
                      START(image),
                      START(out),
                      REALS(START(weights)),
-                     START(marks),
+                     (global unsigned*)START(marks),
+                     REALS(START(records)),
+                     REALS(START(sums)),
                      (global real2*)START(spectrum),
                      (global real2*)START(buffer),
                      (local int*)shared,

@@ -6,6 +6,17 @@ typedef float2 real2;
 typedef double2 real2;
 #endif
 
+typedef ulong u64;
+
+#if HL_COMPACT
+#define HL_UNROLL_ON_GPU HL_NO_UNROLL
+#else
+#define HL_UNROLL_ON_GPU HL_UNROLL
+#endif
+
+#define add_local(word, value) atomic_add(word, value)
+#define add_global(word, value) atomic_add(word, value)
+
 HL_FUNCTION bool any_of_group(bool flag, local int* vote) {
   sync_group();
   if (ITEM == 0) *vote = 0;
@@ -65,6 +76,8 @@ HL_FUNCTION void copy_in(int dtype, const global char* from, i64 step, int count
 }
 
 #define finish_copies()
+#define load_pixel(dtype, from) load_real(IMAGE_DTYPE, from)
+#define store_pixel(value, dtype, to) store_real(value, OUT_DTYPE, to)
 
 HL_FUNCTION void copy_out(int dtype, global char* to, i64 step, int count, const local real* own,
                           int pitch, real scale) {

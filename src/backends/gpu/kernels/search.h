@@ -1,0 +1,72 @@
+// The search of formulas/flat.h. Few outputs need it, so it is compact and not quick.
+
+HL_FUNCTION real pixel_at(const Work* work, const HL_GLOBAL char* image, i64 row, i64 column) {
+  const FilterShape* shape = &work->job->shape;
+  const i64 y = source_index(shape->border, row, shape->image.rows);
+  const i64 x = source_index(shape->border, column, shape->image.columns);
+  if (y < 0 || x < 0) return work->constants->cval;
+  return load_pixel((int)shape->image.dtype,
+                    image + y * shape->image.row_step + x * shape->image.column_step);
+}
+
+// An output's pixels and weights.
+typedef struct Footprint {
+  const HL_GLOBAL char* image;
+  i64 top, left;
+  const HL_LOCAL real* window;  // if not 0, its pixels are here instead, in rows of `window_pitch`
+  int window_pitch;
+  i64 rows, columns;
+  const HL_GLOBAL real* weights;  // if null, SumTiling::nonzeros says which are not zero
+} Footprint;
+
+// The footprint of output (y, x), under the first `columns` of the filter.
+HL_FUNCTION Footprint footprint_of(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
+                                   i64 columns) {
+  const FilterShape* shape = &work->job->shape;
+  const Footprint footprint = {
+      image, y - shape->top,     x - shape->left, 0,
+      0,     shape->filter_rows, columns,         work->weights ? work->weights + kFirstTap : 0};
+  return footprint;
+}
+
+// It goes from both ends at once, since on a slope they lie on either side of the sum.
+HL_FUNCTION real searched(const Work* work, const Footprint* footprint, real sum, real level) {
+  const i64 rows = footprint->rows;
+  const i64 columns = footprint->columns;
+  Range range = {(real)INFINITY, -(real)INFINITY};
+  real value = sum;
+  i64 i = 0, j = 0;
+  HL_NO_UNROLL
+  for (i64 left = rows * columns; left > 0; --left) {
+    if (footprint->weights ? footprint->weights[i * weights_pitch(columns) + j] != 0
+                           : (work->job->sum.nonzeros >> (int)(i * columns + j) & 1) != 0) {
+      range = widened(
+          range, footprint->window_pitch != 0
+                     ? footprint->window[(int)i * footprint->window_pitch + (int)j]
+                     : pixel_at(work, footprint->image, footprint->top + i, footprint->left + j));
+      value = bounded(sum, range, level);
+      if (value == sum) break;
+    }
+    // To the opposite tap, and every second time one further.
+    i = rows - 1 - i;
+    j = columns - 1 - j;
+    if ((rows * columns - left) % 2 == 1 && ++j == columns) {
+      j = 0;
+      ++i;
+    }
+  }
+  return value;
+}
+
+// All of formulas/flat.h for one output, whose pixels are in the image.
+HL_FUNCTION real kept_flat(const Work* work, const Footprint* footprint, real sum,
+                           const FlatRule* rule) {
+  const i64 i = quotient(rule->anchor, footprint->columns);
+  const real pixel = pixel_at(work, footprint->image, footprint->top + i,
+                              footprint->left + rule->anchor - i * footprint->columns);
+  bool needs_search = false;
+  sum = snapped(sum, pixel, rule, &needs_search);
+  return needs_search ? searched(work, footprint, sum, rule->level) : sum;
+}
+
+HL_FUNCTION int lowest_bit(unsigned bits) { return 31 - leading_zeros((int)(bits & (0 - bits))); }

@@ -1,0 +1,15 @@
+// Missing values, one pixel at a time. `nodata` is NaN if there is none.
+
+HL_FUNCTION bool is_missing(real pixel, real nodata) {
+  return (pixel != pixel) | (pixel == nodata);
+}
+
+// The sum over the valid pixels, scaled up from their weight to the whole filter's. An average
+// stays between `low` and `high`. Neither quotient overflows unless the result does.
+HL_FUNCTION real rescaled(real sum, real weight, real total, real low, real high) {
+  const real value = sum / (weight / total);
+  const real inside = value < low ? low : value > high ? high : value;
+  return weight == 0 ? (real)NAN : inside;
+}
+
+HL_FUNCTION real or_nodata(real value, real nodata) { return value != value ? nodata : value; }
