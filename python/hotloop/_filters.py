@@ -5,7 +5,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from hotloop import _call, _core, _dtypes
+import numpy as np
+
+from hotloop import _call, _core, _dtypes, _wrappers
 from hotloop._operands import adopt, real_number
 
 BORDERS = {"reflect": 0, "constant": 1, "nearest": 2, "mirror": 3, "wrap": 4}
@@ -18,6 +20,7 @@ MODES = {name: name for name in BORDERS} | {
 _MODE_CODES = {name: BORDERS[border] for name, border in MODES.items()}
 _EXTENTS = {"same": 0, "valid": 1, "full": 2}
 _METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
+_NAN_POLICIES = {"propagate": 0, "omit": 1}
 _FUNCTIONS = {
     "correlate": (_core.correlate_directly, _core.correlate),
     "convolve": (_core.convolve_directly, _core.convolve),
@@ -34,6 +37,8 @@ def correlate(
     extent: str = "same",
     axes: int | Sequence[int] | None = None,
     method: str = "auto",
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
     dtype: Any = None,
     out: Any = None,
     device: object = None,
@@ -49,12 +54,19 @@ def correlate(
         axes: The image axis for each axis of the weights, if the image has more: (0, 1) for
             H x W x C, or (-2, -1) for a batch.
         method: "direct", "separable" (for an outer product), "fft", or "auto" for the quickest.
+        nan_policy: With "propagate", an output that gives a missing pixel any weight is missing.
+            With "omit", the valid pixels' weights are scaled up to the sum of all weights.
+        nodata: A value that is missing, as NaN is. Missing outputs get it in place of NaN.
         dtype: By default a float image's own; float32 for integers of up to 16 bits, else float64.
             Integer results round half to even, and saturate.
         out: An array for the result. It may overlap `image`.
         device: Such as "cpu", "cuda" or "opencl:1". By default, where the arrays are.
     """
-    coded = describe_filter("correlate", weights, mode, cval, origin, extent, axes, method)
+    coded = describe_filter(
+        "correlate", weights, mode, cval, origin, extent, axes, method, nan_policy, nodata
+    )
+    if nan_policy == "omit":
+        image = masked_as_nan(image, "correlate")
     return _filter("correlate", image, weights, coded, dtype, out, device)
 
 
@@ -68,12 +80,18 @@ def convolve(
     extent: str = "same",
     axes: int | Sequence[int] | None = None,
     method: str = "auto",
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
     dtype: Any = None,
     out: Any = None,
     device: object = None,
 ) -> Any:
     """`correlate` with the filter flipped, as `scipy.ndimage.convolve` does."""
-    coded = describe_filter("convolve", weights, mode, cval, origin, extent, axes, method)
+    coded = describe_filter(
+        "convolve", weights, mode, cval, origin, extent, axes, method, nan_policy, nodata
+    )
+    if nan_policy == "omit":
+        image = masked_as_nan(image, "convolve")
     return _filter("convolve", image, weights, coded, dtype, out, device)
 
 
@@ -85,6 +103,9 @@ def gaussian_filter(
     cval: float = 0.0,
     truncate: float = 4.0,
     axes: int | Sequence[int] | None = None,
+    method: str = "auto",
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
     dtype: Any = None,
     out: Any = None,
     device: object = None,
@@ -98,6 +119,9 @@ def gaussian_filter(
             (-2, -1) for a batch, or (0, 1, 2) for a volume.
     """
     name = "gaussian_filter"
+    missing = _describe_missing(name, nan_policy, nodata)
+    if nan_policy == "omit":
+        image = masked_as_nan(image, name)
     pixels = adopt(image, name, "image")
     chosen = [] if axes is None else _integers(axes, 1, name, "axes")
     count = len(chosen) or len(pixels.view.shape)
@@ -112,8 +136,8 @@ def gaussian_filter(
         real_number(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
         sigmas,
         chosen,
-        0,
-        (0, None),
+        _call.choice(method, _METHODS, name, "method"),
+        missing,
     )
     directly = _core.gaussian_filter_directly
     if dtype is None and (result := directly(image, image, out, device, *coded)) is not None:
@@ -156,6 +180,30 @@ def _result_dtype(dtype: Any, operation: str) -> int | None:
     return code
 
 
+def masked_as_nan(image: Any, operation: str) -> Any:
+    """The image itself, or if it has masked cells, a copy in floats with NaN in them."""
+    try:
+        data, mask = _wrappers.split_mask(image)
+    except (TypeError, ValueError) as error:
+        raise _wrappers.refusal(error, operation, "image") from error
+    if mask is None:
+        return data
+    pixels = adopt(data, operation, "image")
+    dtype = _dtypes.NAMES[pixels.view.dtype]
+    if "float" not in dtype:
+        dtype = np.result_type(dtype, np.float32).name
+    if isinstance(data, np.ndarray):
+        return np.where(mask, np.array(np.nan, dtype), data)
+    torch = sys.modules["torch"]  # whose masked tensors are the only others
+    holes = torch.tensor(mask, device=data.device)
+    return data.to(getattr(torch, dtype)).masked_fill(holes, np.nan)
+
+
+def _describe_missing(name: str, nan_policy: str, nodata: Any) -> tuple[int, float | None]:
+    policy = _call.choice(nan_policy, _NAN_POLICIES, name, "nan_policy")
+    return policy, None if nodata is None else real_number(nodata, name, "nodata")
+
+
 def describe_filter(
     name: str,
     weights: Any,
@@ -165,6 +213,8 @@ def describe_filter(
     extent: str,
     axes: Any,
     method: str,
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
 ) -> tuple[Any, ...]:
     """The settings of correlate or convolve, as the core takes them."""
     origins: Sequence[int] = ()
@@ -182,7 +232,7 @@ def describe_filter(
         _call.choice(method, _METHODS, name, "method"),
         origins,
         () if axes is None else _integers(axes, 1, name, "axes"),
-        (0, None),
+        _describe_missing(name, nan_policy, nodata),
     )
 
 

@@ -4,6 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import hotloop as hl
+from hotloop import cv2
+from hotloop.scipy import ndimage as drop_in
 from support import MODES
 
 
@@ -71,6 +73,58 @@ def test_empty_images_give_empty_results(device):
     assert hl.gaussian_filter(np.ones((0, 4)), 2, device=device).shape == (0, 4)
 
 
+@pytest.mark.parametrize("method", ["direct", "separable", "fft"])
+def test_each_method_can_be_named(device, rng, method):
+    image = rng.random((50, 70))
+    assert hl.explain(hl.gaussian_filter, image, 2, method=method, device=device).method == method
+    result = hl.gaussian_filter(image, 2, method=method, device=device)
+    assert_allclose(result, ndimage.gaussian_filter(image, 2), rtol=0, atol=1e-13)
+
+
+def blurred_by_definition(line, sigma, truncate, mode, cval):
+    radius = int(sigma * truncate + 0.5)
+    taps = np.exp(-((np.arange(-radius, radius + 1, dtype=np.longdouble) / sigma) ** 2) / 2)
+    padded = np.pad(
+        line, radius, MODES[mode], **{"constant_values": cval} if mode == "constant" else {}
+    )
+    return np.correlate(padded.astype(np.longdouble), taps / taps.sum())
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("length", [1, 2, 3, 8, 13])
+def test_a_gaussian_longer_than_the_image_folds_into_it(rng, length, mode):
+    line = rng.random(length)
+    for sigma in (0.9, 2.1, 6, 17.5, 52.3, 300, 4321.7):
+        for truncate in (0.3, 1, 4, 9):
+            result = hl.gaussian_filter(line, sigma, truncate=truncate, mode=mode, cval=0.0)
+            assert_allclose(
+                result, blurred_by_definition(line, sigma, truncate, mode, 0), rtol=1e-14
+            )
+
+
+@pytest.mark.parametrize("sigma", [1e7, 1e30, 1e308])
+def test_an_absurd_sigma_gives_the_limit(device, rng, sigma):
+    """Summed tap by tap, these would never finish."""
+    image = rng.random((64, 64), np.float32)
+    limits = {"reflect": image.mean(), "nearest": image[::63, ::63].mean(), "constant": 0.25}
+    for mode, limit in limits.items():
+        result = hl.gaussian_filter(image, sigma, mode=mode, cval=0.25, device=device)
+        assert_allclose(result, limit, rtol=2e-5)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_drop_ins_fold_a_gaussian_too(rng, mode):
+    line, image = rng.random(9), rng.random((64, 64), np.float32)
+    expected = blurred_by_definition(line, 1500, 4, mode, 0.3)
+    assert_allclose(
+        drop_in.gaussian_filter1d(line, 1500, mode=mode, cval=0.3), expected, rtol=1e-13
+    )
+    native = hl.gaussian_filter(image, 1e10, mode=mode, cval=0.3)
+    assert_allclose(drop_in.gaussian_filter(image, 1e10, mode=mode, cval=0.3), native, rtol=1e-5)
+    if mode == "mirror":
+        assert_allclose(cv2.GaussianBlur(image, (0, 0), 1e8), native, rtol=1e-5)
+
+
 def test_explain_names_the_method():
     image = np.zeros((999, 999), np.float32)
     assert hl.explain(hl.gaussian_filter, image, 2, device="cpu").method == "separable"
@@ -84,7 +138,7 @@ def test_explain_names_the_method():
         ((4, 4), {"sigma": (1, 2, 3)}, ValueError, "sigma has 3 values, for 2 axes"),
         ((4, 4), {"sigma": -1}, ValueError, "sigma must be finite and not negative"),
         ((4, 4), {"sigma": np.nan}, ValueError, "sigma must be finite"),
-        ((4, 4), {"sigma": 1e12}, ValueError, "sigma times truncate"),
+        ((4, 4), {"sigma": 1, "method": "box"}, ValueError, "method is 'box'"),
         ((4, 4), {"sigma": "2"}, TypeError, "sigma must be a real number"),
         ((4, 4), {"sigma": 1, "truncate": -1}, ValueError, "truncate must be finite"),
         ((4, 4), {"sigma": 1, "axes": (1, -1)}, ValueError, "axis 1 twice"),

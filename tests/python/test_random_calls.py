@@ -10,6 +10,7 @@ import os
 import numpy as np
 import pytest
 
+import hotloop as hl
 from random_calls import THEMES, TURNS, make_case, theme_of
 
 SEED = int(os.environ.get("HOTLOOP_RANDOM_SEED", "0"))
@@ -18,6 +19,7 @@ QUICK_CALLS = 10 * len(TURNS)
 # OpenCL takes a second or so to build each program, so its quick slice is a few calls of these.
 QUICK_ON_OPENCL = [
     "filter-float32-float32",
+    "structured-float32",
     "canberra-float32",
     "image-uint8-uint8",
     "arithmetic-int32-int32",
@@ -88,6 +90,17 @@ def test_one_wrong_element_is_noticed(theme):
     for case in cases:
         with pytest.raises(AssertionError):
             case.run("cpu", spoil=nudge_the_largest)
+
+
+def test_most_structured_cases_take_a_transform(device):
+    cases = [make_case(0, it) for it in range(3 * len(TURNS)) if "structured" in theme_of(it)]
+    plans = [
+        hl.explain(
+            case.operation, *(it.values for it in case.arguments), **case.options, device=device
+        )
+        for case in cases
+    ]
+    assert sum(plan.method == "fft" for plan in plans) > len(plans) / 3
 
 
 def test_a_case_depends_only_on_its_seed_and_number():

@@ -12,12 +12,10 @@ from hotloop._dropin import arrays
 # The longest 1-D filters that are joined in an outer product, which the core takes apart again
 # and runs in one trip through memory. Longer ones would cost more to examine than that saves.
 MAX_JOINED_TAPS = 128
-# Up to here the direct method, which is exact on whole numbers, gives up little speed.
-_FEW_TAPS = 25
 # The core's error in float64, as a share of sum|w| * max|x|.
 _AUTO_ERROR = 1e-13
-# Below each value of sum|w| * max|x|, the dtype holds the sum and the core's error is under 1/2.
-_ROUNDED_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (1e12, "int64"))
+# The narrowest dtype that holds each sum|w| * max|x|.
+_SUM_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (math.inf, "int64"))
 _PEAKS = {"bool": 1, "uint8": 2**8, "int8": 2**7, "uint16": 2**16, "int16": 2**15}
 
 
@@ -32,7 +30,6 @@ class Filter:
     cval: Any
     extent: str = "same"
     flipped: bool = False
-    exact: bool = True  # whether whole numbers must sum to whole numbers, even in a float result
 
     def but(self, **changes: Any) -> "Filter":
         return dataclasses.replace(self, **changes)
@@ -64,24 +61,32 @@ def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     taps = taps.but(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
     out = arrays.native_out(out)
     from_integers, to_integers = arrays.is_integer(image.dtype), arrays.is_integer(dtype)
-    if not (to_integers or (taps.exact and (from_integers or not arrays.on_gpu(taps.weights)))):
+    if not to_integers and (not from_integers or dtype == "float64"):
         return _slide(image, taps, dtype, "auto", out)
 
     taps = taps.but(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
     bound = largest_sum(image, taps.weights, taps.cval) if from_integers else math.inf
-    whole, few = is_whole(taps.weights, taps.cval), taps.weights.size <= _FEW_TAPS
-    if not to_integers and not (whole and from_integers and (bound >= 2**24 or not few)):
-        return _slide(image, taps, dtype, "direct" if whole and few else "auto", out)
-
-    rounded = next((name for limit, name in _ROUNDED_DTYPES if whole and bound < limit), None)
-    if rounded and dtype in ("int16", "int32", "int64") and bound < np.iinfo(dtype).max:
-        return _slide(image, taps, dtype, "auto", out)
+    whole = from_integers and is_whole(taps.weights, taps.cval)
     if not to_integers:
-        total = _slide(_wide(image), taps, rounded or "float64", "auto" if rounded else "direct")
-        return arrays.convert(total, dtype, out)
-    image = arrays.editable(image)
-    total = _slide(image, taps, rounded, "auto") if rounded else _truncated(image, taps, bound)
-    return arrays.cast(total, dtype)
+        if not whole or bound < 2**24:
+            return _slide(image, taps, dtype, "auto", out)
+        return arrays.convert(_slide(_wide(image), taps, "float64", "auto"), dtype, out)
+    if not whole or np.abs(taps.weights).sum() >= 2**53:
+        return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
+    if bound >= 2**53 and sum(length > 1 for length in taps.weights.shape) > 2:
+        raise NotImplementedError("integer sums that may pass 2**53 are exact only over two axes")
+    if dtype in ("int16", "int32", "int64") and bound < np.iinfo(dtype).max:
+        return _slide(image, taps, dtype, "auto", out)
+    return arrays.cast(_whole(arrays.editable(image), taps, bound), dtype)
+
+
+def _whole(image: Any, taps: Filter, bound: float) -> Any:
+    """Exact sums. The upper half of uint64 goes through int64 as negative numbers."""
+    total = _slide(image, taps, next(name for limit, name in _SUM_DTYPES if bound < limit), "auto")
+    if bound < 2**63:
+        return total
+    unsigned = arrays.cast(_slide(image, taps, "uint64", "auto"), "int64")
+    return arrays.library(image).where(total < 0, total, unsigned)
 
 
 def _wide(image: Any) -> Any:
@@ -146,7 +151,8 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
             origins=tuple(taps.origins[axis] for axis in long) or (0,),
         )
     if taps.weights.ndim > 2:
-        return arrays.convert(_sum_of_layers(_wide(image), taps, method), dtype, out)
+        total = _kept_flat(_sum_of_layers(_wide(image), taps, method), _wide(image), taps, dtype)
+        return arrays.convert(total, dtype, out)
     return (hl.convolve if taps.flipped else hl.correlate)(
         image,
         taps.weights,
@@ -170,3 +176,32 @@ def _sum_of_layers(image: Any, taps: Filter, method: str) -> Any:
         part = _slide(_slide(image, shift, "float64", "direct"), rest, "float64", method)
         total = part if total is None else hl.add(total, part, out=total)
     return total
+
+
+def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
+    """Keeps a sum of layers flat where the image is, and an average in range, as the core does."""
+    weights = np.asarray(arrays.to_numpy(taps.weights), np.float64)
+    gain, level = np.abs(weights).sum(), float(weights.min() >= 0)
+    rounding = 16 * 2.0 ** (-53 if dtype == "float64" else -24)
+    is_exact = arrays.is_integer(image.dtype) and is_whole(weights, taps.cval)
+    if is_exact or not abs(weights.sum() - level) <= rounding * gain < math.inf or 0 in total.shape:
+        return total
+    # A flat footprint has the value of the pixel under the largest weight.
+    pixels = arrays.editable(image)
+    for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
+        spike = np.eye(weights.shape[axis])[index]
+        along = {"axes": (taps.axes[axis],), "origins": (taps.origins[axis],)}
+        pixels = _slide(pixels, taps.but(weights=spike, **along), "float64", "direct")
+    xp, total = arrays.library(pixels), arrays.editable(total)
+    error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
+    with np.errstate(invalid="ignore"):
+        is_flat = abs(total - level * pixels) < error * abs(pixels)
+        total = xp.where(is_flat, level * pixels + 0.0, total)
+    if level == 0:
+        return total
+    values = arrays.cast(arrays.editable(image), "float64")
+    low = float(xp.where(values == values, values, math.inf).min())
+    high = float(xp.where(values == values, values, -math.inf).max())
+    if taps.mode == "constant":
+        low, high = min(low, taps.cval), max(high, taps.cval)
+    return total.clip(low, high) if low <= high else total

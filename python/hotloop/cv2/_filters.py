@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._dropin import arrays, sums
+from hotloop._dropin import arrays, gaussian, sums
 from hotloop.cv2._common import (
     ALGO_HINT_DEFAULT,
     BORDER_CONSTANT,
@@ -100,8 +100,10 @@ def GaussianBlur(
     image = _image(src)
     dtype = arrays.name_of(image.dtype)
     width, height = _pair(ksize, "ksize", default=0)
-    across = _gaussian(width, sigmaX, dtype)
-    down = _gaussian(height, sigmaY if sigmaY and sigmaY > 0 else sigmaX, dtype)
+    rows, columns = (1, *image.shape) if image.ndim == 1 else image.shape[:2]
+    mode = _mode(borderType)
+    across = _gaussian(width, sigmaX, dtype, columns, mode)
+    down = _gaussian(height, sigmaY if sigmaY and sigmaY > 0 else sigmaX, dtype, rows, mode)
     if dtype in _FIXED_POINT:
         # Fixed point rounds halves up, and the core to even. Raising every sum by less than half
         # of the step between possible sums moves the halves, and nothing else.
@@ -144,7 +146,14 @@ def _pair(value: _Pair, name: str, default: int) -> tuple[int, int]:
     return x, y
 
 
-def _gaussian(size: int, sigma: float, dtype: str) -> Any:
+def _mode(border: int | None) -> str:
+    mode = _MODES.get(BORDER_DEFAULT if border is None else border & ~BORDER_ISOLATED)
+    if mode is None:
+        raise error(f"borderType is {border}; use one of this module's BORDER_ constants")
+    return mode
+
+
+def _gaussian(size: int, sigma: float, dtype: str, length: int, mode: str) -> Any:
     if size <= 0 < sigma:
         size = round(sigma * (6 if dtype == "uint8" else 8) + 1) | 1
     if size <= 0 or size % 2 == 0:
@@ -153,8 +162,11 @@ def _gaussian(size: int, sigma: float, dtype: str) -> Any:
         half = _FIXED_GAUSSIANS[size]
         return np.array(half + half[-2::-1]) / 256
     sigma = sigma if sigma > 0 else 0.15 * size + 0.35
-    weights = np.exp(-(((np.arange(size) - size // 2) / sigma) ** 2) / 2)
-    weights /= weights.sum()
+    if gaussian.is_worth_folding(size // 2, length):
+        weights = gaussian.folded(sigma, size // 2, length, mode)
+    else:
+        weights = np.exp(-(((np.arange(size) - size // 2) / sigma) ** 2) / 2)
+        weights /= weights.sum()
     if dtype not in _FIXED_POINT:
         return weights
     # It is the running total that is rounded, so the weights still sum to 1.
@@ -198,9 +210,7 @@ def _filter(
     delta: float | None = 0,
     method: str = "auto",
 ) -> Any:
-    mode = _MODES.get(BORDER_DEFAULT if border is None else border & ~BORDER_ISOLATED)
-    if mode is None:
-        raise error(f"borderType is {border}; use one of this module's BORDER_ constants")
+    mode = _mode(border)
     source = arrays.name_of(src.dtype)
     dtype = source if ddepth < 0 else _DEPTHS.get(ddepth)
     if dtype is None:

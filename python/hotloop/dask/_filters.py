@@ -22,13 +22,16 @@ def correlate(
     extent: str = "same",
     axes: int | Sequence[int] | None = None,
     method: str = "auto",
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
     dtype: Any = None,
     device: object = None,
 ) -> da.Array:
     """A lazy `hotloop.correlate`, whose result has the image's chunks."""
     options = {"mode": mode, "cval": cval, "origin": origin, "extent": extent, "axes": axes}
+    options |= {"method": method, "nan_policy": nan_policy, "nodata": nodata}
     given = {"image": image, "weights": weights}
-    return _filter("correlate", given, dtype, device, method=method, **options)
+    return _filter("correlate", given, dtype, device, **options)
 
 
 def convolve(
@@ -41,13 +44,16 @@ def convolve(
     extent: str = "same",
     axes: int | Sequence[int] | None = None,
     method: str = "auto",
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
     dtype: Any = None,
     device: object = None,
 ) -> da.Array:
     """A lazy `hotloop.convolve`, whose result has the image's chunks."""
     options = {"mode": mode, "cval": cval, "origin": origin, "extent": extent, "axes": axes}
+    options |= {"method": method, "nan_policy": nan_policy, "nodata": nodata}
     given = {"image": image, "weights": weights}
-    return _filter("convolve", given, dtype, device, method=method, **options)
+    return _filter("convolve", given, dtype, device, **options)
 
 
 def gaussian_filter(
@@ -58,11 +64,15 @@ def gaussian_filter(
     cval: float = 0.0,
     truncate: float = 4.0,
     axes: int | Sequence[int] | None = None,
+    method: str = "auto",
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
     dtype: Any = None,
     device: object = None,
 ) -> da.Array:
     """A lazy `hotloop.gaussian_filter`, whose result has the image's chunks."""
     options = {"sigma": sigma, "mode": mode, "cval": cval, "truncate": truncate, "axes": axes}
+    options |= {"method": method, "nan_policy": nan_policy, "nodata": nodata}
     return _filter("gaussian_filter", {"image": image}, dtype, device, **options)
 
 
@@ -78,7 +88,7 @@ def _filter(
     options = {label: np.asarray(value).tolist() for label, value in options.items()}
     axes = np.arange(image.ndim) if options["axes"] is None else np.ravel(options["axes"])
     depths = np.zeros(image.ndim, int)
-    depths[axes] = _reach(options, *weights)
+    depths[axes] = np.minimum(_reach(options, *weights), np.take(image.shape, axes))
     return map_with_halos(
         name,
         native(name, device, dtype=dtype.name, **options),

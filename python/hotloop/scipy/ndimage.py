@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
 import hotloop as hl
-from hotloop._dropin import arrays, sums
+from hotloop._dropin import arrays, gaussian, sums
 from hotloop._dropin.sums import Filter
 from hotloop.scipy import _arguments as read
 
@@ -103,7 +103,12 @@ def gaussian_filter(
     image = arrays.take(input, "input")
     settings = _by_axis(image, axes, sigma=sigma, order=order, mode=mode, radius=radius)
     passes = [
-        _line(_gaussian(width, derivative, truncate, reach), axis, border, cval)
+        _line(
+            _gaussian(width, derivative, truncate, reach, image.shape[axis], border),
+            axis,
+            border,
+            cval,
+        )
         for axis, width, derivative, border, reach in settings
         if width > 1e-15
     ]
@@ -123,8 +128,10 @@ def gaussian_filter1d(
     radius: int | None = None,
 ) -> Any:
     """`gaussian_filter` along one axis."""
-    weights = _gaussian(sigma, order, truncate, radius)
-    return _weighted(input, weights, output, mode, cval, 0, [axis], flipped=False)
+    image = arrays.take(input, "input")
+    length = image.shape[read.axes([axis], image.ndim)[0]]
+    weights = _gaussian(sigma, order, truncate, radius, length, mode)
+    return _weighted(image, weights, output, mode, cval, 0, [axis], flipped=False)
 
 
 def uniform_filter(
@@ -253,14 +260,18 @@ def _line(weights: Any, axis: int, mode: str, cval: complex, origin: int = 0) ->
     return Filter(np.asarray(weights, float), (axis,), (shift,), read.mode(mode), cval)
 
 
-def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> Any:
-    """The weights to correlate with."""
+def _gaussian(
+    sigma: float, order: int, truncate: float, radius: Any, length: int, mode: str
+) -> Any:
+    """The weights to correlate an axis of `length` with."""
     sigma = arrays.number(sigma, "sigma")
     radius = int(truncate * sigma + 0.5) if radius is None else radius
     if not isinstance(radius, numbers.Integral) or radius < 0:
         raise ValueError(f"radius must be an integer of at least 0, but is {radius!r}")
     if order < 0:
         raise ValueError(f"order must be at least 0, but is {order}")
+    if order == 0 and sigma > 0 and gaussian.is_worth_folding(int(radius), length):
+        return gaussian.folded(sigma, int(radius), length, read.mode(mode))
     steps = np.arange(-int(radius), int(radius) + 1) * (1 / sigma)
     bell = np.exp(-(steps**2) / 2)
     bell /= bell.sum()

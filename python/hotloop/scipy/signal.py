@@ -180,7 +180,7 @@ def _batched(image: Any, weights: Any, mode: str, long: list[int], dtype: str) -
     """One native call for each filter that `weights` holds on the axes that are not convolved."""
     axis = next((i for i, taps in enumerate(weights.shape) if taps > 1 and i not in long), None)
     if axis is None:
-        return sums.apply(image, _filter(weights, mode, exact=False), dtype)
+        return sums.apply(image, _filter(weights, mode), dtype)
     image, weights = arrays.editable(image), arrays.editable(weights)
     layers = [
         _batched(_layer(image, axis, index), _layer(weights, axis, index), mode, long, dtype)

@@ -1,5 +1,6 @@
 """The operators correlate, convolve and filter_gradient."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from hotloop import _gradients
 from hotloop.torch._registry import define, define_gradient, home_of
 
 _SETTINGS = "str mode, float cval, int[] origin, str extent, int[]? axes, str method"
-_KEYWORDS = ("mode", "cval", "origin", "extent", "axes", "method", "dtype")
+_KEYWORDS = ("mode", "cval", "origin", "extent", "axes", "method", "dtype", "nan_policy", "nodata")
 
 
 def keywords_of(settings: Sequence[Any]) -> dict[str, Any]:
@@ -48,6 +49,46 @@ def _default_dtype(dtype: Any) -> Any:
     return torch.float32 if dtype.itemsize <= 2 else torch.float64
 
 
+def _gradients_with_missing(ctx: Any, name: str, upstream: Any) -> tuple[Any, ...]:
+    """A missing pixel has no gradient, and a missing output passes none back."""
+    image, weights = ctx.saved_tensors
+    mode, cval, *rest = ctx.settings
+    real = torch.promote_types(torch.promote_types(image.dtype, upstream.dtype), torch.float32)
+    is_missing = image.isnan() if ctx.nodata is None else image.isnan() | (image == ctx.nodata)
+    has_border = not (math.isnan(cval) or cval == ctx.nodata)
+    values = image.to(real).masked_fill(is_missing, 0)
+    upstream = upstream.to(real)
+
+    def filtered(pixels: Any, taps: Any, border: float) -> Any:
+        return OPERATORS[name](pixels, taps, mode, border, *rest, None)
+
+    def of_weights(pixels: Any, outputs: Any, border: float) -> Any:
+        gradient = torch.ops.hotloop.filter_gradient
+        return gradient(name, 1, pixels, weights, outputs, mode, border, *rest)
+
+    cval = cval if has_border else 0.0
+    by_rescaling = 0
+    if ctx.nan_policy == "omit":
+        # The result is total * mean, where mean is filtered(values) / filtered(valid).
+        valid = (~is_missing).to(real)
+        share = filtered(valid, weights, float(has_border))
+        inverse = torch.where(share == 0, 0, 1 / share)
+        given, upstream = upstream, torch.where(share == 0, 0, upstream * weights.sum() * inverse)
+        if ctx.needs_input_grad[1]:
+            mean = filtered(values, weights, cval) * inverse
+            by_total = torch.where(share == 0, 0, given * mean).sum().to(weights.device)
+            by_rescaling = by_total - of_weights(valid, upstream * mean, float(has_border))
+    else:
+        reached = filtered(is_missing.to(real), weights != 0, float(not has_border))
+        upstream = upstream.masked_fill(reached > 0, 0)
+    for_image, for_weights, *none = _needed(ctx, name, values, weights, upstream, mode, cval, *rest)
+    return (
+        None if for_image is None else for_image.masked_fill(is_missing, 0).to(image.dtype),
+        None if for_weights is None else (for_weights + by_rescaling).to(weights.dtype),
+        *none,
+    )
+
+
 def _define(name: str) -> Any:
     native = getattr(hl, name)
 
@@ -66,13 +107,16 @@ def _define(name: str) -> Any:
         return image.new_empty(shape, dtype=dtype, device=home_of(image, weights))
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        image, weights, *ctx.settings, _ = inputs
+        image, weights, *ctx.settings, _, ctx.nan_policy, ctx.nodata = inputs
         ctx.save_for_backward(image, weights)
 
     def backward(ctx: Any, upstream: Any) -> tuple[Any, ...]:
+        if ctx.nan_policy == "omit" or ctx.nodata is not None:
+            return _gradients_with_missing(ctx, name, upstream)
         return _needed(ctx, name, *ctx.saved_tensors, upstream, *ctx.settings)
 
-    schema = f"(Tensor image, Tensor weights, {_SETTINGS}, ScalarType? dtype) -> Tensor"
+    missing = 'str nan_policy="propagate", float? nodata=None'
+    schema = f"(Tensor image, Tensor weights, {_SETTINGS}, ScalarType? dtype, {missing}) -> Tensor"
     return define(name, schema, kernel, fake, backward, save)
 
 

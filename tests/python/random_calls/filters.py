@@ -14,7 +14,6 @@ from support import MODES, correlate_reference
 
 PRODUCTS = 150_000  # in the reference for a case of the least effort
 PIXELS = 12_000
-NO_DATA = 1e20
 ONE_TRIP = 64  # the widest separable filter that every device applies at once
 
 
@@ -35,7 +34,9 @@ def random_image(rng, shape, dtype):
     if dtype in ("float32", "float64", "bfloat16"):
         values *= pick(rng, 1, 1, 1, 1, 1e-25, 1e15, 1e30)
     if "float" in dtype and rng.random() < 0.4:
-        specials = pick(rng, [np.nan], [np.inf, -np.inf], [NO_DATA, -1e30], draws.extremes(dtype))
+        specials = pick(
+            rng, [np.nan], [np.inf, -np.inf], [-9999, 1e20, -1e30], draws.extremes(dtype)
+        )
         draws.sprinkle(rng, values, specials)
     return draws.sometimes_repeated(rng, draws.to_nearest(values, dtype))
 
@@ -114,7 +115,7 @@ def without_underflow(image, expected):
 
 
 def largest_transformed(image, axes, taps, asked, planned, mode, cval):
-    """The largest ordinary pixel that may share an FFT's tile with each output, or else 0.
+    """The largest finite pixel that may share an FFT's tile with each output, or else 0.
 
     A tile of a 1-D pass holds several lines. Where "auto" plans several trips, any may be one.
     """
@@ -123,14 +124,19 @@ def largest_transformed(image, axes, taps, asked, planned, mode, cval):
         return 0
     axes = axes if planned == "fft" and len(taps) == 2 and min(taps) > 1 else None
     sizes = np.abs(image.astype(np.float64))
-    largest = np.where(sizes < NO_DATA, sizes, 0).max(axes, keepdims=True, initial=0)
-    return np.maximum(largest, abs(cval) if mode == "constant" and abs(cval) < NO_DATA else 0)
+    largest = np.where(np.isfinite(sizes), sizes, 0).max(axes, keepdims=True, initial=0)
+    return np.maximum(largest, abs(cval) if mode == "constant" and np.isfinite(cval) else 0)
 
 
-def assert_rounded(result, exact, scale, stored, dtype):
-    """The result is the rounding of some value that is within the bound."""
+def assert_rounded(result, exact, scale, sizes, gain, stored, dtype):
+    """The result is the rounding of some value that is within both bounds.
+
+    `scale` is sum|w| * max|x|, `sizes` is each output's own sum|w x|, and `gain` is sum|w|.
+    """
     is_double = "float64" in (default_dtype(stored), dtype)
-    bound = np.where(np.isfinite(exact), scale * (1e-13 if is_double else 1e-5), 0)
+    underflow = (sizes > 0) * max(gain, 1) * float(np.finfo("f8" if is_double else "f4").tiny)
+    own = sizes * (1e-10 if is_double else 1e-4) + underflow
+    bound = np.where(np.isfinite(exact), np.fmin(scale * (1e-13 if is_double else 1e-5), own), 0)
     low, high = (draws.to_nearest(it, dtype) for it in (exact - bound, exact + bound))
     wrong = ~((low <= result) & (result <= high) | np.isnan(low) & np.isnan(result))
     assert not wrong.any(), (
@@ -169,7 +175,7 @@ def sum_case(rng, stored, dtype):
     weights = random_weights(rng, taps, most_taps, method == "separable" or rng.random() < 0.3)
     operation = pick(rng, hl.correlate, hl.convolve)
 
-    def expected(image):
+    def expected(image, weights=weights, options=options):
         slid, anchor = weights, origin
         if operation is hl.convolve:
             slid = np.flip(weights)
@@ -181,8 +187,12 @@ def sum_case(rng, stored, dtype):
     def check(result, planned):
         exact, scale = expected(image)
         largest = largest_transformed(image, axes, taps, method, planned, **border)
-        scale = np.fmax(scale, largest * np.abs(weights).sum(dtype=np.float64))
-        assert_rounded(result, exact, scale, stored, dtype)
+        gain = np.abs(weights).sum(dtype=np.float64)
+        magnitudes = np.abs(image.astype(np.longdouble)), np.abs(weights)
+        sizes, _ = expected(*magnitudes, options | {"cval": abs(border["cval"])})
+        if method == "separable":  # whose factors need not give back the smallest weights
+            sizes = np.inf
+        assert_rounded(result, exact, np.fmax(scale, largest * gain), sizes, gain, stored, dtype)
         assert_sign_is_kept(result, image, weights, options["cval"])
 
     given = options | {"method": method} | ({"origin": origin} if any(origin) else {})
@@ -198,8 +208,11 @@ def gaussian_case(rng, stored, dtype):
     sigma = pick(rng, sigmas, sigmas[0])
     truncate, border = pick(rng, 4.0, 4.0, 4.0, 0.0, 1.7, 6.0), random_border(rng)
     image = random_image(rng, shape, stored)
+    method = pick(
+        rng, "auto", "auto", "auto", "separable", "fft", "direct" if widest < 3 else "auto"
+    )
 
-    def expected(image):
+    def expected(image, border=border):
         exact, scale = image.astype(np.longdouble), np.abs(image.astype(np.longdouble))
         for axis, each in zip(axes, np.broadcast_to(sigma, len(axes)), strict=True):
             if radius := int(truncate * each + 0.5):
@@ -213,11 +226,14 @@ def gaussian_case(rng, stored, dtype):
     def check(result, planned):
         exact, scale = expected(image)
         taps = [2 * int(truncate * each + 0.5) + 1 for each in np.broadcast_to(sigma, len(axes))]
-        scale = np.fmax(scale, largest_transformed(image, axes, taps, "auto", planned, **border))
-        assert_rounded(result, exact, scale, stored, dtype)
+        scale = np.fmax(scale, largest_transformed(image, axes, taps, method, planned, **border))
+        sizes, _ = expected(
+            np.abs(image.astype(np.longdouble)), border | {"cval": abs(border["cval"])}
+        )
+        assert_rounded(result, exact, scale, sizes, 1, stored, dtype)
         assert_sign_is_kept(result, image, border["cval"])
 
-    given = border | {"truncate": truncate} | naming(shape, axes, stored, dtype)
+    given = border | {"truncate": truncate, "method": method} | naming(shape, axes, stored, dtype)
     return Case(
         rng, hl.gaussian_filter, [Stored(rng, image, stored), sigma], given, shape, dtype, check
     )
