@@ -106,6 +106,7 @@ struct TapWriter {
     if (zeros > 0) header[kHasZeros] = 1;
     header[kGain] = static_cast<T>(totals.gain * scale);
     header[kLargest] = largest;
+    header[kLeast] = static_cast<T>(std::min(totals.least, totals.largest) * scale);
     header[kNonZeros] = static_cast<T>(rows * columns - zeros);
     const i64 anchor = rank == INT64_MAX ? centre : Formulas::tap_of_rank(rank, centre);
     Formulas::write_rule(

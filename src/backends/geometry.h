@@ -79,6 +79,7 @@ enum {
   kIsNotFinite,
   kGain,     // the sum of the scaled magnitudes
   kLargest,  // and the greatest
+  kLeast,    // and the least that is not 0
   kNonZeros,
   kPixelScale,  // pixels count as whole if they are after this factor
   kSumUnit,     // their scaled sums are then multiples of this. 0 unless the weights are whole

@@ -61,11 +61,15 @@ HL_FUNCTION void shares_of(const Sample* sample, int samples, real top, real tol
                            real* shares) {
   const real each = 1 / (real)samples;
   shares[kTypicalSize] = (sample->size < top ? sample->size : top) * each;
-  shares[kDarkShare] = sample->size < top * (error_factor() / tolerance) ? each : 0;
+  shares[kDarkShare] =
+      !sample->has_outlier && sample->size < top * (error_factor() / tolerance) ? each : 0;
   shares[kLitShare] = sample->size > 0 ? each : 0;
   shares[kOutlierShare] = sample->has_outlier ? each : 0;
   shares[kFractionShare] = sample->has_fraction ? each : 0;
 }
+
+HL_FUNCTION real sparse_share() { return (real)0.03F; }
+enum { kMostSparseTerms = 40 };  // for each output
 
 typedef struct Thresholds {
   real outlier;
@@ -73,13 +77,18 @@ typedef struct Thresholds {
 } Thresholds;
 
 HL_FUNCTION Thresholds thresholds_of(const real* shares, real top, const HL_GLOBAL real* header,
-                                     real tolerance, i64 log_points) {
+                                     real tolerance, i64 log_points, bool is_fallback) {
   const real overflows = ldexp((real)1, (sizeof(real) == 4 ? 125 : 1021) - (int)log_points);
   const real drowns = top * (tolerance / error_factor() / 8);
   // If sizes are evenly spread, this gives the highest floor.
   const real share = ldexp(header[kGain] / header[kLargest], -1 - (int)log_points);
   Thresholds thresholds = {drowns > 0 && drowns < overflows ? drowns : overflows,
                            share < 1 ? share * shares[kTypicalSize] : 0};
+  // On a sparse plane most outputs would be in doubt, and it has few terms to add.
+  const real terms =
+      (shares[kLitShare] + 1 / (real)kMostSamples) / (real)kSampleLength * header[kNonZeros];
+  if (!is_fallback && shares[kLitShare] <= sparse_share() && terms <= (real)kMostSparseTerms)
+    thresholds.outlier = 0;
   if (header[kIsNotFinite] != 0) thresholds.outlier = -1;
   return thresholds;
 }
@@ -94,7 +103,7 @@ HL_FUNCTION bool is_abandoned_early(const real* shares, real top, const HL_GLOBA
     return 2 * error_factor() * header[kGain] * top >= unit &&
            header[kGain] * shares[kTypicalSize] < unit * exact_limit(tolerance);
   }
-  return shares[kDarkShare] > (real)0.02F && shares[kLitShare] > (real)0.03F;
+  return shares[kDarkShare] > (real)0.02F && shares[kLitShare] > sparse_share();
 }
 
 // ---- Step 2 ----
@@ -106,7 +115,8 @@ enum {
   kHighest,  // of the pixels that are not outliers
   kLowest,
   kHasOutliers,
-  kDeficit,  // how far the pixels' magnitudes fall short of Thresholds::dim
+  kFaintest,  // of their magnitudes that are not 0. Only float64 has the range to use it
+  kDeficit,   // how far the pixels' magnitudes fall short of Thresholds::dim
   kWholes,
   kFractions,
   kTallied,
@@ -120,7 +130,7 @@ HL_FUNCTION real merged_tally(int field, real a, real b) {
 
 typedef struct Verdict {
   real error;        // of any sum
-  real floor;        // no output's sum|w x| is less
+  real floor;        // no output's sum|w x| is less, unless it is 0 and kFindsZeros is set
   real exact_below;  // whole sums are in doubt unless sum|w x| is above this
   real unit;         // that sums are rounded to, or 0
   real low, high;
@@ -130,8 +140,9 @@ typedef struct Verdict {
 enum {
   kNeedsLook = 1,
   kHoldsOutliers = 2,
-  kIsExact = 4,    // once rounded
-  kHasOneSign = 8  // so that each sum is its own sum|w x|
+  kIsExact = 4,     // once rounded
+  kFindsZeros = 8,  // a sum within the error of 0 may be given as 0
+  kSkipsTerms = 16  // a few of them would show no more than the sum does
 };
 
 HL_FUNCTION Verdict verdict_on(const real* tally, real dim, const HL_GLOBAL real* header,
@@ -150,8 +161,16 @@ HL_FUNCTION Verdict verdict_on(const real* tally, real dim, const HL_GLOBAL real
   } else {
     verdict.floor = greater(verdict.floor, gain * greater(verdict.low, -verdict.high));
   }
-  if (header[kHasNegatives] == 0 && (verdict.low >= 0 || verdict.high <= 0))
-    verdict.flags |= kHasOneSign;
+  const bool has_one_sign = header[kHasNegatives] == 0 && (verdict.low >= 0 || verdict.high <= 0);
+  const bool is_mostly_dim = tally[kDeficit] >= ldexp(dim, (int)log_points);
+  if (has_one_sign || is_mostly_dim) verdict.flags |= kSkipsTerms;
+  const real least_term = sizeof(real) == 8 && size > 0 ? -tally[kFaintest] * header[kLeast] : 0;
+  const real least = -tally[kLeastOutput];
+  if (least_term * (has_one_sign ? 1 : tolerance) > 2 * verdict.error &&
+      least_term > verdict.floor) {
+    verdict.floor = least_term;
+    verdict.flags |= kFindsZeros | (least <= verdict.error ? kNeedsLook : 0);
+  }
 
   const real unit = header[kSumUnit];
   if (size > 0 && unit > 0 && tally[kWholes] >= header[kNonZeros]) {
@@ -166,11 +185,10 @@ HL_FUNCTION Verdict verdict_on(const real* tally, real dim, const HL_GLOBAL real
   if (header[kIsNotFinite] != 0 || !(tally[kPeakOutput] * header[kRestore] < (real)INFINITY)) {
     const Verdict useless = {0, 0, (real)INFINITY, 0, 0, 0, verdict.flags & kHoldsOutliers};
     verdict = useless;
-    verdict.flags |= kNeedsLook | kHasOneSign;
+    verdict.flags |= kNeedsLook | kSkipsTerms;
   }
 
   const FlatRule rule = read_rule(header + kFlatRule);
-  const real least = -tally[kLeastOutput];
   const bool may_be_flat =
       size > 0 && rule.zone > 0 && (rule.level > 0 || least <= verdict.error + rule.drift * size);
   const real needed = greater(verdict.error / tolerance, verdict.exact_below);
@@ -200,13 +218,18 @@ HL_FUNCTION real rounded(real sum, real otherwise, const Verdict* verdict) {
              : otherwise;
 }
 
+HL_FUNCTION bool is_zero(real sum, const Verdict* verdict) {
+  return sizeof(real) == 8 &&
+         ((verdict->flags & kFindsZeros) != 0) & (magnitude(sum) <= verdict->error);
+}
+
 // What sum|w x| has yet to be shown to reach, if `sum` is to be given as `value`; or else 0.
 HL_FUNCTION real still_needed(real sum, real value, const Verdict* verdict, real tolerance) {
   const real needed =
       greater((verdict->error + magnitude(value - sum)) * (1 / tolerance), verdict->exact_below);
   const bool is_shown =
       (needed < (real)INFINITY) & (greater(magnitude(sum), verdict->floor) >= needed);
-  return is_shown | ((verdict->flags & kIsExact) != 0) ? 0 : needed;
+  return is_shown | is_zero(sum, verdict) | ((verdict->flags & kIsExact) != 0) ? 0 : needed;
 }
 
 // Terms are tried from the anchor on, for as long as they are on course to reach what is needed

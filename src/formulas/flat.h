@@ -39,12 +39,14 @@ HL_FUNCTION FlatRule flat_rule(int kind, real gain, real sum, real largest, i64 
   if (kind == kOtherWeights) return rule;
   rule.level = kind == kAverage ? (real)0.5F : 0;
   rule.drift = magnitude(sum - rule.level) + 4 * roundoff() * gain;
-  rule.zone = rule.drift + (real)(taps < kPlainTerms ? taps : (i64)kPlainTerms) * roundoff() * gain;
+  const real terms = (real)(taps < kPlainTerms ? taps : (i64)kPlainTerms);
+  rule.zone = rule.drift + terms * roundoff() * gain;
   if (kind == kAverage) {
     // If a sum passes the greatest pixel, the anchor pixel is within error / weight of that one.
     const real reach = rule.zone / largest;
     rule.zone = 2 * reach < 1 ? (rule.zone + reach * rule.level) / (1 - reach) : (real)INFINITY;
-    rule.snap = 4 * roundoff() * rule.level;
+    // Rounding errors are seldom larger than this, so most flat regions need no search.
+    rule.snap = (2 + square_root(terms)) * roundoff() * rule.level;
   }
   return rule;
 }
@@ -64,7 +66,7 @@ HL_FUNCTION FlatRule read_rule(const HL_GLOBAL real* fields) {
   return rule;
 }
 
-// The sum, or the flat value if they differ only in their last two bits. Sets `needs_search` if
+// The sum, or the flat value if they differ only in their last few bits. Sets `needs_search` if
 // they are further apart, but not far enough to be sure of the sum.
 HL_FUNCTION real snapped(real sum, real pixel, const FlatRule* rule, bool* needs_search) {
   const real flat = multiply_add(rule->level, pixel, (real)0);

@@ -73,7 +73,7 @@ class OverlapSave {
     state.budget = -1;
     if (!only.empty() && only[plane] == 0) return;
     const PlaneSample<T> sample(plan_, plan_.image.as() + walk_to(&shape_.walk, plane).of[0]);
-    state.thresholds = sample.thresholds();
+    state.thresholds = sample.thresholds(!only.empty());
     const double terms =
         plan_.fallback.terms * static_cast<double>(shape_.out.rows * shape_.out.columns);
     if (!only.empty()) {

@@ -177,7 +177,7 @@ class BlockRepair {
       is_live_[y] |= std::uint64_t{!hn::AllFalse(tag, is_live)} << x / kGroup;
       is_doubtful_[y] |= std::uint64_t{!hn::AllFalse(tag, need > V(0))} << x / kGroup;
     }
-    if (is_doubtful_[y] != 0 && (verdict_.flags & Formulas::kHasOneSign) == 0)
+    if (is_doubtful_[y] != 0 && (verdict_.flags & Formulas::kSkipsTerms) == 0)
       try_terms(y, needed, count);
   }
 
@@ -192,7 +192,7 @@ class BlockRepair {
       const T pixel = std::abs(anchors[x]) <= outlier ? anchors[x] : 0;
       T value = Formulas::corrected(sums[x], pixel, &verdict, &rule);
       if (kRounds) value = Formulas::rounded(sums[x], value, &verdict);
-      values[x] = value;
+      values[x] = Formulas::is_zero(sums[x], &verdict) ? 0 : value;
       needed[x] = Formulas::still_needed(sums[x], value, &verdict, tolerance);
     }
   }
@@ -409,7 +409,8 @@ class BlockRepair {
         const V total = is_started ? V::load(&scratch_->total[y][x]) : V(0);
         (is_replaced ? total : total + V::load(sums + x)).store(sums + x);
       }
-      if (!is_started || !is_replaced || job_.rule.zone == 0) continue;
+      // A transform of zeros has no error, and leaves the outliers' terms alone in their sums.
+      if (!is_started || !(is_replaced || verdict_.error == 0) || job_.rule.zone == 0) continue;
       if (anchors == nullptr) {
         const i64 anchor = job_.rule.anchor;
         anchors = pixels_under(y, anchor / shape_.filter_columns, anchor % shape_.filter_columns,

@@ -43,8 +43,9 @@ class PlaneSample {
     }
   }
 
-  [[nodiscard]] auto thresholds() const {
-    return Formulas::thresholds_of(shares_, top_, header_, tolerance_, plan_.fft.log_points);
+  [[nodiscard]] auto thresholds(bool is_fallback) const {
+    return Formulas::thresholds_of(shares_, top_, header_, tolerance_, plan_.fft.log_points,
+                                   is_fallback);
   }
 
   [[nodiscard]] bool is_abandoned_early() const {
@@ -104,7 +105,7 @@ class PixelTally {
   HWY_INLINE void load(const T* from, i64 count, T* to) {
     const typename V::Tag tag;
     const V outlier(thresholds_.outlier), dim(thresholds_.dim);
-    V high = high_, low = low_, deficit(0);
+    V high = high_, low = low_, faintest = faintest_, deficit(0);
     Mask<T> all_kept = V(0) == V(0);
     const auto add = [&](i64 k, Mask<T> is_pixel) HWY_ATTR __attribute__((always_inline)) {
       const V pixels = V::load(from + k);
@@ -115,6 +116,8 @@ class PixelTally {
       all_kept = hn::And(all_kept, is_kept);
       high = choose(counts, V(hn::Max(high.raw, pixels.raw)), high);
       low = choose(counts, V(hn::Min(low.raw, pixels.raw)), low);
+      if (sizeof(T) == 8)
+        faintest = choose(kept == V(0), faintest, V(hn::Min(faintest.raw, magnitude(kept).raw)));
       deficit =
           deficit + V(hn::IfThenElseZero(is_pixel, hn::Max((dim - magnitude(kept)).raw, V(0).raw)));
     };
@@ -123,6 +126,7 @@ class PixelTally {
     if (k < count) add(k, hn::FirstN(tag, count - k));
     high_ = high;
     low_ = low;
+    faintest_ = faintest;
     deficit_ = deficit_ + deficit;
     has_outliers_ |= !hn::AllTrue(tag, all_kept);
     if (pixel_scale_ > 0) count_fractions(to, count);
@@ -133,6 +137,7 @@ class PixelTally {
     tally.fields[Formulas::kHighest] = greatest_lane(high_);
     tally.fields[Formulas::kLowest] = -least_lane(low_);
     tally.fields[Formulas::kHasOutliers] = has_outliers_ ? 1 : 0;
+    tally.fields[Formulas::kFaintest] = -least_lane(faintest_);
     tally.fields[Formulas::kDeficit] = sum_of_lanes(deficit_);
     tally.fields[Formulas::kWholes] = static_cast<T>(wholes_);
     tally.fields[Formulas::kFractions] = static_cast<T>(fractions_);
@@ -150,7 +155,7 @@ class PixelTally {
     wholes_ += count - found;
   }
 
-  V high_ = V(-INFINITY), low_ = V(INFINITY), deficit_ = V(0);
+  V high_ = V(-INFINITY), low_ = V(INFINITY), faintest_ = V(INFINITY), deficit_ = V(0);
   typename Formulas::Thresholds thresholds_;
   T pixel_scale_;  // 0 if it does not matter whether pixels are whole
   bool has_outliers_ = false;

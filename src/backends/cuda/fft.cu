@@ -6,6 +6,7 @@ namespace hl::cuda::shared_kernels {
 template <class real, int THREADS, int RADIX>
 struct Fft {
   static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
+  static constexpr bool kIsFourier = true;
   HL_KERNEL_TYPES
 // clang-format off
 #include "backends/gpu/kernels/work.h"
@@ -22,6 +23,7 @@ struct Fft {
 template <class real, int RADIX, int STAGE, int THREADS = gpu::tuning::kPassThreads>
 struct Passes {
   static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
+  static constexpr bool kIsFourier = true;
   HL_KERNEL_TYPES
 // clang-format off
 #include "backends/gpu/kernels/work.h"

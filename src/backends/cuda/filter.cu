@@ -90,7 +90,7 @@ void CudaBackend::launch_filter(const gpu::Launch& launch, Context& context) {
   if (kernel == Kernel::fft || kernel == Kernel::fft_passes) {
     return start_fourier(launch, *this, context);
   }
-  if (kernel == Kernel::verdict || kernel == Kernel::repair)
+  if (kernel == Kernel::verdict || kernel == Kernel::examine || kernel == Kernel::repair)
     return start_check(launch, *this, context);
   if (kernel == Kernel::missing || kernel == Kernel::exact)
     return start_pixelwise(launch, *this, context);

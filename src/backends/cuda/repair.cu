@@ -19,9 +19,9 @@ struct Verdicts {
   static_assert(int{kTallied} == kTallyFields && kMostSamples <= THREADS);
 };
 
-template <class real, int THREADS = gpu::tuning::repair_threads(sizeof(real))>
-struct Repair {
-  static constexpr int kGroups = gpu::tuning::kRepairGroups;
+template <class real, int STAGE = kExamine, int THREADS = gpu::tuning::repair_threads(sizeof(real))>
+struct Examine {
+  static constexpr int kGroups = gpu::tuning::repair_groups(STAGE == kExamine);
   HL_KERNEL_TYPES
 // clang-format off
 #include "backends/gpu/kernels/work.h"
@@ -30,15 +30,36 @@ struct Repair {
 #include "backends/gpu/kernels/lines.h"
 #include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/spans.h"
+#include "backends/gpu/kernels/examine.h"
+#include "backends/gpu/kernels/outliers.h"
+#include "backends/gpu/kernels/blocks.h"
+  // clang-format on
+};
+
+template <class real, int STAGE = kRepair, int THREADS = gpu::tuning::repair_threads(sizeof(real))>
+struct Repair {
+  static constexpr int kGroups = gpu::tuning::repair_groups(STAGE == kExamine);
+  HL_KERNEL_TYPES
+// clang-format off
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/fft_error.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/search.h"
+#include "backends/gpu/kernels/spans.h"
+#include "backends/gpu/kernels/examine.h"
 #include "backends/gpu/kernels/repair.h"
+#include "backends/gpu/kernels/blocks.h"
   // clang-format on
 };
 
 void start_check(const Launch& launch, CudaBackend& backend, Context& context) {
+  const int stage = launch.variant.stage;
   visit_real(launch.variant.real, [&]<class real>(real) {
-    (launch.variant.kernel == Kernel::repair ? start<Repair<real>>
-     : launch.variant.stage == kSample       ? start<Verdicts<real, kSample>>
-                                       : start<Verdicts<real, kVerdict>>)(launch, backend, context);
+    (stage == kSample    ? start<Verdicts<real, kSample>>
+     : stage == kVerdict ? start<Verdicts<real, kVerdict>>
+     : stage == kExamine ? start<Examine<real>>
+                         : start<Repair<real>>)(launch, backend, context);
   });
 }
 

@@ -13,6 +13,9 @@ constexpr int kStreamThreads = 256;
 constexpr int kElementwisePacks = 4;   // of each operand, for a thread
 constexpr int kElementwiseBlocks = 4;  // on a multiprocessor, which leaves a thread 64 registers
 
+// See kMayBeFallback, in filter.cuh. More would leave multiprocessors idle at the end.
+constexpr i64 kFallbackTurns = 4;
+
 // What filters cost. Every CUDA device has room for the second block of a transform.
 constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,
                                                      .direct = 1.99,

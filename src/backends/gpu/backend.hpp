@@ -21,6 +21,7 @@ enum class Kernel {
   fft,
   fft_passes,
   verdict,
+  examine,
   repair,
   missing,
   exact
@@ -44,19 +45,20 @@ struct Variant {
   [[nodiscard]] int registers() const {
     const int bytes = static_cast<int>(size_of(real));
     const bool is_fourier = kernel == Kernel::fft || kernel == Kernel::fft_passes;
-    const int groups = kernel == Kernel::square   ? tuning::square_groups(bytes, radius, is_dense)
-                       : kernel == Kernel::bytes  ? tuning::byte_groups(radius)
-                       : kernel == Kernel::tiles  ? tuning::tile_groups(threads)
-                       : kernel == Kernel::repair ? tuning::kRepairGroups
-                       : is_fourier               ? tuning::fft_groups(bytes, threads, radix)
-                                                  : 1;
+    const int groups = kernel == Kernel::square  ? tuning::square_groups(bytes, radius, is_dense)
+                       : kernel == Kernel::bytes ? tuning::byte_groups(radius)
+                       : kernel == Kernel::tiles ? tuning::tile_groups(threads)
+                       : stage == kExamine || stage == kRepair
+                           ? tuning::repair_groups(stage == kExamine)
+                       : is_fourier ? tuning::fft_groups(bytes, threads, radix)
+                                    : 1;
     return std::min(tuning::kRegisters / (groups * threads) / 8 * 8, 255);
   }
 };
 
 // See Work, in kernels/work.h. Those that a kernel does not use are null.
 struct Arrays {
-  Address image, out, weights, marks, records, sums, spectrum, buffer;
+  Address image, out, weights, marks, masks, records, sums, spectrum, buffer;
 };
 
 // The same as Constants, in kernels/work.h.

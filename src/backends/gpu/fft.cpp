@@ -86,9 +86,7 @@ Launch verdict_launch(Launch launch, int stage) {
 }
 
 // Blocks have the shape that stages the fewest pieces. Lines run down a filter, unless it is flat.
-Launch repair_launch(Launch launch) {
-  const hl_dtype real = launch.variant.real;
-  FilterJob& job = launch.job;
+void choose_blocks(FilterJob& job, hl_dtype real) {
   const FilterShape& shape = job.shape;
   const int threads = tuning::repair_threads(size_of(real));
   const i64 outputs = i64{threads} * kRepairLine;
@@ -101,7 +99,7 @@ Launch repair_launch(Launch launch) {
     const i64 height = outputs / width;
     const i64 pieces = (ceil_div(shape.filter_rows - 1, height) + 1) *
                        (ceil_div(shape.filter_columns - 1, width) + 1);
-    // Most blocks are only looked at, which costs about as much as a few pieces.
+    // Most blocks are only examined, which costs about as much as a few pieces.
     const i64 cost = ceil_div(rows, height) * ceil_div(columns, width) * (pieces + 8);
     if (cost >= least) continue;
     least = cost;
@@ -110,16 +108,29 @@ Launch repair_launch(Launch launch) {
     job.sum.window = std::countr_zero(static_cast<std::uint64_t>(width));
   }
   job.sum.is_signal = is_along_row ? 1 : 0;
+}
+
+Launch repair_launch(Launch launch, int stage, const DeviceInfo& device) {
+  const hl_dtype real = launch.variant.real;
+  const i64 size = size_of(real);
+  const int threads = tuning::repair_threads(size);
+  FilterJob& job = launch.job;
   const i64 blocks = 2 * job.pairs * job.sum.down * job.sum.across;
-  launch.variant = {Kernel::repair, real, threads};
-  job.stage = kWhole;
-  job.groups = std::min(blocks, tuning::kMostRepairGroups);
+  launch.variant = {.kernel = stage == kExamine ? Kernel::examine : Kernel::repair,
+                    .real = real,
+                    .threads = threads,
+                    .stage = stage};
+  job.stage = stage;
+  job.groups = device.is_gpu ? std::min(blocks, tuning::kMostRepairGroups) : blocks;
+  const i64 words = stage == kExamine ? 3 * kMostListed + 1 : threads + threads / 32 + 1;
   launch.shared_bytes =
-      kVoteBytes + outputs * size_of(real) + (threads + threads / 32 + 1) * i64{sizeof(unsigned)};
+      kVoteBytes + (threads * kRepairLine + kMostListed) * size + words * i64{sizeof(unsigned)};
   // A budget bounds the direct sums of all but a fallback.
-  launch.thread_operations =
-      static_cast<double>(ceil_div(blocks, job.groups) * kRepairLine) *
-      static_cast<double>(std::min<i64>(shape.filter_rows * shape.filter_columns, 4096));
+  const i64 terms = job.shape.filter_rows * job.shape.filter_columns;
+  launch.thread_operations = static_cast<double>(ceil_div(blocks, job.groups) * kRepairLine) *
+                             static_cast<double>(stage == kExamine ? 100
+                                                 : job.is_fallback ? terms
+                                                                   : std::min<i64>(terms, 4096));
   return launch;
 }
 
@@ -171,15 +182,21 @@ void GpuBackend::transform(Launch launch, Context& context) {
   transform_in_passes(spectrum_launch(launch), context);
 
   // What a pair takes in each of the batch's arrays.
-  const i64 log_block = block_launch(launch, info_.shared_bytes).job.log_block;
+  const Launch middle = block_launch(launch, info_.shared_bytes);
+  const i64 log_block = middle.job.log_block;
   const bool is_whole = log_block == job.fft.log_points;
-  job.tallies =
-      is_whole ? 1 : points / tuning::kPassThreads >> outer_levels(job.fft, log_block, real);
+  const i64 first_threads =
+      is_whole ? middle.variant.threads : points >> outer_levels(job.fft, log_block, real);
+  job.tallies = is_whole ? 1 : first_threads / tuning::kPassThreads;
+  job.log_masks = std::countr_zero(static_cast<std::uint64_t>(first_threads));
+  choose_blocks(job, real);
   const bool is_native = job.shape.out.dtype == (job.is_fallback ? HL_F32 : real);
   const i64 buffer_bytes = is_whole ? 0 : 2 * size * points;
   const i64 sum_bytes = is_native ? 0 : 2 * size * job.fft.rows * job.fft.columns;
   const i64 record_bytes = job.tallies * kTallyFields * size;
-  const i64 bytes = buffer_bytes + sum_bytes + record_bytes;
+  const i64 mask_bytes =
+      2 * (first_threads + job.sum.down * job.sum.across) * i64{sizeof(unsigned)};
+  const i64 bytes = buffer_bytes + sum_bytes + record_bytes + mask_bytes;
 
   const i64 pairs = job.planes * job.fft.pairs;
   const i64 left = context.scratch_left() - 2 * size * job.planes;
@@ -188,6 +205,7 @@ void GpuBackend::transform(Launch launch, Context& context) {
       std::max(std::min(std::max(roomy, 2 * size * tuning::kBufferedPoints), left) / bytes, i64{1});
   const i64 batch = ceil_div(pairs, ceil_div(pairs, most));
   launch.arrays.records = context.scratch(*this, 2 * size * job.planes + batch * record_bytes);
+  launch.arrays.masks = context.scratch(*this, batch * mask_bytes);
   if (!is_whole) launch.arrays.buffer = context.scratch(*this, batch * buffer_bytes);
   if (!is_native) launch.arrays.sums = context.scratch(*this, batch * sum_bytes);
 
@@ -200,7 +218,8 @@ void GpuBackend::transform(Launch launch, Context& context) {
     job.pairs = std::min(batch, pairs - job.first_pair);
     transform_in_passes(launch, context);
     launch_filter(verdict_launch(launch, kVerdict), context);
-    launch_filter(repair_launch(launch), context);
+    launch_filter(repair_launch(launch, kExamine, info_), context);
+    launch_filter(repair_launch(launch, kRepair, info_), context);
   }
 }
 
@@ -223,9 +242,9 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_b
     const i64 passes = passes_for(log_points - blocks[block].log_points(), real);
     const double trips = passes > 0 ? 1 + tuning::kInnerPass * static_cast<double>(passes - 1) : 0;
     const i64 points = i64{1} << log_points;
-    // The spectrum, and one pair's sums, tallies and buffer.
+    // The spectrum, and one pair's sums, tallies, masks and buffer.
     const i64 held =
-        2 * points + points / 32 + (passes > 0 ? std::max(points, tuning::kBufferedPoints) : 0);
+        2 * points + points / 8 + (passes > 0 ? std::max(2 * points, tuning::kBufferedPoints) : 0);
     costs.transforms[log_points] = {rates.block_point[block] + trips * rates.pass_point,
                                     rates.block_output[block],
                                     rates.transform_start + trips * rates.pass_start,

@@ -22,7 +22,7 @@ typedef struct SumTiling {
 
 // The stages of a transform too large for shared memory, and those of the other kernels.
 enum { kWhole, kGather, kForward, kMiddle, kInverse, kScatter };
-enum { kSurvey = kScatter + 1, kSample, kVerdict, kMask, kUnmask };
+enum { kSurvey = kScatter + 1, kSample, kVerdict, kExamine, kRepair, kMask, kUnmask };
 
 typedef struct FilterJob {
   FilterShape shape;
@@ -41,12 +41,13 @@ typedef struct FilterJob {
   i64 first_pair;  // of the batch
   i64 pairs;       // in the batch
   i64 tallies;     // of each pair
+  i64 log_masks;   // of the words that say which of a tile's pixels are outliers
   i64 ahead;       // in stage kMiddle, a group prefetches for the one this much later
   i64 log_block;   // a pass or a group works on blocks of 2^log_block points
 } FilterJob;
 
 // A transform's marks are these words, and then some for each plane.
-enum { kAnyLook, kAnyAbandoned, kFirstPlaneMark };
+enum { kAnyLook, kAnyRepair, kAnyAbandoned, kFirstPlaneMark };
 enum { kSpent, kIsAbandoned, kPlaneMarks };
 
 enum {
@@ -54,8 +55,9 @@ enum {
   kBatch = 8,       // pixels that a thread loads before it uses any, so that the latencies overlap
   kUnit = 16,       // a thread's outputs along a row, and the rows in a band, when it slides
   kLargestSide = 7,
-  kSurveyed = 8,     // totals of the weights
-  kTallyFields = 8,  // kTallied, of formulas/fft_error.h
+  kSurveyed = 9,     // totals of the weights
+  kTallyFields = 9,  // kTallied, of formulas/fft_error.h
   kRepairLine = 16,
+  kMostListed = 128,  // outliers for a block, which are one plain sum
   kBudgetTerms = 65536
 };

@@ -75,7 +75,7 @@ constexpr double kInnerPass = 1.55;
 // repair.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so that a
 // launch with nothing to do ends soon.
 constexpr int repair_threads(i64 real_bytes) { return real_bytes == 4 ? 256 : 128; }
-constexpr int kRepairGroups = 2;
+constexpr int repair_groups(bool only_examines) { return only_examines ? 4 : 2; }
 constexpr i64 kMostRepairGroups = 4096;
 
 // exact_sums.h. A thread's pixels or outputs.

@@ -12,7 +12,8 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
       "flat.h fft_error.h lines.h reduce.h spans.h pairs.h fft.h",
       "flat.h fft_error.h lines.h reduce.h spans.h pairs.h fft_passes.h",
       "flat.h fft_error.h lines.h reduce.h spans.h verdict.h",
-      "flat.h fft_error.h lines.h search.h spans.h repair.h",
+      "flat.h fft_error.h lines.h search.h spans.h examine.h outliers.h blocks.h",
+      "flat.h fft_error.h lines.h search.h spans.h examine.h repair.h blocks.h",
       "missing.h reduce.h missing_pixels.h",
       "exact.h exact_sums.h"};
   const gpu::Variant& variant = filter.variant;
@@ -24,7 +25,7 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   const bool reads = !is_among(variant.kernel, {weights, missing}) &&
                      !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
                                                   gpu::kScatter, gpu::kVerdict});
-  const bool writes = is_among(variant.kernel, {square, bytes, tiles, repair, exact});
+  const bool writes = is_among(variant.kernel, {square, bytes, tiles, examine, repair, exact});
   const KernelSpec spec = {
       join("job.h filter_prelude.cl work.h ", kFiles[static_cast<int>(variant.kernel)],
            " filter.cl"),
@@ -39,8 +40,8 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   const gpu::Arrays& at = filter.arrays;
   visit_real(variant.real, [&]<class T>(T) {
     launch(spec, {filter.job.groups, variant.threads, filter.thread_operations}, context, at.image,
-           at.out, at.weights, at.marks, at.records, at.sums, at.spectrum, at.buffer, filter.job,
-           filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
+           at.out, at.weights, at.marks, at.masks, at.records, at.sums, at.spectrum, at.buffer,
+           filter.job, filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
   });
 }
 

@@ -84,7 +84,7 @@ HL_FUNCTION void run(const Work* work) {
   real re[RADIX], im[RADIX];
   if (job->stage == kWhole) {
     const Span span = own_span(work);
-    load_pair(work, &pair, &span, own_slots(work), re, im, tallies);
+    load_pair(work, &pair, number, &span, own_slots(work), re, im, tallies);
   } else {
     load_points(block, THREADS, re, im);
   }

@@ -39,7 +39,7 @@ HL_FUNCTION void run(const Work* work) {
   real re[RADIX], im[RADIX];
   if (STAGE == kGather) {
     const Span span = own_span(work, &spread);
-    load_pair(work, &pair, &span, own_slots(work), re, im, tallies);
+    load_pair(work, &pair, number, &span, own_slots(work), re, im, tallies);
   } else {
     load_points(spread.first, spacing, re, im);
   }

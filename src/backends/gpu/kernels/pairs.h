@@ -16,8 +16,14 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
       min(RADIX,
           count_within(span, rows, shape->out.columns - pair->x[tile] + shape->filter_columns - 1));
   const Line line = line_of(work, pair->image, y, pair->x[tile], span);
-  if (used == RADIX && shape->image.dtype == REAL_DTYPE && is_inside(&line, RADIX)) {
-    const HL_GLOBAL char* from = line.origin + line.start * line.step;
+  const bool is_plain = used == RADIX && is_inside(&line, RADIX);
+  const HL_GLOBAL char* from = line.origin + line.start * line.step;
+  if (sizeof(real) == 8 && is_plain && shape->image.dtype == HL_F32) {
+    HL_UNROLL
+    for (int k = 0; k < RADIX; ++k, from += line.stride * line.step) {
+      values[k] = *(const HL_GLOBAL float*)from;
+    }
+  } else if (is_plain && shape->image.dtype == REAL_DTYPE) {
     HL_UNROLL
     for (int k = 0; k < RADIX; ++k, from += line.stride * line.step) {
       values[k] = *(const HL_GLOBAL real*)from;
@@ -33,23 +39,26 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
   return used;
 }
 
-// Replaces the outliers among a tile's points with zeros, and tallies the pixels.
-HL_FUNCTION void screen(real* values, int used, Thresholds thresholds, real pixel_scale,
-                        real* tally) {
+// Replaces the outliers among a tile's points with zeros, and tallies the pixels. Returns a bit for
+// each outlier.
+HL_FUNCTION unsigned screen(real* values, int used, Thresholds thresholds, real pixel_scale,
+                            real* tally) {
   real lit = 0;
-  bool has_outliers = false;
+  unsigned outliers = 0;
   HL_UNROLL
   for (int k = 0; k < RADIX; ++k) {
     const bool is_kept = magnitude(values[k]) <= thresholds.outlier;
-    has_outliers |= !is_kept;
+    if (!is_kept) outliers |= 1U << k;
     if (is_kept & (k < used)) {
       tally[kHighest] = fmax(tally[kHighest], values[k]);
       tally[kLowest] = fmax(tally[kLowest], -values[k]);
     }
     values[k] = is_kept ? values[k] : 0;
+    if (sizeof(real) == 8 && values[k] != 0)
+      tally[kFaintest] = fmax(tally[kFaintest], -magnitude(values[k]));
     lit += fmin(magnitude(values[k]), thresholds.dim);
   }
-  tally[kHasOutliers] = has_outliers ? 1 : tally[kHasOutliers];
+  tally[kHasOutliers] = outliers != 0 ? 1 : tally[kHasOutliers];
   tally[kDeficit] += fmax((real)used * thresholds.dim - lit, (real)0);
   if (pixel_scale > 0) {
     int fractions = 0;
@@ -58,6 +67,7 @@ HL_FUNCTION void screen(real* values, int used, Thresholds thresholds, real pixe
     tally[kWholes] += (real)(used - fractions);
     tally[kFractions] += (real)fractions;
   }
+  return outliers;
 }
 
 // Writes those of the same points that are outputs, and tallies them.
@@ -92,8 +102,8 @@ HL_FUNCTION void clear_marks(const Work* work) {
 }
 
 // These two move RADIX points of both tiles, and leave the thread's tally in shared memory.
-HL_FUNCTION void load_pair(const Work* work, const Pair* pair, const Span* span, Slots slots,
-                           real* re, real* im, HL_LOCAL real* tallies) {
+HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const Span* span,
+                           Slots slots, real* re, real* im, HL_LOCAL real* tallies) {
   Thresholds thresholds = {(real)INFINITY, 0};
   if (work->job->makes_spectrum) {
     clear_marks(work);
@@ -106,8 +116,13 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, const Span* span,
   real tally[kTallied];
   HL_UNROLL
   for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
-  screen(re, used_re, thresholds, pixel_scale, tally);
-  screen(im, used_im, thresholds, pixel_scale, tally);
+  const unsigned outliers_re = screen(re, used_re, thresholds, pixel_scale, tally);
+  const unsigned outliers_im = screen(im, used_im, thresholds, pixel_scale, tally);
+  if (!work->job->makes_spectrum) {
+    const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
+    masks_at(work, number, 0)[word] = outliers_re;
+    masks_at(work, number, 1)[word] = outliers_im;
+  }
   HL_UNROLL
   for (int field = kTalliedOutputs; field < kTallied; ++field)
     tallies[field * THREADS + ITEM] = tally[field];

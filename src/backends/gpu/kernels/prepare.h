@@ -2,8 +2,18 @@
 // the dense weights. Each group needs their totals: it surveys a small filter itself, and for a
 // large one an earlier launch, of stage kSurvey, leaves each of its groups' totals in `buffer`.
 
-// The largest weight, and its anchor_rank in two parts. The rest are sums.
-enum { kTopSize, kTopRankHigh, kTopRankLow, kMagnitudes, kSum, kZeros, kNegatives, kNotWhole };
+// The largest weight, and its anchor_rank in two parts. Then the least that is not 0, and sums.
+enum {
+  kTopSize,
+  kTopRankHigh,
+  kTopRankLow,
+  kLeastSize,
+  kMagnitudes,
+  kSum,
+  kZeros,
+  kNegatives,
+  kNotWhole
+};
 
 // `other` has a pitch of `pitch`.
 #define HL_MERGE_TOTALS(totals, other, pitch)                                                     \
@@ -16,6 +26,7 @@ enum { kTopSize, kTopRankHigh, kTopRankLow, kMagnitudes, kSum, kZeros, kNegative
       totals[kTopRankHigh] = high;                                                                \
       totals[kTopRankLow] = low;                                                                  \
     }                                                                                             \
+    totals[kLeastSize] = fmin(totals[kLeastSize], (other)[kLeastSize * (pitch)]);                 \
     for (int k = kMagnitudes; k < kSurveyed; ++k) totals[k] += (other)[k * (pitch)];              \
   }
 
@@ -32,6 +43,7 @@ HL_FUNCTION void survey(const Work* work, i64 first, i64 step, real* totals) {
     const real own[kSurveyed] = {magnitude(weight),
                                  (real)(rank >> kAnchorBits),
                                  (real)(rank & ((1 << kAnchorBits) - 1)),
+                                 weight == 0 ? (real)INFINITY : magnitude(weight),
                                  magnitude(weight),
                                  weight,
                                  (real)(weight == 0 ? 1 : 0),
@@ -68,6 +80,7 @@ HL_FUNCTION void write_header(const Work* work, const real* totals, int kind, in
   header[kIsNotFinite] = is_finite ? 0 : 1;
   header[kGain] = ldexp(totals[kMagnitudes], -exponent);
   header[kLargest] = ldexp(fmax(totals[kTopSize], (real)0), -exponent);
+  header[kLeast] = fmin(ldexp(totals[kLeastSize], -exponent), header[kLargest]);
   header[kNonZeros] = (real)taps - totals[kZeros];
   header[kPixelScale] = 1;
   header[kSumUnit] = is_finite && totals[kNotWhole] == 0 ? ldexp((real)1, -exponent) : 0;
@@ -97,7 +110,7 @@ HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
   HL_GLOBAL real* surveys = (HL_GLOBAL real*)work->buffer;
   const i64 first = work->group * THREADS + ITEM;
-  real totals[kSurveyed] = {-1, 0, 0, 0, 0, 0, 0, 0};
+  real totals[kSurveyed] = {-1, 0, 0, (real)INFINITY, 0, 0, 0, 0, 0};
   if (job->stage == kSurvey || job->groups == 1) {
     survey(work, first, job->groups * THREADS, totals);
   } else if (ITEM < job->groups) {

@@ -1,31 +1,15 @@
-// Step 3 of formulas/fft_error.h. A group takes one block of a tile's outputs at a time, and holds
-// their sums in shared memory, row by row. It reads, corrects and writes them with neighbouring
-// threads on neighbouring outputs.
+// Stage kRepair of examine.h, for the blocks that need direct sums.
 //
-// For the direct sums in between, each thread has a line of kLine outputs in registers. The window
-// goes by in pieces of the block's shape, cut into the same lines, and a thread visits only the
-// lines that reach its own and have a pixel to add. So a sparse image costs little, and on a dense
-// one 2 kLine - 1 weights serve kLine * kLine terms.
-//
-// In job->sum, a tile has `down` x `across` blocks, which are 2^window wide, and with `is_signal`
-// lines run along rows.
+// Each thread has a line of kLine outputs in registers. The window goes by in pieces of the block's
+// shape, cut into the same lines, and a thread visits only the lines that reach its own and have a
+// pixel to add. So a sparse image costs little, and on a dense one 2 kLine - 1 weights serve
+// kLine * kLine terms. With job->sum.is_signal, lines run along rows.
 
 enum {
-  kLine = kRepairLine,
-  kLogThreads = THREADS == 256 ? 8 : 7,
   kLineWords = THREADS / 32,
   kLinesOfAUnit = 128,  // of a plane's budget: see kBudgetTerms
   kLinesOfAReport = 32 * kLinesOfAUnit
 };
-
-typedef struct Block {
-  const HL_GLOBAL char* image;
-  i64 plane;
-  i64 y, x;
-  int rows, columns;
-  real outlier;
-  Verdict verdict;
-} Block;
 
 // After the sums in shared memory come a word for each thread, a bit for each line of a piece, and
 // a count of the lines that have been added.
@@ -33,97 +17,6 @@ HL_FUNCTION HL_LOCAL unsigned* thread_words(const Work* work) {
   return (HL_LOCAL unsigned*)(work->shared + THREADS * kLine);
 }
 HL_FUNCTION HL_LOCAL unsigned* line_bits(const Work* work) { return thread_words(work) + THREADS; }
-
-HL_FUNCTION real kept(real pixel, const Block* block) {
-  return magnitude(pixel) <= block->outlier ? pixel : 0;
-}
-
-// ---- Correct the sums, and find those that stay in doubt ----
-
-HL_FUNCTION bool terms_reach(const Work* work, const Block* block, i64 y, i64 x, i64 i, i64 j,
-                             real needed) {
-  const FilterShape* shape = &work->job->shape;
-  const i64 columns = shape->filter_columns;
-  real found = 0;
-  HL_NO_UNROLL
-  for (i64 tried = 1;; ++tried) {
-    const real weight = work->weights[kFirstTap + i * weights_pitch(columns) + j];
-    found += magnitude(
-        weight *
-        kept(pixel_at(work, block->image, y + i - shape->top, x + j - shape->left), block));
-    if (found >= needed) return true;
-    if (found < needed * pace_after(tried, shape->filter_rows * columns)) return false;
-    if (++j == columns) {
-      j = 0;
-      i = i + 1 == shape->filter_rows ? 0 : i + 1;
-    }
-  }
-}
-
-// A bit for each of a thread's outputs.
-typedef struct Findings {
-  unsigned changed;
-  unsigned live;  // it is not known to be NaN
-  unsigned doubtful;
-} Findings;
-
-// Leaves the thread's `used` sums, corrected, in shared memory.
-HL_FUNCTION Findings examine(const Work* work, const Block* block, const Span* span, Target sums,
-                             int used, const FlatRule* rule) {
-  const Verdict* verdict = &block->verdict;
-  HL_LOCAL real* own = work->shared + ITEM;
-  const i64 i = quotient(rule->anchor, work->job->shape.filter_columns);
-  const i64 j = rule->anchor - i * work->job->shape.filter_columns;
-  const bool has_outliers = (verdict->flags & kHoldsOutliers) != 0 && work->weights[kLargest] > 0;
-  const bool reads_anchors = rule->zone > 0 || has_outliers;
-  const real scale = 1 / work->weights[kRestore];
-  real values[kLine];
-  HL_UNROLL
-  for (int k = 0; k < kLine; ++k) {
-    const HL_GLOBAL char* from = sums.first + k * sums.step;
-    values[k] = k >= used               ? 0
-                : sums_are_narrow(work) ? (real) * (const HL_GLOBAL float*)from
-                                        : *(const HL_GLOBAL real*)from;
-  }
-  if (reads_anchors) {
-    stage_line(work, line_of(work, block->image, block->y + i, block->x + j, span), used, own,
-               THREADS);
-    finish_copies();
-  }
-
-  Findings findings = {0, 0, 0};
-  HL_UNROLL
-  for (int k = 0; k < kLine; ++k) {
-    const real anchor = reads_anchors && k < used ? own[k * THREADS] : 0;
-    const real sum = values[k] * scale;
-    real value = rule->zone > 0 ? corrected(sum, kept(anchor, block), verdict, rule) : sum;
-    if (verdict->unit > 0) value = rounded(sum, value, verdict);
-    const real needed = still_needed(sum, value, verdict, work->constants->tolerance);
-    // An output whose anchor is NaN needs no more work.
-    const bool is_live = k < used && (anchor == anchor || !has_outliers);
-    values[k] = is_live ? value : (real)NAN;
-    findings.changed |= values[k] != sum ? 1U << k : 0;
-    findings.live |= is_live ? 1U << k : 0;
-    findings.doubtful |= is_live && needed > 0 ? 1U << k : 0;
-    own[k * THREADS] = needed;
-  }
-  HL_NO_UNROLL
-  for (unsigned rest = (verdict->flags & kHasOneSign) != 0 ? 0 : findings.doubtful; rest != 0;
-       rest &= rest - 1) {
-    const int k = lowest_bit(rest);
-    const int along = k << span->log_stride;
-    if (terms_reach(work, block, block->y + span->row + (span->is_along_row ? 0 : along),
-                    block->x + span->column + (span->is_along_row ? along : 0), i, j,
-                    own[k * THREADS])) {
-      findings.doubtful &= ~(1U << k);
-    }
-  }
-  HL_UNROLL
-  for (int k = 0; k < kLine; ++k) own[k * THREADS] = values[k];
-  return findings;
-}
-
-// ---- Sum directly ----
 
 // How a block is cut into lines, and the thread's own.
 typedef struct Lines {
@@ -162,11 +55,17 @@ HL_FUNCTION bool add_line(const Work* work, const Lines* lines, int line, i64 do
   const int begin = first < 0 ? (int)-first : 0;
   const int end = (int)min(
       (lines->is_along_row ? shape->filter_columns : shape->filter_rows) - first, (i64)(2 * kLine));
-  i64 cell = kFirstTap + first * step + (lines->is_along_row ? down * pitch : across);
+  const HL_GLOBAL real* weight = work->weights + kFirstTap + (first + begin) * step +
+                                 (lines->is_along_row ? down * pitch : across);
   real weights[2 * kLine - 1];
   HL_UNROLL
-  for (int k = 0; k < 2 * kLine - 1; ++k, cell += step)
-    weights[k] = k >= begin && k < end ? work->weights[cell] : 0;
+  for (int k = 0; k < 2 * kLine - 1; ++k) {
+    weights[k] = 0;
+    if ((unsigned)(k - begin) < (unsigned)(end - begin)) {
+      weights[k] = *weight;
+      weight += step;
+    }
+  }
 
   const unsigned is_summed = thread_words(work)[line];
   bool has_special = false;
@@ -182,8 +81,8 @@ HL_FUNCTION bool add_line(const Work* work, const Lines* lines, int line, i64 do
       has_special = true;
       HL_UNROLL_ON_GPU
       for (int k = 0; k < kLine; ++k) {
-        const real weight = weights[m - k + kLine - 1];
-        if (weight != 0) sums->partial[k] = multiply_add(weight, pixel, sums->partial[k]);
+        const real tap = weights[m - k + kLine - 1];
+        if (tap != 0) sums->partial[k] = multiply_add(tap, pixel, sums->partial[k]);
       }
     }
   }
@@ -339,67 +238,26 @@ HL_FUNCTION void sum_directly(const Work* work, const Block* block, Findings fin
   HL_UNROLL
   for (int m = 0; m < kLine; ++m)
     work->shared[place_in_block(&lines, m)] = sums.total[m] + sums.partial[m];
+  // A transform of zeros has no error, and leaves the outliers' terms alone in their sums.
+  const bool is_direct = doubtful != 0 || block->verdict.error == 0;
+  FlatRun flat = no_run(lines.is_along_row);
   HL_NO_UNROLL
-  for (unsigned rest = doubtful != 0 && sums.lines > 0 && rule->zone > 0 ? live : 0; rest != 0;
+  for (unsigned rest = is_direct && sums.lines > 0 && rule->zone > 0 ? live : 0; rest != 0;
        rest &= rest - 1) {
+    flat.position = lowest_bit(rest);
     const int place = place_in_block(&lines, lowest_bit(rest));
     const int log_width = (int)work->job->sum.window;
     const Footprint footprint =
         footprint_of(work, block->image, block->y + (place >> log_width),
                      block->x + (place & ((1 << log_width) - 1)), work->job->shape.filter_columns);
-    work->shared[place] = kept_flat(work, &footprint, work->shared[place], rule);
+    work->shared[place] = kept_flat(work, &footprint, &flat, work->shared[place], rule);
   }
   sync_group();
 }
 
-HL_FUNCTION void repair_block(const Work* work, i64 number, int part, const Verdict* verdict) {
-  const FilterJob* job = work->job;
-  const Plane* out = &job->shape.out;
-  const Pair pair = pair_at(work, number);
-  const int log_width = (int)job->sum.window;
-  const int across = (int)job->sum.across;
-  const int tile = part % 2;
-  const int height = THREADS * kLine >> log_width;
-  const i64 y = (i64)(part / 2 / across) * height;
-  const i64 x = (i64)(part / 2 % across) << log_width;
-  const i64 top = (tile == 0 ? pair.y[0] : pair.y[1]) + y;
-  const i64 left = (tile == 0 ? pair.x[0] : pair.x[1]) + x;
-  const Block block = {
-      pair.image,
-      pair.plane,
-      top,
-      left,
-      (int)max(min(min(job->fft.rows - y, out->rows - top), (i64)height), (i64)0),
-      (int)max(min(min(job->fft.columns - x, out->columns - left), (i64)1 << log_width), (i64)0),
-      thresholds_at(work, pair.plane).outlier,
-      *verdict};
+HL_FUNCTION void work_on(const Work* work, const Block* block) {
   const FlatRule rule = read_rule(work->weights + kFlatRule);
-  const Span span = span_of(log_width, ITEM, kLogThreads);
-  const int used = min((int)kLine, count_within(&span, block.rows, block.columns));
-  const Target sums = sums_at(work, &pair, number, tile, y, x, &span);
-
-  Findings findings = examine(work, &block, &span, sums, used, &rule);
-  const unsigned unfinished =
-      (verdict->flags & kHoldsOutliers) != 0 ? findings.live : findings.doubtful;
-  const bool is_summed = any_of_group(unfinished != 0, work->vote);
-  if (is_summed) sum_directly(work, &block, findings, &rule);
-  // Most changes are to every output or to few.
-  const bool is_changed = is_summed || work->sums || (findings.changed & ((1U << used) - 1)) != 0;
-  const Target target = target_at(pair.out, out->row_step, out->column_step, top, left, &span);
-  copy_out((int)out->dtype, target.first, target.step, is_changed ? used : 0, work->shared + ITEM,
-           THREADS, work->weights[kRestore]);
-}
-
-HL_FUNCTION void run(const Work* work) {
-  const FilterJob* job = work->job;
-  if (has_nothing_to_redo(work) || work->marks[kAnyLook] == 0) return;
-  const i64 parts = 2 * job->sum.down * job->sum.across;
-  HL_NO_UNROLL
-  for (i64 block = work->group; block < job->pairs * parts; block += job->groups) {
-    const i64 number = quotient(block, parts);
-    const Verdict verdict = read_verdict(tally_at(work, number * job->tallies));
-    if ((verdict.flags & kNeedsLook) != 0)
-      repair_block(work, number, (int)(block - number * parts), &verdict);
-  }
-  HL_END_OF_GROUP
+  const Findings findings = examine(work, block, &rule, true);
+  sum_directly(work, block, findings, &rule);
+  write_block(work, block, true);
 }

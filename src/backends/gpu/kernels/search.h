@@ -29,8 +29,52 @@ HL_FUNCTION Footprint footprint_of(const Work* work, const HL_GLOBAL char* image
   return footprint;
 }
 
+HL_FUNCTION real pixel_of(const Work* work, const Footprint* footprint, i64 i, i64 j) {
+  return footprint->window_pitch != 0
+             ? footprint->window[(int)i * footprint->window_pitch + (int)j]
+             : pixel_at(work, footprint->image, footprint->top + i, footprint->left + j);
+}
+
+// What a thread has learnt along a line of outputs: up to `end`, every pixel across the line is
+// `value`. So on a flat region each footprint costs only the pixels that the last one lacked.
+typedef struct FlatRun {
+  bool is_along_row;
+  i64 position;  // of the output. It only grows, and jumps by kNewLine from one line to the next
+  i64 end;
+  real value;
+} FlatRun;
+enum { kNewLine = 1 << 20 };
+
+HL_FUNCTION FlatRun no_run(bool is_along_row) {
+  const FlatRun run = {is_along_row, 0, -1, 0};
+  return run;
+}
+
+HL_FUNCTION bool covers(const Work* work, const Footprint* footprint, FlatRun* run) {
+  const i64 length = run->is_along_row ? footprint->columns : footprint->rows;
+  const i64 width = run->is_along_row ? footprint->rows : footprint->columns;
+  bool is_new = run->position >= run->end;
+  i64 along = is_new ? 0 : run->end - run->position, across = 0;
+  HL_NO_UNROLL
+  while (along < length) {
+    const real pixel = pixel_of(work, footprint, run->is_along_row ? across : along,
+                                run->is_along_row ? along : across);
+    if (is_new) run->value = pixel;
+    is_new = false;
+    if (pixel != run->value) break;
+    if (++across == width) {
+      across = 0;
+      ++along;
+    }
+  }
+  run->end = run->position + along;
+  return along >= length;
+}
+
 // It goes from both ends at once, since on a slope they lie on either side of the sum.
-HL_FUNCTION real searched(const Work* work, const Footprint* footprint, real sum, real level) {
+HL_FUNCTION real searched(const Work* work, const Footprint* footprint, FlatRun* run, real sum,
+                          real level) {
+  if (covers(work, footprint, run)) return multiply_add(level, run->value, (real)0);
   const i64 rows = footprint->rows;
   const i64 columns = footprint->columns;
   Range range = {(real)INFINITY, -(real)INFINITY};
@@ -40,10 +84,7 @@ HL_FUNCTION real searched(const Work* work, const Footprint* footprint, real sum
   for (i64 left = rows * columns; left > 0; --left) {
     if (footprint->weights ? footprint->weights[i * weights_pitch(columns) + j] != 0
                            : (work->job->sum.nonzeros >> (int)(i * columns + j) & 1) != 0) {
-      range = widened(
-          range, footprint->window_pitch != 0
-                     ? footprint->window[(int)i * footprint->window_pitch + (int)j]
-                     : pixel_at(work, footprint->image, footprint->top + i, footprint->left + j));
+      range = widened(range, pixel_of(work, footprint, i, j));
       value = bounded(sum, range, level);
       if (value == sum) break;
     }
@@ -59,14 +100,14 @@ HL_FUNCTION real searched(const Work* work, const Footprint* footprint, real sum
 }
 
 // All of formulas/flat.h for one output, whose pixels are in the image.
-HL_FUNCTION real kept_flat(const Work* work, const Footprint* footprint, real sum,
+HL_FUNCTION real kept_flat(const Work* work, const Footprint* footprint, FlatRun* run, real sum,
                            const FlatRule* rule) {
   const i64 i = quotient(rule->anchor, footprint->columns);
   const real pixel = pixel_at(work, footprint->image, footprint->top + i,
                               footprint->left + rule->anchor - i * footprint->columns);
   bool needs_search = false;
   sum = snapped(sum, pixel, rule, &needs_search);
-  return needs_search ? searched(work, footprint, sum, rule->level) : sum;
+  return needs_search ? searched(work, footprint, run, sum, rule->level) : sum;
 }
 
 HL_FUNCTION int lowest_bit(unsigned bits) { return 31 - leading_zeros((int)(bits & (0 - bits))); }

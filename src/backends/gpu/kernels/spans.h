@@ -105,6 +105,14 @@ HL_FUNCTION HL_GLOBAL real* tally_at(const Work* work, i64 index) {
   return work->records + 2 * work->job->shape.walk.count + index * kTallied;
 }
 
+// A pair's masks are the words of each tile, and then a flag for each block of examine.h. Bit k of
+// word w is set if point w + k * 2^log_masks is an outlier.
+HL_FUNCTION HL_GLOBAL unsigned* masks_at(const Work* work, i64 number, int tile) {
+  const FilterJob* job = work->job;
+  const i64 words = (i64)1 << job->log_masks;
+  return work->masks + 2 * number * (words + job->sum.down * job->sum.across) + tile * words;
+}
+
 HL_FUNCTION void write_verdict(const Verdict* verdict, HL_GLOBAL real* to) {
   to[0] = verdict->error;
   to[1] = verdict->floor;

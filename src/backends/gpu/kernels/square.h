@@ -110,7 +110,8 @@ HL_FUNCTION FlatRule rule_of(const Work* work) {
   return DENSE || !work->weights ? given : read_rule(work->weights + kFlatRule);
 }
 
-// Snaps the patch at output (y, x), and returns a bit for each output that is not yet done.
+// Snaps the patch at output (y, x), and returns a bit for each output that is not yet done, column
+// by column.
 HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
                                 const FlatRule* rule, Pack* sums) {
   const FilterShape* shape = &work->job->shape;
@@ -128,7 +129,7 @@ HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i
     for (int k = 0; k < LANES; ++k) {
       bool needs_search = false;
       sums[r].lane[k] = snapped(sums[r].lane[k], pixels.lane[k], rule, &needs_search);
-      unfinished |= needs_search ? 1U << (r * LANES + k) : 0;
+      unfinished |= needs_search ? 1U << (k * ROWS + r) : 0;
     }
   }
   return unfinished;
@@ -138,16 +139,19 @@ HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i
 HL_FUNCTION void finish_patch(const Work* work, Offsets plane, i64 y, i64 x, const FlatRule* rule,
                               real restore, unsigned unfinished) {
   const FilterShape* shape = &work->job->shape;
+  FlatRun flat = no_run(false);
   HL_NO_UNROLL
   for (; unfinished != 0; unfinished &= unfinished - 1) {
-    const i64 row = y + lowest_bit(unfinished) / LANES;
-    const i64 column = x + lowest_bit(unfinished) % LANES;
+    const int cell = lowest_bit(unfinished);
+    const i64 row = y + cell % ROWS;
+    const i64 column = x + cell / ROWS;
+    flat.position = cell / ROWS * kNewLine + cell % ROWS;
     if (row >= shape->out.rows || column >= shape->out.columns) continue;
     HL_GLOBAL real* out =
         (HL_GLOBAL real*)(work->out + plane.of[1] + row * shape->out.row_step) + column;
     const Footprint footprint =
         footprint_of(work, work->image + plane.of[0], row, column, shape->filter_columns);
-    *out = kept_flat(work, &footprint, *out, rule) * restore;
+    *out = kept_flat(work, &footprint, &flat, *out, rule) * restore;
   }
 }
 
@@ -196,7 +200,7 @@ HL_FUNCTION void run(const Work* work) {
   } else {
     HL_UNROLL
     for (int cell = 0; cell < ROWS * LANES; ++cell)
-      sums[cell / LANES].lane[cell % LANES] *= (unfinished >> cell & 1) != 0 ? 1 : restore;
+      sums[cell % ROWS].lane[cell / ROWS] *= (unfinished >> cell & 1) != 0 ? 1 : restore;
   }
   HL_UNROLL
   for (int r = 0; r < ROWS; ++r) {

@@ -111,11 +111,14 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   }
   HL_UNROLL
   for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sums.partial[k];
+  FlatRun flat = no_run(false);
   HL_NO_UNROLL
   for (; unfinished != 0; unfinished &= unfinished - 1) {
     const int k = lowest_bit(unfinished);
+    flat.position = k;
     const Footprint footprint = footprint_of(work, role->image, role->y + k, role->x, 1);
-    role->column[k * kPitch] = searched(work, &footprint, role->column[k * kPitch], rule.level);
+    role->column[k * kPitch] =
+        searched(work, &footprint, &flat, role->column[k * kPitch], rule.level);
   }
 }
 
@@ -147,9 +150,11 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
       unfinished |= needs_search ? 1U << (cell + k) : 0;
     }
   }
+  FlatRun flat = no_run(true);
   HL_NO_UNROLL
   for (; unfinished != 0; unfinished &= unfinished - 1) {
     const int cell = lowest_bit(unfinished);
+    flat.position = cell / kUnit * kNewLine + cell % kUnit;
     const Footprint footprint = {
         0,
         0,
@@ -163,7 +168,7 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
     real sum = 0;
     HL_UNROLL
     for (int k = 0; k < ROWS; ++k) sum = k == cell ? sums->partial[k] : sum;
-    sum = searched(work, &footprint, sum, rule.level);
+    sum = searched(work, &footprint, &flat, sum, rule.level);
     HL_UNROLL
     for (int k = 0; k < ROWS; ++k) sums->partial[k] = k == cell ? sum : sums->partial[k];
   }
@@ -179,12 +184,14 @@ HL_FUNCTION bool is_one_piece(const FilterJob* job) {
 HL_FUNCTION void keep_column_flat(const Work* work, const Role* role) {
   const FilterJob* job = work->job;
   const FlatRule rule = read_rule(work->weights + kFlatRule);
+  FlatRun flat = no_run(job->sum.is_signal != 0);
   HL_NO_UNROLL
   for (int k = 0; rule.zone > 0 && k < role->outputs; ++k) {
+    flat.position = k * (job->sum.is_signal ? job->sum.columns : 1);
     const Footprint footprint = footprint_of(
         work, role->image, role->y + (job->sum.is_signal ? 0 : k),
         role->x + (job->sum.is_signal ? k * job->sum.columns : 0), job->shape.filter_columns);
-    role->column[k * kPitch] = kept_flat(work, &footprint, role->column[k * kPitch], &rule);
+    role->column[k * kPitch] = kept_flat(work, &footprint, &flat, role->column[k * kPitch], &rule);
   }
 }
 

@@ -24,8 +24,8 @@ HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
   if (ITEM < count) shares_of(&sample, count, top, tolerance, shares);
   reduce_for_all(shares, kShares, 0, work->shared);
   if (ITEM == 0) {
-    const Thresholds thresholds =
-        thresholds_of(shares, top, work->weights, tolerance, job->fft.log_points);
+    const Thresholds thresholds = thresholds_of(shares, top, work->weights, tolerance,
+                                                job->fft.log_points, job->is_fallback != 0);
     work->records[2 * plane] = thresholds.outlier;
     work->records[2 * plane + 1] = thresholds.dim;
     if (!job->is_fallback &&

@@ -32,6 +32,7 @@ typedef struct Work {
   HL_GLOBAL char* out;
   HL_GLOBAL real* weights;
   HL_GLOBAL unsigned* marks;
+  HL_GLOBAL unsigned* masks;
   HL_GLOBAL real* records;
   HL_GLOBAL real* sums;
   HL_GLOBAL real2* spectrum;
