@@ -9,7 +9,7 @@ add_library(hotloop SHARED
   api/arithmetic.cpp api/arrays.cpp api/bands.cpp api/boxes.cpp api/call.cpp api/devices.cpp
   api/distance.cpp api/distance_gradient.cpp api/elementwise.cpp api/entry.cpp api/filter.cpp
   api/filter_gradient.cpp api/gaussian.cpp api/gradient.cpp api/halo.cpp api/image.cpp
-  api/method.cpp api/metric.cpp
+  api/method.cpp api/metric.cpp api/mahalanobis.cpp api/wide_integers.cpp
   api/neighbours.cpp api/passes.cpp api/placement.cpp api/room.cpp api/staging.cpp
   api/statistics.cpp api/transfer.cpp api/view.cpp api/weights.cpp
   backends/context.cpp backends/gpu/distance.cpp backends/gpu/fft.cpp backends/gpu/filter.cpp
@@ -35,7 +35,7 @@ set_target_properties(hotloop PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_backend(cpu cpp
-  batches cdist fft filter_gradient nearest pages paired pool prepare slopes tiles)
+  batches cdist fft filter_gradient nearest pages paired pool prepare repair slopes tiles)
 # GCC vectorises a choice between floats only if it may compute both. No value changes.
 set_source_files_properties(backends/cpu/elementwise.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(hotloop PRIVATE hotloop_highway)

@@ -230,13 +230,15 @@ HL_API int hl_gaussian_filter(const hl_array* image, const hl_gaussian_options* 
 
 /* The metrics and parameters of scipy.spatial.distance.cdist. A parameter that is set for a metric
  * that does not take it is an error. Negative w or V is an error on the host, and gives NaN on a
- * GPU, where it is not read back. */
+ * GPU, where it is not read back. So does a 64-bit integer that float64 cannot hold, unless the
+ * metric is hamming, cosine, jensenshannon or boolean. */
 typedef struct hl_metric {
   size_t size;
   const char* name;  /* such as "canberra"; NULL for "euclidean" */
   double p;          /* minkowski's power, above 0 and up to infinity; 0 for 2 */
   const hl_array* w; /* d weights, for all but jensenshannon, mahalanobis and seuclidean */
-  /* With NULL, these two come from all rows of the inputs. For VI that waits for a GPU. */
+  /* With NULL, these two come from all rows of the inputs, or for hl_knn of the data alone. A
+   * constant feature is left out of V. Finding VI waits for a GPU. */
   const hl_array* V;  /* seuclidean's d variances */
   const hl_array* VI; /* mahalanobis's d x d inverse covariance */
 } hl_metric;

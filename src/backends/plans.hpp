@@ -92,14 +92,14 @@ enum Metric : int;
 enum class Formula : int;
 
 // Gives each dense row of the walk a new form, of dtype `real`. Packing reads any dtype, weights
-// are `real` already, and the other kinds read what a Measure's rows may be.
+// and VI are `real` already, and the other kinds read what a Measure's rows may be.
 struct PreparePlan {
   Address from, to;
   Runs runs;
   int kind;  // see geometry.h
   hl_dtype dtype;
   hl_dtype real;
-  Address weights;  // null, or plain weights; for projecting, the dense matrix
+  Address weights;  // null, or plain weights; for whitening and projecting, the dense matrix
 
   [[nodiscard]] bool normalises() const { return kind <= kInverseSpread; }
 };
@@ -108,10 +108,11 @@ struct PreparePlan {
 inline i64 prepared_length(int kind, i64 features, hl_dtype real) {
   if (kind == kPacked) return ceil_div(features, 8 * size_of(real));
   if (kind == kInverseSpread) return 1;
+  if (kind == kWhitened) return limit_place(features) + 2;
   return features * (kind == kProjected ? kProjectedWidth : kind == kUnitSum ? 2 : 1);
 }
 
-// How two rows are compared. Their dtype is `real` or, if that is HL_F32, a 16-bit float.
+// How two rows are compared. If `real` is HL_F32, their dtypes are floats of at most 32 bits.
 struct Measure {
   Metric metric;
   Formula formula;  // an engine swaps it for its exact one where need be
@@ -119,6 +120,8 @@ struct Measure {
   Address weights;  // null for ones; else dense, of dtype `real`, and as the formula reads them
   hl_dtype x_dtype, y_dtype;
   hl_dtype real;
+  hl_dtype out_dtype;  // `real`, or HL_F32
+  Address factor;      // that whitened the rows, if any did
 };
 
 // One distance at each stop of the walk. The runs of x and y are dense, and may be empty.
@@ -153,7 +156,7 @@ struct CdistPlan {
     walk.strides[down][2] = shape.out_step;
     walk.shape[1 - down] = shape.y_rows;
     walk.strides[1 - down][1] = shape.y_step;
-    walk.strides[1 - down][2] = size_of(measure.real);
+    walk.strides[1 - down][2] = size_of(measure.out_dtype);
     return {x, y, out, {walk, shape.features, {}}, measure};
   }
 };
@@ -165,6 +168,9 @@ struct NearestPlan {
   i64 indices_step;
   i64 k;
   bool is_tiled;  // else the distances come pair by pair
+  // The data's rows before y. If there are any, the outputs hold their k nearest, and y's join
+  // them.
+  i64 earlier_rows;
 };
 
 }  // namespace hl
