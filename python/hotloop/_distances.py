@@ -31,8 +31,9 @@ def paired_distances(
 
     Features lie on the last axis, and the other axes broadcast. The metrics and their parameters
     are those of `scipy.spatial.distance.cdist`: weights `w`, Minkowski's `p`, and `V` and `VI` for
-    "seuclidean" and "mahalanobis", which by default come from the rows of both inputs. The result
-    is float32 if both inputs are floats of at most 32 bits, and otherwise float64.
+    "seuclidean" and "mahalanobis", which by default come from the rows of both inputs. The default
+    `V` leaves a constant feature out. The result is float32 if both inputs are floats of at most
+    32 bits, and otherwise float64.
     """
     return _run("paired_distances", x, y, metric, p, (w, V, VI), out, device)
 
@@ -89,7 +90,8 @@ def knn(
     """For each query, the distances to the `k` nearest rows of `data`, and their int64 indices.
 
     The nearest comes first, ties go to the lowest index, and NaN comes last. The matrix of all
-    distances is never made. Metrics and dtypes are those of `paired_distances`.
+    distances is never made. Metrics and dtypes are those of `paired_distances`, but the default
+    `V` and `VI` come from `data` alone, so no query's neighbours depend on the other queries.
     """
     try:
         count = operator.index(k)

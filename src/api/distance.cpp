@@ -5,6 +5,7 @@
 #include "api/devices.hpp"
 #include "api/metric.hpp"
 #include "api/neighbours.hpp"
+#include "api/statistics.hpp"
 #include "api/walks.hpp"
 #include "backends/cpu/pool.hpp"
 
@@ -78,6 +79,22 @@ Cost cost_of_knn(const View& queries, const View& data, i64 k, const MetricReque
           .operations +
       kForNeighbour * count * static_cast<double>(k);
   return {operations, std::min(operations, kMostSerial), 16};
+}
+
+// Whether a call that is not banded should still go in pieces, so as to prepare only some of the
+// rows at a time. `bytes` is for all of them.
+bool goes_in_pieces(Call& call, i64 bytes) {
+  return !call.is_banded() && bytes > copy_budget(call.device(), call.context());
+}
+
+// Calls visit(box, its part of the output) for such pieces. What they prepare lasts for that call.
+void in_pieces(Call& call, const View& out, const BytesOfBox& bytes,
+               const std::function<void(const Box&, const View&)>& visit) {
+  const Box size = squeezed(Box(out.shape()), bytes, copy_budget(call.device(), call.context()));
+  for_each_box(out.shape(), size, [&](const Box& box) {
+    const Context::Scope scope(call.context());
+    visit(box, box.of(out));
+  });
 }
 
 // Every row of x against every row of y, by either engine.
@@ -195,9 +212,32 @@ void find_nearest(const View& queries, const View& data, const View& distances, 
              const CdistPlan all = engine.plan(
                  rows, data, call.output(box.of(distances, 1), Rows::last_dense, rows, data));
              const View places = call.output(box.of(indices, 1), Rows::last_dense, rows, data);
-             call.backend().nearest({all, places.address, places.strides[0], k, engine.is_tiled},
+             call.backend().nearest({all, places.address, places.strides[0], k, engine.is_tiled, 0},
                                     call.context());
            });
+}
+
+// Each piece of the data has at least k rows, and its neighbours join those before it on the
+// device.
+void find_nearest_in_pieces(const View& queries, const View& data, const View& distances,
+                            const View& indices, const Engine& engine) {
+  Call& call = engine.call;
+  const i64 k = distances.last_extent();
+  const View rows = engine.comparer.rows(queries);
+  const View out = call.output(distances, Rows::last_dense, rows, data);
+  const View places = call.output(indices, Rows::last_dense, rows, data);
+  const i64 wanted = copy_budget(call.device(), call.context()) / engine.comparer.prepared_bytes();
+  const i64 count = data.extents[0];
+  const i64 pieces = std::min(ceil_div(count, std::max<i64>(wanted, 1)), count / k);
+  for (i64 piece = 0, first = 0; piece < pieces; ++piece) {
+    const Context::Scope scope(call.context());
+    const i64 length = (count - first) / (pieces - piece);
+    const CdistPlan all =
+        engine.plan(rows, engine.comparer.rows(data.sliced(0, first, length)), out);
+    call.backend().nearest({all, places.address, places.strides[0], k, engine.is_tiled, first},
+                           call.context());
+    first += length;
+  }
 }
 
 void find_nearest_in_blocks(const View& queries, const View& data, const View& distances,
@@ -223,7 +263,7 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
     fail(HL_ERROR_VALUE, "k is ", k, ", but must be from 0 to the ", data.extents[0],
          " rows of data");
   }
-  const MetricRequest metric(given, queries, data);
+  const MetricRequest metric(given, queries, data, Sample::y_alone);
   const View result = View::dense(std::array{queries.extents[0], k}, metric.real());
   std::optional<Argument> indices;
   if (given_indices != nullptr || read_options(options).plan == nullptr) {
@@ -244,6 +284,8 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
   const Engine engine(metric, is_tiled, call);
   if (call.is_banded()) {
     find_nearest_in_blocks(queries, data, call.target(), *indices, engine);
+  } else if (goes_in_pieces(call, data.extents[0] * engine.comparer.prepared_bytes())) {
+    find_nearest_in_pieces(queries, data, call.target(), *indices, engine);
   } else {
     find_nearest(queries, engine.comparer.rows(data), call.target(), *indices, engine);
   }
@@ -282,10 +324,21 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
   if (!call.has_work()) return;
   const Comparer comparer(metric, false, call);
   const View target = call.target();
+  const auto rows_in = [&](const Box& box) {
+    return (box.of(x, 1).count() + box.of(y, 1).count()) / std::max<i64>(x.last_extent(), 1);
+  };
+  const auto prepared = [&](const Box& box) { return rows_in(box) * comparer.prepared_bytes(); };
+  if (goes_in_pieces(call, prepared(Box(result.shape())))) {
+    in_pieces(call, call.output(target, Rows::any, x, y), prepared,
+              [&](const Box& box, const View& part) {
+                const View x_rows = comparer.rows(box.of(x, 1));
+                const View y_rows = comparer.rows(box.of(y, 1));
+                pair_up(x_rows, y_rows, comparer.measure(x_rows, y_rows), part, call);
+              });
+    return call.finish();
+  }
   const auto bytes = [&](const Box& box) {
-    const i64 values = box.of(x, 1).count() + box.of(y, 1).count();
-    return values / std::max<i64>(x.last_extent(), 1) * comparer.row_bytes() +
-           box.count() * size_of(result.dtype);
+    return rows_in(box) * comparer.row_bytes() + box.count() * size_of(result.dtype);
   };
   in_bands(call, {result.shape(), std::ref(bytes)}, [&](const Box& box) {
     const View x_rows = comparer.rows(box.of(x, 1));
@@ -306,6 +359,18 @@ void cdist(const Argument& x, const Argument& y, const hl_metric* given, const h
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);
   const View target = call.target();
+  const auto prepared = [&](const Box& box) {
+    return (box.extents[0] + box.extents[1]) * engine.comparer.prepared_bytes();
+  };
+  if (goes_in_pieces(call, prepared(Box(result.shape())))) {
+    in_pieces(call, call.output(target, Rows::last_dense, x, y), prepared,
+              [&](const Box& box, const View& part) {
+                const View x_rows = engine.comparer.rows(x.sliced(0, box.first[0], box.extents[0]));
+                const View y_rows = engine.comparer.rows(y.sliced(0, box.first[1], box.extents[1]));
+                engine.run(engine.plan(x_rows, y_rows, part));
+              });
+    return call.finish();
+  }
   engine.in_bands_of_matrix(x, y, [&](const Box& box, const View& y_rows) {
     const View x_rows = engine.comparer.rows(x.sliced(0, box.first[0], box.extents[0]));
     engine.run(

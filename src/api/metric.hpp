@@ -10,10 +10,14 @@ struct MetricInfo;
 // The dtype of the distances between these rows.
 hl_dtype real_of_rows(const View& x, const View& y);
 
+// The rows that the default V and VI come from.
+enum class Sample { both, y_alone };
+
 // A checked metric for two checked arrays, which are the same object for pdist.
 class MetricRequest {
  public:
-  MetricRequest(const hl_metric* given, const Argument& x, const Argument& y);
+  MetricRequest(const hl_metric* given, const Argument& x, const Argument& y,
+                Sample sample = Sample::both);
 
   // With Minkowski's p of 1, 2 or infinity, the metric that it equals.
   [[nodiscard]] Metric metric() const;
@@ -36,10 +40,10 @@ class MetricRequest {
 
   void read_array(const hl_metric& given);
   void choose_formula();
-  [[nodiscard]] Address weights_for(Formula formula, Call& call) const;
 
   const Argument& x_;
   const Argument& y_;
+  Sample sample_;
   const MetricInfo* info_;
   hl_dtype real_;
   double power_ = 0;
@@ -58,14 +62,21 @@ class Comparer {
   [[nodiscard]] View rows(const View& given) const;
   // The most device memory that `rows` takes for each.
   [[nodiscard]] i64 row_bytes() const;
+  // Of that, what its prepared form takes.
+  [[nodiscard]] i64 prepared_bytes() const;
   [[nodiscard]] Measure measure(const View& x_rows, const View& y_rows) const;
 
  private:
+  [[nodiscard]] std::vector<View> sample() const;
+  void prepare_weights();
+  void prepare_matrix();
+
   const MetricRequest& request_;
   Call& call_;
   i64 features_;
   Formula formula_;
   int kind_;
+  hl_dtype real_;  // what the engine computes in, which may be wider than the result
   Address weights_;
 };
 

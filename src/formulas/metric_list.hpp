@@ -8,48 +8,61 @@
 //   its formula without weights, and with them)
 // clang-format off
 #define HL_METRICS(X) \
-  X(braycurtis,     "",                         weights,   kAsGiven,    contrast,      braycurtis) \
-  X(canberra,       "",                         weights,   kAsGiven,    quotients,     canberra) \
-  X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,     chebyshev) \
-  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    gaps,          cityblock) \
-  X(correlation,    "co",                       weights,   kCentred,    dot,           dot) \
-  X(cosine,         "cos",                      weights,   kUnitLength, dot,           dot) \
-  X(dice,           "",                         weights,   kPacked,     bits,          truths) \
-  X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    squares,       scaled) \
-  X(hamming,        "matching hamm ha h",       weights,   kAsGiven,    hamming,       hamming) \
-  X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,          truths) \
-  X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon, jensenshannon) \
-  X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis,   mahalanobis) \
-  X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski,     minkowski) \
-  X(rogerstanimoto, "",                         weights,   kPacked,     bits,          truths) \
-  X(russellrao,     "",                         weights,   kPacked,     bits,          truths) \
-  X(seuclidean,     "se s",                     variances, kAsGiven,    scaled,        scaled) \
-  X(sokalsneath,    "",                         weights,   kPacked,     bits,          truths) \
-  X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    squares,       scaled) \
-  X(yule,           "",                         weights,   kPacked,     bits,          truths)
+  X(braycurtis,     "",                         weights,   kAsGiven,    contrast,         braycurtis_fast) \
+  X(canberra,       "",                         weights,   kAsGiven,    quotients,        canberra_fast) \
+  X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev) \
+  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    gaps,             cityblock_fast) \
+  X(correlation,    "co",                       weights,   kCentred,    dot,              dot) \
+  X(cosine,         "cos",                      weights,   kUnitLength, dot,              dot) \
+  X(dice,           "",                         weights,   kPacked,     bits,             truths) \
+  X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    squares,          scaled) \
+  X(hamming,        "matching hamm ha h",       weights,   kAsGiven,    hamming,          hamming) \
+  X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,             truths) \
+  X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon) \
+  X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast) \
+  X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast) \
+  X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths) \
+  X(russellrao,     "",                         weights,   kPacked,     bits,             truths) \
+  X(seuclidean,     "se s",                     variances, kAsGiven,    scaled,           scaled) \
+  X(sokalsneath,    "",                         weights,   kPacked,     bits,             truths) \
+  X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    squares,          scaled) \
+  X(yule,           "",                         weights,   kPacked,     bits,             truths)
 
-// X(formula in metrics.h, its exact and general form, which is what paired rows use,
+// X(formula, its exact form, which paired rows use and which repairs the pairs that fail a check,
+//   the form that the tiles use if a value is extreme,
 //   how many sums it keeps, how many values a step takes from each row, about how many operations
 //   that is for each, what it does to a value on loading, how its sums merge, traits)
 #define HL_FORMULAS(X) \
-  X(bits,          bits,          3, 1, 6,  as_it_is,  add_counts,     kNeverRounds) \
-  X(braycurtis,    braycurtis,    4, 1, 8,  as_it_is,  add_sums,       kWeighted) \
-  X(canberra,      canberra,      1, 1, 16, as_it_is,  add_sums,       kWeighted) \
-  X(chebyshev,     chebyshev,     1, 1, 3,  if_chosen, keep_largest,   kWeighted | kNeverRounds) \
-  X(cityblock,     cityblock,     1, 1, 2,  as_it_is,  add_sums,       kWeighted) \
-  X(contrast,      braycurtis,    2, 1, 4,  as_it_is,  add_sums,       kOrdinaryOnly) \
-  X(cosine,        cosine,        5, 1, 20, masked,    merge_products, kWeighted | kNotForTiles) \
-  X(dot,           dot,           1, 1, 1,  as_it_is,  add_sums,       0) \
-  X(euclidean,     euclidean,     3, 1, 12, as_it_is,  add_sums,       kWeighted | kRootWeights) \
-  X(gaps,          cityblock,     1, 1, 2,  as_it_is,  add_sums,       0) \
-  X(hamming,       hamming,       2, 1, 3,  as_it_is,  add_sums,       kWeighted) \
-  X(jensenshannon, jensenshannon, 1, 2, 14, as_it_is,  add_sums,       kSquared) \
-  X(mahalanobis,   mahalanobis,   2, 4, 2,  as_it_is,  add_sums,       kSquared) \
-  X(minkowski,     minkowski,     2, 1, 40, masked,    merge_powers,   kWeighted) \
-  X(quotients,     canberra,      1, 2, 5,  lift_zero, add_sums,       kOrdinaryOnly) \
-  X(scaled,        euclidean,     1, 1, 3,  as_it_is,  add_sums,       kWeighted | kRootWeights | kSquared | kOrdinaryOnly) \
-  X(squares,       euclidean,     1, 1, 2,  as_it_is,  add_sums,       kSquared | kOrdinaryOnly) \
-  X(truths,        truths,        4, 1, 5,  truth_of,  add_sums,       kWeighted)
+  X(bits,                bits,                bits,              3, 1, 6,  as_it_is,        add_counts,         kNeverRounds | kReadsBits) \
+  X(braycurtis,          braycurtis,          braycurtis,        4, 1, 8,  as_it_is,        add_sums,           kNotForTiles) \
+  X(braycurtis_fast,     braycurtis_weighted, braycurtis_fast,   2, 1, 4,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(braycurtis_weighted, braycurtis_weighted, braycurtis_weighted, 6, 1, 40, as_it_is,      add_sums,           kWeighted | kNotForTiles) \
+  X(canberra,            canberra,            canberra,          1, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(canberra_fast,       canberra,            canberra_fast,     1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
+  X(chebyshev,           chebyshev,           chebyshev,         1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds) \
+  X(chord,               chord,               chord,             1, 1, 2,  as_it_is,        add_sums,           kNotForTiles) \
+  X(cityblock,           cityblock,           cityblock,         1, 1, 8,  as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(cityblock_fast,      cityblock,           cityblock_fast,    1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(contrast,            braycurtis,          braycurtis_fast,   2, 1, 4,  as_it_is,        add_sums,           0) \
+  X(cosine,              cosine,              cosine,            5, 1, 20, masked,          merge_products,     kWeighted | kCancels | kNotForTiles) \
+  X(dot,                 chord,               dot,               1, 1, 1,  as_it_is,        add_sums,           kCancels) \
+  X(euclidean,           euclidean,           euclidean,         3, 1, 12, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
+  X(gaps,                gaps,                gaps,              1, 1, 2,  as_it_is,        add_sums,           0) \
+  X(hamming,             hamming,             hamming,           2, 1, 3,  as_it_is,        add_sums,           kWeighted) \
+  X(hamming_int64,       hamming_int64,       hamming_int64,     2, 1, 3,  as_it_is,        add_sums,           kWeighted | kFloat64Only) \
+  X(jensenshannon,       jensenshannon,       jensenshannon,     1, 2, 14, as_it_is,        add_sums,           kSquared) \
+  X(mahalanobis,         mahalanobis,         mahalanobis,       3, 4, 5,  as_it_is,        merge_forms,        kNotForTiles) \
+  X(mahalanobis_fast,    mahalanobis,         mahalanobis_fast,  2, 4, 2,  as_it_is,        add_sums,           kChecked) \
+  X(minkowski,           minkowski,           minkowski,         2, 1, 50, masked,          merge_wide_powers,  kWeighted | kNotForTiles) \
+  X(minkowski_fast,      minkowski,           minkowski_fast,    2, 1, 40, masked,          merge_powers,       kWeighted | kChecked) \
+  X(minkowski_small_p,   minkowski_small_p,   minkowski_small_p, 3, 1, 70, masked,          merge_split_powers, kWeighted | kFloat64Only) \
+  X(quotients,           canberra,            canberra_fast,     1, 2, 5,  lift_zero,       add_sums,           0) \
+  X(scaled,              euclidean,           scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
+  X(scaled_checked,      euclidean,           scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
+  X(squares,             euclidean,           squares_checked,   1, 1, 2,  as_it_is,        add_sums,           kSquared) \
+  X(squares_checked,     euclidean,           squares_checked,   1, 1, 2,  as_it_is,        add_sums,           kChecked) \
+  X(truths,              truths,              truths,            4, 1, 5,  truth_of,        add_sums,           kWeighted) \
+  X(whitened,            whitened,            whitened,          1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits)
 // clang-format on
 
 namespace hl {
@@ -67,30 +80,42 @@ constexpr int kRootWeights = 2;  // which is the root of the caller's
 constexpr int kSquared = 4;      // it gives the square, so that knn can skip most roots
 constexpr int kNeverRounds = 8;  // its sums need not be kept short
 constexpr int kNotForTiles = 16;
-constexpr int kOrdinaryOnly = 32;  // if a value is extreme, the exact formula takes over
+constexpr int kFloat64Only = 32;
+// The checks. A pair that fails one is computed again, alone. The first two never go with kSquared.
+constexpr int kChecked = 64;     // if any value is extreme, results must pass range_doubt
+constexpr int kCancels = 128;    // results must pass cancellation
+constexpr int kHasLimits = 256;  // results must reach the limit that their row of x carries
+// Its rows and results are always of dtype `real`, so the tiles need no code to convert them.
+constexpr int kReadsBits = 512;
 
 struct FormulaInfo {
   const char* name;
   Formula exact;
+  Formula if_extreme;
   int sums;
   int width;
   int operations;
+  int traits;
   const char* load;
   const char* merge;
-  int traits;
 
   [[nodiscard]] constexpr bool has(int trait) const { return (traits & trait) != 0; }
   // Unrolling a long formula gains nothing, and overflows the instruction cache.
   [[nodiscard]] constexpr bool is_long() const { return operations >= 12; }
 };
 
-#define HL_ROW(name, exact, sums, width, operations, load, merge, traits) \
-  {#name, Formula::exact, sums, width, operations, #load, #merge, traits},
+#define HL_ROW(name, exact, if_extreme, sums, width, operations, load, merge, traits) \
+  {#name, Formula::exact, Formula::if_extreme, sums, width, operations, traits, #load, #merge},
 inline constexpr FormulaInfo kFormulas[] = {HL_FORMULAS(HL_ROW)};
 #undef HL_ROW
 
 constexpr const FormulaInfo& info_of(Formula formula) {
   return kFormulas[static_cast<int>(formula)];
+}
+
+// Whether the tiles must first look for extreme values.
+constexpr bool needs_scan(Formula formula) {
+  return info_of(info_of(formula).if_extreme).has(kChecked);
 }
 
 }  // namespace hl

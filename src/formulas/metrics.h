@@ -1,4 +1,5 @@
-// The distance formulas, which metric_list.hpp names. A formula's sums start at 0.
+// The distance formulas, which metric_list.hpp names. cosine.h, mahalanobis.h and minkowski.h have
+// more. A formula's sums start at 0.
 //   HL_STEP(name)    adds to `sums` the terms of the values at `x` and `y`, whose weight is `w`.
 //                    Rows are padded with zeros of weight 0, which must add nothing
 //   HL_FINISH(name)  turns `sums` into the distance for `metric`
@@ -31,11 +32,40 @@ HL_FORMULA real lift_zero(real value, HL_UNUSED real w) {
   return choose(value == (real)0, HL_BY_PRECISION(0x1p-62, 0x1p-500), value);
 }
 
+// Scales every subnormal number up until the least normal one, which stands for zero, vanishes
+// beside it. A value too large for that becomes NaN, which fails the check.
+HL_FORMULA real lift_subnormals(real value, HL_UNUSED real w) {
+  const real lifted = choose(value == (real)0, HL_BY_PRECISION(0x1p-126, 0x1p-1022),
+                             value * HL_BY_PRECISION(0x1p50, 0x1p110));
+  return choose(magnitude(value) > HL_BY_PRECISION(0x1p74, 0x1p908), (real)NAN, lifted);
+}
+
 // Positive for an extreme value, else 0. NaN is not extreme: it passes through every formula.
 HL_FORMULA real extremity(real value) {
   const real size = magnitude(value);
   const real tiny = choose(size < HL_BY_PRECISION(0x1p-36, 0x1p-440), size, (real)0);
   return choose(size > HL_BY_PRECISION(0x1p40, 0x1p440), (real)1, tiny);
+}
+
+// The same for a value under its weight. Their product alone could underflow to 0.
+HL_FORMULA real weighted_extremity(real value, real w) {
+  return extremity(value) + extremity(w) + extremity(value * w);
+}
+
+// The check of a formula that is kChecked: positive for a result that underflow or overflow may
+// have spoiled, else 0.
+HL_FORMULA real range_doubt(real result) {
+  return choose(result < HL_BY_PRECISION(0x1p-40, 0x1p-450), (real)1,
+                choose(result <= HL_LARGEST, (real)0, (real)1));
+}
+
+// |x - y|, or half of it if it overflows, in which case `factor` is 2 and not 1. A weight may bring
+// such a difference back into range.
+HL_FORMULA real finite_gap(real x, real y, real* factor) {
+  const real plain = magnitude(x - y);
+  *factor = choose(plain > HL_LARGEST, (real)2, (real)1);
+  return choose(plain > HL_LARGEST, magnitude(multiply_subtract(x, (real)0.5F, y * (real)0.5F)),
+                plain);
 }
 
 // ---- How sums merge: into `totals`, leaving in `sums` a state that can go on ----
@@ -74,37 +104,93 @@ HL_FORMULA real bound_for(real distance, bool is_squared, int metric) {
 // ---- Sums of differences ----
 
 // sum w |x - y|
-HL_STEP(cityblock) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
+HL_STEP(cityblock) {
+  real factor;
+  const real gap = finite_gap(x[0], y[0], &factor);
+  sums[0] = multiply_add(gap, w * factor, sums[0]);
+}
 HL_FINISH(cityblock) { return sums[0]; }
 
+HL_STEP(cityblock_fast) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
+HL_FINISH(cityblock_fast) { return sums[0]; }
+
 // The same without weights: an addition reads fewer registers than a multiply-add.
-HL_STEP(gaps) { cityblock_step(sums, x, y, (real)1, parameter); }
+HL_STEP(gaps) { cityblock_fast_step(sums, x, y, (real)1, parameter); }
 HL_FINISH(gaps) { return sums[0]; }
 
 // max |x - y|
 HL_STEP(chebyshev) { sums[0] = larger_size(sums[0], magnitude(x[0] - y[0])); }
 HL_FINISH(chebyshev) { return sums[0]; }
 
-// sum w |x - y| / sum w |x + y|. Both sums are also kept at a lower scale, in case one overflows.
+// sum |x - y| / sum |x + y|. Both sums are also kept at a lower scale, in case one overflows.
 HL_STEP(braycurtis) {
   const real lower = HL_BY_PRECISION(0x1p-40, 0x1p-64);
   const real a = x[0] * lower;
   const real b = y[0] * lower;
-  sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]);
-  sums[1] = multiply_add(magnitude(x[0] + y[0]), w, sums[1]);
-  sums[2] = multiply_add(magnitude(a - b), w, sums[2]);
-  sums[3] = multiply_add(magnitude(a + b), w, sums[3]);
+  sums[0] = sums[0] + magnitude(x[0] - y[0]);
+  sums[1] = sums[1] + magnitude(x[0] + y[0]);
+  sums[2] = sums[2] + magnitude(a - b);
+  sums[3] = sums[3] + magnitude(a + b);
 }
 HL_FINISH(braycurtis) {
   return choose(sums[0] + sums[1] <= HL_LARGEST, sums[0] / sums[1], sums[2] / sums[3]);
 }
 
-// The same without weights, for ordinary values.
+// The same for ordinary values.
 HL_STEP(contrast) {
   sums[0] = sums[0] + magnitude(x[0] - y[0]);
   sums[1] = sums[1] + magnitude(x[0] + y[0]);
 }
 HL_FINISH(contrast) { return sums[0] / sums[1]; }
+
+// sum w |x - y| / sum w |x + y|. Weighted terms have twice the range of the type, so each sum is
+// kept three times: plain, raised and lowered. These are the square roots of the last two's scales.
+#define HL_ROOT_UP HL_BY_PRECISION(0x1p87, 0x1p600)
+#define HL_ROOT_DOWN HL_BY_PRECISION(0x1p-80, 0x1p-560)
+#define HL_LEAST_SUM HL_BY_PRECISION(0x1p-100, 0x1p-960)
+HL_FORMULA void add_at_three_scales(real* sums, real x, real y, real w) {
+  real factor;
+  const real gap = finite_gap(x, y, &factor);
+  const real weight = w * factor;
+  const real term = gap * weight;
+  // Only the smaller of a tiny term's two factors is sure to have room to be raised.
+  const real tiny = choose(term < HL_LEAST_SUM, choose(gap < weight, gap, weight), (real)0);
+  const real huge = choose(term < HL_BY_PRECISION(0x1p80, 0x1p940), (real)0, gap);
+  sums[0] = sums[0] + term;
+  sums[1] =
+      multiply_add(tiny * HL_ROOT_UP * HL_ROOT_UP, choose(gap < weight, weight, gap), sums[1]);
+  sums[2] = multiply_add(huge * HL_ROOT_DOWN, weight * HL_ROOT_DOWN, sums[2]);
+}
+// Of one sum's three forms, or of their scales, the one that neither underflowed nor overflowed.
+HL_FORMULA real in_range(real sum, real plain, real raised, real lowered) {
+  return choose(sum < HL_LEAST_SUM, raised, choose(sum > HL_LARGEST, lowered, plain));
+}
+HL_STEP(braycurtis_weighted) {
+  add_at_three_scales(sums, x[0], y[0], w);
+  add_at_three_scales(sums + 3, x[0], (real)0 - y[0], w);
+}
+HL_FINISH(braycurtis_weighted) {
+  const real above_root = in_range(sums[0], (real)1, HL_ROOT_UP, HL_ROOT_DOWN);
+  const real below_root = in_range(sums[3], (real)1, HL_ROOT_UP, HL_ROOT_DOWN);
+  const real change = below_root / above_root;
+  // The change of scale applies twice. A plain sum has room for the first time.
+  const real above = in_range(sums[0], sums[0] * change, sums[1], sums[2]);
+  const real below = in_range(sums[3], sums[3] / change, sums[4], sums[5]);
+  return above / below * change;
+}
+
+// A sum that may have underflowed counts as 0, and one that overflowed gives NaN. Both fail the
+// check.
+HL_STEP(braycurtis_fast) {
+  sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]);
+  sums[1] = multiply_add(magnitude(x[0] + y[0]), w, sums[1]);
+}
+HL_FINISH(braycurtis_fast) {
+  const real least = HL_BY_PRECISION(0x1p-80, 0x1p-900);
+  const real ratio =
+      choose(sums[0] < least, (real)0, sums[0]) / choose(sums[1] < least, (real)0, sums[1]);
+  return choose(sums[0] + sums[1] <= HL_LARGEST, ratio, (real)NAN);
+}
 
 // sum w |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
 HL_STEP(canberra) {
@@ -116,6 +202,13 @@ HL_STEP(canberra) {
   sums[0] = multiply_add(divide(magnitude(a - b), below), w, sums[0]);
 }
 HL_FINISH(canberra) { return sums[0]; }
+
+// On values from `lift_subnormals`, whose sums have a reciprocal in the normal range.
+HL_STEP(canberra_fast) {
+  const real size = magnitude(x[0]) + magnitude(y[0]);
+  sums[0] = multiply_add(add_quotient((real)0, magnitude(x[0] - y[0]), size), w, sums[0]);
+}
+HL_FINISH(canberra_fast) { return sums[0]; }
 
 // Canberra's terms, two over one denominator: p/s + q/u = (p u + q s) / (s u). Division is the
 // bottleneck.
@@ -163,6 +256,11 @@ HL_STEP(squares) {
 }
 HL_FINISH(squares) { return sums[0]; }
 
+// The same where values may be extreme. A square that underflows is harmless beside a sum that
+// passes the check, so rows with tiny values seldom need the exact formula.
+HL_STEP(squares_checked) { squares_step(sums, x, y, w, parameter); }
+HL_FINISH(squares_checked) { return distance_from(sums[0], true, metric); }
+
 // sum (w (x - y))^2. Scaling the rows beforehand would round them, and near points would cancel.
 HL_STEP(scaled) {
   const real gap = (x[0] - y[0]) * w;
@@ -170,78 +268,10 @@ HL_STEP(scaled) {
 }
 HL_FINISH(scaled) { return sums[0]; }
 
-// log2((a / b)^p), where a and b may both be 0 or infinite.
-HL_FORMULA real log_ratio(real a, real b, real p) {
-  return p * log_two(choose(a == b, (real)1, a / b));
-}
+HL_STEP(scaled_checked) { scaled_step(sums, x, y, w, parameter); }
+HL_FINISH(scaled_checked) { return distance_from(sums[0], true, metric); }
 
-// (sum w |x - y|^p)^(1/p), as m (sum w (|x - y| / m)^p)^(1/p), so that no power overflows. m is a
-// gap seen so far. It moves only to one whose term is 4 times its own, so that the errors of
-// rescaling the sum die away.
-HL_STEP(minkowski) {
-  const real gap = magnitude(x[0] - y[0]);
-  const real exponent = log_ratio(gap, sums[1], parameter);
-  const real power = exp_two(choose(exponent > (real)2, (real)0 - exponent, exponent));
-  sums[0] =
-      choose(exponent > (real)2, multiply_add(power, sums[0], w), multiply_add(power, w, sums[0]));
-  sums[1] = choose(exponent > (real)2, gap, sums[1]);
-}
-HL_MERGE(merge_powers) {
-  const real power = exp_two((real)0 - magnitude(log_ratio(totals[1], sums[1], parameter)));
-  totals[0] = totals[0] * choose(totals[1] < sums[1], power, (real)1);
-  sums[0] = sums[0] * choose(sums[1] < totals[1], power, (real)1);
-  totals[1] = sums[1] = larger_size(totals[1], sums[1]);
-  fold(totals, sums);
-}
-HL_FINISH(minkowski) { return sums[1] * exp_two(log_two(sums[0]) / parameter); }
-
-// (x - y) . (VI x - VI y), on rows from `project`, whose VI x has twice the precision of the type.
-// The second sum bounds the first one's terms, and so tells a square that rounded below 0 from one
-// that is negative.
-HL_STEP(mahalanobis) {
-  const real gap = x[0] - y[0];
-  sums[0] = multiply_add(gap, (x[1] - y[1]) + (x[2] - y[2]), sums[0]);
-  sums[1] = multiply_add(gap * x[3], gap, sums[1]);
-}
-HL_FINISH(mahalanobis) {
-  const real slack = sums[1] * HL_BY_PRECISION(1e-5, 1e-12);
-  return choose(sums[0] < (real)0, choose(sums[0] + slack < (real)0, (real)NAN, (real)0), sums[0]);
-}
-
-// ---- Angles and distributions ----
-
-// 1 - x . y, on rows of unit length.
-HL_FORMULA real one_minus(real cosine) {
-  return choose(cosine > (real)1, (real)0, choose(cosine < (real)-1, (real)2, (real)1 - cosine));
-}
-HL_STEP(dot) { sums[0] = multiply_add(x[0], y[0], sums[0]); }
-HL_FINISH(dot) { return one_minus(sums[0]); }
-
-// 1 - x . y / (|x| |y|) in one pass. The sums are x . x, y . y and x . y, in units of two powers of
-// two, one for each row, which grow with the largest value seen.
-HL_FORMULA void change_units(real* sums, real x_unit, real y_unit) {
-  const real x_change = sums[3] * inverse_of_unit(x_unit);
-  const real y_change = sums[4] * inverse_of_unit(y_unit);
-  sums[0] = sums[0] * (x_change * x_change);
-  sums[1] = sums[1] * (y_change * y_change);
-  sums[2] = sums[2] * (x_change * y_change);
-  sums[3] = x_unit;
-  sums[4] = y_unit;
-}
-HL_STEP(cosine) {
-  change_units(sums, larger_size(sums[3], unit_for(x[0])), larger_size(sums[4], unit_for(y[0])));
-  const real a = x[0] * inverse_of_unit(sums[3]);
-  const real b = y[0] * inverse_of_unit(sums[4]);
-  sums[0] = multiply_add(a * w, a, sums[0]);
-  sums[1] = multiply_add(b * w, b, sums[1]);
-  sums[2] = multiply_add(a * w, b, sums[2]);
-}
-HL_MERGE(merge_products) {
-  change_units(totals, larger_size(totals[3], sums[3]), larger_size(totals[4], sums[4]));
-  change_units(sums, totals[3], totals[4]);
-  add_sums(totals, sums, 3, parameter);
-}
-HL_FINISH(cosine) { return one_minus(sums[2] / sums[0] * square_root(sums[0] / sums[1])); }
+// ---- Distributions ----
 
 // sum (x + y) g(t) / 4 on rows that sum to 1, where t = |x - y| / (x + y), and
 //   g(t) = (1 + t) ln(1 + t) + (1 - t) ln(1 - t)
@@ -284,6 +314,13 @@ HL_STEP(hamming) {
   sums[1] = sums[1] + w;
 }
 HL_FINISH(hamming) { return sums[0] / sums[1]; }
+
+// The same on 64-bit integers, each in the bits of a `real`.
+HL_STEP(hamming_int64) {
+  sums[0] = sums[0] + choose(is_same_whole(x[0], y[0]), (real)0, w);
+  sums[1] = sums[1] + w;
+}
+HL_FINISH(hamming_int64) { return sums[0] / sums[1]; }
 
 // From the weight of the features that are true in both rows, in x alone, in y alone, in neither.
 HL_FORMULA real boolean_distance(int metric, real tt, real tf, real ft, real ff) {

@@ -75,7 +75,9 @@ HL_FORMULA void conclude(int pass, int kind, const real* figures, real* facts) {
   } else if (kind == kUnitSum) {
     facts[kFactor] = (real)1 / choose(facts[kLowest] < (real)0, (real)0, figures[0]);
   } else if (kind == kInverseSpread) {
-    facts[kFactor] = facts[kScale] * square_root((figures[1] - (real)1) / figures[0]);
+    // A constant feature has no scale, and is left out.
+    facts[kFactor] = choose(figures[0] == (real)0, (real)0,
+                            facts[kScale] * square_root((figures[1] - (real)1) / figures[0]));
   } else {
     facts[kFactor] = (real)1 / square_root(figures[0]);
   }
@@ -96,8 +98,9 @@ HL_FORMULA real log_of_share(real share) {
 }
 
 // ---- Projecting ----
-// Mahalanobis reads four values for feature k: x[k]; the sum of x[j] VI[j][k], in a high and a low
-// part; and the sum of |VI[j][k]|. This adds one j to the last three.
+// Mahalanobis reads four values for feature k: x[k] times its scale; the sum of x[j] M[j][k], in a
+// high and a low part; and its bound. geometry.h has M, the scales and the bounds. This adds one j
+// to the two parts.
 HL_FORMULA void project(real* sums, real value, real entry) {
   // Fused, so that no compiler contracts it into the additions, which need it rounded.
   const real product = fused(value, entry, (real)0);
@@ -106,5 +109,4 @@ HL_FORMULA void project(real* sums, real value, real entry) {
   const real lost = (sums[0] - (high - taken)) + (product - taken);
   sums[0] = high;
   sums[1] = sums[1] + (lost + fused(value, entry, (real)0 - product));
-  sums[2] = sums[2] + magnitude(entry);
 }

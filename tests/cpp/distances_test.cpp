@@ -185,6 +185,53 @@ TEST_P(Distances, SmallTrianglesAndSearchesAreRight) {
   check_knn({1, 1100, 2, 1030}, Layout::dense);
 }
 
+// The limit cuts the data into pieces. Every pair is near, and so is computed again.
+TEST_P(Distances, SmallCosineSearchesFindEachOfManyNearRows) {
+  Matrix<float> data(device, 400, 40, Layout::dense);
+  data.fill(random, 10000, 10009);
+  for (const i64 count : {1, 6}) {
+    hl_array queries = data.view;
+    queries.shape[0] = count;
+    queries.strides[0] *= 70;
+    queries.offset += 30 * data.view.strides[0];
+    Matrix<float> found(device, count, 2, Layout::padded);
+    Matrix<i64> indices(device, count, 2, Layout::padded);
+    hotloop::Options options;
+    options.memory_limit = 100000;
+    hotloop::knn(queries, data.view, 2, found.view, indices.view, "cosine", options);
+    found.fetch();
+    indices.fetch();
+    for (i64 query = 0; query < count; ++query) {
+      EXPECT_EQ(indices.at(query, 0), 30 + 70 * query);
+      EXPECT_EQ(found.at(query, 0), 0);
+      EXPECT_GT(found.at(query, 1), 1e-9);
+    }
+  }
+}
+
+TEST_P(Distances, SmallMatricesRepairTheSquaresThatAreOutOfRange) {
+  const std::vector<float> scales = {1e-30F, 1, 1e30F, 0, 1e-30F, 2};
+  std::vector<float> rows;
+  for (const float scale : scales) rows.insert(rows.end(), {3 * scale, 4 * scale});
+  Matrix<float> out(device, 6, 6, Layout::padded);
+  const hl_array x = hotloop::view(rows.data(), {6, 2});
+  hotloop::cdist(x, x, out.view, "euclidean");
+  const std::vector<float>& found = out.fetch();
+  for (std::size_t pair = 0; pair < found.size(); ++pair) {
+    EXPECT_FLOAT_EQ(found[pair], 5 * std::abs(scales[pair / 6] - scales[pair % 6]));
+  }
+}
+
+TEST_P(Distances, HammingComparesIntegersThatOtherMetricsRefuse) {
+  std::vector<i64> rows = {i64{1} << 60, 5, (i64{1} << 60) + 1, 5};
+  const hl_array x = hotloop::view(rows.data(), {2, 2});
+  Matrix<double> out(device, 1, 1, Layout::dense);
+  const hl_array distances = vector_of(out.view);
+  hotloop::pdist(x, distances, "hamming");
+  EXPECT_EQ(out.fetch()[0], 0.5);
+  EXPECT_EQ(hl_pdist(&x, nullptr, &distances, nullptr), HL_ERROR_VALUE);
+}
+
 TEST_P(Distances, KnnWritesEachOutputAndNothingElse) {
   for (const Layout layout : kLayouts) {
     for (const auto shape : {std::array<i64, 4>{131, 1500, 5, 7},

@@ -22,6 +22,9 @@ REAL = [
 METRICS = sorted([*BOOLEAN, *REAL, "hamming"])
 WEIGHTED = [it for it in METRICS if it not in ("jensenshannon", "mahalanobis", "seuclidean")]
 
+# The tolerance; the cosine distance below which the chord has a bound too; and that bound.
+BOUNDS = {"float32": (1e-5, 3e-3, 2e-6), "float64": (1e-12, 1e-5, 1e-14)}
+
 
 def _boolean(x, y, w, metric):
     both, neither, only_x, only_y = (
@@ -39,8 +42,9 @@ def _boolean(x, y, w, metric):
 
 
 def _cosine(x, y, w):
-    lengths = np.sqrt((w * x * x).sum(-1) * (w * y * y).sum(-1))
-    return np.clip(1 - (w * x * y).sum(-1) / lengths, 0, 2)
+    """As half the squared chord, since near 0 even long double cancels in 1 - cos."""
+    x, y = (it / np.sqrt((w * it * it).sum(-1, keepdims=True)) for it in (x, y))
+    return np.minimum((w * (x - y) ** 2).sum(-1) / 2, 2) if w.any() else (x - y).sum(-1) * np.nan
 
 
 def _centred(x, w):
@@ -96,26 +100,41 @@ def reference(x, y, metric, p=2, w=None, V=None, VI=None):
 
 
 def default_parameters(metric, *inputs):
+    """From the rows of all the inputs. An infinite variance leaves a constant feature out."""
     rows = np.concatenate([it.reshape(-1, it.shape[-1]) for it in inputs], dtype=np.longdouble)
     centred = rows - rows.mean(0)
     covariance = centred.T @ centred / (len(rows) - 1)
     if metric == "seuclidean":
-        return {"V": covariance.diagonal()}
-    return {"VI": np.linalg.inv(covariance.astype(float))}
+        return {"V": np.where((rows == rows[0]).all(0), np.inf, covariance.diagonal())}
+    return {"VI": np.linalg.inv(_unit_diagonal(covariance)) / _units(covariance)}
+
+
+def _units(matrix):
+    roots = np.sqrt(np.abs(np.asarray(matrix, np.longdouble).diagonal()))
+    return np.outer(roots, roots)
+
+
+def _unit_diagonal(matrix):
+    return (np.asarray(matrix) / _units(matrix)).astype(float)
 
 
 def assert_in_bounds(result, expected, metric, VI=None, **_):
     result = np.asarray(result)
     info = np.finfo(result.dtype)
-    tolerance = {"float32": 1e-5, "float64": 1e-12}[result.dtype.name]
+    tolerance, near, chord_error = BOUNDS[result.dtype.name]
     expected = np.where(expected > info.max, np.inf, expected)
     assert not (result < 0).any()
     if metric in ("correlation", "cosine"):
         assert_within(result, expected, tolerance)
+        if expected.dtype == np.longdouble:  # a peer's own results cancel
+            chords = (np.sqrt(2 * it[expected < near]) for it in (result, expected))
+            assert_within(*chords, chord_error)
     elif metric == "jensenshannon":
         assert_within(result.astype(np.longdouble) ** 2, expected**2, tolerance)
     else:
-        tolerance *= 1 if VI is None else np.linalg.cond(np.asarray(VI, float))
+        if VI is not None:
+            condition = np.linalg.cond(_unit_diagonal(VI))
+            tolerance *= max(condition / 1e10, 1) if result.dtype == np.float32 else condition
         assert_within(result, expected, expected * tolerance + info.smallest_subnormal)
 
 

@@ -329,14 +329,15 @@ def test_pdist_is_in_scipy_s_order_across_blocks(small, rng, shape):
 
 
 def assert_every_call(x, y, metric, device, **given):
-    """Without `given`, V and VI come from all of a call's rows."""
+    """Without `given`, V and VI come from all of a call's rows, or for knn from the data."""
     is_default = metric in ("seuclidean", "mahalanobis") and not given
     of_both, of_y = (
         default_parameters(metric, *it) if is_default else given for it in [(x, y), (y,)]
     )
     matrix = reference(x[:, None], y, metric, **of_both)
     assert_in_bounds(hl.cdist(x, y, metric, device=device, **given), matrix, metric, **of_both)
-    assert_neighbours(hl.knn(x, y, 5, metric, device=device, **given), matrix, metric, **of_both)
+    searched = reference(x[:, None], y, metric, **of_y) if is_default else matrix
+    assert_neighbours(hl.knn(x, y, 5, metric, device=device, **given), searched, metric, **of_y)
     paired = hl.paired_distances(x[:, None], y, metric, device=device, **given)
     assert_in_bounds(paired, matrix, metric, **of_both)
     first, second = (it[::101] for it in np.triu_indices(len(y), 1))

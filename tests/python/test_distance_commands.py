@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.spatial import distance
 
+from distance_reference import default_parameters, reference
 from hotloop._cli import distance_results, distances, heat_map, main
 from support import python_output
 
@@ -153,6 +154,11 @@ def test_long_work_in_bands_gives_the_whole_result(hotloop, tables, monkeypatch,
     matrix = distance.cdist(*tables, metric)
     assert_allclose(numbers(hotloop(f"cdist a.csv b.npy --metric {metric}")), matrix, atol=1e-12)
     hotloop(f"knn a.csv b.npy -k 2 --metric {metric} -o near.npy")
+    if metric != "cosine":  # knn takes its scales from the data alone
+        name = "mahalanobis" if metric == "mahal" else metric
+        matrix = reference(
+            tables[0][:, None], tables[1], name, **default_parameters(name, tables[1])
+        )
     assert_array_equal(np.load("near.npy")["index"], matrix.argsort()[:, :2])
 
 

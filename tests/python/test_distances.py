@@ -128,7 +128,7 @@ def test_special_values_reach_only_their_rows(device, rng, metric, weighted, dty
 
 
 @each_float
-@pytest.mark.parametrize("metric", [it for it in REAL if it not in ("correlation", "cosine")])
+@pytest.mark.parametrize("metric", REAL)
 def test_identical_rows_are_exactly_zero_apart(device, rng, metric, dtype):
     x = random_rows(rng, (9, 201), metric, dtype)
     for weighted in (False, True) if metric in WEIGHTED else (False,):
@@ -195,7 +195,9 @@ def test_mahalanobis_takes_a_matrix_that_is_not_symmetric(device, rng):
 @each_float
 @pytest.mark.parametrize("metric", ["mahalanobis", "seuclidean"])
 @pytest.mark.parametrize(("rows", "features"), [(9, 1), (40, 5), (700, 33)])
-def test_default_parameters_come_from_both_inputs(device, rng, metric, dtype, rows, features):
+def test_default_parameters_come_from_both_inputs_but_for_knn_from_the_data(
+    device, rng, metric, dtype, rows, features
+):
     # The offset would cancel in a variance taken in one pass.
     x, y = (rng.normal(1000, spread, (rows, features)).astype(dtype) for spread in (1, 2))
     few, options = x[:7], {"metric": metric, "device": device}
@@ -205,11 +207,14 @@ def test_default_parameters_come_from_both_inputs(device, rng, metric, dtype, ro
     parameters = default_parameters(metric, few, y)
     expected = reference(few[:, None], y, metric, **parameters)
     assert_in_bounds(hl.cdist(few, y, **options), expected, metric, **parameters)
+
+    parameters = default_parameters(metric, y)
+    expected = reference(few[:, None], y, metric, **parameters)
     nearest, _ = hl.knn(few, y, 3, **options)
     assert_in_bounds(nearest, np.sort(expected)[:, :3], metric, **parameters)
 
     result = hl.pdist(y, **options)[: rows - 1]
-    assert_distances(result, y[0], y[1:], metric, **default_parameters(metric, y))
+    assert_distances(result, y[0], y[1:], metric, **parameters)
 
 
 @pytest.mark.parametrize("kind", [np.float16, np.float64, np.int64, bool, list])

@@ -18,7 +18,7 @@ KNOWN = {
     "float32 is summed in float32": (r"gaussian_laplace.*(float32|complex64)", r"Assertion"),
     "there is no long double": (r"longd|longcomplex|float128|complex256", r"NotImplementedError"),
     "the metric is a Python function": (r"dist_.*custom", r"NotImplementedError"),
-    "a pair of float32 vectors gives float64": (r"sqeuclidean_dtypes", r"Assertion"),
+    "float64 would round a 64-bit integer": (r"sqeuclidean_dtypes", r"float64 cannot hold"),
     "euclidean broadcasts, as in SciPy 1.18": (r"test_euclideans", r"DID NOT RAISE"),
     "ties go to the lowest index": (r"Hausdorff::test_subsets.*77098", r"assert"),
 }

@@ -43,7 +43,7 @@ def _plan(
 def _bands(a: Table, b: Table, metric: str) -> list[slice]:
     rows = len(a.values)
     count = min(rows * b.values.size // _BAND_TERMS, rows // _BAND_ROWS, _MOST_BANDS)
-    # The default V and VI come from all of the rows, so those metrics cannot go in bands.
+    # Each band would find the default V or VI again, and under cdist from other rows.
     if count < 2 or takes(metric, V=[1]) or takes(metric, VI=[[1]]):
         count = 1
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]

@@ -13,7 +13,7 @@ namespace hl::cpu::HWY_NAMESPACE {
 template <class T>
 void store_as(const CdistPlan& plan, const Strip& strip) {
   using V = Vec<T>;
-  const bool is_squared = info_of(plan.measure.formula).has(kSquared);
+  const bool is_squared = strip.is_squared;
   const Metric metric = plan.measure.metric;
   const Tile place = strip.place;
   for (i64 r = 0; r < place.rows; ++r) {
@@ -31,7 +31,7 @@ void store_as(const CdistPlan& plan, const Strip& strip) {
 }
 
 void store_strip(const CdistPlan& plan, const Strip& strip) {
-  (plan.measure.real == HL_F32 ? store_as<float> : store_as<double>)(plan, strip);
+  (plan.measure.out_dtype == HL_F32 ? store_as<float> : store_as<double>)(plan, strip);
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -47,7 +47,7 @@ static void store(const CdistPlan& plan, const Strip& strip) {
 }
 
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
-  const CdistPlan plan = with_safe_formula(given, context);
+  const TilePlan plan = plan_tiles(given, context);
   const CdistShape& shape = plan.shape;
   const i64 columns = tile_columns(shape);
   const i64 across = ceil_div(shape.y_rows, columns);
@@ -62,7 +62,7 @@ void CpuBackend::cdist(const CdistPlan& given, Context& context) {
     const i64 end_row = std::min(row + rows, plan.is_condensed ? end_column - 1 : shape.x_rows);
     if (end_row <= row) return;
     run_tile(plan, {row, end_row - row, column, end_column - column}, context,
-             [&](const Strip& strip) { store(plan, strip); });
+             {[&](const Strip& strip) { store(plan, strip); }});
   });
 }
 

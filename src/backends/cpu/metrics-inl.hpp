@@ -50,6 +50,10 @@ HWY_INLINE Vec<T> subtract_whole(Vec<T> a, Vec<T> b) {
   return whole_of<T>(hn::Sub(bits_of(a), bits_of(b)));
 }
 template <class T>
+HWY_INLINE Mask<T> is_same_whole(Vec<T> a, Vec<T> b) {
+  return hn::RebindMask(typename Vec<T>::Tag(), hn::Eq(bits_of(a), bits_of(b)));
+}
+template <class T>
 HWY_INLINE Vec<T> value_of_whole(Vec<T> a) {
   if constexpr (sizeof(T) == 4) {
     return hn::ConvertTo(typename Vec<T>::Tag(), signed_bits_of(a));
@@ -145,6 +149,19 @@ HWY_INLINE const T* values_of(Address row, hl_dtype dtype, i64 first, i64 count,
   if (dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64)) return row.as<T>() + first;
   load_run(dtype, row.as() + first * size_of(dtype), size_of(dtype), count, buffer);
   return buffer;
+}
+
+// The same for an engine. A 64-bit integer that T cannot hold equals no value of a narrower dtype,
+// so Hamming reads it as NaN.
+template <class T>
+HWY_INLINE const T* compared_values(Metric metric, Address row, hl_dtype dtype, i64 first,
+                                    i64 count, T* buffer) {
+  const T* values = values_of(row, dtype, first, count, buffer);
+  if (metric != metric_hamming || (dtype != HL_I64 && dtype != HL_U64)) return values;
+  for (i64 k = 0; k < count; ++k) {
+    if (!fits_float64(row.as<std::uint64_t>()[first + k], dtype == HL_I64)) buffer[k] = NAN;
+  }
+  return values;
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE

@@ -44,7 +44,7 @@ class Search {
  public:
   Search(const NearestPlan& plan, Backend& backend, Context& context)
       : plan_(plan),
-        all_(plan.is_tiled ? with_safe_formula(plan.all, context) : plan.all),
+        all_(plan.is_tiled ? plan_tiles(plan.all, context) : TilePlan{plan.all, false}),
         backend_(backend),
         context_(context),
         budget_(std::min(tuning::kNearestBytes, context.scratch_left() / 2)),
@@ -69,7 +69,7 @@ class Search {
         new (lists_ + list) Shortlist<T>{entries + list * capacity_, plan_.k};
       }
       const CdistPlan part = all_.part(first, queries, 0, all_.shape.y_rows, {}, 0);
-      plan_.is_tiled ? search_tiles(part) : search_bands(part);
+      plan_.is_tiled ? search_tiles({part, all_.is_checked}) : search_bands(part);
       parallel_for(context_, queries, 100.0 * static_cast<double>(queries * stripes_ * plan_.k),
                    [&](i64 query) { deliver(lists_ + query * stripes_, first + query); });
       context_.poll();
@@ -81,29 +81,30 @@ class Search {
     return i64{sizeof(Shortlist<T>)} + capacity_ * i64{sizeof(Neighbour<T>)};
   }
 
-  void search_tiles(const CdistPlan& part) {
+  void search_tiles(const TilePlan& part) {
     const CdistShape& shape = part.shape;
-    const bool is_squared = info_of(part.measure.formula).has(kSquared);
     const i64 columns = tile_columns(shape);
     const i64 width = round_up(ceil_div(shape.y_rows, stripes_), tuning::kTileColumns);
     parallel_for(
         context_, ceil_div(shape.x_rows, task_rows_) * stripes_, work_of(part), [&](i64 task) {
           const i64 row = task / stripes_ * task_rows_;
           const i64 stripe = task % stripes_;
-          const std::function<void(const Strip&)> ending = [&](const Strip& strip) {
+          const auto take = [&](const Strip& strip) {
             for (i64 r = 0; r < strip.place.rows; ++r) {
               offer(lists_[(strip.place.row + r) * stripes_ + stripe],
                     static_cast<const T*>(strip.values) + r * strip.pitch, strip.place.columns,
-                    strip.place.column, is_squared, part.measure.metric);
+                    strip.place.column, strip.is_squared, part.measure.metric);
             }
           };
+          const auto bound_of = [&](i64 query) { return lists_[query * stripes_ + stripe].bound; };
+          const Epilogue epilogue = {std::ref(take), std::ref(bound_of)};
           const i64 end = std::min((stripe + 1) * width, shape.y_rows);
           for (i64 column = stripe * width; column < end; column += columns) {
             context_.poll();
             run_tile(part,
                      {row, std::min(task_rows_, shape.x_rows - row), column,
                       std::min(columns, end - column)},
-                     context_, ending);
+                     context_, epilogue);
           }
         });
   }
@@ -142,14 +143,25 @@ class Search {
     }
     std::nth_element(first, first + plan_.k - 1, end);
     std::sort(first, first + plan_.k);
-    for (i64 place = 0; place < plan_.k; ++place) {
-      (all_.out + query * all_.shape.out_step).template as<T>()[place] = first[place].distance;
-      (plan_.indices + query * plan_.indices_step).template as<i64>()[place] = first[place].index;
+    T* distances = (all_.out + query * all_.shape.out_step).template as<T>();
+    i64* indices = (plan_.indices + query * plan_.indices_step).template as<i64>();
+    // Merges with the earlier rows' neighbours in place, from the far end.
+    for (i64 held = plan_.earlier_rows > 0 ? plan_.k : 0, found = plan_.k; found > 0;) {
+      Neighbour<T> last = {first[found - 1].distance, first[found - 1].index + plan_.earlier_rows};
+      if (held > 0 && last < Neighbour<T>{distances[held - 1], indices[held - 1]}) {
+        --held;
+        last = {distances[held], indices[held]};
+      } else {
+        --found;
+      }
+      if (held + found >= plan_.k) continue;
+      distances[held + found] = last.distance;
+      indices[held + found] = last.index;
     }
   }
 
   const NearestPlan& plan_;
-  CdistPlan all_;
+  TilePlan all_;
   Backend& backend_;
   Context& context_;
   i64 budget_;
@@ -161,7 +173,8 @@ class Search {
 };
 
 void search(const NearestPlan& plan, Backend& backend, Context& context) {
-  visit_real(plan.all.measure.real, [&]<class T>(T) { Search<T>(plan, backend, context).run(); });
+  visit_real(plan.all.measure.out_dtype,
+             [&]<class T>(T) { Search<T>(plan, backend, context).run(); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE

@@ -1,6 +1,8 @@
 // One distance for each pair of rows, with the features across a vector's lanes. Memory is the
 // limit, so the exact formula is used. The lanes of as many rows as a vector has are merged
 // together. Long rows are cut into segments, which run in parallel.
+#include "backends/cpu/tiles.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/paired.cpp"
 #include <hwy/foreach_target.h>
@@ -13,7 +15,7 @@ namespace hl::cpu::HWY_NAMESPACE {
 // A formula's sums in each lane.
 template <class T>
 struct Sums {
-  static constexpr int kMost = 5;
+  static constexpr int kMost = 6;
   Vec<T> of[kMost];
 };
 
@@ -101,6 +103,7 @@ class Pairs {
         measure_(plan.measure),
         parameter_(static_cast<T>(plan.measure.parameter)),
         sums_(F::kInfo.sums),
+        formula_(F::kInfo),
         sum_(Parts<F, T>::sum),
         merge_(Parts<F, T>::merge),
         finish_(Parts<F, T>::finish) {}
@@ -140,18 +143,114 @@ class Pairs {
     });
   }
 
- private:
-  HWY_INLINE void sum_segment(const Offsets& at, i64 first, i64 count, Sums<T>& sums) const {
-    T* buffer = nullptr;
-    if (measure_.x_dtype != measure_.real || measure_.y_dtype != measure_.real) {
-      buffer = reinterpret_cast<T*>(thread_scratch(2 * count * i64{sizeof(T)}));
+  // See measure_columns. The plan's x is the one row, and `out` holds T.
+  void run_columns(std::span<const i64> columns, i64 y_step) const {
+    for (; !columns.empty();
+         columns = columns.subspan(std::min<std::size_t>(V::kLanes, columns.size()))) {
+      const i64 count = std::min<i64>(V::kLanes, std::ssize(columns));
+      Sums<T> rows[V::kLanes];
+      for (i64 row = 0; row < count; ++row) sum_in_pieces({{0, columns[row] * y_step}}, rows[row]);
+      merge_lanes(rows, count);
+      T distances[V::kLanes];
+      finish_(rows[0], measure_.metric, parameter_, distances);
+      for (i64 row = 0; row < count; ++row) plan_.out.as<T>()[columns[row]] = distances[row];
     }
-    const T* weights =
-        measure_.weights.base != nullptr ? measure_.weights.as<T>() + first : nullptr;
-    sum_(values_of(plan_.x + at.of[0], measure_.x_dtype, first, count, buffer),
-         values_of(plan_.y + at.of[1], measure_.y_dtype, first, count,
-                   buffer ? buffer + count : buffer),
-         weights, count, parameter_, sums);
+  }
+
+ private:
+  // Features that are converted at a time on the stack.
+  static constexpr i64 kPiece = V::kLanes * kPlainTerms;
+
+  struct Piece {
+    const T *x, *y, *weights;
+  };
+
+  HWY_INLINE const T* weights_from(i64 first) const {
+    return measure_.weights.base != nullptr ? measure_.weights.as<T>() + first : nullptr;
+  }
+
+  // `buffer` has room for 2 * count values.
+  Piece piece_at(const Offsets& at, i64 first, i64 count, T* buffer) const {
+    const Metric metric = measure_.metric;
+    return {
+        compared_values(metric, plan_.x + at.of[0], measure_.x_dtype, first, count, buffer),
+        compared_values(metric, plan_.y + at.of[1], measure_.y_dtype, first, count, buffer + count),
+        weights_from(first)};
+  }
+
+  HWY_INLINE void sum_segment(const Offsets& at, i64 first, i64 count, Sums<T>& sums) const {
+    if (measure_.x_dtype == measure_.real && measure_.y_dtype == measure_.real) {
+      return sum_((plan_.x + at.of[0]).template as<T>() + first,
+                  (plan_.y + at.of[1]).template as<T>() + first, weights_from(first), count,
+                  parameter_, sums);
+    }
+    const Piece piece = piece_at(at, first, count,
+                                 reinterpret_cast<T*>(thread_scratch(2 * count * i64{sizeof(T)})));
+    sum_(piece.x, piece.y, piece.weights, count, parameter_, sums);
+  }
+
+  void sum_in_pieces(const Offsets& at, Sums<T>& totals) const {
+    T buffer[2 * kPiece];
+    Sums<T> lost;
+    for (int s = 0; s < sums_; ++s) lost.of[s] = V(0);
+    for (i64 first = 0; first < plan_.runs.length; first += kPiece) {
+      const i64 count = std::min(kPiece, plan_.runs.length - first);
+      const Piece piece = piece_at(at, first, count, buffer);
+      Sums<T> sums;
+      sum_(piece.x, piece.y, piece.weights, count, parameter_, first == 0 ? totals : sums);
+      if (first == 0) continue;
+      merge_(lost, sums, parameter_);
+      merge_(totals, lost, parameter_);
+    }
+  }
+
+  // The second pass of the cosine, with one lane of the scales that the first pass gave.
+  HWY_NOINLINE T chord_of(const Offsets& at, const V* all_scales, i64 lane) const {
+    V scales[kChordScales];
+    for (int s = 0; s < kChordScales; ++s) {
+      T lanes[V::kLanes];
+      all_scales[s].store(lanes);
+      scales[s] = V(lanes[lane]);
+    }
+    T buffer[2 * kPiece];
+    double total = 0;
+    for (i64 first = 0; first < plan_.runs.length; first += kPiece) {
+      const i64 count = std::min(kPiece, plan_.runs.length - first);
+      const Piece piece = piece_at(at, first, count, buffer);
+      V sum(0);
+      for (i64 k = 0; k < count; k += V::kLanes) {
+        sum = add_chord_term(sum, V::load(piece.x + k, count - k), V::load(piece.y + k, count - k),
+                             weights_at(piece.weights, k, count - k), scales);
+      }
+      total += sum_of_lanes(sum);
+    }
+    return static_cast<T>(total);
+  }
+
+  // `sums` has a lane for each of the rows from `first` on.
+  void refine_near_cosines(const Sums<T>& sums, i64 first, i64 count, T* distances) const {
+    const V doubts = cancellation(V::load(distances));
+    if (sum_of_lanes(doubts) == 0) return;
+    V scales[kChordScales];
+    find_chord_scales(sums.of, scales);
+    T is_near[V::kLanes];
+    doubts.store(is_near);
+    for (i64 row = 0; row < count; ++row) {
+      if (is_near[row] > 0)
+        distances[row] = chord_of(walk_to(&plan_.runs.walk, first + row), scales, row);
+    }
+  }
+
+  void refine_whitened(i64 first, i64 count, T* distances) const {
+    const i64 features = plan_.runs.length;
+    for (i64 row = 0; row < count; ++row) {
+      const Offsets at = walk_to(&plan_.runs.walk, first + row);
+      const double* x = (plan_.x + at.of[0]).as<double>();
+      const double* y = (plan_.y + at.of[1]).as<double>();
+      if (distances[row] * distances[row] < x[limit_place(features)]) {
+        distances[row] = static_cast<T>(std::sqrt(whiten_difference(measure_, x, y, features)));
+      }
+    }
   }
 
   // Each round merges neighbouring lanes, and puts two rows' halves in one vector.
@@ -186,8 +285,16 @@ class Pairs {
       merge_lanes(rows, count);
       T distances[V::kLanes];
       finish_(rows[0], measure_.metric, parameter_, distances);
-      for (i64 row = 0; row < count; ++row)
-        *(plan_.out + places[row]).template as<T>() = distances[row];
+      if (formula_.has(kCancels)) refine_near_cosines(rows[0], first, count, distances);
+      if (formula_.has(kHasLimits)) refine_whitened(first, count, distances);
+      for (i64 row = 0; row < count; ++row) {
+        const Address to = plan_.out + places[row];
+        if (sizeof(T) == 4 || measure_.out_dtype == HL_F32) {
+          *to.as<float>() = static_cast<float>(distances[row]);
+        } else {
+          *to.as<double>() = distances[row];
+        }
+      }
     }
   }
 
@@ -195,18 +302,28 @@ class Pairs {
   const Measure& measure_;
   T parameter_;
   int sums_;
+  const FormulaInfo& formula_;
   void (*sum_)(const T*, const T*, const T*, i64, T, Sums<T>&);
   void (*merge_)(Sums<T>&, Sums<T>&, T);
   void (*finish_)(const Sums<T>&, Metric, T, T*);
 };
 
+template <class Visitor>
+void visit_pairs(const PairedPlan& plan, const Visitor& visitor) {
+  visit_formula(info_of(plan.measure.formula).exact, plan.measure.real,
+                [&]<class F, class T>(F formula, T) {
+                  if constexpr (F::kForRows) visitor(Pairs<T>(plan, formula));
+                });
+}
+
 void run_paired(const PairedPlan& plan, Backend& backend, Context& context) {
-  visit_formula(info_of(plan.measure.formula).exact, [&]<class F>(F formula) {
-    if constexpr (F::kForRows) {
-      visit_real(plan.measure.real,
-                 [&]<class T>(T) { Pairs<T>(plan, formula).run(backend, context); });
-    }
-  });
+  visit_pairs(plan, [&](const auto& pairs) { pairs.run(backend, context); });
+}
+
+void run_columns(const CdistPlan& all, i64 row, std::span<const i64> columns, void* out) {
+  const PairedPlan plan = {
+      all.x + row * all.shape.x_step, all.y, {out}, {{}, all.shape.features, {}}, all.measure};
+  visit_pairs(plan, [&](const auto& pairs) { pairs.run_columns(columns, all.shape.y_step); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -216,6 +333,11 @@ HWY_AFTER_NAMESPACE();
 namespace hl::cpu {
 
 HWY_EXPORT(run_paired);
+HWY_EXPORT(run_columns);
+
+void measure_columns(const CdistPlan& plan, i64 row, std::span<const i64> columns, void* out) {
+  HWY_DYNAMIC_DISPATCH(run_columns)(plan, row, columns, out);
+}
 
 void CpuBackend::paired(const PairedPlan& plan, Context& context) {
   HWY_DYNAMIC_DISPATCH(run_paired)(plan, *this, context);

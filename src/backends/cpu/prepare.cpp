@@ -19,7 +19,8 @@ class Preparer {
   void run(Context& context) const {
     constexpr i64 kTaskValues = 32768;
     const i64 rows = plan_.runs.walk.count;
-    const i64 row_cost = (length_ + 4 * V::kLanes) * (plan_.kind == kProjected ? length_ : 1);
+    const i64 row_cost = (length_ + 4 * V::kLanes) *
+                         (plan_.kind == kProjected || plan_.kind == kWhitened ? length_ : 1);
     const i64 group = ceil_div(kTaskValues, row_cost);
     parallel_for(
         context, ceil_div(rows, group),
@@ -32,6 +33,13 @@ class Preparer {
               normalise(from, to);
             } else if (plan_.kind == kPacked) {
               pack(from, to);
+            } else if (plan_.kind == kCommonIntegers) {
+              for (i64 k = 0; k < length_; ++k) {
+                (plan_.to + at.of[1]).template as<i64>()[k] =
+                    common_integer(from.as<i64>()[k], plan_.dtype == HL_I64);
+              }
+            } else if (plan_.kind == kWhitened) {
+              whiten_row(from, to);
             } else if (plan_.kind == kProjected) {
               project_row(from, to);
             } else {
@@ -121,10 +129,41 @@ class Preparer {
         [] {});
   }
 
+  // A few vectors of features at a time, in registers. The rows above them hold only zeros.
+  void whiten_row(Address row, T* to) const {
+    constexpr int kVectors = 4;
+    const i64 length = length_;
+    const T* values = values_of(row, plan_.dtype, 0, length,
+                                reinterpret_cast<T*>(thread_scratch(length * i64{sizeof(T)})));
+    T size = 0;
+    for (i64 k = 0; k < length; ++k) size += std::abs(values[k]) * weights_[length * length + k];
+    std::copy_n(values, length, to + length);
+    whitening_limit(V(size)).store(to + limit_place(length), 1);
+    i64 first = 0;
+    for (; first + kVectors * V::kLanes <= length; first += kVectors * V::kLanes) {
+      V sums[kVectors] = {V(0), V(0), V(0), V(0)};
+      for (i64 j = first; j < length; ++j) {
+        const T* entries = weights_ + j * length + first;
+        HL_UNROLLED
+        for (int v = 0; v < kVectors; ++v)
+          sums[v] = multiply_add(V(values[j]), V::load(entries + v * V::kLanes), sums[v]);
+      }
+      HL_UNROLLED
+      for (int v = 0; v < kVectors; ++v) sums[v].store(to + first + v * V::kLanes);
+    }
+    for (; first < length; first += V::kLanes) {
+      V sum(0);
+      for (i64 j = first; j < length; ++j)
+        sum =
+            multiply_add(V(values[j]), V::load(weights_ + j * length + first, length - first), sum);
+      sum.store(to + first, length - first);
+    }
+  }
+
   void project_row(Address row, T* to) const {
     // The sums of one feature wait on each other, so the row's are kept side by side in memory.
     const i64 vectors = ceil_div(length_, V::kLanes);
-    constexpr int kSums = kProjectedWidth - 1;
+    constexpr int kSums = 2;
     V* sums = reinterpret_cast<V*>(thread_scratch((kSums + 1) * vectors * i64{sizeof(V)}));
     const T* values =
         values_of(row, plan_.dtype, 0, length_, reinterpret_cast<T*>(sums + kSums * vectors));
@@ -140,8 +179,9 @@ class Preparer {
       T lanes[kSums][V::kLanes];
       for (int s = 0; s < kSums; ++s) sums[k / V::kLanes * kSums + s].store(lanes[s]);
       for (i64 lane = 0; lane < std::min(V::kLanes, length - k); ++lane) {
-        *to++ = values[k + lane];
+        *to++ = values[k + lane] * weights_[(length + kScalesRow) * length + k + lane];
         for (const auto& sum : lanes) *to++ = sum[lane];
+        *to++ = weights_[(length + kBoundsRow) * length + k + lane];
       }
     }
   }

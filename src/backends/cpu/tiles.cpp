@@ -1,6 +1,7 @@
 // The tiled distance engine, laid out like a matrix product. A tile goes through the features in
 // slabs. It packs each slab of y transposed, so that a vector holds one feature of several rows,
 // and then sums register blocks against broadcast features of x, a strip of blocks at a time.
+// repair.cpp checks the strips.
 #include "backends/cpu/tiles.hpp"
 
 #include <string_view>
@@ -16,6 +17,23 @@ HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
 constexpr i64 kSlab = kPlainTerms;
+
+// While it lives, subnormal numbers count as 0. Intel's cores take over a hundred cycles for a
+// multiply-add that meets one.
+class SubnormalsFlushed {
+ public:
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  SubnormalsFlushed() { _mm_setcsr(saved_ | kFlushToZero | kDenormalsAreZero); }
+  ~SubnormalsFlushed() { _mm_setcsr(saved_); }
+  SubnormalsFlushed(const SubnormalsFlushed&) = delete;
+  SubnormalsFlushed& operator=(const SubnormalsFlushed&) = delete;
+
+ private:
+  static constexpr unsigned kFlushToZero = 0x8000;
+  static constexpr unsigned kDenormalsAreZero = 0x40;
+  unsigned saved_ = _mm_getcsr();
+#endif
+};
 
 // One slab of one strip.
 template <class T>
@@ -130,7 +148,7 @@ template <class T>
 class Engine {
  public:
   template <class F>
-  Engine(const CdistPlan& plan, const Tile& tile, F /*formula*/)
+  Engine(const TilePlan& plan, const Tile& tile, F /*formula*/)
       : plan_(plan),
         tile_(tile),
         formula_(F::kInfo),
@@ -141,7 +159,7 @@ class Engine {
         load_panel_(Block<F, T>::load_panel),
         sum_strip_(Block<F, T>::sum_strip) {}
 
-  void run(Context& context, const std::function<void(const Strip&)>& ending) {
+  void run(Context& context, const Epilogue& epilogue) {
     const i64 features = plan_.shape.features;
     lay_out();
     T* const states = slab_.states;
@@ -157,16 +175,48 @@ class Engine {
       for (i64 row = 0; row < tile_.rows; row += block_rows_) {
         const i64 rows = std::min(block_rows_, tile_.rows - row);
         pack_x(tile_.row + row, rows, first, count);
-        sum_strip_(slab_);
+        sum_strip();
         if (features > kSlab) slab_.states += strip_state();
-        if (slab_.is_last)
-          ending(
-              {{tile_.row + row, rows, tile_.column, tile_.columns}, slab_.values, slab_.columns});
+        if (slab_.is_last) deliver({tile_.row + row, rows, tile_.column, tile_.columns}, epilogue);
       }
     }
   }
 
  private:
+  void sum_strip() const {
+    // Without a weight to magnify them, subnormals vanish beside a sum that passes the check.
+    const Measure& measure = plan_.measure;
+    const bool may_flush =
+        measure.formula == Formula::squares_checked ||
+        (measure.formula == Formula::braycurtis_fast && measure.weights.base == nullptr);
+    if (!may_flush) return sum_strip_(slab_);
+    [[maybe_unused]] const SubnormalsFlushed flushed;
+    sum_strip_(slab_);
+  }
+
+  void deliver(const Tile& place, const Epilogue& epilogue) const {
+    Strip strip = {place, slab_.values, slab_.columns, formula_.has(kSquared)};
+    if (plan_.is_checked) repair_strip(plan_, strip, epilogue);
+    if constexpr (sizeof(T) == 8) {
+      if (plan_.measure.out_dtype == HL_F32) round_to_float32(strip);
+    }
+    epilogue.take(strip);
+  }
+
+  // In place, through a copy that lets the compiler convert whole vectors.
+  void round_to_float32(Strip& strip) const {
+    using V = Vec<T>;
+    for (i64 k = 0; k < strip.place.rows * strip.pitch; k += V::kLanes) {
+      T distances[V::kLanes];
+      float rounded[V::kLanes];
+      distance_from(V::load(slab_.values + k), strip.is_squared, slab_.metric).store(distances);
+      for (i64 lane = 0; lane < V::kLanes; ++lane)
+        rounded[lane] = static_cast<float>(distances[lane]);
+      std::memcpy(static_cast<float*>(strip.values) + k, rounded, sizeof rounded);
+    }
+    strip.is_squared = false;
+  }
+
   [[nodiscard]] i64 strip_state() const { return block_rows_ * slab_.columns * 2 * formula_.sums; }
 
   // Each part is a whole number of vectors.
@@ -201,8 +251,8 @@ class Engine {
       T* HWY_RESTRICT panel = slab_.y + column * slab_.features;
       for (i64 lane = 0; lane < pitch; ++lane) {
         const i64 row = tile_.column + std::min(column + lane, tile_.columns - 1);
-        const T* from = values_of(plan_.y + row * plan_.shape.y_step, plan_.measure.y_dtype, first,
-                                  count, buffer_);
+        const T* from = compared_values(slab_.metric, plan_.y + row * plan_.shape.y_step,
+                                        plan_.measure.y_dtype, first, count, buffer_);
 #pragma GCC unroll 4
         for (i64 k = 0; k < count; ++k) panel[k * pitch + lane] = from[k];
       }
@@ -223,12 +273,12 @@ class Engine {
     slab_.x_pitch = kSlab;
     for (i64 r = 0; r < block_rows_; ++r) {
       const Address row = plan_.x + (first_row + std::min(r, rows - 1)) * plan_.shape.x_step;
-      load_x_(values_of(row, plan_.measure.x_dtype, first, count, buffer_), count, slab_,
-              packed_x_ + r * kSlab);
+      load_x_(compared_values(slab_.metric, row, plan_.measure.x_dtype, first, count, buffer_),
+              count, slab_, packed_x_ + r * kSlab);
     }
   }
 
-  const CdistPlan& plan_;
+  const TilePlan& plan_;
   const Tile& tile_;
   const FormulaInfo& formula_;
   bool changes_values_;  // on loading
@@ -242,51 +292,10 @@ class Engine {
   T* buffer_ = nullptr;  // for converting a row
 };
 
-void sum_tile(const CdistPlan& plan, const Tile& tile, Context& context,
-              const std::function<void(const Strip&)>& ending) {
-  visit_formula(plan.measure.formula, [&]<class F>(F formula) {
-    if constexpr (F::kForTiles) {
-      visit_real(plan.measure.real,
-                 [&]<class T>(T) { Engine<T>(plan, tile, formula).run(context, ending); });
-    }
+void sum_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue) {
+  visit_formula(plan.measure.formula, plan.measure.real, [&]<class F, class T>(F formula, T) {
+    if constexpr (F::kForTiles) Engine<T>(plan, tile, formula).run(context, epilogue);
   });
-}
-
-template <class T>
-bool holds_extreme_as(const CdistPlan& plan, bool of_x, Context& context) {
-  constexpr i64 kPiece = 4096;
-  const Address rows = of_x ? plan.x : plan.y;
-  const hl_dtype dtype = of_x ? plan.measure.x_dtype : plan.measure.y_dtype;
-  const i64 step = of_x ? plan.shape.x_step : plan.shape.y_step;
-  const T* weights = plan.measure.weights.as<T>();
-  i64 count = of_x ? plan.shape.x_rows : plan.shape.y_rows;
-  i64 length = plan.shape.features;
-  if (weights == nullptr && step == length * size_of(dtype)) length *= std::exchange(count, 1);
-  // The second operand counts the features.
-  const Runs runs = {{count, 1, {count}, {{step}}}, length, {0, 1}};
-  std::atomic<bool> found = false;
-  for_each_piece(runs, sizeof(T), context, [&](const Offsets& at, i64 size) HWY_ATTR {
-    T buffer[kPiece];
-    Vec<T> seen(0);
-    for (i64 first = at.of[1]; first < at.of[1] + size; first += kPiece) {
-      const i64 piece = std::min(kPiece, at.of[1] + size - first);
-      const T* values = values_of(rows + at.of[0], dtype, first, piece, buffer);
-      for (i64 k = 0; k < piece; k += Vec<T>::kLanes) {
-        const Vec<T> value = Vec<T>::load(values + k, piece - k);
-        seen = larger_size(seen, extremity(value * weights_at(weights, first + k, piece - k)));
-        // A difference overflows before it is weighted.
-        seen =
-            choose(magnitude(value) > Vec<T>(std::numeric_limits<T>::max() / 2), Vec<T>(1), seen);
-      }
-    }
-    if (sum_of_lanes(seen) > 0) found = true;
-  });
-  return found;
-}
-
-bool holds_extreme(const CdistPlan& plan, bool of_x, Context& context) {
-  return (plan.measure.real == HL_F32 ? holds_extreme_as<float>
-                                      : holds_extreme_as<double>)(plan, of_x, context);
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -296,21 +305,9 @@ HWY_AFTER_NAMESPACE();
 namespace hl::cpu {
 
 HWY_EXPORT(sum_tile);
-HWY_EXPORT(holds_extreme);
 
-CdistPlan with_safe_formula(CdistPlan plan, Context& context) {
-  const FormulaInfo& formula = info_of(plan.measure.formula);
-  if (formula.has(kOrdinaryOnly) &&
-      (HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, true, context) ||
-       (!plan.is_condensed && HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, false, context)))) {
-    plan.measure.formula = formula.exact;
-  }
-  return plan;
-}
-
-void run_tile(const CdistPlan& plan, const Tile& tile, Context& context,
-              const std::function<void(const Strip&)>& ending) {
-  HWY_DYNAMIC_DISPATCH(sum_tile)(plan, tile, context, ending);
+void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue) {
+  HWY_DYNAMIC_DISPATCH(sum_tile)(plan, tile, context, epilogue);
 }
 
 i64 tile_columns(const CdistShape& shape) {

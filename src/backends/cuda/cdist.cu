@@ -9,22 +9,24 @@ struct Cdist {
   static constexpr int kGroups = kShape.groups;
   static constexpr int ROWS = kShape.thread_rows;
   static constexpr int BUFFERS = kShape.buffers;
+  static constexpr int EXACT_SUMS = F::Exact::kInfo.sums;
+  static constexpr int EXACT_WIDTH = F::Exact::kInfo.width;
+  static constexpr bool EXACT_IS_WEIGHTED = F::Exact::kInfo.has(kWeighted);
   HL_DISTANCE_TYPES
   HL_FORMULA_TRAITS
 #include "backends/gpu/kernels/operands.h"
 // After operands.h.
+#include "backends/gpu/kernels/repair.h"
+// After repair.h.
 #include "backends/gpu/kernels/endings.h"
 // After endings.h.
 #include "backends/gpu/kernels/cdist.h"
 };
 
 void start_tiles(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
-  visit_formula(launch.formula, [&](auto formula) {
+  visit_formula(launch.formula, launch.real, [&](auto formula, auto real) {
     using F = decltype(formula);
-    if constexpr (F::kForTiles) {
-      (launch.real == HL_F32 ? start<Cdist<F, float>> : start<Cdist<F, double>>)(launch, backend,
-                                                                                 context);
-    }
+    if constexpr (F::kForTiles) start<Cdist<F, decltype(real)>>(launch, backend, context);
   });
 }
 

@@ -60,13 +60,26 @@ struct Merge {
 };
 
 template <class real>
+struct Extend {
+  static constexpr int kGroups = 4;
+  HL_DISTANCE_TYPES
+#include "backends/gpu/kernels/operands.h"
+// After operands.h.
+#include "backends/gpu/kernels/extend.h"
+};
+
+static void start_pairs(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
+  visit_formula(launch.formula, launch.real, [&](auto formula, auto real) {
+    using F = decltype(formula);
+    if constexpr (F::kForRows) start<Paired<F, decltype(real)>>(launch, backend, context);
+  });
+}
+
+template <class real>
 void start_any(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
   switch (launch.kernel) {
     case DistanceKernel::paired:
-      return visit_formula(launch.formula, [&](auto formula) {
-        using F = decltype(formula);
-        if constexpr (F::kForRows) start<Paired<F, real>>(launch, backend, context);
-      });
+      return start_pairs(launch, backend, context);
     case DistanceKernel::cdist:
       return start_tiles(launch, backend, context);
     case DistanceKernel::scan:
@@ -79,6 +92,8 @@ void start_any(const DistanceLaunch& launch, CudaBackend& backend, Context& cont
       return start<Select<real>>(launch, backend, context);
     case DistanceKernel::merge:
       return start<Merge<real>>(launch, backend, context);
+    case DistanceKernel::extend:
+      return start<Extend<real>>(launch, backend, context);
   }
 }
 

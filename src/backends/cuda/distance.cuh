@@ -41,6 +41,10 @@ HL_INLINE T subtract_whole(T a, T b) {
   return whole_of<T>(bits_of(a) - bits_of(b));
 }
 template <class T>
+HL_INLINE bool is_same_whole(T a, T b) {
+  return bits_of(a) == bits_of(b);
+}
+template <class T>
 HL_INLINE T value_of_whole(T a) {
   return static_cast<T>(bits_of(a));
 }
@@ -107,6 +111,7 @@ static __device__ __noinline__ __attribute__((unused)) double exp_two(double a) 
 namespace hl::cuda::shared_kernels {
 
 #define HL_UNROLL_FOR_GPU HL_UNROLL
+#define HL_INLINE_FOR_GPU HL_FUNCTION
 #define HL_DISTANCE_TYPES                          \
   using Whole = scalar::Whole<real>;               \
   static constexpr int THREADS = kDistanceThreads; \
@@ -116,20 +121,29 @@ namespace hl::cuda::shared_kernels {
 #define FORMULA_STEP F::step
 #define FORMULA_MERGE F::merge
 #define FORMULA_FINISH F::finish
+#define EXACT_LOAD F::Exact::load
+#define EXACT_STEP F::Exact::step
+#define EXACT_MERGE F::Exact::merge
+#define EXACT_FINISH F::Exact::finish
 #define HL_FORMULA_TRAITS                                          \
   static constexpr int SUMS = F::kInfo.sums;                       \
   static constexpr int WIDTH = F::kInfo.width;                     \
   static constexpr bool IS_WEIGHTED = F::kInfo.has(kWeighted);     \
   static constexpr bool IS_SQUARED = F::kInfo.has(kSquared);       \
   static constexpr bool NEVER_ROUNDS = F::kInfo.has(kNeverRounds); \
+  static constexpr bool IS_CHECKED = F::kInfo.has(kChecked);       \
+  static constexpr bool CANCELS = F::kInfo.has(kCancels);          \
+  static constexpr bool HAS_LIMITS = F::kInfo.has(kHasLimits);     \
+  static constexpr bool READS_BITS = F::kInfo.has(kReadsBits);     \
   static constexpr bool IS_LONG = F::kInfo.is_long();
 
 HL_FUNCTION void sync_with_global() { __syncthreads(); }
 HL_FUNCTION int take_slot(int* counter) { return atomicAdd(counter, 1); }
 HL_FUNCTION void raise_flag(int* flag) { *flag = 1; }
 
-HL_FUNCTION float widen_half(int dtype, float held) {
-  const auto bits = static_cast<std::uint16_t>(__float_as_uint(held));
+HL_FUNCTION float float_of(unsigned bits) { return __uint_as_float(bits); }
+HL_FUNCTION float widen_half(int dtype, unsigned held) {
+  const auto bits = static_cast<std::uint16_t>(held);
   return dtype == HL_F16 ? to_real<float>(Float16{bits}) : to_real<float>(BFloat16{bits});
 }
 

@@ -15,9 +15,11 @@ DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
   DistanceLaunch launch = {kernel, measure.real, info_of(measure.formula).exact, measure.parameter};
   launch.job.x_dtype = measure.x_dtype;
   launch.job.y_dtype = measure.y_dtype;
+  launch.job.out_dtype = measure.out_dtype;
+  launch.job.rounds_integers = i64{measure.metric == metric_cosine};
   launch.job.metric = measure.metric;
   launch.job.has_weights = i64{measure.weights.base != nullptr};
-  launch.arrays.weights = measure.weights;
+  launch.arrays.weights = measure.factor.base != nullptr ? measure.factor : measure.weights;
   return launch;
 }
 
@@ -62,6 +64,7 @@ void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
   launch.job.x_dtype = plan.dtype;
   launch.job.has_weights = i64{plan.weights.base != nullptr};
   launch.job.kind = plan.kind;
+  launch.job.rounds_integers = i64{plan.normalises() && plan.kind != kCentred};
   launch.arrays.x = plan.from;
   launch.arrays.out = plan.to;
   launch.arrays.weights = plan.weights;
@@ -69,8 +72,9 @@ void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
   if (plan.normalises()) return normalise(*this, launch, context);
   launch.job.across = plan.kind == kPacked ? prepared_length(kPacked, length, plan.real) : length;
   launch.groups = ceil_div(plan.runs.walk.count * launch.job.across, kDistanceThreads);
-  launch.thread_operations =
-      kStreamOperations * static_cast<double>(plan.kind == kProjected ? length : 64);
+  const bool reads_matrix =
+      plan.kind == kWhitened || plan.kind == kProjected || plan.kind == kBalanced;
+  launch.thread_operations = kStreamOperations * static_cast<double>(reads_matrix ? length : 64);
   launch_distance(launch, context);
 }
 
@@ -102,7 +106,7 @@ void GpuBackend::cdist(const CdistPlan& plan, Context& context) {
 
 Tiles::Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context)
     : backend_(backend), context_(context) {
-  if (!info_of(plan.measure.formula).has(kOrdinaryOnly)) return;
+  if (!needs_scan(plan.measure.formula)) return;
   constexpr std::byte kClear[sizeof(int)] = {};
   extreme_ = context.scratch(backend, sizeof kClear);
   backend.upload(extreme_, kClear, sizeof kClear, context);
@@ -120,10 +124,12 @@ Tiles::Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context)
 
 DistanceLaunch Tiles::launch_for(const CdistPlan& part, Formula formula, TileShape shape) const {
   DistanceLaunch launch = launch_with(DistanceKernel::cdist, part.measure);
-  const bool is_exact = formula == launch.formula;
+  const Formula if_extreme = info_of(part.measure.formula).if_extreme;
   launch.formula = formula;
   launch.job.shape = part.shape;
-  launch.job.data = extreme_.base == nullptr ? kAnyData : is_exact ? kExtremeData : kOrdinaryData;
+  launch.job.data = if_extreme == part.measure.formula ? kAnyData
+                    : formula == if_extreme            ? kExtremeData
+                                                       : kOrdinaryData;
   launch.arrays.x = part.x;
   launch.arrays.y = part.y;
   launch.arrays.extreme = extreme_;

@@ -9,7 +9,7 @@ namespace hl::gpu {
 #include "backends/gpu/distance_job.h"
 
 // Each is in the file of its name.
-enum class DistanceKernel { paired, cdist, scan, normalise, recode, select, merge };
+enum class DistanceKernel { paired, cdist, scan, normalise, recode, select, merge, extend };
 
 // See Operands, in kernels/operands.h.
 struct DistanceArrays {
@@ -62,11 +62,11 @@ class Tiles {
   // Calls visit(launch, shape) for each formula that may be wanted, with what all endings share.
   template <class Visit>
   void for_each_formula(const CdistPlan& part, const Visit& visit) const {
-    const Formula exact = info_of(part.measure.formula).exact;
-    for (const Formula formula : {part.measure.formula, exact}) {
+    const Formula if_extreme = info_of(part.measure.formula).if_extreme;
+    for (const Formula formula : {part.measure.formula, if_extreme}) {
       const TileShape shape(info_of(formula), size_of(part.measure.real));
       visit(launch_for(part, formula, shape), shape);
-      if (!info_of(formula).has(kOrdinaryOnly)) break;
+      if (formula == if_extreme) break;
     }
   }
 

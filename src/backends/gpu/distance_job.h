@@ -22,6 +22,8 @@ typedef struct DistanceJob {
   CdistShape shape;  // and for the others
   i64 x_dtype;
   i64 y_dtype;
+  i64 out_dtype;
+  i64 rounds_integers;  // else one that float64 cannot hold is read as NaN
   i64 metric;
   i64 has_weights;
   i64 kind;  // of preparation, ending or launch
@@ -30,7 +32,7 @@ typedef struct DistanceJob {
   i64 team;        // threads that share a segment of a row: a power of two
   i64 across;      // segments of a row, stripes of tiles, or whatever else a row is cut into
   i64 turns;       // tiles in a stripe
-  i64 first;       // the launch's first stripe, a band's first list, or normalise.h's pass
+  i64 first;       // stripe of the launch, list of a band, pass of normalise.h, or row of extend.h
   i64 k;
   Lists lists;
   Lists merged;

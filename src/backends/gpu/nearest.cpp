@@ -1,6 +1,7 @@
 // knn. Each stretch of the data gives each query a sorted list, and the lists are merged in pairs.
-// For a small k the tiled engine makes them; otherwise they are selected from bands of distances.
-// Queries go in batches, which bounds the scratch memory.
+// For a small k the tiled engine makes them; otherwise they are selected from bands of distances,
+// as they are if float64 distances must first be rounded. Queries go in batches, which bounds the
+// scratch memory.
 #include <optional>
 
 #include "backends/gpu/distance.hpp"
@@ -34,10 +35,10 @@ class Search {
         plan_(plan),
         shape_(plan.all.shape),
         context_(context),
-        real_(plan.all.measure.real),
+        real_(plan.all.measure.out_dtype),
         budget_(std::min(kBudgetBytes, context.scratch_left() / 4)),
-        is_fused_(plan.is_tiled && plan.k * size_of(real_) <= kFusedBytes &&
-                  budget_ >= queue_bytes(kTallestTile)),
+        is_fused_(plan.is_tiled && real_ == plan.all.measure.real &&
+                  plan.k * size_of(real_) <= kFusedBytes && budget_ >= queue_bytes(kTallestTile)),
         lists_(lists_of(is_fused_ ? stripe_columns() : selected_span(), plan)) {
     if (plan.is_tiled) tiles_.emplace(backend, plan.all, context);
   }
@@ -60,6 +61,10 @@ class Search {
       const i64 queries = std::min(batch, shape_.x_rows - first);
       is_fused_ ? list_in_tiles(first, queries) : list_from_bands(first, queries);
       merge(queries);
+      if (plan_.earlier_rows > 0) {
+        extend(first, queries);
+        continue;
+      }
       deliver(buffers_[0].distances, real_, plan_.all.out + first * shape_.out_step,
               shape_.out_step, queries);
       deliver(buffers_[0].indices, HL_I64, plan_.indices + first * plan_.indices_step,
@@ -182,6 +187,20 @@ class Search {
       launch.groups = ceil_div(queries * job.lists.count * job.lists.pitch, kDistanceThreads);
       backend_.launch_distance(launch, context_);
     }
+  }
+
+  void extend(i64 first, i64 queries) {
+    DistanceLaunch launch = {DistanceKernel::extend, real_};
+    launch.job.shape = {queries, 0, 0, plan_.indices_step, 0, shape_.out_step};
+    launch.job.first = plan_.earlier_rows;
+    launch.job.k = plan_.k;
+    launch.arrays.spare = buffers_[0].distances;
+    launch.arrays.spare_indices = buffers_[0].indices;
+    launch.arrays.out = plan_.all.out + first * shape_.out_step;
+    launch.arrays.indices = plan_.indices + first * plan_.indices_step;
+    launch.groups = ceil_div(queries, kDistanceThreads);
+    launch.thread_operations *= static_cast<double>(plan_.k);
+    backend_.launch_distance(launch, context_);
   }
 
   void deliver(Address from, hl_dtype dtype, Address to, i64 step, i64 queries) {

@@ -13,21 +13,32 @@ std::string common_defines() {
   return defines;
 }
 
+// `parts` and `traits` begin the names of its functions and of its constants.
+std::string defines_of(const FormulaInfo& formula, const char* parts, const char* traits) {
+  return join(" -D", parts, "STEP=", formula.name, "_step -D", parts, "FINISH=", formula.name,
+              "_finish -D", parts, "LOAD=", formula.load, " -D", parts, "MERGE=", formula.merge,
+              " -D", traits, "SUMS=", formula.sums, " -D", traits, "WIDTH=", formula.width, " -D",
+              traits, "IS_WEIGHTED=", int{formula.has(kWeighted)});
+}
+
 std::string defines_of(const FormulaInfo& formula) {
-  return join(
-      " -DFORMULA_STEP=", formula.name, "_step -DFORMULA_FINISH=", formula.name,
-      "_finish -DFORMULA_LOAD=", formula.load, " -DFORMULA_MERGE=", formula.merge,
-      " -DSUMS=", formula.sums, " -DWIDTH=", formula.width,
-      " -DIS_WEIGHTED=", int{formula.has(kWeighted)}, " -DIS_SQUARED=", int{formula.has(kSquared)},
-      " -DNEVER_ROUNDS=", int{formula.has(kNeverRounds)}, " -DIS_LONG=", int{formula.is_long()});
+  return join(defines_of(formula, "FORMULA_", ""), " -DIS_SQUARED=", int{formula.has(kSquared)},
+              " -DNEVER_ROUNDS=", int{formula.has(kNeverRounds)},
+              " -DIS_LONG=", int{formula.is_long()}, " -DIS_CHECKED=", int{formula.has(kChecked)},
+              " -DCANCELS=", int{formula.has(kCancels)},
+              " -DHAS_LIMITS=", int{formula.has(kHasLimits)},
+              " -DREADS_BITS=", int{formula.has(kReadsBits)});
 }
 
 KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
   // In the order of gpu::DistanceKernel.
-  constexpr const char* kFiles[] = {"paired.h", "endings.h cdist.h", "scan.h", "normalise.h",
-                                    "recode.h", "select.h",          "merge.h"};
+  constexpr const char* kFiles[] = {"paired.h", "repair.h endings.h cdist.h",
+                                    "scan.h",   "normalise.h",
+                                    "recode.h", "select.h",
+                                    "merge.h",  "extend.h"};
   static const std::string kCommon = common_defines();
-  KernelSpec spec = {join("distance_job.h distance_prelude.cl rows.h metrics.h operands.h ",
+  KernelSpec spec = {join("distance_job.h distance_prelude.cl rows.h metrics.h cosine.h "
+                          "mahalanobis.h minkowski.h operands.h ",
                           kFiles[static_cast<int>(distance.kernel)], " distance.cl"),
                      "enter", distance.real, kCommon};
   const FormulaInfo& formula = info_of(distance.formula);
@@ -35,7 +46,8 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
   if (distance.kernel == gpu::DistanceKernel::cdist) {
     const gpu::TileShape tile(formula, size_of(distance.real));
     spec.defines +=
-        join(defines_of(formula), " -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
+        join(defines_of(formula), defines_of(info_of(formula.exact), "EXACT_", "EXACT_"),
+             " -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
     spec.registers = std::min(gpu::tuning::kRegisters / (tile.groups * gpu::kDistanceThreads), 255);
   }
   return spec;

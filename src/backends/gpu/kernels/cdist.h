@@ -3,8 +3,9 @@
 // by in slabs, through shared memory, and the next slab is fetched while this one is summed. With
 // BUFFERS = 2, slabs alternate between two places, which saves a barrier.
 //
-// The host never learns whether the data suits a fast formula. scan.h leaves a flag on the device,
-// both formulas are launched, and the groups of the wrong one return at once.
+// The host never learns whether any value is extreme: scan.h leaves a flag on the device. Where
+// that chooses between two formulas, both are launched, and the groups of the wrong one return at
+// once.
 
 #define PITCH HL_SLAB_PITCH((int)sizeof(real))
 #define SLAB_VALUES (HL_SLAB_LINES(TILE_ROWS) * PITCH)
@@ -41,6 +42,7 @@ HL_FUNCTION void aim_at_y(const Operands* at, const Stripe* stripe, Share* share
 }
 
 HL_FUNCTION i64 dtype_of(const DistanceJob* job, int part) {
+  if (READS_BITS) return REAL_DTYPE;
   return part == PARTS - 1 ? job->y_dtype : job->x_dtype;
 }
 
@@ -73,7 +75,7 @@ HL_FUNCTION void deposit(const DistanceJob* job, Share* share, HL_LOCAL real* sl
   if (!job->is_regular) {
     HL_UNROLL
     for (int part = 0; part < PARTS; ++part)
-      share->values[part] = widened(dtype_of(job, part), share->values[part]);
+      share->values[part] = widened(job, dtype_of(job, part), share->values[part]);
   }
   HL_UNROLL
   for (int part = 0; part < PARTS; ++part) {

@@ -25,18 +25,32 @@ HL_FUNCTION int hidden_zero(int turn) { return turn >> 30; }
 HL_FUNCTION int row_of(int r) { return r * kTileSide + (ITEM >> 5) * 2 + (ITEM & 1); }
 HL_FUNCTION int column_of(int c) { return c * kTileSide + (ITEM >> 1 & (kTileSide - 1)); }
 
-HL_FUNCTION void store_row(const Operands* at, Four values, i64 row, i64 column) {
+// The part of a row of the output that a tile covers, and the tile's columns that it has.
+typedef struct OutputRun {
+  HL_GLOBAL char* start;
+  int first;
+  int end;
+} OutputRun;
+
+HL_FUNCTION OutputRun output_run(const Operands* at, bool is_float32, i64 row, i64 column) {
   const CdistShape* shape = &at->job->shape;
   const bool is_triangle = at->job->kind == kToTriangle;
-  HL_GLOBAL real* to = is_triangle ? (HL_GLOBAL real*)at->out + condensed_start(row, shape->y_rows)
-                                   : (HL_GLOBAL real*)(at->out + row * shape->out_step);
-  to += column + column_of(0);
-  const int first = is_triangle ? (int)(row + 1 - column) : 0;
-  const int end = (int)smaller(shape->y_rows - column, kTileColumns);
+  const i64 size = is_float32 ? 4 : 8;
+  const i64 start =
+      is_triangle ? condensed_start(row, shape->y_rows) * size : row * shape->out_step;
+  const OutputRun run = {at->out + start + column * size, is_triangle ? (int)(row + 1 - column) : 0,
+                         (int)smaller(shape->y_rows - column, kTileColumns)};
+  return run;
+}
+
+HL_FUNCTION void store_row(const Operands* at, bool is_float32, Four values, i64 row, i64 column) {
+  const OutputRun run = output_run(at, is_float32, row, column);
+  HL_GLOBAL char* own = run.start + (i64)column_of(0) * (is_float32 ? 4 : 8);
   HL_UNROLL
   for (int c = 0; c < kFour; ++c) {
     const real distance = distance_from(LANE(values, c), IS_SQUARED, (int)at->job->metric);
-    if (column_of(c) >= first && column_of(c) < end) to[c * kTileSide] = distance;
+    if (column_of(c) >= run.first && column_of(c) < run.end)
+      store_distance(is_float32, own, c * kTileSide, distance);
   }
 }
 
@@ -44,10 +58,18 @@ HL_FUNCTION i64 queue_place(const Operands* at, int slot, int row) {
   return (at->group * kQueueSlots + slot) * TILE_ROWS + row;
 }
 
+HL_FUNCTION void enqueue(const Operands* at, const Stripe* stripe, real value, int row, int column,
+                         int turn) {
+  const int slot = take_slot(&stripe->queued[row]);
+  at->spare[queue_place(at, slot, row)] = value;
+  ((HL_GLOBAL int*)at->spare_indices)[queue_place(at, slot, row)] = column;
+  if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = turn;
+}
+
 // A bound of NaN lets every number pass. NaN itself is wanted only to fill a list, which the first
-// tile does.
-HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values, int row,
-                           int turn) {
+// tile does. `skipped` has a bit for each value that is to be repaired first.
+HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values, int skipped,
+                           int row, int turn) {
   const real bound = stripe->bounds[row];
   int passed = 0;
   HL_UNROLL
@@ -61,15 +83,14 @@ HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values
     wanted |= (((turn == 0) | is_nearer(LANE(values, c), bound)) & (first + c * kTileSide < end))
               << c;
   }
+  wanted &= ~skipped;
   HL_NO_UNROLL
   while (wanted != 0) {
     const int c = 31 - leading_zeros(wanted);
     wanted ^= 1 << c;
-    const int slot = take_slot(&stripe->queued[row]);
-    at->spare[queue_place(at, slot, row)] = c < 2 ? (c == 0 ? LANE(values, 0) : LANE(values, 1))
-                                                  : (c == 2 ? LANE(values, 2) : LANE(values, 3));
-    ((HL_GLOBAL int*)at->spare_indices)[queue_place(at, slot, row)] = first + c * kTileSide;
-    if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = turn;
+    const real value = c < 2 ? (c == 0 ? LANE(values, 0) : LANE(values, 1))
+                             : (c == 2 ? LANE(values, 2) : LANE(values, 3));
+    enqueue(at, stripe, value, row, first + c * kTileSide, turn);
   }
 }
 
@@ -138,6 +159,61 @@ HL_FUNCTION void start_stripe(const Stripe* stripe) {
   if (ITEM <= TILE_ROWS) stripe->queued[ITEM] = 0;
 }
 
+// A bit for each of the thread's cells that fails the formula's check, kFour for each row.
+HL_FUNCTION unsigned failed_cells(const Operands* at, const Stripe* stripe, const Four* values,
+                                  int nothing) {
+  if (!CANCELS && !HAS_LIMITS && !(IS_CHECKED && *at->extreme != 0)) return 0;
+  const CdistShape* shape = &at->job->shape;
+  unsigned failed = 0;
+  HL_UNROLL_FOR_GPU
+  for (int cell = 0; cell < ROWS * kFour; ++cell) {
+    const real value = LANE(values[cell / kFour], cell % kFour);
+    const i64 row = stripe->first_row + min(row_of(cell / kFour) + nothing, stripe->rows - 1);
+    const bool fails = HAS_LIMITS ? value < limit_of(at->x + row * shape->x_step, shape->features)
+                                  : (CANCELS ? cancellation(value) : range_doubt(value)) > 0;
+    if (fails) failed |= 1U << cell;
+  }
+  if (CANCELS && failed != 0 && at->job->kind == kToNearest) {
+    HL_UNROLL_FOR_GPU
+    for (int cell = 0; cell < ROWS * kFour; ++cell) {
+      const real bound = stripe->bounds[row_of(cell / kFour) + nothing];
+      if (least_chord(LANE(values[cell / kFour], cell % kFour)) >= bound) failed &= ~(1U << cell);
+    }
+  }
+  return failed;
+}
+
+// Stores or offers the exact distances of those cells, for a few rows of one column at a time.
+HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned failed, int turn) {
+  const DistanceJob* job = at->job;
+  const i64 tile_column = stripe->first_column + turn * kTileColumns;
+  HL_NO_UNROLL
+  while (failed != 0) {
+    const int last = 31 - leading_zeros((int)failed);
+    const int top = last / kFour / REPAIRED_ROWS * REPAIRED_ROWS;
+    const int column = column_of(last % kFour);
+    const unsigned cells = failed & (REPAIRED_ROWS == 1 ? 1U : 0x1111U)
+                                        << (top * kFour + last % kFour);
+    failed ^= cells;
+    if (tile_column + column >= job->shape.y_rows || row_of(top) >= stripe->rows) continue;
+    real exact[REPAIRED_ROWS];
+    measure_exactly(at, stripe->first_row + row_of(top), tile_column + column, exact);
+    HL_UNROLL_FOR_GPU
+    for (int r = 0; r < REPAIRED_ROWS; ++r) {
+      const int row = row_of(top + r);
+      if ((cells >> (top + r) * kFour & 15) == 0 || row >= stripe->rows) continue;
+      if (job->kind != kToNearest) {
+        const OutputRun run =
+            output_run(at, stores_float32(job), stripe->first_row + row, tile_column);
+        const real distance = distance_from(exact[r], IS_SQUARED, (int)job->metric);
+        if (column >= run.first) store_distance(stores_float32(job), run.start, column, distance);
+      } else if (turn == 0 || is_nearer(exact[r], stripe->bounds[row])) {
+        enqueue(at, stripe, exact[r], row, turn * kTileColumns + column, turn);
+      }
+    }
+  }
+}
+
 HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* sums, int turn) {
   const bool selects = at->job->kind == kToNearest;
   // Without this, compilers would hold every row's addresses in registers between tiles.
@@ -148,17 +224,22 @@ HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* 
     LANE(values[cell / kFour], cell % kFour) =
         FORMULA_FINISH(&sums[cell * SUMS], (int)at->job->metric, at->parameter);
   }
+  const unsigned failed = failed_cells(at, stripe, values, nothing);
   if (selects) {
     HL_UNROLL_FOR_GPU
-    for (int r = 0; r < ROWS; ++r) offer_row(at, stripe, values[r], row_of(r) + nothing, turn);
+    for (int r = 0; r < ROWS; ++r)
+      offer_row(at, stripe, values[r], (int)(failed >> r * kFour & 15), row_of(r) + nothing, turn);
   } else {
+    const bool is_float32 = REAL_DTYPE == HL_F32 || (!READS_BITS && stores_float32(at->job));
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < ROWS; ++r) {
       const int row = row_of(r) + nothing;
       if (row >= stripe->rows) continue;
-      store_row(at, values[r], stripe->first_row + row, stripe->first_column + turn * kTileColumns);
+      store_row(at, is_float32, values[r], stripe->first_row + row,
+                stripe->first_column + turn * kTileColumns);
     }
   }
+  if (CANCELS || HAS_LIMITS || IS_CHECKED) repair_cells(at, stripe, failed, turn);
   sync_with_global();
   if (selects && ITEM < stripe->rows &&
       (stripe->queued[TILE_ROWS] == turn || turn + 1 == stripe->turns)) {

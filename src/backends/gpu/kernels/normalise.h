@@ -20,7 +20,7 @@ HL_FUNCTION void survey_row(const Operands* at, int pass, const real* facts, rea
   for (i64 first = turns.first; first < turns.end; first += turns.stride) {
     const int count = (int)smaller(turns.end - first, kFour);
     const Four weights = fetch_weights(at, first, count);
-    const Four values = widened(job->x_dtype, fetch_four(job->x_dtype, row, first, count));
+    const Four values = read_four(job, job->x_dtype, row, first, count);
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) {
       survey(pass, (int)job->kind, facts, figures, LANE(values, k), LANE(weights, k));
@@ -54,7 +54,7 @@ HL_FUNCTION void write_row(const Operands* at, const real* facts, Offsets row, T
     }
     const int count = (int)smaller(turns.end - first, kFour);
     const Four weights = fetch_weights(at, first, count);
-    Four values = widened(job->x_dtype, fetch_four(job->x_dtype, at->x + row.of[0], first, count));
+    Four values = read_four(job, job->x_dtype, at->x + row.of[0], first, count);
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) {
       const real root = job->has_weights ? square_root(LANE(weights, k)) : (real)1;

@@ -1,14 +1,16 @@
 // What every distance kernel starts from. They use the common vocabulary of work.h, and
-//   widen_half(dtype, held)                    a 16-bit float, from the low bits of a `real`
+//   widen_half(dtype, bits)  float_of(bits)    floats of 16 and 32 bits, from an unsigned
 //   stored_value(dtype, from)                  of any dtype
 //   Whole  whole_of(bits)  bits_of(value)  raise_flag(pointer)
-//   HL_UNROLL_FOR_GPU                          unless HL_COMPACT
+//   HL_UNROLL_FOR_GPU  HL_INLINE_FOR_GPU       unless HL_COMPACT
 //   sync_with_global()                         a barrier that orders global memory too
 //   take_slot(counter)                         an atomic increment in shared memory
 //   exchange(theirs, own, count, distance, shared)   with the thread whose number differs by that
 //                                                    bit; the whole group calls it
 // The two engines are compiled for a formula, whose parts are FORMULA_LOAD, FORMULA_STEP,
-// FORMULA_MERGE, FORMULA_FINISH, SUMS, WIDTH, IS_WEIGHTED, IS_SQUARED, NEVER_ROUNDS and IS_LONG.
+// FORMULA_MERGE, FORMULA_FINISH, SUMS, WIDTH, IS_WEIGHTED, IS_SQUARED, NEVER_ROUNDS, IS_LONG,
+// IS_CHECKED, CANCELS, HAS_LIMITS and READS_BITS. The tiles also get the first seven for its exact
+// form, as EXACT_LOAD etc.
 
 // Those that a kernel does not use are null.
 typedef struct Operands {
@@ -33,7 +35,9 @@ typedef struct Four {
 
 HL_FUNCTION i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
 
-HL_FUNCTION bool is_half(i64 dtype) { return REAL_DTYPE == HL_F32 && dtype != HL_F32; }
+HL_FUNCTION bool is_converted(i64 dtype) { return dtype != REAL_DTYPE; }
+HL_FUNCTION bool is_half(i64 dtype) { return dtype == HL_F16 || dtype == HL_BF16; }
+HL_FUNCTION bool is_wide_integer(i64 dtype) { return dtype == HL_I64 || dtype == HL_U64; }
 
 HL_FUNCTION Four aligned_four(const HL_GLOBAL real* from) {
   Four four;
@@ -42,14 +46,31 @@ HL_FUNCTION Four aligned_four(const HL_GLOBAL real* from) {
   return four;
 }
 
-// The values from `first` on of a row that has `count` more; the other lanes are zero. Halves are
-// left as they are, so that nothing here waits for a load.
+// See gather_four. In float32 the narrower dtypes are halves.
+HL_INLINE_FOR_GPU void gather_narrower(i64 dtype, const HL_GLOBAL char* row, i64 first, int count,
+                                       Four* four) {
+#define GATHER_BITS(type)                                          \
+  const HL_GLOBAL type* from = (const HL_GLOBAL type*)row + first; \
+  HL_UNROLL                                                        \
+  for (int k = 0; k < kFour; ++k) LANE(*four, k) = whole_of(k < count ? from[k] : 0)
+  if (REAL_DTYPE == HL_F32 || is_half(dtype) || dtype == HL_I16 || dtype == HL_U16) {
+    GATHER_BITS(unsigned short);
+  } else if (dtype == HL_F32 || dtype == HL_I32 || dtype == HL_U32) {
+    GATHER_BITS(unsigned);
+  } else {
+    GATHER_BITS(unsigned char);
+  }
+#undef GATHER_BITS
+}
+
+// The values from `first` on of a row that has `count` more; the other lanes are zero. Other dtypes
+// keep their bits, so that nothing here waits for a load.
 HL_FUNCTION Four gather_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
+  // With one `four` and no early return, every branch loads into the same registers. Moving a value
+  // between them would wait for its load.
   Four four;
-  if (is_half(dtype)) {
-    const HL_GLOBAL unsigned short* halves = (const HL_GLOBAL unsigned short*)row + first;
-    HL_UNROLL
-    for (int k = 0; k < kFour; ++k) LANE(four, k) = whole_of(k < count ? halves[k] : 0);
+  if (is_converted(dtype) && !(REAL_DTYPE == HL_F64 && is_wide_integer(dtype))) {
+    gather_narrower(dtype, row, first, count, &four);
   } else {
     const HL_GLOBAL real* from = (const HL_GLOBAL real*)row + first;
     HL_UNROLL
@@ -61,17 +82,61 @@ HL_FUNCTION Four gather_four(i64 dtype, const HL_GLOBAL char* row, i64 first, in
 // The same, in packs where it can.
 HL_FUNCTION Four fetch_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
   const HL_GLOBAL real* from = (const HL_GLOBAL real*)row + first;
-  if (!HL_COMPACT && !is_half(dtype) && count >= kFour && is_pack_aligned(from))
+  if (!HL_COMPACT && !is_converted(dtype) && count >= kFour && is_pack_aligned(from))
     return aligned_four(from);
   return gather_four(dtype, row, first, count);
 }
 
-HL_FUNCTION Four widened(i64 dtype, Four four) {
-  if (is_half(dtype)) {
-    HL_UNROLL
-    for (int k = 0; k < kFour; ++k) LANE(four, k) = widen_half((int)dtype, LANE(four, k));
+HL_FUNCTION real wide_integer(bool rounds, i64 dtype, unsigned long bits) {
+  if (!rounds && !fits_float64(bits, dtype == HL_I64)) return (real)NAN;
+  return dtype == HL_I64 ? (real)(i64)bits : (real)bits;
+}
+
+// From the bits that were gathered.
+HL_INLINE_FOR_GPU void convert(bool rounds_integers, i64 dtype, Four* four) {
+#define WIDEN(value)                            \
+  HL_UNROLL                                     \
+  for (int k = 0; k < kFour; ++k) {             \
+    const Whole bits = bits_of(LANE(*four, k)); \
+    LANE(*four, k) = (real)(value);             \
   }
+  if (REAL_DTYPE == HL_F32 || is_half(dtype)) {
+    WIDEN(widen_half((int)dtype, (unsigned)bits))
+  } else if (dtype == HL_F32) {
+    WIDEN(float_of((unsigned)bits))
+  } else if (is_wide_integer(dtype)) {
+    WIDEN(wide_integer(rounds_integers, dtype, bits))
+  } else if (dtype == HL_I8 || dtype == HL_I16 || dtype == HL_I32) {
+    const int spare = dtype == HL_I8 ? 24 : dtype == HL_I16 ? 16 : 0;
+    WIDEN((int)((unsigned)bits << spare) >> spare)
+  } else {
+    WIDEN(min((unsigned)bits, dtype == HL_BOOL ? 1U : ~0U))
+  }
+#undef WIDEN
+}
+
+HL_FUNCTION Four widened(const DistanceJob* job, i64 dtype, Four four) {
+  if (is_converted(dtype)) convert(job->rounds_integers != 0, dtype, &four);
   return four;
+}
+
+HL_FUNCTION Four read_four(const DistanceJob* job, i64 dtype, const HL_GLOBAL char* row, i64 first,
+                           int count) {
+  return widened(job, dtype, fetch_four(dtype, row, first, count));
+}
+
+// float64 distances may be rounded to float32.
+HL_FUNCTION bool stores_float32(const DistanceJob* job) {
+  return REAL_DTYPE == HL_F32 || job->out_dtype == HL_F32;
+}
+
+// Writes number `index` of a run of the output.
+HL_FUNCTION void store_distance(bool is_float32, HL_GLOBAL char* run, int index, real distance) {
+  if (is_float32) {
+    ((HL_GLOBAL float*)run)[index] = (float)distance;
+  } else {
+    ((HL_GLOBAL real*)run)[index] = distance;
+  }
 }
 
 HL_FUNCTION Four fetch_weights(const Operands* at, i64 first, int count) {
@@ -82,6 +147,28 @@ HL_FUNCTION Four fetch_weights(const Operands* at, i64 first, int count) {
   HL_UNROLL
   for (int k = 0; k < kFour; ++k) LANE(four, k) = k < count ? 1 : 0;
   return four;
+}
+
+// The squared distance of two whitened rows, from the difference of their original features. The
+// factor is at `weights`. It is lower triangular, so equal rows cost little.
+HL_FUNCTION real whiten_difference(const Operands* at, const HL_GLOBAL char* x_row,
+                                   const HL_GLOBAL char* y_row, i64 features) {
+  const HL_GLOBAL real* x = (const HL_GLOBAL real*)x_row + features;
+  const HL_GLOBAL real* y = (const HL_GLOBAL real*)y_row + features;
+  i64 end = features;
+  while (end > 0 && x[end - 1] == y[end - 1]) --end;
+  real square = 0;
+  for (i64 k = 0; k < end; ++k) {
+    real gap = 0;
+    for (i64 j = k; j < end; ++j)
+      gap = multiply_add(x[j] - y[j], at->weights[j * features + k], gap);
+    square = multiply_add(gap, gap, square);
+  }
+  return square;
+}
+
+HL_FUNCTION real limit_of(const HL_GLOBAL char* row, i64 features) {
+  return ((const HL_GLOBAL real*)row)[limit_place(features)];
 }
 
 // The order of neighbours, in which NaN comes last.

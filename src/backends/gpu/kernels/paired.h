@@ -23,8 +23,8 @@ HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 f
   const HL_GLOBAL real* x = (const HL_GLOBAL real*)(at->x + rows.of[0]) + first;
   const HL_GLOBAL real* y = (const HL_GLOBAL real*)(at->y + rows.of[1]) + first;
   int index = member * kFour;
-  if (!HL_COMPACT && !job->has_weights && !is_half(job->x_dtype) && !is_half(job->y_dtype) &&
-      is_pack_aligned(x) && is_pack_aligned(y)) {
+  if (!HL_COMPACT && !job->has_weights && !is_converted(job->x_dtype) &&
+      !is_converted(job->y_dtype) && is_pack_aligned(x) && is_pack_aligned(y)) {
     // Loads do not move past a formula's branches, so four are issued ahead of it.
     const Four ones = fetch_weights(at, 0, kFour);
     HL_NO_UNROLL
@@ -40,7 +40,8 @@ HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 f
     const Four xs = fetch_four(job->x_dtype, at->x + rows.of[0], first + index, count - index);
     const Four ys = fetch_four(job->y_dtype, at->y + rows.of[1], first + index, count - index);
     const Four weights = fetch_weights(at, first + index, count - index);
-    add_fours(sums, widened(job->x_dtype, xs), widened(job->y_dtype, ys), weights, at->parameter);
+    add_fours(sums, widened(job, job->x_dtype, xs), widened(job, job->y_dtype, ys), weights,
+              at->parameter);
   }
 }
 
@@ -54,6 +55,34 @@ HL_FUNCTION void gather_segments(const Operands* at, real* totals, i64 row) {
     FORMULA_MERGE(lost, sums, SUMS, at->parameter);
     FORMULA_MERGE(totals, lost, SUMS, at->parameter);
   }
+}
+
+// The cosine's second pass, over `length` features of a row whose `sums` the whole team has. The
+// whole group calls it.
+HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i64 length,
+                           int member) {
+  const DistanceJob* job = at->job;
+  real scales[kChordScales];
+  find_chord_scales(sums, scales);
+  real total = 0;
+  real sum = 0;
+  HL_NO_UNROLL
+  for (i64 first = member * kFour; first < length; first += job->team * kFour) {
+    const int count = (int)smaller(length - first, kFour);
+    const Four xs = read_four(job, job->x_dtype, at->x + rows.of[0], first, count);
+    const Four ys = read_four(job, job->y_dtype, at->y + rows.of[1], first, count);
+    const Four weights = fetch_weights(at, first, count);
+    HL_UNROLL
+    for (int k = 0; k < kFour; ++k)
+      sum = add_chord_term(sum, LANE(xs, k), LANE(ys, k), LANE(weights, k), scales);
+    fold(&total, &sum);
+  }
+  HL_NO_UNROLL
+  for (int distance = (int)job->team / 2; distance > 0; distance /= 2) {
+    exchange(&sum, &total, 1, distance, at->shared);
+    total += sum;
+  }
+  return total;
 }
 
 HL_FUNCTION void run(const Operands* at) {
@@ -79,13 +108,23 @@ HL_FUNCTION void run(const Operands* at) {
     FORMULA_MERGE(sums, theirs, SUMS, at->parameter);
   }
 
+  real value = FORMULA_FINISH(sums, (int)job->metric, at->parameter);
+  if (CANCELS) {
+    const bool is_near = is_busy && !is_partial && cancellation(value) > 0;
+    const real chord = sum_chord(at, sums, rows, is_near ? job->runs.length : 0, member);
+    value = is_near ? chord : value;
+  }
+
   if (is_busy && member == 0) {
     if (is_partial) {
       HL_UNROLL
       for (int s = 0; s < SUMS; ++s) at->spare[team * SUMS + s] = sums[s];
     } else {
-      const real value = FORMULA_FINISH(sums, (int)job->metric, at->parameter);
-      *(HL_GLOBAL real*)(at->out + rows.of[2]) = distance_from(value, IS_SQUARED, (int)job->metric);
+      if (HAS_LIMITS && value < limit_of(at->x + rows.of[0], job->runs.length)) {
+        value = whiten_difference(at, at->x + rows.of[0], at->y + rows.of[1], job->runs.length);
+      }
+      store_distance(stores_float32(job), at->out + rows.of[2], 0,
+                     distance_from(value, IS_SQUARED, (int)job->metric));
     }
   }
   HL_END_OF_GROUP

@@ -1,5 +1,6 @@
 // The preparations in which a thread makes one result by itself: a weight, a word of packed bits,
-// or a projected feature. A row has `across` of them.
+// an integer, a whitened or projected feature, or a column of a balanced matrix. A row has `across`
+// of them.
 
 // Word j holds values j, j + across, ..., so that neighbouring threads read neighbours.
 HL_FUNCTION real packed_word(const DistanceJob* job, const HL_GLOBAL char* row, i64 word) {
@@ -11,17 +12,65 @@ HL_FUNCTION real packed_word(const DistanceJob* job, const HL_GLOBAL char* row, 
   return bits;
 }
 
+HL_FUNCTION real value_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
+  const HL_GLOBAL char* from = row + index * job->runs.step[0];
+  if (!is_wide_integer(job->x_dtype)) return stored_value(job->x_dtype, from);
+  return wide_integer(false, job->x_dtype, *(const HL_GLOBAL unsigned long*)from);
+}
+
+// Only float32 and halves are whitened.
+HL_FUNCTION real narrow_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
+  if (job->x_dtype == HL_F32) return ((const HL_GLOBAL float*)row)[index];
+  return widen_half((int)job->x_dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
+}
+
+HL_FUNCTION void whiten_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
+                                HL_GLOBAL real* to) {
+  const DistanceJob* job = at->job;
+  const i64 size = job->across;
+  real sum = 0;
+  // Upwards, so that neighbouring threads read one row of the factor together.
+  for (i64 j = size - 1; j >= feature; --j)
+    sum = multiply_add(narrow_at(job, row, j), at->weights[j * size + feature], sum);
+  to[feature] = sum;
+  to[size + feature] = narrow_at(job, row, feature);
+  if (feature < size - 1) return;
+  // The last feature's thread has had least to do.
+  sum = 0;
+  for (i64 j = 0; j < size; ++j)
+    sum = multiply_add(magnitude(narrow_at(job, row, j)), at->weights[size * size + j], sum);
+  to[limit_place(size)] = whitening_limit(sum);
+}
+
 HL_FUNCTION void project_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
                                  HL_GLOBAL real* to) {
-  const DistanceJob* job = at->job;
-  real sums[kProjectedWidth - 1] = {0};
-  for (i64 j = 0; j < job->across; ++j) {
-    project(sums, stored_value(job->x_dtype, row + j * job->runs.step[0]),
-            at->weights[j * job->across + feature]);
+  const i64 size = at->job->across;
+  const HL_GLOBAL real* column = at->weights + feature;
+  real sums[2] = {0, 0};
+  for (i64 j = 0; j < size; ++j) project(sums, value_at(at->job, row, j), column[j * size]);
+  to[0] = value_at(at->job, row, feature) * column[(size + kScalesRow) * size];
+  to[1] = sums[0];
+  to[2] = sums[1];
+  to[3] = column[(size + kBoundsRow) * size];
+}
+
+HL_FUNCTION real scale_of(const HL_GLOBAL real* matrix, i64 size, i64 feature) {
+  const real entry = magnitude(matrix[feature * size + feature]);
+  return entry > 0 && !isinf(entry) ? unit_for(square_root(entry)) : (real)1;
+}
+
+// As api/mahalanobis.cpp does for a matrix on the host.
+HL_FUNCTION void balance_column(const HL_GLOBAL real* matrix, i64 size, i64 feature,
+                                HL_GLOBAL real* column) {
+  const real scale = scale_of(matrix, size, feature);
+  real bound = 0;
+  for (i64 j = 0; j < size; ++j) {
+    const real entry = matrix[j * size + feature] * inverse_of_unit(scale);
+    column[j * size] = entry;
+    bound += magnitude(entry) * inverse_of_unit(scale_of(matrix, size, j));
   }
-  to[0] = stored_value(job->x_dtype, row + feature * job->runs.step[0]);
-  HL_UNROLL
-  for (int k = 1; k < kProjectedWidth; ++k) to[k] = sums[k - 1];
+  column[(size + kScalesRow) * size] = bound == 0 ? (real)0 : scale;
+  column[(size + kBoundsRow) * size] = bound;
 }
 
 HL_FUNCTION void run(const Operands* at) {
@@ -35,6 +84,13 @@ HL_FUNCTION void run(const Operands* at) {
   HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);
   if (job->kind == kPacked) {
     to[place] = packed_word(job, from, place);
+  } else if (job->kind == kCommonIntegers) {
+    ((HL_GLOBAL i64*)to)[place] =
+        common_integer(((const HL_GLOBAL i64*)from)[place], job->x_dtype == HL_I64);
+  } else if (job->kind == kWhitened) {
+    whiten_feature(at, from, place, to);
+  } else if (job->kind == kBalanced) {
+    balance_column((const HL_GLOBAL real*)from, job->across, place, to + place);
   } else if (job->kind == kProjected) {
     project_feature(at, from, place, to + place * kProjectedWidth);
   } else {

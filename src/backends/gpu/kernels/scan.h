@@ -1,5 +1,5 @@
-// Raises a flag if a value of x or y, times its weight, is too extreme for a fast formula, or if
-// a difference could overflow before it is weighted. A thread looks at four values of one row.
+// Raises a flag if a value of x or y, or its weight, is too extreme for a formula that is not
+// checked. A thread looks at four values of one row.
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
@@ -13,13 +13,11 @@ HL_FUNCTION void run(const Operands* at) {
   const i64 dtype = is_x ? job->x_dtype : job->y_dtype;
   const HL_GLOBAL char* from =
       is_x ? at->x + row * shape->x_step : at->y + (row - shape->x_rows) * shape->y_step;
-  const Four values = widened(dtype, fetch_four(dtype, from, first, count));
+  const Four values = read_four(job, dtype, from, first, count);
   const Four weights = fetch_weights(at, first, count);
   bool found = false;
   HL_UNROLL
-  for (int k = 0; k < kFour; ++k) {
-    const real value = LANE(values, k);
-    found = found || extremity(value * LANE(weights, k)) > 0 || isinf(value + value);
-  }
+  for (int k = 0; k < kFour; ++k)
+    found |= weighted_extremity(LANE(values, k), LANE(weights, k)) > 0;
   if (found) raise_flag(at->extreme);
 }

@@ -3,8 +3,10 @@
 #define HL_IS_SINGLE (REAL_DTYPE == HL_F32)
 #if HL_COMPACT
 #define HL_UNROLL_FOR_GPU HL_NO_UNROLL
+#define HL_INLINE_FOR_GPU HL_OUT_OF_LINE
 #else
 #define HL_UNROLL_FOR_GPU HL_UNROLL
+#define HL_INLINE_FOR_GPU HL_FUNCTION
 #endif
 
 #if HL_IS_SINGLE
@@ -21,6 +23,7 @@ HL_FUNCTION real common_bits(real a, real b) { return whole_of(bits_of(a) & bits
 HL_FUNCTION real count_bits(real a) { return whole_of(popcount(bits_of(a))); }
 HL_FUNCTION real add_whole(real a, real b) { return whole_of(bits_of(a) + bits_of(b)); }
 HL_FUNCTION real subtract_whole(real a, real b) { return whole_of(bits_of(a) - bits_of(b)); }
+HL_FUNCTION bool is_same_whole(real a, real b) { return bits_of(a) == bits_of(b); }
 HL_FUNCTION real value_of_whole(real a) { return (real)bits_of(a); }
 HL_FUNCTION real larger_size(real a, real b) { return whole_of(max(bits_of(a), bits_of(b))); }
 #define divide(a, b) ((a) / (b))
@@ -59,8 +62,10 @@ HL_OUT_OF_LINE real exp_two(real a) { return exp2(a); }
 #define raise_flag(flag) atomic_or(flag, 1)
 #define stored_value(dtype, from) load_real(dtype, from)
 
-HL_FUNCTION real widen_half(int dtype, real held) {
-  const ushort bits = (ushort)bits_of(held);
+#define float_of(bits) as_float(bits)
+
+HL_FUNCTION float widen_half(int dtype, uint held) {
+  const ushort bits = (ushort)held;
   return dtype == HL_F16 ? vload_half(0, (const half*)&bits) : as_float((uint)bits << 16);
 }
 

@@ -1,0 +1,73 @@
+// The exact distances of pairs that fail a tile's check. Their thread reads the rows from global
+// memory by itself, so a few such pairs hold up no other warp until the tile ends, and a pair's
+// distance depends on no other pair.
+
+// Rows of x that share the loads of one row of y. Whole data sets can be near under cosine; other
+// failures are rare.
+#define REPAIRED_ROWS (CANCELS ? 4 : 1)
+
+HL_FUNCTION void add_exact_terms(real* sums, Four x, Four y, Four w, real parameter) {
+  HL_UNROLL_FOR_GPU
+  for (int k = 0; k < kFour; k += EXACT_WIDTH) {
+    real xs[EXACT_WIDTH];
+    real ys[EXACT_WIDTH];
+    HL_UNROLL_FOR_GPU
+    for (int part = 0; part < EXACT_WIDTH; ++part) {
+      xs[part] = EXACT_LOAD(LANE(x, k + part), EXACT_IS_WEIGHTED ? LANE(w, k) : (real)1);
+      ys[part] = EXACT_LOAD(LANE(y, k + part), EXACT_IS_WEIGHTED ? LANE(w, k) : (real)1);
+    }
+    EXACT_STEP(sums, xs, ys, EXACT_IS_WEIGHTED ? LANE(w, k) : (real)1, parameter);
+  }
+}
+
+// For the rows of x that are kTileSide apart from `row` on. The last row repeats.
+HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, i64 column, real* distances) {
+  const DistanceJob* job = at->job;
+  const CdistShape* shape = &job->shape;
+  const HL_GLOBAL char* y = at->y + column * shape->y_step;
+  const HL_GLOBAL char* xs[REPAIRED_ROWS];
+  HL_UNROLL_FOR_GPU
+  for (int r = 0; r < REPAIRED_ROWS; ++r)
+    xs[r] = at->x + smaller(row + r * kTileSide, shape->x_rows - 1) * shape->x_step;
+  if (HAS_LIMITS) {
+    distances[0] = whiten_difference(at, xs[0], y, shape->features);
+    return;
+  }
+  real totals[REPAIRED_ROWS * EXACT_SUMS] = {0};
+  real sums[REPAIRED_ROWS * EXACT_SUMS] = {0};
+  HL_NO_UNROLL
+  for (i64 start = 0; start < shape->features; start += kPlainTerms) {
+    const int count = (int)smaller(shape->features - start, kPlainTerms);
+    int done = 0;
+    if (!HL_COMPACT && !EXACT_IS_WEIGHTED && job->is_regular) {
+      // With no branch between them, a step's loads are all under way at once.
+      HL_NO_UNROLL
+      for (; done + kFour <= count; done += kFour) {
+        const Four ys = aligned_four((const HL_GLOBAL real*)y + start + done);
+        HL_UNROLL_FOR_GPU
+        for (int r = 0; r < REPAIRED_ROWS; ++r) {
+          add_exact_terms(&sums[r * EXACT_SUMS],
+                          aligned_four((const HL_GLOBAL real*)xs[r] + start + done), ys, ys,
+                          at->parameter);
+        }
+      }
+    }
+    HL_NO_UNROLL
+    for (; done < count; done += kFour) {
+      const Four ys = read_four(job, job->y_dtype, y, start + done, count - done);
+      const Four weights = EXACT_IS_WEIGHTED ? fetch_weights(at, start + done, count - done) : ys;
+      HL_UNROLL_FOR_GPU
+      for (int r = 0; r < REPAIRED_ROWS; ++r) {
+        add_exact_terms(&sums[r * EXACT_SUMS],
+                        read_four(job, job->x_dtype, xs[r], start + done, count - done), ys,
+                        weights, at->parameter);
+      }
+    }
+    HL_UNROLL_FOR_GPU
+    for (int k = 0; k < REPAIRED_ROWS * EXACT_SUMS; k += EXACT_SUMS)
+      EXACT_MERGE(&totals[k], &sums[k], EXACT_SUMS, at->parameter);
+  }
+  HL_UNROLL_FOR_GPU
+  for (int r = 0; r < REPAIRED_ROWS; ++r)
+    distances[r] = EXACT_FINISH(&totals[r * EXACT_SUMS], (int)job->metric, at->parameter);
+}

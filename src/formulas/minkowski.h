@@ -1,0 +1,111 @@
+// The formulas of the Minkowski distance, (sum w |x - y|^p)^(1/p). See metrics.h.
+
+// ---- As m (sum w (|x - y| / m)^p)^(1/p), so that no power overflows ----
+// m is a gap seen so far. It moves only to one whose term is 4 times its own, so that the errors of
+// rescaling the sum die away. The sums are that sum, and m.
+
+// log2(a / b), where a and b may both be 0 or infinite.
+HL_FORMULA real log_ratio(real a, real b) { return log_two(choose(a == b, (real)1, a / b)); }
+
+// `exponent` is log2((gap / m)^p).
+HL_FORMULA void add_power(real* sums, real gap, real exponent, real w) {
+  const real power = exp_two(choose(exponent > (real)2, (real)0 - exponent, exponent));
+  sums[0] =
+      choose(exponent > (real)2, multiply_add(power, sums[0], w), multiply_add(power, w, sums[0]));
+  sums[1] = choose(exponent > (real)2, gap, sums[1]);
+}
+
+// `exponent` is log2((the m of `sums` / that of `totals`)^p).
+HL_FORMULA void merge_at_larger_gap(real* totals, real* sums, real exponent) {
+  const real power = exp_two((real)0 - magnitude(exponent));
+  totals[0] = totals[0] * choose(exponent > (real)0, power, (real)1);
+  sums[0] = sums[0] * choose(exponent < (real)0, power, (real)1);
+  totals[1] = sums[1] = choose(exponent > (real)0, sums[1], totals[1]);
+  fold(totals, sums);
+}
+
+// scale * 2^exponent, in two steps, since the power alone may be out of range.
+HL_FORMULA real times_power(real scale, real exponent) {
+  const real most = HL_BY_PRECISION(120.0, 1000.0);
+  const real first = choose(exponent > most, most, larger(exponent, (real)0 - most));
+  return scale * exp_two(first) * exp_two(exponent - first);
+}
+
+HL_STEP(minkowski_fast) {
+  const real gap = magnitude(x[0] - y[0]);
+  add_power(sums, gap, parameter * log_ratio(gap, sums[1]), w);
+}
+HL_MERGE(merge_powers) {
+  merge_at_larger_gap(totals, sums, parameter * log_ratio(sums[1], totals[1]));
+}
+HL_FINISH(minkowski_fast) { return times_power(sums[1], log_two(sums[0]) / parameter); }
+
+// The exact formula holds a gap that overflows as minus half of it.
+HL_FORMULA real is_halved(real gap) { return choose(gap < (real)0, (real)1, (real)0); }
+HL_FORMULA real log_ratio_of_wide(real a, real b) {
+  return log_ratio(magnitude(a), magnitude(b)) + (is_halved(a) - is_halved(b));
+}
+HL_STEP(minkowski) {
+  real factor;
+  const real size = finite_gap(x[0], y[0], &factor);
+  const real gap = choose(factor > (real)1, (real)0 - size, size);
+  add_power(sums, gap, parameter * log_ratio_of_wide(gap, sums[1]), w);
+}
+HL_MERGE(merge_wide_powers) {
+  merge_at_larger_gap(totals, sums, parameter * log_ratio_of_wide(sums[1], totals[1]));
+}
+HL_FINISH(minkowski) {
+  return times_power(magnitude(sums[1]), log_two(sums[0]) / parameter + is_halved(sums[1]));
+}
+
+// ---- For a small p, in float64 ----
+// No power can overflow, but the root multiplies the sum's relative error by 1 / p. So a power near
+// 1 is split into 1 and the rest. The first sum takes the rests and the other powers. The weights
+// of the ones are added in twice the precision, in the second and third.
+
+// Adds to sum[0], and the rounding error to sum[1].
+HL_FORMULA void add_compensated(real* sum, real term) {
+  const real high = sum[0] + term;
+  const real taken = high - sum[0];
+  sum[1] = sum[1] + ((sum[0] - (high - taken)) + (term - taken));
+  sum[0] = high;
+}
+
+#define HL_LOG_OF_TWO HL_BY_PRECISION(0.6931472, 0.6931471805599453)
+
+// 2^a - 1, for |a| up to 1/2.
+HL_FORMULA real exp_two_minus_one(real a) {
+  const real natural = a * HL_LOG_OF_TWO;
+  real series = (real)1;
+  HL_UNROLL
+  for (int k = 14; k > 1; --k)
+    series = multiply_add(series, natural * ((real)1 / (real)k), (real)1);
+  return series * natural;
+}
+
+HL_STEP(minkowski_small_p) {
+  real factor;
+  const real gap = finite_gap(x[0], y[0], &factor);
+  // Not every back end takes the logarithm of a subnormal number.
+  const real lift = choose(gap < (real)0x1p-64F, (real)64, (real)0);
+  const real lifted = gap * choose(lift > (real)0, (real)0x1p64F, (real)1);
+  const real exponent = parameter * (log_two(lifted) + (factor - (real)1 - lift));
+  const real one = choose(magnitude(exponent) < (real)0.5F, (real)1, (real)0);
+  const real rest = choose(one > (real)0, exp_two_minus_one(exponent), exp_two(exponent));
+  sums[0] = multiply_add(rest, w, sums[0]);
+  add_compensated(sums + 1, one * w);
+}
+HL_MERGE(merge_split_powers) {
+  fold(totals, sums);
+  add_compensated(totals + 1, sums[1]);
+  totals[2] = totals[2] + sums[2];
+  sums[1] = sums[2] = (real)0;
+}
+HL_FINISH(minkowski_small_p) {
+  real sum[2] = {sums[1], sums[2]};
+  add_compensated(sum, sums[0]);
+  // The low part changes the logarithm to first order. It is NaN for a sum of 0 or infinity.
+  const real change = sum[1] / sum[0] / HL_LOG_OF_TWO;
+  const real log = log_two(sum[0]) + choose(change == change, change, (real)0);
+  return times_power((real)1, log / parameter);
+}
