@@ -23,6 +23,7 @@ _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 _METRICS = sorted({*METRICS, *_ALIASES, "manhattan", "l1", "l2"})
 _UNSUPPORTED_METRICS = ("haversine", "nan_euclidean", "precomputed", "pyfunc")
+_LARGEST_SIZE = 1e100  # of a feature whose variance, and its inverse, are sure to be in range
 _NAMED_NORMS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -38,7 +39,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         metric: The full name of a metric of `hotloop.knn`.
         p: The power of "minkowski", unless `metric_params` has one.
         metric_params: `p`, `w`, `V` or `VI`. If "seuclidean" or "mahalanobis" lacks its
-            statistics, `fit` takes them from its rows.
+            statistics, they come from the fitted rows. A constant feature is left out of `V`.
         device: Such as "cpu", "cuda" or "opencl:1". By default, whichever is quicker.
 
     Attributes:
@@ -156,7 +157,7 @@ def _on_host(x: Any) -> Any:
 def _effective(
     metric: Any, p: float | None, given: dict[str, Any] | None, rows: NDArray[Any]
 ) -> tuple[str, dict[str, Any]]:
-    """The metric, with parameters that leave nothing for a search to estimate from its queries."""
+    """The metric, with the statistics of the rows, so that no search has to find them again."""
     if not isinstance(metric, str) or metric in _UNSUPPORTED_METRICS:
         raise NotImplementedError(f"metric is {metric!r}; use one of {', '.join(_METRICS)}")
     _check_choice(metric, _METRICS, "metric")
@@ -170,32 +171,50 @@ def _effective(
         parameters.setdefault("p", p)
         if len(parameters) == 1 and parameters["p"] in _NAMED_NORMS:
             return _NAMED_NORMS[parameters["p"]], {}
-    elif metric == "seuclidean" and "V" not in parameters:
-        parameters["V"] = _varying(rows, "V").var(axis=0, ddof=1, dtype=np.float64)
-    elif metric == "mahalanobis" and "VI" not in parameters:
+    elif metric == "mahalanobis" and "V" in parameters and "VI" not in parameters:
         # scikit-learn also takes the covariance itself, as V.
-        covariance = parameters.pop("V") if "V" in parameters else _covariance(rows)
-        parameters["VI"] = np.linalg.inv(covariance)
+        parameters["VI"] = _inverse(parameters.pop("V"))
+    elif metric == "seuclidean" and "V" not in parameters and _squares_are_in_range(rows):
+        variances = rows.var(axis=0, ddof=min(len(rows) - 1, 1), dtype=np.float64)
+        parameters["V"] = np.where(_is_constant(rows), np.inf, variances)
+    elif metric == "mahalanobis" and "VI" not in parameters and _squares_are_in_range(rows):
+        parameters["VI"] = _inverse(_covariance(rows))
     return metric, parameters
 
 
-def _varying(rows: NDArray[Any], statistic: str) -> NDArray[Any]:
-    constant = np.flatnonzero((rows == rows[0]).all(axis=0))
-    if constant.size > 0:
-        raise ValueError(
-            f"feature {constant[0]} of X is constant (n_samples={len(rows)}), so it has no scale; "
-            f"drop it, or give {statistic} in metric_params"
-        )
-    return rows
+def _squares_are_in_range(rows: NDArray[Any]) -> bool:
+    """Whether float64 can hold the statistics. If not, each search finds them at its own scale."""
+    sizes = np.abs([rows.min(axis=0), rows.max(axis=0)], dtype=np.float64).max(axis=0)
+    return bool(((sizes == 0) | (sizes > 1 / _LARGEST_SIZE) & (sizes < _LARGEST_SIZE)).all())
+
+
+def _is_constant(rows: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(rows.min(axis=0) == rows.max(axis=0))
 
 
 def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
-    covariance = np.atleast_2d(np.cov(_varying(rows, "VI"), rowvar=False, dtype=np.float64))
-    # The rank of the correlations does not depend on the features' units.
-    deviations = np.sqrt(covariance.diagonal())
-    if np.linalg.matrix_rank(covariance / np.outer(deviations, deviations)) < len(covariance):
+    constant = np.flatnonzero(_is_constant(rows))
+    if constant.size > 0:
+        raise ValueError(
+            f"feature {constant[0]} of X is constant (n_samples={len(rows)}), so it has no scale; "
+            "drop it, or give VI in metric_params"
+        )
+    covariance = np.atleast_2d(np.cov(rows, rowvar=False, dtype=np.float64))
+    if np.linalg.matrix_rank(covariance / _units(covariance)) < len(covariance):
         raise ValueError("the covariance of X is singular; give VI in metric_params")
     return covariance
+
+
+def _units(covariance: NDArray[Any]) -> NDArray[Any]:
+    """What turns it into correlations, whose rank and pivots ignore the features' scales."""
+    deviations = np.sqrt(np.abs(covariance.diagonal()))
+    deviations[deviations == 0] = 1
+    return np.outer(deviations, deviations)
+
+
+def _inverse(covariance: NDArray[Any]) -> NDArray[Any]:
+    units = _units(covariance)
+    return np.asarray(np.linalg.inv(covariance / units) / units)
 
 
 def _without_self(

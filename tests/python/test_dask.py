@@ -302,9 +302,31 @@ def test_default_statistics_come_from_all_the_rows(metric, dtype, rng):
     lazy_x, lazy_y = da.from_array(x, ((1, 0, 9, 13), 3)), da.from_array(y, (200, 2))
     both = default_parameters(metric, x, y)
     assert_distances(hd.cdist(lazy_x, lazy_y, metric).compute(), x[:, None], y, metric, **both)
-    assert_nearest(hd.knn(lazy_x, lazy_y, 5, metric), x, y, 5, metric, **both)
+    of_data = default_parameters(metric, y)
+    assert_nearest(hd.knn(lazy_x, lazy_y, 5, metric), x, y, 5, metric, **of_data)
     twice = default_parameters(metric, x, x)
     assert_distances(hd.cdist(lazy_x, lazy_x, metric).compute(), x[:, None], x, metric, **twice)
+
+
+@each_statistic
+@pytest.mark.parametrize(
+    ("dtype", "scales"), [("f4", [2.0**-70, 1, 2.0**80]), ("f8", [2.0**-900, 1, 2.0**900])]
+)
+def test_the_statistics_ignore_the_scales_of_the_columns(metric, dtype, scales, rng):
+    x = (rng.normal(size=(40, 3)) @ rng.normal(size=(3, 3))).astype(dtype)
+    x[:7] = 0  # a block that sets no scale
+    x[7:14] /= 1024  # and one that sets another
+    lazy = da.from_array((x * scales).astype(dtype), 7)
+    parameters = default_parameters(metric, x)
+    assert_nearest(hd.knn(lazy[20:], lazy, 3, metric), x[20:], x, 3, metric, **parameters)
+
+
+def test_knn_leaves_out_a_feature_that_is_constant_in_the_data(rng):
+    x, y = rng.normal(size=(2, 30, 3))
+    y[:, 1] = 0.1
+    found = hd.knn(da.from_array(x, 7), da.from_array(y, 7), 3, "seuclidean")
+    x, y = x[:, ::2], y[:, ::2]
+    assert_nearest(found, x, y, 3, "seuclidean", **default_parameters("seuclidean", y))
 
 
 @each_statistic

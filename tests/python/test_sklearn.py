@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import sklearn
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import neighbors as peer
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
@@ -123,6 +123,26 @@ def test_statistics_come_from_the_fitted_rows_alone(rng, metric):
     assert search.metric_params is None
 
 
+def test_a_constant_feature_is_left_out_of_the_variances(rng):
+    rows, queries = rng.normal(size=(2, 30, 3))
+    rows[:, 1] = 0.1
+    variances = rows[:, ::2].var(axis=0, ddof=1)
+    expected = np.sort(cdist(queries[:, ::2], rows[:, ::2], "seuclidean", V=variances))[:, :5]
+    search = KNeighborsTransformer(metric="seuclidean").fit(rows)
+    np.testing.assert_allclose(search.kneighbors(queries)[0], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+@pytest.mark.parametrize(
+    ("dtype", "scales"), [("f4", [2.0**-70, 1, 2.0**80]), ("f8", [2.0**-900, 1, 2.0**900])]
+)
+def test_the_statistics_ignore_the_scales_of_the_columns(rng, metric, dtype, scales):
+    rows = (rng.normal(size=(30, 3)) @ rng.normal(size=(3, 3))).astype(dtype)
+    expected = np.sort(squareform(pdist(rows.astype(float), metric)))[:, 1:6]
+    search = KNeighborsTransformer(metric=metric).fit((rows * scales).astype(dtype))
+    np.testing.assert_allclose(search.kneighbors()[0], expected, rtol=1e-6)
+
+
 def test_it_feeds_a_classifier(blobs):
     rows, labels = blobs
     labels = np.where(np.arange(90) % 3 == 0, 0, labels)  # so that the votes are not unanimous
@@ -184,7 +204,7 @@ def test_fit_refuses_wrong_parameters(options, error, message):
 
 def test_rows_that_cannot_be_searched_are_refused():
     with pytest.raises(ValueError, match="feature 1 of X is constant"):
-        KNeighborsTransformer(metric="seuclidean").fit([[1, 0.1], [2, 0.1], [4, 0.1]])
+        KNeighborsTransformer(metric="mahalanobis").fit([[1, 0.1], [2, 0.1], [4, 0.1]])
     with pytest.raises(ValueError, match="needs 6 fitted rows"):
         KNeighborsTransformer().fit_transform(np.eye(5))
     with pytest.raises(TypeError, match="dense"):

@@ -128,17 +128,21 @@ class _Job:
         """The default V or VI, which a block would otherwise take from its own rows alone."""
         if self.x.shape[-1] == 0:
             return {}
+        tables = [self.y] if self.name == "knn" else [self.x, self.y]
         if takes(self.metric, V=[1]):
-            return {"V": _statistics.variances(self.x, self.y)}
+            return _statistics.variances(tables)
         if takes(self.metric, VI=[[1]]):
-            return {"VI": _statistics.inverse_covariance(self.name, self.x, self.y)}
+            return _statistics.inverse_covariance(self.name, tables)
         return {}
 
 
 def _compare_blocks(function: Callable[..., Any], labels: Sequence[str], *nested: Any) -> Any:
     # Each block comes in a list of one for each axis that the result lacks.
-    x, y, *parameters = flatten(list(nested))
-    return function(x, y, **dict(zip(labels, parameters, strict=True)))
+    x, y, *arrays = flatten(list(nested))
+    parameters = dict(zip(labels, arrays, strict=True))
+    if (scales := parameters.pop(_statistics.SCALES, None)) is not None:
+        x, y = _statistics.scaled(x, scales), _statistics.scaled(y, scales)
+    return function(x, y, **parameters)
 
 
 def _refuse_negatives(name: str, metric: str, features: int, arrays: Mapping[str, Any]) -> None:

@@ -1,13 +1,14 @@
-"""The default V and VI, from the rows of both inputs together, in float64.
+"""The default V and VI, from the rows of some tables together, in float64.
 
 Each block gives its moments, which merge by the update of Chan, Golub and LeVeque. A mean is kept
 relative to one of its own rows, so a large offset costs no digits and a constant feature has a
-variance of exactly 0.
+variance of exactly 0. A feature whose squares could leave float64's range is first scaled by a
+power of two, and so are its values before they are compared.
 """
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -19,42 +20,54 @@ from hotloop.dask._tree import SUMMARY_META, merge_along
 
 Floats = NDArray[np.float64]
 
+SCALES = "scales"  # the label of the features' factors, beside "V" or "VI"
+_LARGEST_EXPONENT = 200  # of a feature that needs no scaling, which all of float32 lies within
+
 
 class Moments(NamedTuple):
     rows: int
+    sizes: Floats  # each feature's largest magnitude, which sets the scale of the next three
     origin: Floats
     mean: Floats  # less the origin
     scatter: Floats  # the sums of the deviations' squares (d), or of all their products (d x d)
 
 
-def variances(x: da.Array, y: da.Array) -> da.Array:
-    return _spread(x, y, crossed=False)
+def variances(tables: Sequence[da.Array]) -> dict[str, da.Array]:
+    """V and the scales. A constant feature has an infinite variance, which leaves it out."""
+    return _parameters("V", _variances, tables, crossed=False)
 
 
-def inverse_covariance(name: str, x: da.Array, y: da.Array) -> da.Array:
-    """`name` is the operation's, for errors."""
-    rows, features = sum(math.prod(it.shape[:-1]) for it in (x, y)), x.shape[-1]
+def inverse_covariance(name: str, tables: Sequence[da.Array]) -> dict[str, da.Array]:
+    """VI and the scales. `name` is the operation's, for errors."""
+    rows, features = sum(math.prod(it.shape[:-1]) for it in tables), tables[0].shape[-1]
     if rows <= features:
         raise ValueError(
             f"{name}: {rows} rows are too few for the covariance of {features} features, which is "
             f"then singular; at least {features + 1} are needed, or pass VI"
         )
-    covariance = _spread(x, y, crossed=True)
-    invert = functools.partial(_invert, name)
-    return da.map_blocks(invert, covariance, token="hotloop-invert", meta=np.empty(0))
+    return _parameters("VI", functools.partial(_inverse, name), tables, crossed=True)
 
 
-def _spread(x: da.Array, y: da.Array, *, crossed: bool) -> da.Array:
-    """The variances, or if `crossed` the covariance, in one block."""
-    shape = (x.shape[-1],) * (2 if crossed else 1)
-    return da.map_blocks(
-        _spread_of_moments,
-        *(_moments(table, crossed=crossed) for table in (x, y)),
-        token="hotloop-spread",
-        new_axis=range(len(shape)),
-        chunks=shape,
-        meta=np.empty(0),
-    )
+def scaled(block: Any, scales: Floats) -> Any:
+    """The block in the units of the statistics."""
+    return block if (scales == 1).all() else block * np.asarray(scales, like=block)
+
+
+def _parameters(
+    label: str, conclude: Callable[..., Floats], tables: Sequence[da.Array], *, crossed: bool
+) -> dict[str, da.Array]:
+    moments = [_moments(table, crossed=crossed) for table in tables]
+
+    def in_one_block(function: Callable[..., Floats], token: str, ndim: int) -> da.Array:
+        shape = (tables[0].shape[-1],) * ndim
+        return da.map_blocks(
+            function, *moments, token=token, new_axis=range(ndim), chunks=shape, meta=np.empty(0)
+        )
+
+    return {
+        label: in_one_block(conclude, "hotloop-spread", 2 if crossed else 1),
+        SCALES: in_one_block(_scales, "hotloop-scales", 1),
+    }
 
 
 def _moments(table: da.Array, *, crossed: bool) -> da.Array:
@@ -63,22 +76,45 @@ def _moments(table: da.Array, *, crossed: bool) -> da.Array:
     return merge_along(None, parts, _merge, "hotloop-merge-moments")
 
 
+def _exponents(sizes: Floats) -> NDArray[np.intc]:
+    """Of the powers of two that features of these sizes are multiplied by."""
+    exponents = np.maximum(np.frexp(sizes)[1], np.finfo(np.float64).minexp)
+    return np.where(np.abs(exponents) > _LARGEST_EXPONENT, -exponents, 0).astype(np.intc)
+
+
+def _on_host(array: Any) -> Any:
+    return hl.asarray(array, "cpu").to_numpy()
+
+
 def _moments_of_block(block: Any, *, crossed: bool) -> Moments:
     # Feature by feature, since NumPy sums pairwise only along the dense axis.
     values = block.reshape(-1, block.shape[-1]).T.astype(np.float64, order="C")
+    sizes = _on_host(np.maximum(values.max(axis=1), -values.min(axis=1)))
+    values = scaled(values.T, np.ldexp(1.0, _exponents(sizes))).T
     origin = values[:, 0].copy()
     with np.errstate(invalid="ignore"):
         values -= origin[:, None]
         mean = values.mean(axis=1)
         values -= mean[:, None]
         scatter = values @ values.T if crossed else np.square(values, out=values).sum(axis=1)
-    on_host = (hl.asarray(it, "cpu").to_numpy() for it in (origin, mean, scatter))
-    return Moments(values.shape[1], *on_host)
+    return Moments(values.shape[1], sizes, *map(_on_host, (origin, mean, scatter)))
+
+
+def _sizes(parts: Sequence[Moments]) -> Floats:
+    return np.asarray(np.stack([part.sizes for part in parts]).max(axis=0))
+
+
+def _rescaled(part: Moments, sizes: Floats) -> Moments:
+    change = _exponents(sizes) - _exponents(part.sizes)
+    squared = change[:, None] + change if part.scatter.ndim == 2 else 2 * change
+    origin, mean = np.ldexp(part.origin, change), np.ldexp(part.mean, change)
+    return Moments(part.rows, sizes, origin, mean, np.ldexp(part.scatter, squared))
 
 
 def _merge(parts: Sequence[Moments]) -> Moments:
-    rows, origin, mean, scatter = parts[0]
-    for part in parts[1:]:
+    sizes = _sizes(parts)
+    (rows, _, origin, mean, scatter), *rest = (_rescaled(part, sizes) for part in parts)
+    for part in rest:
         share = part.rows / (rows + part.rows)
         with np.errstate(invalid="ignore"):
             gap = (part.origin - origin) + (part.mean - mean)
@@ -86,12 +122,21 @@ def _merge(parts: Sequence[Moments]) -> Moments:
             scatter = scatter + part.scatter + between * (rows * share)
             mean = mean + gap * share
         rows += part.rows
-    return Moments(rows, origin, mean, scatter)
+    return Moments(rows, sizes, origin, mean, scatter)
 
 
-def _spread_of_moments(*parts: Moments) -> Floats:
+def _scales(*parts: Moments) -> Floats:
+    return np.ldexp(1.0, _exponents(_sizes(parts)))
+
+
+def _variances(*parts: Moments) -> Floats:
     total = _merge(parts)
-    return total.scatter / (total.rows - 1)
+    return np.where(total.scatter == 0, np.inf, total.scatter / max(total.rows - 1, 1))
+
+
+def _inverse(name: str, *parts: Moments) -> Floats:
+    total = _merge(parts)
+    return _invert(name, total.scatter / (total.rows - 1))
 
 
 def _invert(name: str, covariance: Floats) -> Floats:

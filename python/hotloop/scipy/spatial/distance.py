@@ -1,15 +1,16 @@
 """Drop-ins for scipy.spatial.distance. docs/drop-ins.md lists the differences."""
 
+import functools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import hotloop as hl
 from hotloop import _dtypes
-from hotloop._distances import ARRAY_PARAMETERS
+from hotloop._distances import ARRAY_PARAMETERS, takes
 from hotloop._dropin import arrays
 from hotloop.scipy import _arguments as read
 from hotloop.scipy.spatial import _condensed
@@ -68,13 +69,14 @@ def cdist(
     """
     name = _name(metric)
     x, y = _in_float64(_take(XA, "XA", 2), _take(XB, "XB", 2))
-    return hl.cdist(x, y, name, out=_out(out), **_parameters(kwargs))
+    return hl.cdist(x, y, name, out=_out(out), **_parameters(name, kwargs, x, y))
 
 
 def pdist(X: Any, metric: _Metric = "euclidean", *, out: Any = None, **kwargs: Any) -> Any:
     """The float64 distances between the rows of `X`, condensed. See `cdist` for the rest."""
     name = _name(metric)
-    return hl.pdist(_widened(_take(X, "X", 2)), name, out=_out(out), **_parameters(kwargs))
+    x = _widened(_take(X, "X", 2))
+    return hl.pdist(x, name, out=_out(out), **_parameters(name, kwargs, x))
 
 
 def directed_hausdorff(u: Any, v: Any, rng: Any = 0, *, seed: Any = None) -> tuple[float, int, int]:
@@ -243,11 +245,35 @@ def _name(metric: _Metric) -> str:
     return name
 
 
-def _parameters(kwargs: dict[str, Any]) -> dict[str, Any]:
+def _parameters(metric: str, kwargs: dict[str, Any], *tables: Any) -> dict[str, Any]:
     for name in kwargs:
         if name not in ("p", *ARRAY_PARAMETERS):
             raise TypeError(f"no metric takes the parameter {name!r}")
+    if kwargs.get("V") is None and _takes_variances(metric) and _have_pairs(tables):
+        return kwargs | {"V": _variances(tables)}
     return kwargs
+
+
+@functools.lru_cache(maxsize=64)
+def _takes_variances(metric: str) -> bool:
+    try:
+        return takes(metric, V=[1])
+    except ValueError:  # an unknown name, which the call itself reports
+        return False
+
+
+def _have_pairs(tables: Sequence[Any]) -> bool:
+    rows = [table.shape[0] for table in tables]
+    return min(rows) > 0 and sum(rows) > 1 and tables[0].shape[1] == tables[-1].shape[1] > 0
+
+
+def _variances(tables: Sequence[Any]) -> Any:
+    """SciPy's default V, in which a constant feature is 0 / 0. The native one leaves it out."""
+    parts = [arrays.editable(arrays.cast(table, "float64")) for table in tables]
+    model = arrays.leader(parts[0], parts[-1])
+    rows = arrays.library(model).vstack([arrays.like(part, model) for part in parts])
+    with np.errstate(invalid="ignore"):
+        return ((rows - rows.mean(0)) ** 2).sum(0) / (len(rows) - 1)
 
 
 def _out(out: Any) -> Any:
