@@ -21,10 +21,7 @@ from random_calls.layouts import Stored
 from test_knn import assert_neighbours
 
 TERMS = 30_000  # in the reference for a case of the least effort
-POWERS = [0.25, 0.5, 1, 1.5, 2, 3, 7, 100, np.inf]
-# These get no huge or subnormal values. Mahalanobis needs its square to be in range, and
-# Bray-Curtis its weighted terms. test_range_limits.py has the latter's huge values.
-NARROW = ["braycurtis", "mahalanobis"]
+POWERS = [0.02, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 7, 100, np.inf]
 
 
 def random_dtypes(rng, result):
@@ -37,18 +34,59 @@ def random_dtypes(rng, result):
     return pair[:: pick(rng, 1, -1)]
 
 
+def independent_rows(rng, shapes, metric):
+    return [random_rows(rng, shape, metric) for shape in shapes]
+
+
+def clustered_rows(rng, shapes, metric):
+    """Exact and noisy copies of a few rows."""
+    centres = random_rows(rng, (pick(rng, 1, 2, 5), shapes[0][-1]), metric, densities=(1, 0.6))
+    noise = pick(rng, 0, 1e-6, 1e-4, 1e-2, 0.1)
+    return [
+        centres[rng.integers(len(centres), size=shape[:-1])] * rng.normal(1, noise, shape)
+        for shape in shapes
+    ]
+
+
+def softmax_rows(rng, shapes, _metric):
+    """Probabilities, of which the least may be tiny, subnormal or 0."""
+    spread = pick(rng, 3, 10, 40, 300)
+    logits = [rng.normal(0, spread, shape) for shape in shapes]
+    powers = [np.exp(it - it.max(-1, keepdims=True)) for it in logits]
+    return [it / it.sum(-1, keepdims=True) for it in powers]
+
+
+def table_rows(rng, shapes, _metric):
+    """Correlated columns in different units, of which one may be constant."""
+    features = shapes[0][-1]
+    units = 10.0 ** rng.integers(-3, 3, features)
+    own = np.full(features, pick(rng, 1, 1e-2, 1e-3))
+    shared = np.ones(features)
+    if rng.random() < 0.3:
+        own[-1] = shared[-1] = 0
+    return [
+        np.abs(5 + shared * rng.normal(size=(*shape[:-1], 1)) + own * rng.normal(size=shape))
+        * units
+        for shape in shapes
+    ]
+
+
+STRUCTURES = [clustered_rows, softmax_rows, table_rows]
+
+
 def random_operands(rng, shapes, dtypes, metric):
     """Rows that are sparse, tied, equal or nearly equal; at any scale; and with special values."""
     style = pick(rng, "plain", "plain", "whole", "offset", "scaled", "special")
-    is_narrow = metric in NARROW
-    pair = [random_rows(rng, shape, metric) for shape in shapes]
+    pair = pick(rng, *[independent_rows] * 3, *STRUCTURES)(rng, shapes, metric)
     if pair[0].size and pair[1].size and rng.random() < 0.4:
         x, y = (it.reshape(-1, it.shape[-1]) for it in pair)
         y[rng.integers(len(y))] = x[rng.integers(len(x))] * pick(rng, 1, 1 + 1e-4, 0)
     narrowest = min(
         (np.finfo(draws.holder(it)).maxexp for it in dtypes if "float" in it), default=16
     )
-    reach = narrowest // 4 if is_narrow else narrowest - 4
+    # Mahalanobis multiplies a row by VI, whose sums need some room in float64.
+    margin = 64 if metric == "mahalanobis" and narrowest > 128 else 0
+    reach = narrowest - 4 - margin
     exponent = int(rng.integers(-reach - 12, reach))
     for values, dtype in zip(pair, dtypes, strict=True):
         if "float" not in dtype:
@@ -61,11 +99,11 @@ def random_operands(rng, shapes, dtypes, metric):
             np.ldexp(values, exponent, out=values)
         elif style == "special" and "float" in dtype:
             specials = pick(rng, [np.nan], [np.inf, -np.inf], draws.extremes(dtype))
-            draws.sprinkle(rng, values, [np.nan] if is_narrow else specials)
-    return [
-        draws.sometimes_repeated(rng, draws.to_nearest(values, dtype))
-        for values, dtype in zip(pair, dtypes, strict=True)
-    ]
+            draws.sprinkle(rng, values, [np.nan] if metric == "mahalanobis" else specials)
+    pair = [draws.to_nearest(values, dtype) for values, dtype in zip(pair, dtypes, strict=True)]
+    if metric == "hamming" and rng.random() < 0.5:  # neighbours that float64 cannot tell apart
+        pair = [it + 2**60 if it.dtype.name in ("int64", "uint64") else it for it in pair]
+    return [draws.sometimes_repeated(rng, values) for values in pair]
 
 
 def random_shapes(rng, operation, metric):
@@ -92,13 +130,20 @@ def random_shapes(rng, operation, metric):
     return (n, features), (m, features), (n, k)
 
 
-def have_a_spread(operands):
-    """Whether the default V and VI are well defined."""
-    rows = np.concatenate([it.reshape(-1, it.shape[-1]) for it in operands], dtype=np.float64)
-    if len(rows) < rows.shape[1] + 2 or rows.shape[1] > 40 or not np.abs(rows).max() < 1e12:
+def have_a_spread(operands, metric):
+    """Whether the default V or VI is well defined, and the reference can find it."""
+    rows = np.concatenate([it.reshape(-1, it.shape[-1]) for it in operands], dtype=np.longdouble)
+    if len(rows) < rows.shape[1] + 2 or rows.shape[1] > 40 or not np.isfinite(rows).all():
         return False
-    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(rows.T)))
-    return variances[0] > max(1e-4 * variances[-1], 1e-12)
+    sizes, spreads = np.abs(rows).max(0), rows.std(0)
+    is_constant = (rows == rows[0]).all(0)
+    least = np.maximum(1e-6 * sizes, 1e3 * np.finfo(np.result_type(*operands, "f4")).tiny)
+    if not ((spreads > least) | is_constant & (metric == "seuclidean")).all():
+        return False
+    if metric == "seuclidean":
+        return True
+    standard = ((rows - rows.mean(0)) / spreads).astype(float)
+    return np.linalg.cond(np.atleast_2d(np.cov(standard.T))) < 1e9
 
 
 def assert_ties_in_order(distances, indices):
@@ -121,8 +166,9 @@ def make(rng, metric, result):
     if metric == "minkowski":
         given["p"] = pick(rng, *POWERS)
     parameters = given
-    if ("V" in given or "VI" in given) and rng.random() < 0.4 and have_a_spread(operands):
-        given, parameters = {}, default_parameters(metric, *operands)
+    sample = operands[1:] if operation is hl.knn else operands
+    if ("V" in given or "VI" in given) and rng.random() < 0.6 and have_a_spread(sample, metric):
+        given, parameters = {}, default_parameters(metric, *sample)
 
     def check(found, _):
         x, y = operands[0], operands[-1]
