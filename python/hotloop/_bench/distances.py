@@ -12,6 +12,7 @@ from hotloop._bench import formulas
 from hotloop._bench.work import Job, Work, noise
 
 _CHECKED_ROWS = 16  # the reference is slow, so it covers this many rows at each end of a result
+_LOGIT_RANGE = 60  # the least probability is then about 1e-27
 _SCANNED_VALUES = 2**17  # at a time, so that the reference stays in the cache
 
 # For each pair of values. A reciprocal counts as one, and a logarithm as ten.
@@ -41,6 +42,11 @@ def _rows(metric: str, shape: tuple[int, int], dtype: str, seed: int) -> NDArray
     if dtype == "bool":
         return values < 0.5
     return (np.floor(4 * values) if metric == "hamming" else values).astype(dtype, copy=False)
+
+
+def _softmax(uniform: NDArray[Any]) -> NDArray[Any]:
+    powers = np.exp(_LOGIT_RANGE * (uniform - uniform.max(axis=1, keepdims=True)))
+    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
 
 def _parameters(metric: str, features: int) -> dict[str, Any]:
@@ -115,6 +121,24 @@ class Cdist(Distances):
 
     def error(self, result: NDArray[Any]) -> float:
         return self._error_in_corners(result)
+
+
+class SoftmaxCdist(Cdist):
+    """Rows of probabilities, nearly all of which hold values too small to square in float32."""
+
+    def __init__(self, metric: str, rows: int, features: int) -> None:
+        super().__init__(metric, rows, features)
+        self.a, self.b = _softmax(self.a), _softmax(self.b)
+        self.description += ", softmax rows"
+
+
+class NearCosines(Cdist):
+    """Noisy copies of one row, so that every pair would cancel in 1 - cos."""
+
+    def __init__(self, rows: int, features: int) -> None:
+        super().__init__("cosine", rows, features)
+        self.a, self.b = (self.a[0] + it * np.float32(1e-3) for it in (self.a, self.b))
+        self.description += ", near rows"
 
 
 class Pdist(Distances):

@@ -8,7 +8,7 @@ import hotloop as hl
 from hotloop._bench import formulas
 from hotloop._bench.calls import Automatic, HostFilter, TinyAdd, TinyFilter
 from hotloop._bench.distance_peers import OWN_CDIST, OWN_CUDA, SCIPY, cuda_twin
-from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
+from hotloop._bench.distances import Cdist, Knn, NearCosines, Paired, Pdist, SoftmaxCdist
 from hotloop._bench.filters import Filter, Gaussian, Holes
 from hotloop._bench.first_call import FirstCall
 from hotloop._bench.gradients import CanberraGradients
@@ -78,6 +78,13 @@ def _matrix_rows(side: int, targets: dict[str, Target], compiled: tuple[str, ...
         rows.append(Row(f"cdist-{metric}", make, targets.get(metric, beats_scipy)))
     return [
         *rows,
+        *(
+            Row(
+                f"softmax-{metric}", functools.partial(SoftmaxCdist, metric, side, 256), beats_scipy
+            )
+            for metric in ("braycurtis", "canberra", "euclidean")
+        ),
+        Row("near-cosine", lambda: NearCosines(side, 256), beats_scipy),
         Row("cdist-hamming-bool", lambda: Cdist("hamming", side, 256, "bool"), beats_scipy),
         Row("cdist-cityblock-f16", lambda: Cdist("cityblock", side, 256, "float16"), beats_scipy),
         Row("pdist-canberra", lambda: Pdist("canberra", side, 256), Target(1.8, peer=OWN_CDIST)),
