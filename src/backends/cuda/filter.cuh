@@ -174,7 +174,7 @@ void visit_among(int value, Visitor visitor) {
   if (!found) fail(HL_ERROR_INTERNAL, "no filter kernel for the parameter ", value);
 }
 
-// In fft.cu, repair.cu and pixelwise.cu.
+// In fft.cu, fft_check.cu and pixelwise.cu.
 void start_fourier(const Launch& launch, CudaBackend& backend, Context& context);
 void start_check(const Launch& launch, CudaBackend& backend, Context& context);
 void start_pixelwise(const Launch& launch, CudaBackend& backend, Context& context);

@@ -72,7 +72,7 @@ constexpr i64 kPrefetchedBytes = 32 << 10;
 // A pass within the buffer costs this many times the first, whose other end is the image.
 constexpr double kInnerPass = 1.55;
 
-// repair.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so that a
+// examine.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so that a
 // launch with nothing to do ends soon.
 constexpr int repair_threads(i64 real_bytes) { return real_bytes == 4 ? 256 : 128; }
 constexpr int repair_groups(bool only_examines) { return only_examines ? 4 : 2; }

@@ -3,7 +3,7 @@
 // are 2^window wide.
 //
 // Stage kExamine (outliers.h) needs few registers, and finishes most blocks. It flags the rest for
-// stage kRepair (repair.h), which starts them again.
+// stage kRepair (direct_sums.h), which starts them again.
 
 enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7, kTriedTogether = 4 };
 

@@ -48,7 +48,7 @@ struct Repair {
 #include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/spans.h"
 #include "backends/gpu/kernels/examine.h"
-#include "backends/gpu/kernels/repair.h"
+#include "backends/gpu/kernels/direct_sums.h"
 #include "backends/gpu/kernels/blocks.h"
   // clang-format on
 };
