@@ -1,8 +1,13 @@
-"""Image files made byte by byte, with no codec; and the command line, in this process."""
+"""Image files made byte by byte, with no codec; and ways to run the command line."""
 
+import contextlib
 import itertools
+import os
+import pty
 import shlex
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -73,3 +78,25 @@ def grey_press_profile():
     header = struct.pack(">I4xI12s12x4s", 144 + len(table), 0x02100000, b"prtrCMYKLab ", b"acsp")
     header = header.ljust(68, b"\0") + struct.pack(">3I", 0xF6D6, 0x10000, 0xD32D)  # D50
     return header.ljust(128, b"\0") + struct.pack(">I4sII", 1, b"A2B0", 144, len(table)) + table
+
+
+def child(prelude, command):
+    """The command line of a process that runs `prelude`, and then hotloop."""
+    script = f"import os, sys, time, hotloop._cli as cli\n{prelude}\nsys.exit(cli.main())"
+    return [sys.executable, "-c", script, *command.split()]
+
+
+def on_a_terminal(command, typed="", prelude=""):
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    shown = b""
+    with subprocess.Popen(
+        child(prelude, command), **streams, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(theirs)
+        os.write(ours, typed.encode())
+        with contextlib.suppress(OSError):  # how a terminal says that it has closed
+            while more := os.read(ours, 4096):
+                shown += more
+    os.close(ours)
+    return process.returncode, shown.decode()

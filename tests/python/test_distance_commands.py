@@ -96,7 +96,7 @@ def test_csv_holds_exactly_the_numbers_of_npy(hotloop, tables, command, dtype):
 @pytest.mark.parametrize(
     "content",
     [
-        "Towns;;\r\n\r\nname;x;y\r\nAsh;0,0;0\r\n;;\r\nBay;3,0;4\r\nCove;6;8\r\n".encode(
+        "Towns;;\r\n\r\nname;x;y\r\nAsh;0,0;0\r\n\r\nBay;3,0;4\r\nCove;6;8\r\n;;".encode(
             "utf-8-sig"
         ),
         "name\tx\ty\r\nAsh\t0\t0\r\nBay\t3\t4\r\nCove\t6\t8\r\n".encode("utf-16"),
@@ -175,10 +175,11 @@ def test_long_work_in_bands_gives_the_whole_result(hotloop, tables, monkeypatch,
         ("cdist a.csv --metric minkowski -p 0", "p must be greater than 0"),
         ("cdist a.csv --device cuda:99", "cuda"),
         ("cdist towns.csv --ignore z", "no text table has a column 'z'"),
+        ("cdist towns.csv --keep z", "--keep: no text table has a column 'z'"),
         ("pdist a.csv --header no,no", "--header has more values than there are files"),
         ("cdist a.csv --plot map.doc", "must end in .png, .svg or .pdf"),
         ("cdist a.csv --plot nowhere/map.png", "nowhere/map.png: No such file"),
-        ("cdist a.csv -o out.xlsx", "must end in .csv or .npy"),
+        ("cdist a.csv -o out.xlsx", "must end in .csv, .tsv or .npy"),
         ("cdist a.csv -o a.csv", "a.csv is an input"),
     ],
 )
@@ -201,7 +202,7 @@ def test_a_refusal_is_one_line_and_leaves_the_output_alone(capsys, command, mess
     ("error", "status"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space"), 1)]
 )
 def test_a_write_cut_short_leaves_both_outputs_and_no_draft(monkeypatch, error, status):
-    def cut_short(_):
+    def cut_short(*_):
         yield "1,2\n", 1
         raise error
 

@@ -19,8 +19,8 @@ from numpy.testing import assert_array_equal
 from hotloop import _memory
 from hotloop._cli import kernels
 from hotloop._tables import Options, read_table
-from hotloop._tables.cells import SEPARATORS
 from hotloop._tables.names import to_cell
+from hotloop._tables.sheet import SEPARATORS
 from hotloop._tables.table import TableError
 
 pytestmark = pytest.mark.filterwarnings("error")  # a user would see it above the message
@@ -65,6 +65,8 @@ flags = st.builds(
     encoding=maybe(maybe(st.sampled_from(ENCODINGS + ODD_ENCODINGS))),
     skip_first=maybe(st.sampled_from([0, 1, 2, 10**17])),
     skip_last=maybe(st.sampled_from([0, 1, 2, 10**17])),
+    transpose=st.booleans(),
+    keep=st.lists(st.sampled_from(["1", "id"]), max_size=1).map(tuple),
     ignore=st.lists(st.sampled_from(["1", "2", "x", "id", ""]), max_size=2).map(tuple),
 )
 any_options = st.sampled_from([None, Options()]) | flags
@@ -213,7 +215,7 @@ def test_any_numbers_come_back_from_any_dialect(data, values, separator, mark):
 @given(st.data(), matrices)
 def test_any_names_come_back_as_hotloop_writes_them(data, values):
     rows, columns = (data.draw(st.lists(names, min_size=n, max_size=n)) for n in values.shape)
-    columns = [f"{name}." for name in columns]  # one called "id" or the like would hold labels
+    columns = [f"{name}.2" for name in columns]  # one called "id" or the like would hold labels
     lines = [["", *map(to_cell, columns)]]
     lines += [
         [to_cell(name), *map(repr, row)] for name, row in zip(rows, values.tolist(), strict=True)

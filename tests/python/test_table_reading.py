@@ -1,5 +1,6 @@
 """Each file gives the clean file's table, or one line that says where and why not."""
 
+import gzip
 import io
 import os
 import pickle
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from hotloop import _memory
-from hotloop._tables import Options, cells, read_table
+from hotloop._tables import Options, blocks, read_table, text
 
 VALUES = [[5.125, -3.5, 1400.25], [4.0, 0.25, 12.0], [7.5, 3.0, 1.5]]
 ROWS, COLUMNS = ["Zoë", "b c", "d"], ["x", "y", "z"]
@@ -18,6 +19,7 @@ BARE = "5.125,-3.5,1400.25\n4,0.25,12\n7.5,3,1.5\n"
 HEADED = "x,y,z\n" + BARE
 NAMED = "Zoë,5.125,-3.5,1400.25\nb c,4,0.25,12\nd,7.5,3,1.5\n"
 FULL = "name,x,y,z\n" + NAMED
+SPACED_QUOTES = 'x, y, z, name\n5.125, -3.5, 1400.25, "Zoë"\n4, .25, 12, "b c"\n7.5, 3, 1.5, "d"'
 GERMAN = FULL.replace(",", ";").replace(".", ",")
 
 
@@ -45,6 +47,7 @@ SAME_AS_FULL = {
     "bom": FULL.encode("utf-8-sig"),
     "utf-16": FULL.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": ("\ufeff" + FULL).encode("utf-16-be"),
+    "gzip": gzip.compress(FULL.encode()),
     "crlf": FULL.replace("\n", "\r\n"),
     "cr": FULL.replace("\n", "\r"),
     "blank-rows": "\n" + FULL.replace("\n", "\n\n,,,\n  \n"),
@@ -60,6 +63,7 @@ SAME_AS_FULL = {
     "thousands-spaces": GERMAN.replace("1400", "1\xa0400"),
     "thousands-commas": FULL.replace("1400.25", '"1,400.25"'),
     "quoted-decimal-commas": "".join(f'"{r}"\n' for r in GERMAN.replace(";", '","').splitlines()),
+    "quotes-after-spaces": SPACED_QUOTES,
     "bars": FULL.replace(",", "|"),
     "spaces-after-commas": FULL.replace(",", ", "),
     "trailing-commas": FULL.replace("\n", ",\n"),
@@ -88,6 +92,7 @@ def test_a_table_reads_the_same_however_it_was_saved(read, content):
         ("# x y z\n" + BARE.replace(",", " "), None, COLUMNS),
         (NAMED, ROWS, None),
         ("Trial\n" + NAMED, ROWS, None),
+        ("x,y,\n" + BARE, None, ["x", "y", ""]),
         (pd.DataFrame(VALUES).to_csv(), ["0", "1", "2"], ["0", "1", "2"]),
         (pd.DataFrame(VALUES, [9, 4, 6], COLUMNS).to_csv(), ["9", "4", "6"], COLUMNS),
         (pd.DataFrame(VALUES, ROWS, [2020, 2010, 5]).to_csv(), ROWS, ["2020", "2010", "5"]),
@@ -115,7 +120,7 @@ def test_the_header_and_the_row_names_are_each_optional(read, content, rows, col
         ("1,234;0,5\n", [[1.234, 0.5]]),
         ('"1,234","2,345.5"\n', [[1234, 2345.5]]),
         ("a,b\nTrue,FALSE\n", [[1, 0]]),
-        ("ID,OD\n1.5,2\n", [[1.5, 2]]),
+        ("x,acid,refractive index\n1.5,2,1.3\n", [[1.5, 2, 1.3]]),
         ("nan,-inf\n", [[np.nan, -np.inf]]),
     ],
 )
@@ -131,10 +136,11 @@ def test_plain_numbers_raise_no_question(read, content, values):
         ("2019,2021\n5,2\n", "--header yes", {"header": True}, [[5, 2]]),
         ("gene,3,1\nabc,5,2\n", "--header yes", {"header": True}, [[5, 2]]),
         ("x,10\n5,2\n", "line 1, column 1: .* --header yes", {"header": True}, [[5, 2]]),
-        ("0,.5\n1,9\n2,4\n", "column 1: .* --row-names", {"row_names": True}, [[0.5], [9], [4]]),
+        ("0,.5\n1,9\n2,4\n", "column 1 .* --row-names", {"row_names": True}, [[0.5], [9], [4]]),
         ("subject,x\n17,5\n4,2\n", "--row-names no", {"row_names": False}, [[17, 5], [4, 2]]),
+        ("ID,OD\n1.5,2\n", "column 1 .* --keep", {"keep": ("id",)}, [[1.5, 2]]),
         ("007,5\n012,2\n", "--row-names yes", {"row_names": True}, [[5], [2]]),
-        ("x y\n7 5 2\n", "one cell fewer .* --row-names yes", {"row_names": True}, [[5, 2]]),
+        ("x y\n7 5 2\n", "2 names, .* --row-names yes", {"row_names": True}, [[5, 2]]),
         ("x\n1,5\n2,25\n", "--separator semicolon", {"separator": ";"}, [[1.5], [2.25]]),
         ("5;1.234\n", "line 1, column 2: .* --decimal", {"decimal": ","}, [[5, 1234]]),
         ("5\t1,234\n", "'1,234' may mark decimals or thousands", {"decimal": ","}, [[5, 1.234]]),
@@ -178,10 +184,11 @@ def test_a_doubt_names_the_flag_that_settles_it(read, content, message, option, 
         ("x,y\n1,yes\n2,no\n", "'yes' is not a number"),
         ("x,y\n1,2\n3,1_0\n", "'1_0' is not a number"),
         ("0,5;2.5\n", "'2.5' does not fit the file's decimal comma"),
-        (FULL + '"e,1', "quote on or before line 5 is never closed"),
+        (FULL + '"e,1', "quote in line 5 is never closed"),
         ('n,x\n"a,1\n"b",2\n', "stray quote in line 2"),
-        (FULL.encode("utf-16")[:-1], "truncated in line 4"),
+        (FULL.encode("utf-16")[:-1], "line 4 is truncated"),
         (BARE + "\0\0", "line 4 holds a zero byte"),
+        (gzip.compress(FULL.encode())[:-9], "gzip data is truncated"),
         (b"PK\3\4\xff", "workbook"),
         ("x,y\n", "no rows"),
         ("", "no rows"),
@@ -228,7 +235,7 @@ def test_savetxt_reads_back_exactly(read, rng, style):
 
 
 def test_lines_and_the_decimal_mark_carry_across_blocks(read, monkeypatch):
-    monkeypatch.setattr(cells, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(text, "_BLOCK_CELLS", 1)
     start = "name;x\n" + "".join(f"r{i};{i}\n\n" for i in range(500))
     table = read(start + "last;0,5\n")
     assert table.values[:, 0].tolist() == [*range(500), 0.5]
@@ -243,6 +250,18 @@ def test_blank_rows_may_fall_anywhere_in_a_table_of_any_width(read, rng, separat
         values = rng.integers(0, 10, (60, width))
         lines = (separator.join(map(str, row)) + "\n" * rng.integers(1, 30) for row in values)
         assert_array_equal(read("".join(lines), header=False, row_names=False).values, values)
+
+
+@pytest.mark.parametrize("content", [FULL, GERMAN, "n\tx\ta\nv1.0\t3\t4\n", BARE.replace(",", " ")])
+def test_plain_numbers_are_not_read_cell_by_cell(read, monkeypatch, content):
+    expected = parts(read(content))
+    monkeypatch.delattr(blocks.BlockReader, "_read_cells")
+    assert parts(read(content)) == expected
+
+
+def test_names_keep_their_points_and_commas_under_any_decimal_mark(read):
+    for number, value in (("1,5", 1.5), ("1.5", 1.5), ("15", 15)):
+        assert parts(read(f"n;x\na.b, c;{number}\n")) == ([[value]], ["a.b, c"], ["x"])
 
 
 def test_a_grid_may_count_down_its_first_column_and_its_errors_name_no_flag(tmp_path):

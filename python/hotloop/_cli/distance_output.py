@@ -12,7 +12,7 @@ import numpy as np
 
 from hotloop import _files
 from hotloop._cli import heat_map
-from hotloop._cli.distance_results import Result
+from hotloop._cli.distance_results import Dialect, Result
 from hotloop._cli.jobs import progress
 
 _NPY_BATCH = 1 << 24  # bytes written between updates of the bar
@@ -20,8 +20,8 @@ _NPY_BATCH = 1 << 24  # bytes written between updates of the bar
 
 def check_outputs(arguments: argparse.Namespace, inputs: Sequence[str]) -> None:
     """Refuses a bad name before the work, and not after it."""
-    if Path(arguments.output).suffix.lower() not in ("", ".csv", ".txt", ".npy"):
-        raise ValueError(f"{arguments.output}: the result's name must end in .csv or .npy")
+    if Path(arguments.output).suffix.lower() not in ("", ".csv", ".tsv", ".txt", ".npy"):
+        raise ValueError(f"{arguments.output}: the result's name must end in .csv, .tsv or .npy")
     if arguments.plot:
         heat_map.format_of(arguments.plot)
     for path in {arguments.output, arguments.plot} - {"-", None}:
@@ -39,19 +39,21 @@ def write_outputs(result: Result, arguments: argparse.Namespace) -> None:
             file = stack.enter_context(_files.replacing(arguments.plot))
             file.write(picture)
             file.flush()
+        separator = "\t" if arguments.output.lower().endswith(".tsv") else ","
+        dialect = Dialect(separator, arguments.exact_names)
         if arguments.output == "-":
-            _print(result)
+            _print(result, dialect)
         else:
             with contextlib.suppress(BrokenPipeError):
-                _save(result, arguments.output)
+                _save(result, arguments.output, dialect)
 
 
-def _print(result: Result) -> None:
+def _print(result: Result, dialect: Dialect) -> None:
     # On a terminal the rows themselves show progress, and a bar would break them up.
     quiet = contextlib.nullcontext(lambda _: None)
     try:
         with quiet if sys.stdout.isatty() else progress("Writing", len(result.array)) as advance:
-            for text, rows in result.csv():
+            for text, rows in result.csv(dialect):
                 sys.stdout.buffer.write(text.encode())
                 advance(rows)
             sys.stdout.buffer.flush()
@@ -62,7 +64,7 @@ def _print(result: Result) -> None:
             raise OSError(error.errno, error.strerror, "standard output") from None
 
 
-def _save(result: Result, path: str) -> None:
+def _save(result: Result, path: str, dialect: Dialect) -> None:
     array = result.array
     with _files.replacing(path) as file, progress("Writing", len(array)) as advance:
         if path.lower().endswith(".npy"):
@@ -71,9 +73,9 @@ def _save(result: Result, path: str) -> None:
             pieces = _array_pieces(result)
         else:
             names = (*(result.a.row_names or ()), *(result.b.row_names or ()))
-            if not all(map(str.isascii, names)):
+            if not (dialect.has_exact_names or all(map(str.isascii, names))):
                 file.write(codecs.BOM_UTF8)  # without it, Excel assumes a Windows code page
-            pieces = ((text.encode(), rows) for text, rows in result.csv())
+            pieces = ((text.encode(), rows) for text, rows in result.csv(dialect))
         for data, rows in pieces:
             file.write(data)
             advance(rows)

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,19 @@ _BATCH = 1 << 16  # values turned into text at a time
 Grid = tuple[NDArray[Any], Axis, Axis]  # sampled values, their rows and their columns
 
 
-def _cells(table: Table) -> Sequence[object]:
-    """The names of its rows, or else their numbers from 0."""
-    names = table.row_names
-    return [to_cell(name) for name in names] if names else range(len(table.values))
+@dataclasses.dataclass(frozen=True)
+class Dialect:
+    separator: str
+    has_exact_names: bool
+
+    def cells(self, table: Table) -> list[str]:
+        """The names of its rows, or else their numbers from 0."""
+        if table.row_names is None:
+            return list(map(str, range(len(table.values))))
+        return [to_cell(name, self.separator, self.has_exact_names) for name in table.row_names]
+
+    def line(self, *cells: str) -> str:
+        return self.separator.join(cells) + "\n"
 
 
 def _axis(table: Table) -> Axis:
@@ -46,31 +55,34 @@ class Result(abc.ABC):
         return bool(self.a.row_names or self.b.row_names)
 
     @abc.abstractmethod
-    def csv(self) -> Iterator[tuple[str, int]]:
+    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
         """Pieces of text, each with the number of `array`'s rows that it holds."""
 
     @abc.abstractmethod
     def grid(self) -> Grid: ...
 
-    def _pairs_csv(self, pairs: Iterator[tuple[object, object]]) -> Iterator[tuple[str, int]]:
+    def _pairs_csv(
+        self, pairs: Iterator[tuple[str, str]], dialect: Dialect
+    ) -> Iterator[tuple[str, int]]:
         if self.is_named:
-            yield "a,b,distance\n", 0
+            yield dialect.line("a", "b", "distance"), 0
+        gap = dialect.separator
         for _, batch in _batches(self.array):
             if self.is_named:
-                lines = [f"{a},{b},{x!r}" for x, (a, b) in zip(batch, pairs, strict=False)]
+                lines = [f"{a}{gap}{b}{gap}{x!r}" for x, (a, b) in zip(batch, pairs, strict=False)]
             else:
                 lines = list(map(repr, batch))
             yield "\n".join(lines) + "\n", len(batch)
 
 
 class Matrix(Result):
-    def csv(self) -> Iterator[tuple[str, int]]:
-        starts = [f"{cell}," if self.is_named else "" for cell in _cells(self.a)]
+    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+        starts = [[cell] if self.is_named else [] for cell in dialect.cells(self.a)]
         if self.is_named:
-            yield "".join(f",{cell}" for cell in _cells(self.b)) + "\n", 0
+            yield dialect.line("", *dialect.cells(self.b)), 0
         for first, rows in _batches(self.array):
-            lines = (starts[i] + ",".join(map(repr, row)) for i, row in enumerate(rows, first))
-            yield "\n".join(lines) + "\n", len(rows)
+            lines = (dialect.line(*starts[i], *map(repr, row)) for i, row in enumerate(rows, first))
+            yield "".join(lines), len(rows)
 
     def grid(self) -> Grid:
         rows, columns = _axis(self.a), _axis(self.b)
@@ -78,8 +90,8 @@ class Matrix(Result):
 
 
 class Condensed(Result):
-    def csv(self) -> Iterator[tuple[str, int]]:
-        return self._pairs_csv(itertools.combinations(_cells(self.a), 2))
+    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+        return self._pairs_csv(itertools.combinations(dialect.cells(self.a), 2), dialect)
 
     def grid(self) -> Grid:
         axis = _axis(self.a)
@@ -92,9 +104,10 @@ class Condensed(Result):
 
 
 class Paired(Result):
-    def csv(self) -> Iterator[tuple[str, int]]:
-        a, b = _cells(self.a), _cells(self.b)  # a single row is paired with every other
-        return self._pairs_csv((a[i % len(a)], b[i % len(b)]) for i in range(len(self.array)))
+    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+        a, b = dialect.cells(self.a), dialect.cells(self.b)  # a single row goes with every other
+        pairs = ((a[i % len(a)], b[i % len(b)]) for i in range(len(self.array)))
+        return self._pairs_csv(pairs, dialect)
 
     def grid(self) -> Grid:
         longer, other = (self.a, self.b) if len(self.a.values) > 1 else (self.b, self.a)
@@ -105,12 +118,12 @@ class Paired(Result):
 class Neighbours(Result):
     """Its array has the fields "index" and "distance"."""
 
-    def csv(self) -> Iterator[tuple[str, int]]:
-        queries, data = _cells(self.a), _cells(self.b)
-        yield "query,rank,neighbour,distance\n", 0
+    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+        queries, data, gap = dialect.cells(self.a), dialect.cells(self.b), dialect.separator
+        yield dialect.line("query", "rank", "neighbour", "distance"), 0
         for first, rows in _batches(self.array):
             lines = (
-                f"{queries[i]},{rank},{data[index]},{distance!r}\n"
+                f"{queries[i]}{gap}{rank}{gap}{data[index]}{gap}{distance!r}\n"
                 for i, row in enumerate(rows, first)
                 for rank, (index, distance) in enumerate(row, 1)
             )

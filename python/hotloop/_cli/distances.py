@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +13,7 @@ from hotloop._cli.distance_output import check_outputs, write_outputs
 from hotloop._cli.distance_results import Condensed, Matrix, Neighbours, Paired, Result
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.table_options import add_table_options, table_options
+from hotloop._cli.table_report import report_reading
 from hotloop._distances import takes
 from hotloop._tables import Table, read_table
 from hotloop._tables.matching import check_pairs, match_columns
@@ -105,11 +105,11 @@ def _run(arguments: argparse.Namespace) -> int:
     if (paths[-1], options[-1]) != (paths[0], options[0]):
         b = read_table(paths[-1], options[-1], progress)
     for table in [a] if a is b else [a, b]:
-        for note in table.notes:
-            print(f"hotloop: {table.source}: {note}", file=sys.stderr)
-    for column in arguments.ignore:
-        if column not in a.ignored + b.ignored:
-            raise ValueError(f"--ignore: no text table has a column {column!r}")
+        report_reading(table)
+    for flag, columns in (("--ignore", arguments.ignore), ("--keep", arguments.keep)):
+        for column in columns:
+            if column not in a.found + b.found:
+                raise ValueError(f"{flag}: no text table has a column {column!r}")
     b = match_columns(a, b, arguments.by_position)
     write_outputs(arguments.job(a, b, arguments), arguments)
     return 0
@@ -119,7 +119,7 @@ def _add(
     commands: Commands, name: str, job: _Job, summary: str, first: str = "A"
 ) -> argparse.ArgumentParser:
     command = add_job(commands, name, summary)
-    command.add_argument("a", metavar=first, help="a CSV or .npy table, or - for standard input")
+    command.add_argument("a", metavar=first, help="a CSV, TSV or .npy table; - is standard input")
     command.add_argument(
         "--metric",
         default="euclidean",
@@ -131,7 +131,12 @@ def _add(
         "--output",
         default="-",
         metavar="FILE",
-        help="a .csv or .npy file (default: CSV on standard output)",
+        help="a .csv, .tsv or .npy file (default: CSV on standard output)",
+    )
+    command.add_argument(
+        "--exact-names",
+        action="store_true",
+        help="write names as they are, with no apostrophe to keep them text in a spreadsheet",
     )
     command.add_argument("--plot", metavar="FILE", help="also save a heat map: .png, .svg or .pdf")
     if job is not _pdist:

@@ -1,12 +1,12 @@
-"""The flags that say how to read a table. Each takes one value, or one for each file."""
+"""The flags that say how to read a table. Most take one value, or one for each file."""
 
 import argparse
 import codecs
 from collections.abc import Callable, Mapping
 
 from hotloop._tables import Options
-from hotloop._tables.cells import SEPARATORS
 from hotloop._tables.numbers import MARKS
+from hotloop._tables.sheet import SEPARATORS
 
 _ANSWERS = {"yes": True, "no": False}
 
@@ -55,13 +55,23 @@ def _for_each_file(parse: Callable[[str], object]) -> Callable[[str], list[objec
 
 def add_table_options(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group(
-        "reading text tables",
+        "reading tables",
         "A message asks for these when a file needs them. A value applies to every file; "
         "two, as in --header yes,auto, apply to one each.",
     )
     for name, (parse, metavar, summary) in _FLAGS.items():
         flag = "--" + name.replace("_", "-")
         group.add_argument(flag, type=_for_each_file(parse), metavar=metavar, help=summary)
+    group.add_argument(
+        "--transpose", action="store_true", help="measure between columns, as in a count table"
+    )
+    group.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="take this column for a feature, though it looks like labels; may be repeated",
+    )
     group.add_argument(
         "--ignore",
         action="append",
@@ -79,7 +89,9 @@ def table_options(arguments: argparse.Namespace, count: int) -> list[Options]:
             raise ValueError(f"--{name.replace('_', '-')} has more values than there are files")
     return [
         Options(
+            transpose=arguments.transpose,
             ignore=tuple(arguments.ignore),
+            keep=tuple(arguments.keep),
             **{name: values[i % len(values)] for name, values in given.items()},
         )
         for i in range(count)

@@ -1,32 +1,46 @@
 """Tables of numbers in files: delimited text as people save it, and .npy."""
 
-import contextlib
+import gzip
+import io
 import os
 import sys
+import zlib
+from typing import IO
 
+from hotloop import _memory
 from hotloop._tables.npy import MAGIC, read_npy
 from hotloop._tables.table import Options, Table, TableError
 from hotloop._tables.text import Progress, read_text
 
 __all__ = ["Options", "Table", "read_table"]
 
+_GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK = 2**26  # bytes read between looks at the free memory
 
-def read_table(
-    path: str | os.PathLike[str], options: Options | None = None, progress: Progress | None = None
-) -> Table:
+
+def read_table(path: str, options: Options | None = None, bar: Progress | None = None) -> Table:
     """Reads a file, or standard input for "-". A bad one raises ValueError, in one line.
 
-    Without `options` the file is taken for a grid, such as a filter's weights: a first column may
-    count upwards, and messages suggest no flags.
+    Without `options` it is a grid, such as a filter's weights, and messages suggest no flags.
     """
-    is_piped = os.fspath(path) == "-"
-    source = "standard input" if is_piped else os.fspath(path)
-    with contextlib.nullcontext(sys.stdin.buffer) if is_piped else open(path, "rb") as file:
-        try:
-            start = file.read(len(MAGIC))
-            if start == MAGIC or source.lower().endswith(".npy"):
-                return Table(source, read_npy(start, file, source))
-            return read_text(start, file, source, options, progress)
-        except TableError as error:
-            remedy = f"; {error.remedy}" if error.remedy and options else ""
-            raise ValueError(f"{source}: {error}{remedy}") from None
+    source = "standard input" if path == "-" else os.fspath(path)
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = _contents(file, source)
+        if data.startswith(_GZIP_MAGIC):
+            data = _contents(gzip.open(io.BytesIO(data)), source)  # noqa: SIM115
+        is_npy = data.startswith(MAGIC) or source.lower().endswith(".npy")
+        table = Table(source, read_npy(data)) if is_npy else read_text(data, source, options, bar)
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise ValueError(f"{source}: its gzip data is truncated or damaged") from None
+    except TableError as error:
+        remedy = f"; {error.remedy}" if error.remedy and options else ""
+        raise ValueError(f"{source}: {error}{remedy}") from None
+    return table.transposed() if options and options.transpose else table
+
+
+def _contents(file: IO[bytes] | gzip.GzipFile, source: str) -> bytes:
+    whole = io.BytesIO()
+    while whole.write(file.read(_CHUNK)):
+        _memory.require(whole.tell(), f"reading {source}")
+    return whole.getvalue()

@@ -1,6 +1,5 @@
 """Making sure that two tables speak of the same columns, and of the same rows."""
 
-import dataclasses
 import re
 import unicodedata
 
@@ -26,11 +25,8 @@ def match_columns(a: Table, b: Table, by_position: bool) -> Table:
     ours, theirs = _keys(a.column_names), _keys(b.column_names)
     if ours == theirs:
         return b
-    for table, names, keys, other, others in (
-        (a, a.column_names, ours, b, set(theirs)),
-        (b, b.column_names, theirs, a, set(ours)),
-    ):
-        for name, key in zip(names, keys, strict=True):
+    for table, keys, other, others in ((a, ours, b, set(theirs)), (b, theirs, a, set(ours))):
+        for name, key in zip(table.column_names or (), keys, strict=True):
             if key not in others:
                 remedy = _REMEDY if widths[0] == widths[1] else "leave it out with --ignore"
                 raise ValueError(
@@ -40,12 +36,9 @@ def match_columns(a: Table, b: Table, by_position: bool) -> Table:
         raise ValueError(sizes)
     places = {key: i for i, key in enumerate(theirs)}
     if len(places) < len(theirs):
-        raise ValueError(
-            f"{a.source} and {b.source} order their columns differently, "
-            f"and repeat a name; {_REMEDY}"
-        )
+        raise ValueError(f"{b.source} has its columns in another order, and repeats one; {_REMEDY}")
     order = [places[key] for key in ours]
-    return dataclasses.replace(b, values=b.values[:, order], column_names=a.column_names)
+    return b._replace(values=b.values[:, order], column_names=a.column_names)
 
 
 def check_pairs(a: Table, b: Table, by_position: bool) -> None:

@@ -16,10 +16,10 @@ _AT_RISK = re.compile(
 )
 
 
-def to_cell(name: str) -> str:
-    cell = "'" + name if _AT_RISK.match(name) else name
-    # Semicolons and tabs are quoted too, since a spreadsheet may part cells at them.
-    return '"' + cell.replace('"', '""') + '"' if re.search(r'[",;|\t\r\n]', cell) else cell
+def to_cell(name: str, separator: str = ",", is_exact: bool = False) -> str:
+    cell = "'" + name if not is_exact and _AT_RISK.match(name) else name
+    special = '"\r\n' + (separator if is_exact else ",;|\t")  # a spreadsheet may split at any
+    return '"' + cell.replace('"', '""') + '"' if any(c in cell for c in special) else cell
 
 
 def from_cell(cell: str) -> str:

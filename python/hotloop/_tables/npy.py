@@ -1,60 +1,35 @@
-"""Reading .npy. The header is judged before any memory is taken, and nothing is unpickled."""
+"""Reading .npy. The array is a view of the file's bytes, and nothing is unpickled."""
 
-import math
-import os
+import io
 import warnings
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0
 from numpy.typing import NDArray
 
-from hotloop import _memory
 from hotloop._tables.table import TableError
 
 MAGIC = b"\x93NUMPY"
 
-_HEADER_READERS: dict[bytes, Any] = {
-    b"\1\0": np.lib.format.read_array_header_1_0,
-    b"\2\0": np.lib.format.read_array_header_2_0,
-    b"\3\0": np.lib.format.read_array_header_2_0,  # differs only in how fields are named
-}
 
-
-def read_npy(start: bytes, file: IO[bytes], source: str) -> NDArray[Any]:
-    """`start` holds the bytes already read: as many as MAGIC has."""
-    if start != MAGIC:
-        raise TableError("it is not a .npy file" if start else "the file is empty")
-    shape, is_fortran, dtype = _read_header(file)
-    if dtype.hasobject:
-        raise TableError("it holds pickled Python objects, which are never loaded")
-    if dtype.kind not in "biuf":
-        raise TableError(f"it holds {dtype}, but a table holds real numbers")
-    if len(shape) not in (1, 2) or min(shape) < 1:
-        raise TableError(f"its shape is {shape}, but a table has 1 or 2 axes, and is not empty")
-
-    size = math.prod(shape) * dtype.itemsize
-    truncated = TableError(f"the file is truncated: its shape {shape} needs {size:,} bytes")
-    if file.seekable() and os.fstat(file.fileno()).st_size - file.tell() < size:
-        raise truncated
-    _memory.require(size, source)
-    data = file.read(size)
-    if len(data) < size:
-        raise truncated
-    values = np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.atleast_2d(values.astype(np.float64) if dtype.itemsize > 8 else values)
-
-
-def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    damaged = TableError("its .npy header is truncated or damaged")
+def read_npy(data: bytes) -> NDArray[Any]:
+    file = io.BytesIO(data)
+    if file.read(len(MAGIC)) != MAGIC:
+        raise TableError("it is not a .npy file" if data else "the file is empty")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about headers in an old style
-            shape, is_fortran, dtype = _HEADER_READERS[file.read(2)](file)
-    except OSError:
-        raise
-    except Exception:  # NumPy hands the text to Python's parser, which fails in many ways
-        raise damaged from None
-    if any(isinstance(length, bool) or length.bit_length() > 63 for length in shape):
-        raise damaged
-    return shape, is_fortran, dtype
+            read_header = read_array_header_1_0 if file.read(2)[0] == 1 else read_array_header_2_0
+            shape, is_fortran, dtype = read_header(file)
+        if dtype.kind in "biuf":
+            values = np.ndarray(shape, dtype, data, file.tell(), order="F" if is_fortran else "C")
+    except Exception:  # NumPy hands the header to Python's parser, which fails in many ways
+        raise TableError("the file is truncated or damaged") from None
+    if dtype.kind not in "biuf":
+        contents = "pickled Python objects" if dtype.hasobject else dtype
+        raise TableError(f"it holds {contents}, but a table holds real numbers")
+    if values.ndim not in (1, 2) or not values.size:
+        raise TableError(f"its shape is {shape}, but a table has 1 or 2 axes, and is not empty")
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.atleast_2d(values.astype(np.float64) if dtype.itemsize > 8 else values)

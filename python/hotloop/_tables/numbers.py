@@ -1,10 +1,6 @@
 """From cells to numbers, with one decimal mark for the whole file."""
 
 import re
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from hotloop._tables.table import shown
 
@@ -23,7 +19,7 @@ _GROUPED = {
     for mark, other in _OTHER.items()
 }
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d?\d?[.,]\d{3}")  # 1.234 and 1,234
-_MISSING = re.compile(r"|NA|[Nn]/[Aa]|na|null|NULL|None|<NA>|[-\u2013?.]|#[A-Z/0]+[!?]?")
+_MISSING = re.compile(r"|NA|[Nn]/[Aa]|na|null|NULL|None|<NA>|[-\u2013?.]|#N/A|#[A-Z/0]+[!?]")
 
 
 def _tidy(cell: str) -> str:
@@ -48,55 +44,31 @@ def is_text(cell: str) -> bool:
     return not is_number(cell) and not is_missing(cell)
 
 
-class CellError(Exception):
-    def __init__(self, row: int, column: int, problem: str, is_about_mark: bool) -> None:
-        super().__init__(problem)
-        self.row, self.column, self.is_about_mark = row, column, is_about_mark
-
-
 class Converter:
-    """Converts a file's blocks in turn. The first block that has marks settles their meaning."""
+    """Converts a file's cells. The first cell that can be read in only one way settles the mark."""
 
     def __init__(self, mark: str | None, separator: str) -> None:
-        self._mark = mark
+        self.mark = mark
         self._has_thousands = mark is not None
         # Spreadsheets that write 1.234 for 1234 part their cells with semicolons or tabs.
         self._trusts_points = separator not in ";\t"
 
-    def convert(self, block: NDArray[Any]) -> NDArray[np.float64]:
-        cells: list[str] = block.ravel().tolist()
-        text = "\0".join(cells)
-        if self._mark is None and ("." in text or "," in text):
-            self._mark = self._find_mark(cells, "," in text)
-        if "_" not in text and not any(mark in text for mark in _OTHER if mark != self._mark):
-            try:  # float() rounds correctly, and here accepts no more than _number does
-                plain = text.replace(",", ".").split("\0") if self._mark == "," else cells
-                return np.fromiter(map(float, plain), np.float64).reshape(block.shape)
-            except ValueError:
-                pass
-        if self._mark and not self._has_thousands:
-            other = _OTHER[self._mark]
-            marked = (_tidy(cell) for cell in cells if other in cell)
-            self._has_thousands = any(_fits(c, self._mark) and not _fits(c, other) for c in marked)
-        values = [self._number(_tidy(cell)) for cell in cells]
-        if None in values:
-            index = values.index(None)
-            row, column = divmod(index, block.shape[1])
-            cell = cells[index].strip()
-            raise CellError(row, column, self._problem(cell), is_number(cell))
-        return np.array(values, np.float64).reshape(block.shape)
+    def learn_from(self, cells: list[str]) -> None:
+        marked = [_tidy(cell) for cell in cells if "." in cell or "," in cell]
+        if self.mark is None and marked:
+            sure = (cell for cell in marked if _fits(cell, ".") != _fits(cell, ","))
+            if self._trusts_points and not any("," in cell for cell in marked):
+                self.mark = "."
+            elif cell := next(sure, None):
+                self.mark = "." if _fits(cell, ".") else ","
+        if self.mark and not self._has_thousands:
+            other = _OTHER[self.mark]
+            grouped = (cell for cell in marked if other in cell)
+            self._has_thousands = any(_fits(c, self.mark) and not _fits(c, other) for c in grouped)
 
-    def _find_mark(self, cells: list[str], has_commas: bool) -> str | None:
-        if self._trusts_points and not has_commas:
-            return "."
-        for cell in map(_tidy, cells):
-            if _fits(cell, ".") != _fits(cell, ","):
-                return "." if _fits(cell, ".") else ","
-        return None
-
-    def _number(self, cell: str) -> float | None:
-        mark = self._mark or "."
-        if _TWO_WAYS.fullmatch(cell) and not (self._has_thousands or cell[-4] == self._mark):
+    def number(self, cell: str) -> float | None:
+        cell, mark = _tidy(cell), self.mark or "."
+        if _TWO_WAYS.fullmatch(cell) and not (self._has_thousands or cell[-4] == self.mark):
             return None
         if _PLAIN[mark].fullmatch(cell):
             return float(cell.replace(",", "."))
@@ -106,12 +78,12 @@ class Converter:
             return float(_WORDS.get(cell.lower(), cell))
         return None
 
-    def _problem(self, cell: str) -> str:
+    def problem(self, cell: str) -> str:
         if is_missing(cell):
             return f"the value is missing ({shown(cell)})" if cell else "the value is missing"
         if _TWO_WAYS.fullmatch(_tidy(cell)):
             return f"the {cell[-4]!r} in {shown(cell)} may mark decimals or thousands"
         if is_number(cell):
-            name = "comma" if self._mark == "," else "point"
+            name = "comma" if self.mark == "," else "point"
             return f"{shown(cell)} does not fit the file's decimal {name}"
         return f"{shown(cell)} is not a number"

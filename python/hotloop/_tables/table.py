@@ -1,23 +1,26 @@
 """A table, the options for reading one, and the error that refuses one."""
 
-import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 
-@dataclasses.dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     source: str  # the file, for messages
-    values: NDArray[Any]  # rows x columns
+    values: NDArray[Any]  # rows x features
     row_names: list[str] | None = None
     column_names: list[str] | None = None
-    ignored: tuple[str, ...] = ()  # those of Options.ignore that it had
-    notes: tuple[str, ...] = ()  # what its user should be told
+    labels: tuple[str, ...] = ()  # the file's columns of labels, as messages call them
+    left_out: tuple[str, ...] = ()  # those of them that are not the names
+    unread_lines: tuple[int, ...] = ()  # those left out that might have been meant for rows
+    found: tuple[str, ...] = ()  # those of Options.ignore and Options.keep that it has
+
+    def transposed(self) -> "Table":
+        rows, columns = self.column_names, self.row_names
+        return self._replace(values=self.values.T, row_names=rows, column_names=columns)
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """The flags of the same names. None leaves the matter to the file's contents."""
 
     header: bool | None = None
@@ -27,7 +30,9 @@ class Options:
     encoding: str | None = None
     skip_first: int | None = None
     skip_last: int | None = None
+    transpose: bool = False
     ignore: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
 
 
 class TableError(ValueError):
