@@ -4,5 +4,5 @@ set -e
 device=${1:-cpu}
 hotloop devices
 hotloop demo --device "$device" -o photo.png
-hotloop filter photo.png sharp.png --kernel sharpen --device "$device"
-hotloop add photo.png sharp.png bright.png --device "$device"
+hotloop filter photo.png sharp.png --kernel sharpen --overwrite --device "$device"
+hotloop add photo.png sharp.png bright.png --overwrite --device "$device"

@@ -64,7 +64,8 @@ def test_a_failure_is_one_line_and_keeps_the_old_output(tmp_path, photos, comman
     for name in ("notes.png", "out.png"):
         (tmp_path / name).write_text("text")
     Image.new("L", (3, 2)).save(tmp_path / "small.png")
-    done = run(*HOTLOOP, *command.split(), cwd=tmp_path)
+    flags = ["--overwrite"] * ("out.png" in command)
+    done = run(*HOTLOOP, *command.split(), *flags, cwd=tmp_path)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert message in done.stderr
     assert (tmp_path / "out.png").read_text() == "text"

@@ -1,11 +1,8 @@
 """The image commands on many files, on a terminal, and when they are stopped."""
 
-import contextlib
 import os
-import pty
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -17,7 +14,7 @@ from PIL import Image
 
 from hotloop._cli import pipeline
 from hotloop._image_files import ImageFile
-from image_support import GREY, hotloop, load, png_of, save
+from image_support import GREY, child, hotloop, load, on_a_terminal, png_of, save
 from support import python_output, run
 
 pytest.importorskip("imagecodecs")
@@ -34,28 +31,6 @@ def photos(tmp_path, monkeypatch, rng):
 
 def contents():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-
-
-def child(prelude, command):
-    """The command line of a process that runs `prelude`, and then hotloop."""
-    script = f"import os, sys, time, hotloop._cli as cli\n{prelude}\nsys.exit(cli.main())"
-    return [sys.executable, "-c", script, *command.split()]
-
-
-def on_a_terminal(command, typed="", prelude=""):
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    shown = b""
-    with subprocess.Popen(
-        child(prelude, command), **streams, env=os.environ | {"TERM": "xterm"}
-    ) as process:
-        os.close(theirs)
-        os.write(ours, typed.encode())
-        with contextlib.suppress(OSError):  # how a terminal says that it has closed
-            while more := os.read(ours, 4096):
-                shown += more
-    os.close(ours)
-    return process.returncode, shown.decode()
 
 
 @pytest.mark.parametrize(
@@ -114,11 +89,32 @@ def test_a_mistaken_batch_is_refused_before_any_work(photos, capfd, paths, messa
 
 
 @pytest.mark.parametrize(("answer", "status"), [("\n", 1), ("y\n", 0)])
-def test_a_glob_of_two_is_not_taken_for_in_and_out_without_asking(photos, answer, status):
-    os.remove("c.png")
+def test_a_terminal_is_asked_before_a_file_is_replaced(photos, answer, status):
     returned, shown = on_a_terminal("filter a.png b.png --kernel 1", answer)
-    assert (returned, "Replace b.png? [y/N]" in shown) == (status, True)
+    assert (returned, "replace b.png? [y/N]" in shown) == (status, True)
     assert_array_equal(load("b.png"), photos["b" if status else "a"])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "filter a.png b.png --kernel 1",
+        "filter a.png a.png --kernel 2",
+        "add a.png b.png c.png",
+        "blend a.png b.png c.png",
+        "composite a.png b.png c.png",
+        "filter a.png b.png c.png out --kernel 1",
+    ],
+)
+def test_an_existing_output_is_replaced_only_under_overwrite(capsys, photos, command):
+    os.mkdir("out")
+    save("out/b.png", photos["c"])
+    before = contents()
+    assert hotloop(command) == 1
+    assert "already exists; to replace it, use --overwrite" in capsys.readouterr().err
+    assert contents() == before
+    assert hotloop(f"{command} --overwrite") == 0
+    assert sum(contents()[path] != old for path, old in before.items()) == 1
 
 
 def test_long_work_shows_a_bar_on_a_terminal():
@@ -136,10 +132,10 @@ def test_a_later_image_is_decoded_while_an_earlier_one_is_encoded(monkeypatch):
             meeting.wait()
         return decode(file)
 
-    def encode_after_meeting(path, pixels):
+    def encode_after_meeting(path, *rest):
         if path.name == "a.png":
             meeting.wait()
-        return encode(path, pixels)
+        return encode(path, *rest)
 
     monkeypatch.setattr(ImageFile, "decode", decode_after_meeting)
     monkeypatch.setattr(pipeline._image_files, "encode", encode_after_meeting)
@@ -167,7 +163,7 @@ def test_a_stopped_run_ends_at_once_with_the_old_output_and_no_draft(step, numbe
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"{step} = lambda _: (print('stalled', flush=True), time.sleep(60))"
     )
-    command = child(stall, "filter a.png b.png --kernel sharpen")
+    command = child(stall, "filter a.png b.png --kernel sharpen --overwrite")
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"stalled\n"
         time.sleep(0.1)

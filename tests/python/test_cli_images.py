@@ -113,6 +113,30 @@ def test_a_blur_weighs_each_colour_by_its_alpha(rng, gain):
     assert_allclose(load("out.png"), np.dstack([gain * light / cover, cover]), atol=0.51)
 
 
+def test_quality_sets_the_tables_of_a_jpeg():
+    for flag, quality in (("", 95), ("--quality 40", 40)):
+        assert hotloop(f"filter in.png {quality}.jpg --kernel 1 {flag}") == 0
+        with Image.open("in.png") as original, Image.open(f"{quality}.jpg") as result:
+            original.save("expected.jpg", quality=quality)
+            assert_array_equal(result, load("expected.jpg"))
+
+
+@pytest.mark.parametrize("has_still", [False, True])
+def test_every_frame_of_an_animation_is_filtered_and_keeps_its_time(rng, has_still):
+    frames = rng.integers(0, 128, (3, 5, 7, 3), np.uint8)
+    first, *rest = map(Image.fromarray, frames)
+    times = [100, 250, 40][has_still:]
+    options = {"duration": times, "loop": 3, "default_image": has_still}
+    first.save("film.png", save_all=True, append_images=rest, **options)
+    assert hotloop("filter film.png out.png --kernel 2") == 0
+    with Image.open("out.png") as film:
+        assert (film.n_frames, film.info["loop"]) == (3, 3)
+        for i, frame in enumerate(frames):
+            film.seek(i)
+            assert_array_equal(film, 2 * frame)
+            assert film.info.get("duration") == ([None] * has_still + times)[i]
+
+
 def test_page_chooses_from_a_stack():
     tifffile.imwrite("stack.tif", np.arange(5, dtype=np.uint8).repeat(30 * 41).reshape(5, 30, 41))
     save("black.png", np.zeros((30, 41), np.uint8))
@@ -177,7 +201,9 @@ def test_composite_keeps_the_alpha_of_a_transparent_bottom():
         ("filter huge.png out.png --kernel sharpen --max-pixels 1e12", "GiB of memory"),
         ("add huge.png in.png out.png --max-pixels 1e12", "GiB of memory"),
         ("filter in.png out.png --kernel sharpen --max-pixels 1000", "limit of 1,000 pixels"),
-        ("filter stack.tif out.png --kernel sharpen", "choose one with --page N, from 0 to 4"),
+        ("filter stack.tif out.png --kernel 1", "would lose all but one of 5 pages"),
+        ("filter in.png out.png --kernel 1 --quality 80", "--quality is for JPEG"),
+        ("filter stack.tif out.png --kernel 1 --page 5", "choose one with --page N, from 0 to 4"),
         ("filter deep.png out.jpg --kernel sharpen", "JPEG holds neither alpha nor 16 bits"),
         ("filter in.png out.png --kernel sharpen --format jpg", "out.png is not a folder"),
         ("blend in.png deep.png out.png", "a is 30 x 41 and b is 1 x 2"),
@@ -196,14 +222,21 @@ def test_a_refusal_is_one_line_and_changes_no_file(capfd, command, message):
     Path("deep.png").write_bytes(png_of([[1, 2]], GREY, 16))
     Path("out.png").write_text("old")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert hotloop(command) == 1
+    assert hotloop(f"{command} --overwrite") == 1
     [line] = capfd.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 @pytest.mark.parametrize(
-    "command", ["blend --amount 1.5", "blend --amount nan", "composite --offset 3", "add --speed"]
+    "command",
+    [
+        "blend --amount 1.5",
+        "blend --amount nan",
+        "composite --offset 3",
+        "add --quality 0",
+        "add --speed",
+    ],
 )
 def test_a_wrong_option_is_a_usage_error(capsys, command):
     with pytest.raises(SystemExit, match="2"):

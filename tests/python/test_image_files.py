@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 import hotloop as hl
 from image_support import GREY, PALETTE, RGB, RGBA, grey_press_profile, png_claiming, png_of
 
-pytest.importorskip("imagecodecs")
+imagecodecs = pytest.importorskip("imagecodecs")
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -105,6 +105,15 @@ def test_jpeg_comes_back_nearly_as_it_was(tmp_path, mode, progressive):
         assert_allclose(np.array(file, int), ramp, atol=2)
 
 
+@pytest.mark.parametrize("shape", [(16, 16), (16, 16, 3)], ids=str)
+def test_a_twelve_bit_jpeg_spans_sixteen_bits_and_is_refused_when_cut(read, shape):
+    samples = np.full(shape, 1365, np.uint16)
+    data = bytes(imagecodecs.jpeg8_encode(samples, level=100, bitspersample=12))
+    assert_allclose(read(data).astype(int), np.full(shape, 21845), atol=16)
+    with pytest.raises(ValueError, match="truncated"):
+        read(data[:-4])
+
+
 @pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
 @pytest.mark.parametrize(
     ("inks", "profile", "colour"),
@@ -175,7 +184,8 @@ def test_floats_on_any_device_are_written_as_eight_bits(tmp_path, device):
         ("a.png", [[0.0, 255.0]], ValueError, r"span 0.0 to 255.0; use np.clip"),
         ("a.png", [[np.nan]], ValueError, r"must lie in \[0, 1\]"),
         ("a.png", [[1, 2]], TypeError, "has dtype int64"),
-        ("a.png", np.zeros((2, 2, 5)), ValueError, r"has shape \(2, 2, 5\)"),
+        ("a.png", np.zeros((2, 2, 5)), ValueError, "only TIFF holds 5 bands"),
+        ("a.tif", np.zeros((2, 2, 2, 3)), ValueError, r"shape \(2, 2, 2, 3\); .* stack=True"),
         ("a.jpg", np.zeros((2, 2, 4)), ValueError, "JPEG holds neither alpha nor 16 bits"),
         ("a.jpg", np.zeros((1, 70_000)), ValueError, "limited to 65,500 pixels"),
         ("a.gif", np.zeros((2, 2)), ValueError, "must end in one of .png"),

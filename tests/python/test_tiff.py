@@ -69,7 +69,6 @@ def test_a_fax_is_black_and_white(path, rng):
         (np.uint8([[0, 2, 15]]), 4, [0, 34, 255]),
         (np.uint8([[0, 7, 255]]), 8, [0, 7, 255]),
         (np.uint16([[0, 1365, 4095]]), 12, [0, 21845, 65535]),
-        (np.float32([[0, 0.25, 1]]), 32, [0, 0.25, 1]),
     ],
 )
 def test_grey_of_any_depth_spans_black_to_white(stored, samples, bits, grey):
@@ -91,7 +90,7 @@ def test_a_palette_gives_its_colours(stored, factor):
     [
         ("assocalpha", [[255, 100, 0, 51], [0, 0, 0, 0]]),
         ("unassalpha", [[51, 20, 0, 51], [0, 0, 0, 0]]),
-        ("unspecified", [[51, 20, 0], [0, 0, 0]]),
+        ("unspecified", [[51, 20, 0, 51], [0, 0, 0, 0]]),
     ],
 )
 def test_alpha_comes_out_straight(stored, extra, expected):
@@ -118,10 +117,9 @@ def test_the_orientation_tag_is_obeyed(stored, orientation, upright):
     assert stored(np.uint16([[1, 2], [3, 4]]), extratags=[tag]).tolist() == upright
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_floats_of_any_range_stay_floats(path, dtype):
+def test_floats_of_any_range_stay_floats(path):
     pixels = np.float32([[-3.5, 0.1, 1e30, np.nan]])
-    hl.image.write(path, pixels.astype(dtype))
+    hl.image.write(path, pixels)
     with Image.open(path) as file:
         assert_array_equal(np.array(file), pixels, strict=True)
     assert_array_equal(hl.image.read(path), pixels, strict=True)
@@ -142,16 +140,27 @@ def test_a_stack_cut_off_after_its_first_page_is_refused(path):
         hl.image.read(path)
 
 
-@pytest.mark.parametrize(
-    ("samples", "options", "message"),
-    [
-        (np.zeros((5, 6, 7), np.uint8), {"imagej": True, "truncate": True}, "packs a stack"),
-        (np.zeros((5, 16, 16), np.uint8), {"volumetric": True}, "packs a stack"),
-        (np.zeros((6, 7, 5), np.uint8), {"planarconfig": "contig"}, "5 bands"),
-        (np.zeros((6, 7, 3), np.uint8), {"photometric": "cielab"}, "CIELAB"),
-        (np.zeros((6, 7), np.int16), {}, "samples are int16"),
-    ],
-)
-def test_data_that_is_not_one_picture_is_refused(stored, samples, options, message):
-    with pytest.raises(ValueError, match=message):
-        stored(samples, **options)
+def test_a_list_of_pages_that_leads_back_into_itself_ends_there(path):
+    tifffile.imwrite(path, np.uint8([[[1, 2]], [[3, 4]]]), photometric="minisblack", metadata=None)
+    with tifffile.TiffFile(path) as file:
+        first, last_link = file.pages[0].offset, file.pages.next_page_offset
+    with path.open("r+b") as file:
+        file.seek(last_link)
+        file.write(first.to_bytes(4, "little"))
+    assert hl.image.read(path, page="all").tolist() == [[[1, 2]], [[3, 4]]]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("photometric", ["cielab", "icclab"])
+def test_lab_becomes_rgb(stored, photometric, dtype):
+    white, step = np.iinfo(dtype).max, 256 ** (np.dtype(dtype).itemsize - 1)
+    lab = np.array([[[100, 0, 0], [54.29, 81, 70], [50, -30, -20]]]) * (white / 100, step, step)
+    lab[:, :, 1:] += 128 * step * (photometric == "icclab")
+    pixels = stored(np.rint(lab).astype(int).astype(dtype), photometric=photometric)
+    assert pixels.dtype == dtype
+    assert_allclose(pixels / white * 255, [[[255, 255, 255], [255, 0, 0], [0, 134, 152]]], atol=4)
+
+
+def test_complex_samples_are_refused(stored):
+    with pytest.raises(ValueError, match="complex64, not real numbers"):
+        stored(np.zeros((6, 7), np.complex64))

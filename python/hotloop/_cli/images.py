@@ -9,80 +9,81 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import hotloop as hl
 from hotloop import _filters, _memory
-from hotloop._cli import kernels, outputs
+from hotloop._cli import combining, filtering, kernels, outputs
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.pipeline import Pipeline, in_background
-from hotloop._cli.transparency import BLUR_BYTES, filter_image
-from hotloop._image_files import ENDINGS, MAX_PIXELS, ImageFile
-from hotloop._image_files.appearance import has_alpha
+from hotloop._image_files import ENDINGS, MAX_PIXELS, QUALITY, ImageFile, Page
 
 # Options whose value may begin with a minus, and yet not be a number.
 SIGNED_OPTIONS = ("--kernel", "--offset")
 
 _RESULT_COPIES = 3  # a result, and then either its widened inputs or the encoder's buffers
-_WIDEST_IN_ONE_TRIP = 64  # a wider filter may pass through an image of floats
 
 
 def _filter(arguments: argparse.Namespace) -> int:
     kernel = kernels.parse(arguments.kernel, arguments.normalize)
 
     def cost(file: ImageFile) -> int:
-        header = file.header
-        floats = 4 * header.channels if kernel.side > _WIDEST_IN_ONE_TRIP else 0
-        if kernel.blur_gain is not None and header.has_alpha:
-            floats = BLUR_BYTES
-        return header.peak_bytes(header.nbytes + max(header.nbytes, floats * header.pixels))
+        work = max(filtering.work_bytes(header, kernel) for header in file.headers)
+        return file.peak_bytes(max(work, file.nbytes))  # the encoded file comes last
 
-    transform = partial(filter_image, kernel=kernel, mode=arguments.mode, device=arguments.device)
+    def transform(pages: list[Page]) -> list[Page]:
+        settings = {"mode": arguments.mode, "device": arguments.device}
+        for i, page in enumerate(pages):  # in place, so that a stack is held only once
+            pages[i] = filtering.filter_page(page, kernel, **settings)
+        return pages
+
     with _quiet_codecs():
-        targets = _plan(arguments, [])
-        return _run(Pipeline(partial(_open, arguments), cost, transform), "filter", targets)
+        return _run(arguments, "filter", _plan(arguments, []), cost, transform)
 
 
 def _add(arguments: argparse.Namespace) -> int:
-    return _combine(arguments, "add", partial(hl.image.add, alpha=arguments.alpha))
+    return _combine(arguments, "add", partial(combining.add, alpha=arguments.alpha))
 
 
 def _blend(arguments: argparse.Namespace) -> int:
-    return _combine(arguments, "blend", partial(hl.image.blend, t=arguments.amount))
+    return _combine(arguments, "blend", partial(combining.blend, amount=arguments.amount))
 
 
 def _composite(arguments: argparse.Namespace) -> int:
-    def over(top: Any, bottom: Any, device: object) -> Any:
-        result = hl.image.composite(top, bottom, offset=arguments.offset, device=device)
-        # Over an opaque bottom, alpha says nothing, and would keep the result out of a JPEG.
-        return result[:, :, :-1] if has_alpha(result) and not has_alpha(bottom) else result
-
-    return _combine(arguments, "composite", over)
+    return _combine(arguments, "composite", partial(combining.composite, offset=arguments.offset))
 
 
-def _combine(arguments: argparse.Namespace, name: str, operation: Callable[..., Any]) -> int:
+def _combine(arguments: argparse.Namespace, name: str, operation: Callable[..., Page]) -> int:
     """Applies `operation` to the first image, which is decoded once, and each of the others."""
     with _quiet_codecs():
         targets = _plan(arguments, [arguments.first])
         shared = _open(arguments, arguments.first)
-        _memory.require(shared.header.peak_bytes(), arguments.first)
+        _memory.require(shared.peak_bytes(), arguments.first)
         with progress(name, None):
-            first = in_background(shared.decode).result()
+            firsts = in_background(shared.decode).result()
 
         def cost(file: ImageFile) -> int:
-            both = (shared.header, file.header)
-            colours = 3 if any(each.channels > 2 for each in both) else 1
-            channels = colours + any(each.has_alpha for each in both)
-            result = file.header.pixels * channels * max(each.sample_bytes for each in both)
-            return file.header.peak_bytes(_RESULT_COPIES * result)
+            both = shared.headers + file.headers
+            has_alpha = any(each.bands.alpha for each in both)
+            bands = max(max(each.bands.total, each.bands.colours + has_alpha) for each in both)
+            pixels = max(each.pixels for each in file.headers)
+            page = pixels * bands * max(each.dtype.itemsize for each in both)
+            pages = max(len(shared.headers), len(file.headers))
+            return file.peak_bytes(_RESULT_COPIES * pages * page)
 
-        transform = partial(operation, first, device=arguments.device)
-        return _run(Pipeline(partial(_open, arguments), cost, transform), name, targets)
+        on_device = partial(operation, device=arguments.device)
+        return _run(
+            arguments, name, targets, cost, partial(combining.page_by_page, on_device, firsts)
+        )
 
 
 def _plan(arguments: argparse.Namespace, shared: list[str]) -> dict[str, Path]:
     targets = outputs.plan(shared, arguments.inputs, arguments.output, arguments.format)
+    endings = {path.suffix.lower() for path in targets.values()}
+    if arguments.quality and not endings & {".jpg", ".jpeg"}:
+        raise ValueError("--quality is for JPEG, but no result is one")
     hl.explain(hl.add, [0], [0], device=arguments.device)  # a wrong device is no file's fault
+    if not arguments.overwrite:
+        outputs.confirm_replacing(targets.values())
     return targets
 
 
@@ -90,7 +91,15 @@ def _open(arguments: argparse.Namespace, path: str) -> ImageFile:
     return ImageFile(path, arguments.page, arguments.max_pixels, ("--page ", "--max-pixels "))
 
 
-def _run(pipeline: Pipeline, name: str, targets: dict[str, Path]) -> int:
+def _run(
+    arguments: argparse.Namespace,
+    name: str,
+    targets: dict[str, Path],
+    cost: Callable[[ImageFile], int],
+    transform: Callable[[list[Page]], list[Page]],
+) -> int:
+    quality = arguments.quality or QUALITY
+    pipeline = Pipeline(partial(_open, arguments), cost, transform, quality, arguments.strip)
     failures = pipeline.run(name, targets)
     if failures and len(targets) > 1:
         print(f"hotloop: {failures} of {len(targets)} images failed", file=sys.stderr)
@@ -119,6 +128,12 @@ def _offset(text: str) -> tuple[int, int]:
     raise argparse.ArgumentTypeError(f"must be whole ROW,COL, such as 10,-20, but is {text!r}")
 
 
+def _quality(text: str) -> int:
+    if re.fullmatch(r"[1-9][0-9]?|100", text):
+        return int(text)
+    raise argparse.ArgumentTypeError(f"must be a whole number from 1 to 100, but is {text!r}")
+
+
 def _pixel_limit(text: str) -> int:
     with contextlib.suppress(ValueError):
         if 1 <= (limit := float(text.replace(",", ""))) < math.inf:
@@ -141,7 +156,7 @@ def _add_image_job(
         help="the ending of the results in a folder (default: each input's)",
     )
     command.add_argument(
-        "--page", type=int, metavar="N", help="the page, from 0, of inputs that have several"
+        "--page", type=int, metavar="N", help="take only this page, from 0, of a stack"
     )
     command.add_argument(
         "--max-pixels",
@@ -149,6 +164,13 @@ def _add_image_job(
         default=MAX_PIXELS,
         metavar="N",
         help=f"refuse larger images (default: {MAX_PIXELS:,})",
+    )
+    command.add_argument("--overwrite", action="store_true", help="replace results that exist")
+    command.add_argument(
+        "--strip", action="store_true", help="drop the profile, EXIF and all other metadata"
+    )
+    command.add_argument(
+        "--quality", type=_quality, metavar="Q", help=f"JPEG's, 1 to 100 (default: {QUALITY})"
     )
     return command
 

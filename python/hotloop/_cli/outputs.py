@@ -1,12 +1,11 @@
 """Which file each input becomes. Nothing is written until no file can be lost by mistake."""
 
-import errno
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hotloop import _image_files
+from hotloop import _files, _image_files
 
 
 def plan(
@@ -18,9 +17,7 @@ def plan(
         if ending:
             raise ValueError(f"--format is for a folder of results, but {output} is not a folder")
         _image_files.format_of(target)
-        if not target.parent.exists():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), output)
-        _confirm_if_a_glob([*shared, *inputs], target)
+        _files.check_replaceable(output)
         return {inputs[0]: target}
 
     if not target.is_dir() and (target.exists() or _names_an_image(output)):
@@ -49,15 +46,14 @@ def _names_an_image(text: str) -> bool:
     return not text.endswith(os.sep)
 
 
-def _confirm_if_a_glob(inputs: Sequence[str], target: Path) -> None:
-    """`*.png` with two matches looks just like IN OUT, so only the person who typed it can tell."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() and target.is_file()):
+def confirm_replacing(targets: Iterable[Path]) -> None:
+    """Refuses to replace a file, unless someone at a terminal agrees."""
+    if not (existing := [path for path in targets if path.is_file()]):
         return
-    matches = sorted(target.parent.glob(f"[!.]*{target.suffix}"))
-    typed = [*map(Path, inputs), target][-len(matches) :]
-    orders = (matches, sorted(matches, key=lambda path: path.name.casefold()))
-    if len(matches) > 1 and typed in orders:
-        question = f"hotloop: OUT may be missing after *{target.suffix}. Replace {target}? [y/N] "
-        print(question, end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise ValueError(f"{target} is left as it was")
+    names = str(existing[0]) + f" and {len(existing) - 1} more" * (len(existing) > 1)
+    if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        print(f"hotloop: replace {names}? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() in ("y", "yes"):
+            return
+    verb, pronoun = ("exist", "them") if existing[1:] else ("exists", "it")
+    raise ValueError(f"{names} already {verb}; to replace {pronoun}, use --overwrite")

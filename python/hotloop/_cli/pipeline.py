@@ -14,12 +14,10 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numpy.typing import NDArray
-
 from hotloop import _image_files, _memory
 from hotloop._cli.jobs import progress, report
-from hotloop._files import replace_file
-from hotloop._image_files import ImageFile
+from hotloop._files import check_replaceable, replace_file
+from hotloop._image_files import ImageFile, Page
 
 _T = TypeVar("_T")
 
@@ -53,7 +51,9 @@ class _Job:
 class Pipeline:
     open: Callable[[str], ImageFile]
     cost: Callable[[ImageFile], int]  # the most memory that one image takes on its way
-    transform: Callable[[NDArray[Any]], NDArray[Any]]
+    transform: Callable[[list[Page]], list[Page]]
+    quality: int
+    strips: bool
 
     def __post_init__(self) -> None:
         self._waiting: collections.deque[_Job] = collections.deque()
@@ -79,7 +79,9 @@ class Pipeline:
                 if job.file is None:
                     job.file = self.open(job.source)
                     job.cost = self.cost(job.file)
-                    _image_files.format_of(job.target)
+                    _image_files.check_fits(job.target, job.file.headers, job.file.is_animation)
+                    if job.target.exists():
+                        check_replaceable(job.target)
                 if self._running and not _has_room(job.cost + sum(self._running.values())):
                     return
                 _memory.require(job.cost, job.source)
@@ -99,10 +101,10 @@ class Pipeline:
                 replace_file(job.target, outcome)
                 self._finish(job)
                 return
-            result = self.transform(outcome)
-            if result.dtype.kind == "f" and _image_files.format_of(job.target) != "TIFF":
-                raise ValueError(f"only TIFF holds float pixels; make {job.target} a .tif")
-            self._start(job, lambda: _image_files.encode(job.target, result))
+            pages = self.transform(outcome)
+            if self.strips:
+                pages = [page._replace(metadata=page.metadata.stripped()) for page in pages]
+            self._start(job, lambda: _image_files.encode(job.target, pages, self.quality))
         except _FAULTS_OF_ONE_FILE as error:
             self._finish(job, error)
 

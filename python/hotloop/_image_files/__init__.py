@@ -1,6 +1,23 @@
-"""PNG, JPEG and TIFF files. Each format's module has `header`, `decode` and `encode`."""
+"""PNG, JPEG and TIFF files.
 
+Each format is read by a module's `headers`, `decode` and `metadata`, which take a slice of its
+pages, and is written by an `encode`.
+"""
+
+from hotloop._image_files.pages import Header, Page
 from hotloop._image_files.reading import MAX_PIXELS, ImageFile, read
-from hotloop._image_files.writing import ENDINGS, encode, format_of, write
+from hotloop._image_files.writing import ENDINGS, QUALITY, check_fits, encode, format_of, write
 
-__all__ = ["ENDINGS", "MAX_PIXELS", "ImageFile", "encode", "format_of", "read", "write"]
+__all__ = [
+    "ENDINGS",
+    "MAX_PIXELS",
+    "QUALITY",
+    "Header",
+    "ImageFile",
+    "Page",
+    "check_fits",
+    "encode",
+    "format_of",
+    "read",
+    "write",
+]

@@ -8,13 +8,14 @@ import operator
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hotloop import _memory
 from hotloop._image_files import jpeg, png, tiff
-from hotloop._image_files.header import Header
+from hotloop._image_files.pages import Header, Page, squeezed
 
 MAX_PIXELS = 2**30
 
@@ -22,26 +23,49 @@ _is_reading = contextvars.ContextVar("is_reading", default=False)
 
 
 def read(
-    path: str | os.PathLike[str], *, page: int | None = None, max_pixels: int | None = MAX_PIXELS
+    path: str | os.PathLike[str],
+    *,
+    page: int | Literal["all"] | None = None,
+    max_pixels: int | None = MAX_PIXELS,
 ) -> NDArray[Any]:
-    """Reads a PNG, JPEG or TIFF file as a viewer shows it: upright, in grey or RGB.
+    """Reads a PNG, JPEG or TIFF file, as an array of H x W, or of H x W x C if it has more bands.
 
-    The result is H x W or H x W x C, of uint8, uint16 or float32. Palettes are looked up, and any
-    transparency becomes an alpha channel.
+    A picture comes as a viewer shows it: upright, in grey or RGB, with any transparency as an alpha
+    channel. A scientific TIFF gives its samples as they are, in their own dtype.
 
     Args:
         page: Which page of a TIFF stack, which requires it, or frame of an animated PNG, from 0.
-        max_pixels: A larger image is refused before it is decoded. None is no limit.
+            "all" gives every page, along a new first axis.
+        max_pixels: A larger page is refused before it is decoded. None is no limit.
+
+    Example:
+        >>> volume = hl.image.read("stack.tif", page="all")
     """
-    file = ImageFile(path, page, max_pixels)
-    if page and file.header.pages == 1:
+    if (is_stack := isinstance(page, str)) and page != "all":
+        raise ValueError(f'image.read: page must be a number or "all", but is {page!r}')
+    index = None if isinstance(page, str) else operator.index(page or 0)
+    file = ImageFile(path, index, max_pixels)
+    if page and not is_stack and file.count == 1:
         raise ValueError(f"image.read: page is {page}, but {path} has only page 0")
-    _memory.require(file.header.peak_bytes(), f"image.read: {path}")
-    return file.decode()
+    # An animated PNG is also a still one, for readers that know no more.
+    if page is None and file.count > 1 and not file.is_animation:
+        raise ValueError(_choice_of_page(path, file.count, "page=") + ', or take page="all"')
+    if len({(it.height, it.width, it.bands.total, it.dtype) for it in file.headers}) > 1:
+        raise ValueError(f"image.read: the pages of {path} differ in size or type; read each alone")
+    _memory.require(file.peak_bytes(is_stack * file.nbytes), f"image.read: {path}")
+    pages = [squeezed(pixels) for pixels in file.pixels()]
+    return np.stack(pages) if is_stack else pages[0]
+
+
+def _choice_of_page(path: str | os.PathLike[str], count: int, option: str) -> str:
+    return (
+        f"image.read: {path} holds {count} pages or frames; "
+        f"choose one with {option}N, from 0 to {count - 1}"
+    )
 
 
 class ImageFile:
-    """A file whose header has been accepted. `page` is ignored if there is only one."""
+    """A file whose headers have been accepted: those of every page, or of `page` if it has many."""
 
     def __init__(
         self,
@@ -61,34 +85,43 @@ class ImageFile:
             if not file.seekable():
                 self._piped = start + file.read()
 
-        self._page = 0
-        self.header = self._read_header()
-        # An animated PNG is also a still one, for readers that know no more.
-        if (pages := self.header.pages) > 1 and (page is not None or self._format is not png):
-            if page is None or not 0 <= operator.index(page) < pages:
-                raise ValueError(
-                    f"image.read: {path} holds {pages} pages or frames; "
-                    f"choose one with {options[0]}N, from 0 to {pages - 1}"
-                )
-            self._page = operator.index(page)
-            self.header = self._read_header()
-        if max_pixels is not None and self.header.pixels > max_pixels:
+        self._chosen = slice(None) if page is None else slice(max(page, 0), max(page + 1, 0))
+        self.count, self.headers = self._read_headers()
+        if not self.headers:
+            if self.count > 1:
+                raise ValueError(_choice_of_page(path, self.count, options[0]))
+            self._chosen = slice(None)
+            self.count, self.headers = self._read_headers()
+        self.is_animation = self.count > 1 and self._format is png
+        self.nbytes = sum(header.nbytes for header in self.headers)
+        largest = max(self.headers, key=lambda header: header.pixels)
+        if max_pixels is not None and largest.pixels > max_pixels:
             raise ValueError(
-                f"image.read: {path} is {self.header.height} x {self.header.width}, past the limit "
-                f"of {max_pixels:,} pixels; raise it with {options[1]}{self.header.pixels}"
+                f"image.read: {path} is {largest.height} x {largest.width}, past the limit "
+                f"of {max_pixels:,} pixels; raise it with {options[1]}{largest.pixels}"
             )
 
-    def decode(self) -> NDArray[Any]:
-        with self._opened() as file:
-            pixels: NDArray[Any] = self._format.decode(file, self._page)
-        return pixels
+    def peak_bytes(self, work: int = 0) -> int:
+        """The most memory taken by decoding, and then by work on the pixels that needs `work`."""
+        return self.nbytes + max(work, *(header.scratch_bytes for header in self.headers))
 
-    def _read_header(self) -> Header:
+    def pixels(self) -> list[NDArray[Any]]:
+        """Each page, as H x W x bands."""
         with self._opened() as file:
-            header: Header = self._format.header(file, self._page)
-            if header.pixels == 0:
+            return [np.atleast_3d(pixels) for pixels in self._format.decode(file, self._chosen)]
+
+    def decode(self) -> list[Page]:
+        with self._opened() as file:
+            metadata = self._format.metadata(file, self._chosen)
+        bands = [header.bands for header in self.headers]
+        return list(map(Page, self.pixels(), bands, metadata))
+
+    def _read_headers(self) -> tuple[int, list[Header]]:
+        with self._opened() as file:
+            count, headers = self._format.headers(file, self._chosen)
+            if any(header.pixels == 0 for header in headers):
                 raise ValueError("it has no pixels")
-        return header
+        return count, headers
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
