@@ -49,6 +49,7 @@ def test_decimal_ids_stay_text_in_a_spreadsheet(pdist):
     [
         ("subject,sex,x\n1,M,0\n2,F,0\n3,M,0\n", "subject", "", "M,F,0.0 M,M,0.0 F,M,0.0"),
         ("matricule,sex,x\n17,M,0\n17,F,1\n", "matricule", "", "M,F,1.0"),
+        ("tube,sex,x\n17.01,M,0\n17.02,F,1\n", "tube", "", "M,F,1.0"),
         ("x,y,class\n1,2,1\n4,6,3\n", "class", "", "7.0"),
         ("x,Plot No.,y\n1,8,2\n4,3,6\n", "Plot No.", "", "7.0"),
         ("name,hhid,x\na,8,0\nb,3,1\nc,5,3\n", "hhid", "", "a,b,1.0 a,c,3.0 b,c,2.0"),
@@ -86,8 +87,13 @@ def test_measurements_with_names_like_those_of_labels_are_features(pdist):
 
 
 @pytest.mark.parametrize("separator", "\t ,;")
-def test_the_numbered_rows_of_r_need_no_flag(pdist, separator):
-    assert pdist("sp1 sp2\n1 17 5\n2 2 7\n".replace(" ", separator)) == (0, ["1,2,17.0"], "")
+@pytest.mark.parametrize("header", ["sp1 sp2", "sp1 sp2 "], ids=["short", "padded"])
+def test_the_numbered_rows_of_r_need_no_flag(pdist, header, separator):
+    assert pdist(f"{header}\n1 17 5\n2 2 7\n".replace(" ", separator)) == (0, ["1,2,17.0"], "")
+
+
+def test_the_header_of_r_may_stand_apart_from_its_numbered_rows(pdist):
+    assert pdist("sp1\tsp2\n# counts\n\n1\t17\t5\n2\t2\t7\n") == (0, ["1,2,17.0"], "")
 
 
 @pytest.mark.parametrize("header", ["", "name,x,y\n"])
@@ -126,6 +132,11 @@ def test_under_transpose_a_row_of_bookkeeping_is_no_feature(pdist, row):
     assert (status, f"line 3 ({row!r})" in err, f"--ignore {row}" in err) == (1, True, True)
     assert pdist(content, f"--transpose --ignore {row}") == (0, ["a,b,7.0"], "")
     assert pdist(content, f"--transpose --keep {row}") == (0, ["a,b,14.0"], "")
+
+
+def test_under_transpose_a_columns_number_drops_no_row_of_that_name(pdist):
+    content = "#OTU ID,a,b,c\n4,1,4,0\n7,2,6,0\n"
+    assert pdist(content, "--transpose --ignore 4") == (0, ["a,b,7.0"], "")
 
 
 def test_gzip_goes_in_and_tabs_come_out(pdist):

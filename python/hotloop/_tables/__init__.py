@@ -1,5 +1,6 @@
 """Tables of numbers in files: delimited text as people save it, and .npy."""
 
+import contextlib
 import gzip
 import io
 import os
@@ -25,14 +26,13 @@ def read_table(path: str, options: Options | None = None, bar: Progress | None =
     """
     source = "standard input" if path == "-" else os.fspath(path)
     try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+            _memory.require(0 if path == "-" else os.path.getsize(path), f"reading {source}")
             data = _contents(file, source)
         if data.startswith(_GZIP_MAGIC):
             data = _contents(gzip.open(io.BytesIO(data)), source)  # noqa: SIM115
         is_npy = data.startswith(MAGIC) or source.lower().endswith(".npy")
         table = Table(source, read_npy(data)) if is_npy else read_text(data, source, options, bar)
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise ValueError(f"{source}: its gzip data is truncated or damaged") from None
     except TableError as error:
         remedy = f"; {error.remedy}" if error.remedy and options else ""
         raise ValueError(f"{source}: {error}{remedy}") from None
@@ -41,6 +41,9 @@ def read_table(path: str, options: Options | None = None, bar: Progress | None =
 
 def _contents(file: IO[bytes] | gzip.GzipFile, source: str) -> bytes:
     whole = io.BytesIO()
-    while whole.write(file.read(_CHUNK)):
-        _memory.require(whole.tell(), f"reading {source}")
+    try:
+        while whole.write(file.read(_CHUNK)):
+            _memory.require(whole.tell(), f"reading {source}")
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise TableError("its gzip data is truncated or damaged") from None
     return whole.getvalue()

@@ -62,7 +62,7 @@ def check_columns(
 ) -> None:
     columns, doubtful = values[: len(layout.sample[0])].T, []
     has_genes = mention_genes(layout.titles)
-    # Labels come first, so whole numbers that stand before a column of them may be labels too.
+    # Labels come first, so numbers that stand before a column of them may be labels too.
     last_label = max((i for i in labels if i < features[-1]), default=-1)
     wholes, counts = _is_whole(columns), (np.diff(columns) == 1).all(axis=1)
     has_index = len(values) >= 8 and _is_even(columns).sum() == 1 < len(features)
@@ -71,7 +71,7 @@ def check_columns(
         is_distinct = "".join(cells).isdigit() and len(set(cells)) == len(cells) > 2
         is_ordered = is_first and is_whole and _stands_out(columns[0], columns[1:], 3)
         is_padded = is_whole and re.search(r" 0\d", " ".join(("", *cells)))
-        is_beside = i < last_label and is_whole and (is_first or is_distinct)
+        is_beside = i < last_label and (is_distinct or (is_first and (is_whole or i + 1 in labels)))
         is_beside = is_beside and (counts[k] or columns[k].min() > 0)
         is_titled = may_be_label(layout.titles[i], is_whole, has_genes)
         is_titled |= (is_first or is_distinct) and layout.titles[i].lower().endswith("id")

@@ -41,8 +41,9 @@ def find_layout(sheet: Sheet, options: Options) -> Layout:
         raise TableError("it has no rows of numbers", "if it has, try --separator or --skip-first")
     top = next(i for i in range(len(rows)) if _may_start(rows[i : i + 2], width, sheet.separator))
     header, header_line = [""] * width, 0
-    if top and _is_short_header(sheet, rows[top - 1], rows[top:], options):
-        header, header_line = ["", *rows[top - 1].cells[: width - 1]], rows[top - 1].line
+    short = max(rows[:top], key=lambda row: (row.width == width - 1, row.line), default=None)
+    if short and _is_short_header(sheet, short, rows[top:], options):
+        header, header_line = ["", *short.cells[: width - 1]], short.line
     elif _is_header(rows[top:], options):
         header, header_line = rows[top].cells[: max(width, rows[top].width)], rows[top].line
         top += 1
@@ -88,8 +89,8 @@ def _may_start(pair: list[Row], width: int, separator: str) -> bool:
         return row.width == width or (row.width > width <= 2 * sum(map(is_number, row.cells)))
     if following.line > row.line + 1 or separator == " ":
         return row.width == width and following.has_numbers
-    if following.has_numbers:  # the header may lack its last names, or have too many
-        return len(row.cells) >= width and row.width >= min(width, 2)
+    if following.has_numbers:  # a wider header is over a column with no values
+        return row.width >= width
     return row.width == width and all(row.cells[1:width])
 
 
@@ -119,15 +120,18 @@ def _is_short_header(sheet: Sheet, row: Row, below: list[Row], options: Options)
     first, separator = below[0], sheet.separator
     if options.header is False or (row.has_numbers and not options.header):
         return False
-    if not first.has_numbers or first.line > row.line + 1 or len(row.cells) > row.width:
-        return False
+    is_padded = len(row.cells) > row.width  # by a spreadsheet, or because the last names are blank
     names, text = [other.cells[0] for other in below], sheet.lines[first.line]
     is_list = row.width > 1 and separator != " "  # a title is one cell
+    is_apart = first.line > row.line + 1 and not (is_list and _counts(names, 1))
+    if not first.has_numbers or is_apart or (is_padded and row.width == 1):
+        return False
     if row.width == first.width - 1 and options.row_names is not False:
         is_quoted = text.startswith('"') and not text.endswith('"')
         # Under a lone name, 1,5 and 2,25 may be numbers with decimal commas.
         is_numbered = _counts(names, 1) and (is_list or separator != ",")
-        is_named = not any(map(is_number, names)) or (is_list and separator != ",")
+        is_named = is_list and separator != "," and not is_padded
+        is_named |= not any(map(is_number, names))
         is_named &= not titles.may_be_label(row.cells[0])
         if options.row_names or is_quoted or is_numbered or is_named:
             return True

@@ -51,12 +51,15 @@ def read_text(data: bytes, source: str, given: Options | None, bar: Progress | N
             doubts.check_rows(layout, values, names, options)
             if given:
                 doubts.check_columns(layout, values, features, labels, options)
-    rows = names if options.transpose else []  # they are features, so the flags may name them
-    words = options.ignore + options.keep
+    # Under --transpose the rows are features, so a flag that names no column may name a row.
+    words, rows = options.ignore + options.keep, names if options.transpose else []
     found = tuple(it for it in words if called(layout.titles, [it]) or called(rows, [it], False))
-    if ignored := called(rows, options.ignore, by_number=False):
+    unused = [word for word in options.ignore if not called(layout.titles, [word])]
+    if ignored := called(rows, unused, by_number=False):
         values = np.delete(values, list(ignored), axis=0)
         names = [name for i, name in enumerate(names) if i not in ignored]
+    if not len(values):
+        raise TableError("--ignore leaves it no features")
     titles = [layout.titles[i] for i in features]
     row_names, column_names = (it if any(it) else None for it in (names, titles))
     places, unread = tuple(map(layout.place, labels)), tuple(_unread_lines(sheet, layout))
