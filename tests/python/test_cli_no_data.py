@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
+import hotloop as hl
 from image_support import hotloop
 
 pytest.importorskip("imagecodecs")
@@ -117,3 +118,23 @@ def test_no_data_is_never_combined_with_data(dtype, command, expected):
     save("a.tif", np.array([[10, 77, 10, 77]], dtype), "77")
     save("b.tif", np.array([[30, 30, 999, 999]], dtype), "999")
     assert result_of(f"{command} a.tif b.tif").tolist() == [expected]
+
+
+def test_composite_takes_the_holes_of_data_band_by_band():
+    options = {"photometric": "minisblack", "planarconfig": "contig"}
+    save("a.tif", np.int16([[[-9999, 1], [-9999, 2]]]), "-9999", **options)
+    save("b.tif", np.int16([[[5, 6], [-9999, -9999]]]), "-9999", **options)
+    assert result_of("composite a.tif b.tif").tolist() == [[[5, 1], [-9999, 2]]]
+
+
+def test_an_opaque_picture_hides_a_hole_and_a_faint_one_does_not():
+    hl.image.write("logo.png", np.uint8([[[255, 255], [255, 51], [255, 51]]]))
+    save("b.tif", np.float32([[np.nan, np.nan, 0.5]]), None)
+    assert_allclose(result_of("composite logo.png b.tif"), [[1, np.nan, 0.6]], rtol=1e-6)
+
+
+def test_a_picture_with_no_holes_gains_no_mask():
+    hl.image.write("in.png", np.uint8([[[9, 255], [0, 0]]]))
+    assert hotloop("filter in.png out.tif --kernel box:3") == 0
+    with tifffile.TiffFile("out.tif") as file:
+        assert len(file.pages) == 1

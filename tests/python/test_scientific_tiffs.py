@@ -190,3 +190,10 @@ def test_data_is_combined_in_every_band_and_page(command, expected):
     assert hotloop(f"{command} a.tif b.tif out.tif") == 0
     result = np.int16([[[[value] * 5 for value in expected]]] * 3)
     assert_array_equal(tifffile.imread("out.tif"), result, strict=True)
+
+
+def test_data_of_two_types_is_added_with_no_scaling_or_clipping():
+    tifffile.imwrite("a.tif", np.uint16([[200, 3]]), imagej=True)
+    tifffile.imwrite("b.tif", np.float32([[1500.5, -10]]))
+    assert hotloop("add a.tif b.tif out.tif") == 0
+    assert_array_equal(tifffile.imread("out.tif"), np.float32([[1700.5, -7]]), strict=True)

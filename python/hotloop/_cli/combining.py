@@ -34,8 +34,9 @@ def page_by_page(
 def add(a: Page, b: Page, alpha: str, device: object) -> Page:
     if _are_pictures(a, b):
         return _mixture(a, b, hl.image.add(a.pixels, b.pixels, alpha=alpha, device=device))
-    _check_alike(a, b, a.pixels.shape)
-    total = hl.add(a.pixels, b.pixels, saturate=a.pixels.dtype.kind != "f", device=device)
+    _check_alike(a, b)
+    _check_sizes(a, b)
+    total = hl.add(a.pixels, b.pixels, saturate=True, device=device)
     if (band := a.bands.alpha) is not None and alpha != "add":
         total[:, :, band] = a.pixels[:, :, band] if alpha == "first" else full_scale(total.dtype)
     return _mixture(a, b, total)
@@ -44,7 +45,8 @@ def add(a: Page, b: Page, alpha: str, device: object) -> Page:
 def blend(a: Page, b: Page, amount: float, device: object) -> Page:
     if _are_pictures(a, b):
         return _mixture(a, b, hl.image.blend(a.pixels, b.pixels, amount, device=device))
-    _check_alike(a, b, a.pixels.shape)
+    _check_alike(a, b)
+    _check_sizes(a, b)
     first, second = (
         hl.multiply(page.pixels, np.array([share]), device=device)
         for page, share in ((a, 1.0 - amount), (b, float(amount)))
@@ -55,37 +57,40 @@ def blend(a: Page, b: Page, amount: float, device: object) -> Page:
 
 def composite(top: Page, bottom: Page, offset: tuple[int, int], device: object) -> Page:
     """The holes of `top` are transparent, and those of `bottom` stay unless they are hidden."""
-    height, width = top.pixels.shape[:2]
-    opacity = None if top.bands.alpha is None else top.pixels[:, :, top.bands.alpha]
-    solid = (
-        np.ones((height, width), bool) if opacity is None else opacity >= full_scale(opacity.dtype)
-    )
-    clear = np.zeros_like(solid) if (holes := holes_of(top)) is None else holes.all(axis=2)
-    if holes is not None and top.pixels.dtype.kind == "f":
-        clear = holes.any(axis=2)
     on_top, on_bottom = _overlap(top, bottom, offset)
-    solid = (solid & ~clear)[on_top]
-
+    holes, under = holes_of(top), holes_of(bottom)
     if _are_pictures(top, bottom):
-        layer = top.pixels
-        if clear.any():
-            opaque = np.full((height, width), full_scale(layer.dtype), layer.dtype)
-            layer = np.dstack([layer, opaque]) if opacity is None else layer.copy()
-            layer[clear] = 0
-        pixels = hl.image.composite(layer, bottom.pixels, offset=offset, device=device)
+        layer, base = _with_clear_holes(top, holes), bottom.pixels
+        if under is not None:  # NaN would show through even an opaque pixel
+            base = np.where(under, base.dtype.type(0), base)
+        pixels = hl.image.composite(layer, base, offset=offset, device=device)
         # Over an opaque bottom, alpha says nothing, and would keep the result out of a JPEG.
         if bottom.bands.alpha is None and pixels.shape[2] % 2 == 0:
             pixels = pixels[:, :, :-1]
+        has_alpha = layer.shape[2] % 2 == 0
+        hides = layer[on_top][:, :, -1:] >= full_scale(layer.dtype) if has_alpha else np.True_
     else:
-        _check_alike(top, bottom, bottom.pixels.shape)
-        if opacity is not None:
+        _check_alike(top, bottom)
+        if top.bands.alpha is not None:
             raise ValueError("only pictures of uint8, uint16 or float32 can be laid over by alpha")
         pixels = bottom.pixels.astype(np.promote_types(top.pixels.dtype, bottom.pixels.dtype))
-        np.copyto(pixels[on_bottom], top.pixels[on_top], where=solid[:, :, None])
-
-    if (missing := _holes_in(pixels, bottom)) is not None:
-        missing[on_bottom][solid] = False
+        hides = np.True_ if holes is None else ~holes[on_top]
+        np.copyto(pixels[on_bottom], top.pixels[on_top], where=hides)
+    if (missing := _widened(under, pixels)) is not None:
+        missing[on_bottom] &= ~hides
     return marked(Page(pixels, _bands(pixels, top, bottom), bottom.metadata), missing)
+
+
+def _with_clear_holes(picture: Page, holes: NDArray[np.bool_] | None) -> NDArray[Any]:
+    pixels = picture.pixels
+    if holes is None:
+        return pixels
+    opaque = np.full(pixels.shape[:2], full_scale(pixels.dtype), pixels.dtype)
+    layer = np.dstack([pixels, opaque]) if picture.bands.alpha is None else pixels.copy()
+    # Pure red is no hole, though its green and blue are the no-data value of 0.
+    colours = holes[:, :, : picture.bands.colours]
+    layer[holes.any(axis=2) if pixels.dtype.kind == "f" else colours.all(axis=2)] = 0
+    return layer
 
 
 def _overlap(top: Page, bottom: Page, offset: tuple[int, int]) -> tuple[Any, Any]:
@@ -99,34 +104,42 @@ def _overlap(top: Page, bottom: Page, offset: tuple[int, int]) -> tuple[Any, Any
     return tuple(on_top), tuple(on_bottom)
 
 
-def _are_pictures(*pages: Page) -> bool:
-    return all(it.pixels.dtype.char in "BHf" and it.bands.fit_a_picture for it in pages)
+def _is_data(page: Page) -> bool:
+    return page.metadata.layout is not None and page.metadata.layout.is_data
 
 
-def _check_alike(a: Page, b: Page, shape: tuple[int, ...]) -> None:
-    """Data has no white, and its bands no meaning, so neither can be widened as a picture's are."""
-    is_float = {page.pixels.dtype.kind == "f" for page in (a, b)}
-    if (a.bands.total, a.bands.alpha) != (b.bands.total, b.bands.alpha) or len(is_float) > 1:
+def _are_pictures(a: Page, b: Page) -> bool:
+    """Whether they have a white and the bands of colours, and so can be widened to match."""
+    if _is_data(a) and _is_data(b) and a.bands.total == b.bands.total and a.bands.alpha is None:
+        return False
+    return all(it.pixels.dtype.char in "BHf" and it.bands.fit_a_picture for it in (a, b))
+
+
+def _check_alike(a: Page, b: Page) -> None:
+    has_same_bands = (a.bands.total, a.bands.alpha) == (b.bands.total, b.bands.alpha)
+    # A picture's 255 means what 1 does in floats.
+    has_same_scale = (a.pixels.dtype.kind == "f") == (b.pixels.dtype.kind == "f")
+    if not (has_same_bands and (has_same_scale or (_is_data(a) and _is_data(b)))):
         raise ValueError(
             f"one image has {a.bands} of {a.pixels.dtype} and the other {b.bands} of "
-            f"{b.pixels.dtype}, but data needs the same bands, and integers or floats in both"
+            f"{b.pixels.dtype}, and data cannot be widened to match"
         )
-    if b.pixels.shape != shape:
+
+
+def _check_sizes(a: Page, b: Page) -> None:
+    if a.pixels.shape[:2] != b.pixels.shape[:2]:
         sizes = [" x ".join(map(str, page.pixels.shape[:2])) for page in (a, b)]
         raise ValueError(f"the images must be of one size, but a is {sizes[0]} and b is {sizes[1]}")
 
 
 def _bands(pixels: NDArray[Any], a: Page, b: Page) -> Bands:
-    return (
-        b.bands
-        if a.bands == b.bands or not _are_pictures(a, b)
-        else Bands.of_picture(pixels.shape[2])
-    )
+    if a.bands != b.bands and _are_pictures(a, b):
+        return Bands.of_picture(pixels.shape[2])
+    return b.bands
 
 
-def _holes_in(pixels: NDArray[Any], page: Page) -> NDArray[np.bool_] | None:
-    """Those of `page`, in a result that may have more bands."""
-    holes = holes_of(page)
+def _widened(holes: NDArray[np.bool_] | None, pixels: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """For a result that may have more bands."""
     if holes is None or holes.shape == pixels.shape:
         return holes
     return np.repeat(holes.any(axis=2, keepdims=True), pixels.shape[2], axis=2)
@@ -134,12 +147,10 @@ def _holes_in(pixels: NDArray[Any], page: Page) -> NDArray[np.bool_] | None:
 
 def _mixture(a: Page, b: Page, pixels: NDArray[Any]) -> Page:
     """The result has the metadata and the holes of both."""
-    places = [
-        [it.metadata.tiff_tags.get(code, (0, 0, ()))[2] for code in PLACE_TAGS] for it in (a, b)
-    ]
-    for ours, theirs in zip(*places, strict=True):
-        if len(ours) == len(theirs) and not np.allclose(ours, theirs, rtol=1e-9, atol=1e-12):
+    for code in set(PLACE_TAGS).intersection(a.metadata.tiff_tags, b.metadata.tiff_tags):
+        ours, theirs = (page.metadata.tiff_tags[code][2] for page in (a, b))
+        if len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-9, atol=1e-12):
             raise ValueError("the images are georeferenced to different places")
-    holes = [it for page in (a, b) if (it := _holes_in(pixels, page)) is not None]
+    holes = [it for page in (a, b) if (it := _widened(holes_of(page), pixels)) is not None]
     page = Page(pixels, _bands(pixels, a, b), b.metadata.filled_from(a.metadata))
     return marked(page, holes[0] | holes[-1] if holes else None)

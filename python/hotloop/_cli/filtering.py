@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hotloop import _memory
 from hotloop._cli.kernels import Kernel
 from hotloop._cli.missing import holes_of, marked
 from hotloop._image_files import Header, Page
@@ -13,15 +14,21 @@ from hotloop._image_files.appearance import rounded, working_float
 
 _FAINTEST_FLOAT = 1e-6  # alpha below this may be an FFT's rounding
 _WIDEST_IN_ONE_TRIP = 64  # a wider filter may pass through an image of floats
-_FLOAT_PLANES, _MASKS = 5, 3  # that filtering band by band holds at once
+_FLOAT_PLANES = 6  # that filtering band by band holds at once
 _LARGEST_EXACT = 2**53
 
 
 def work_bytes(header: Header, kernel: Kernel) -> int:
-    """The most memory that a page's result, and the making of it, take."""
-    planes = max(_FLOAT_PLANES, header.bands.total * (kernel.side > _WIDEST_IN_ONE_TRIP))
-    floats = planes * working_float(header.dtype).itemsize
-    return header.nbytes + header.pixels * (floats + _MASKS * header.bands.total)
+    """The most memory that a page's result, and the making of it, take if it has no holes."""
+    if header.bands.alpha is not None and kernel.blur_gain is not None:
+        return header.nbytes + _band_by_band_bytes(header)
+    planes = header.bands.total * (kernel.side > _WIDEST_IN_ONE_TRIP)
+    return header.nbytes + header.pixels * planes * working_float(header.dtype).itemsize
+
+
+def _band_by_band_bytes(header: Header) -> int:
+    floats = _FLOAT_PLANES * working_float(header.dtype).itemsize
+    return header.pixels * (floats + header.bands.total)
 
 
 def filter_page(page: Page, kernel: Kernel, **settings: Any) -> Page:
@@ -34,6 +41,7 @@ def filter_page(page: Page, kernel: Kernel, **settings: Any) -> Page:
             result[:, :, alpha] = pixels[:, :, alpha]
         return marked(page._replace(pixels=result), None)
 
+    _memory.require(page.header.nbytes + _band_by_band_bytes(page.header), "filtering it")
     missing = np.zeros(pixels.shape, bool) if holes is None else holes.copy()
     for band, floats in _Bands(page, holes, kernel, settings):
         missing[:, :, band] |= np.isnan(floats)

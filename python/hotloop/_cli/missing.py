@@ -52,7 +52,8 @@ def marked(page: Page, missing: NDArray[np.bool_] | None) -> Page:
                 plane[missing[:, :, band]] = nodata
     elif missing is not None and pixels.dtype.kind == "f":
         pixels[missing] = np.nan
-    if missing is not None and (mask is not None or (nodata is None and pixels.dtype.kind != "f")):
+    has_no_marker = nodata is None and pixels.dtype.kind != "f"
+    if missing is not None and (mask is not None or (has_no_marker and missing.any())):
         return page._replace(metadata=page.metadata._replace(mask=~missing.any(axis=2)))
     return page
 

@@ -13,8 +13,9 @@ class TiffLayout(NamedTuple):
     """How a TIFF stored a page. It holds for a result with the same `form`."""
 
     form: tuple[int, int, int, str]  # the height, the width, the bands and the dtype
-    options: Mapping[str, Any]  # for tifffile: the planes, the look-up table and the extra samples
+    options: Mapping[str, Any]  # for tifffile: the planes and the extra samples
     byte_order: str
+    is_data: bool  # so its samples have no white
 
 
 class Stack(NamedTuple):
@@ -34,6 +35,7 @@ class Metadata(NamedTuple):
     tiff_tags: Mapping[int, tuple[int, int, Any]] = _NOTHING  # the type, count and value, by code
     stack: Stack | None = None
     png_chunks: Mapping[bytes, bytes] = _NOTHING  # those that describe the colours
+    look_up: Mapping[str, Any] = _NOTHING  # tifffile's options for how data is displayed
     layout: TiffLayout | None = None
     plays: int | None = None  # of an animated PNG; 0 is for ever
     delay: bytes | None = None  # of its frame, as the file has it

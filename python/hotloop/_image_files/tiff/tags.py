@@ -72,6 +72,7 @@ def of_plane(
         None if nodata is None else str(nodata),
         tiff_tags=found,
         stack=stack,
+        look_up=_look_up(page),
         layout=_layout(page, is_scientific),
     )
 
@@ -120,13 +121,18 @@ def _layout(page: Any, is_scientific: bool) -> TiffLayout:
     options: dict[str, Any] = {"extrasamples": found.extras or None}
     if page.planarconfig == 2 and page.samplesperpixel > 1:
         options["planarconfig"] = "separate"
+    form = (height, width, found.bands.total, found.dtype.name)
+    return TiffLayout(form, options, page.parent.byteorder, found.is_data)
+
+
+def _look_up(page: Any) -> dict[str, Any]:
+    found, options = Colours(page), dict[str, Any]()
     if found.is_data and found.photometric == colours.WHITE_IS_ZERO:
         options["photometric"] = "miniswhite"
     is_indexed = found.is_data and found.bands.total == 1 and found.dtype.char in "BH"
     if is_indexed and (table := page.colormap) is not None and table.ndim == 2:
-        room = max(0, 256**found.dtype.itemsize - table.shape[1])
-        options["colormap"] = np.pad(table, ((0, 0), (0, room)))[:, : 256**found.dtype.itemsize]
+        entries = 256**found.dtype.itemsize
+        options["colormap"] = np.pad(table, ((0, 0), (0, entries)))[:, :entries]
         if found.photometric == colours.PALETTE:
             options["photometric"] = "palette"
-    form = (height, width, found.bands.total, found.dtype.name)
-    return TiffLayout(form, options, page.parent.byteorder)
+    return options

@@ -58,7 +58,7 @@ def _layout(page: Page, is_unchanged: bool) -> dict[str, Any]:
         "planarconfig": "contig" if total > 1 else None,
     }
     if is_unchanged and page.metadata.layout:
-        options |= page.metadata.layout.options
+        options |= {**page.metadata.layout.options, **page.metadata.look_up}
     has_own_extras = alpha is None and options.get("extrasamples")  # they may be premultiplied
     return options if has_own_extras else options | {"extrasamples": extras or None}
 
