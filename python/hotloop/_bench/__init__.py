@@ -47,6 +47,8 @@ class Result:
 def _error(work: Work, contender: timing.Contender) -> float:
     made, fetch = contender.call(), contender.fetch
     result: Any = tuple(map(fetch, made)) if isinstance(made, tuple) else fetch(made)
+    if contender.name == peers.ON_NOISE:  # which is another job, with a row of its own
+        return 0
     if isinstance(work, Filter):
         return work.error(result, not contender.pads_with_zeros)
     return work.error(result)
@@ -89,11 +91,11 @@ def _measure(row: rows.Row, device: hl.Device, with_peers: bool, quick: bool) ->
     copy = race.copy_seconds
     share = speed_up(copy) if copy else None
     speed_ups = {peer.name: peer.speed_up for peer in timed}
-    target = row.target
+    target, ms = row.target, statistics.median(race.ours.seconds) * 1e3
     return Result(
         row=row.name,
         work=work.description,
-        ms=statistics.median(race.ours.seconds) * 1e3,
+        ms=ms,
         error=race.ours.error,
         error_bound=work.error_bound,
         copy_gb_per_s=work.bytes_moved / statistics.median(copy) / 1e9 if copy else None,
@@ -102,7 +104,7 @@ def _measure(row: rows.Row, device: hl.Device, with_peers: bool, quick: bool) ->
         peers=timed,
         skipped_peers=race.skipped_peers,
         target=str(target) if target else None,
-        target_met=target.is_met(share, speed_ups) if target else None,
+        target_met=target.is_met(ms, share, speed_ups) if target else None,
         chosen_device=work.chosen_device() if isinstance(work, Automatic) else None,
     )
 

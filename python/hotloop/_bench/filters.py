@@ -50,7 +50,7 @@ class Filter(Work):
         return Job(hl.correlate, a, b, mode=self.mode, axes=self.axes, dtype=dtype)
 
     def error(self, result: NDArray[Any], with_border: bool = True) -> float:
-        """As a share of sum|w| * max|x|, in the last plane."""
+        """The largest in a sample of the last plane."""
         image, result = (np.moveaxis(it, self.axes, (-2, -1)) for it in (self.a, result))
         last = (-1,) * (image.ndim - 2)
         image, result = image[last], result[last]
@@ -64,10 +64,15 @@ class Filter(Work):
         for y in checked[0]:
             rows = image[sources[0][y : y + taps]]
             for x in checked[1]:
-                expected = (rows[:, sources[1][x : x + taps]] * weights).sum()
-                if not (np.isnan(expected) and np.isnan(result[y, x])):
-                    worst = np.maximum(worst, abs(result[y, x] - expected))
-        return float(worst / np.abs(weights).sum() / (255 if image.dtype == np.uint8 else 1))
+                pixels = rows[:, sources[1][x : x + taps]]
+                worst = np.maximum(worst, self.error_of(result[y, x], pixels, weights))
+        return float(worst)
+
+    def error_of(self, value: float, pixels: NDArray[Any], weights: NDArray[Any]) -> float:
+        """As a share of sum|w| * max|x|."""
+        expected = (pixels * weights).sum()
+        gap = 0 if np.isnan(expected) and np.isnan(value) else abs(value - expected)
+        return float(gap / np.abs(weights).sum() / (255 if pixels.dtype == np.uint8 else 1))
 
 
 class Gaussian(Filter):

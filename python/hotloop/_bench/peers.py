@@ -14,12 +14,14 @@ from hotloop import _devices
 from hotloop._bench import distance_peers, npp
 from hotloop._bench.distances import Distances
 from hotloop._bench.filters import Filter, Gaussian, Holes
+from hotloop._bench.real_images import RealImage
 from hotloop._bench.timing import Contender
 from hotloop._bench.work import Add, ImageAdd, Peers, Work, fetch_tensor
 
 # A peer sets itself up, and gives its call.
 _Setup = Callable[[Any, hl.Device], Callable[[], Any]]
 _DIRECT = "hotloop, direct"
+ON_NOISE = "hotloop, on noise"
 
 
 def _with_image_axes(work: Filter) -> Any:
@@ -34,24 +36,46 @@ def _with_ndimage(ndimage: Any, work: Filter, place: Any) -> Callable[[], Any]:
     return lambda: ndimage.correlate(image, weights, mode=work.mode)
 
 
+def _on_all_cores(call: Callable[[], Any], device: hl.Device) -> Any:
+    with contextlib.nullcontext() if device.is_gpu else sys.modules["scipy.fft"].set_workers(-1):
+        return call()
+
+
 def _fft(name: str, work: Filter, device: hl.Device) -> Callable[[], Any]:
     """It is spared the border, which it lacks."""
     signal = importlib.import_module("cupyx.scipy.signal" if device.is_gpu else "scipy.signal")
     place = sys.modules["cupy"].asarray if device.is_gpu else np.asarray
     image, weights = place(work.a), place(np.flip(_with_image_axes(work)).copy())
 
-    def call() -> Any:
-        with (
-            contextlib.nullcontext() if device.is_gpu else sys.modules["scipy.fft"].set_workers(-1)
-        ):
-            return getattr(signal, name)(image, weights, "same", axes=work.axes)
-
-    return call
+    call = functools.partial(getattr(signal, name), image, weights, "same", axes=work.axes)
+    return functools.partial(_on_all_cores, call, device)
 
 
 def _direct(work: Holes, device: hl.Device) -> Callable[[], Any]:
     image = work.place(work.a, device)
     return lambda: hl.correlate(image, work.b, mode=work.mode, method="direct", device=device)
+
+
+def _on_noise(work: RealImage, device: hl.Device) -> Callable[[], Any]:
+    job = work.job(work.place(work.clean, device), work.b)
+    return functools.partial(job, nan_policy="propagate", device=device)
+
+
+def _fft_round_nan(work: RealImage, device: hl.Device) -> Callable[[], Any]:
+    """One transform for the valid pixels, and one for where they are."""
+    signal = importlib.import_module("cupyx.scipy.signal" if device.is_gpu else "scipy.signal")
+    xp = sys.modules["cupy"] if device.is_gpu else np
+    image, weights = xp.asarray(work.a), xp.asarray(np.flip(work.b), np.float32)
+
+    def call() -> Any:
+        holes = xp.isnan(image)
+        sums = signal.fftconvolve(xp.where(holes, 0, image), weights, "same")
+        if work.nan_policy == "omit":
+            return sums / signal.fftconvolve((~holes).astype(np.float32), weights, "same")
+        reached = signal.fftconvolve(holes.astype(np.float32), xp.ones_like(weights), "same")
+        return xp.where(reached > 0.5, np.nan, sums)
+
+    return functools.partial(_on_all_cores, call, device)
 
 
 def _scipy(work: Filter, _: hl.Device) -> Callable[[], Any]:
@@ -119,6 +143,9 @@ def _filter_candidates(work: Filter, device: hl.Device) -> dict[str, _Setup]:
     if isinstance(work, Holes):
         return {_DIRECT: _direct}
     library = "CuPy" if device.is_gpu else "SciPy"
+    if isinstance(work, RealImage):
+        transform = _fft_round_nan if work.has_nan else functools.partial(_fft, "fftconvolve")
+        return {ON_NOISE: _on_noise, f"{library} fftconvolve": transform}
     taps, is_dense = len(work.b), not isinstance(work, Gaussian)
     found: dict[str, _Setup] = {} if device.is_gpu else {"OpenCV": _opencv}
     if device.is_gpu and is_dense and work.mode == "nearest" and work.a.shape[2:] in ((), (4,)):
@@ -146,7 +173,7 @@ def _candidates(work: Work, device: hl.Device) -> dict[str, _Setup]:
 
 def _contender(name: str, setup: _Setup, work: Work, device: hl.Device) -> Contender:
     call = setup(work, device)
-    if name == _DIRECT:
+    if name in (_DIRECT, ON_NOISE):
         return Contender(name, call, lambda: _devices.synchronize(device))
     pads = name.endswith("convolve")
     if name.startswith("torch"):

@@ -12,6 +12,8 @@ from hotloop._bench.distances import Cdist, Knn, NearCosines, Paired, Pdist, Sof
 from hotloop._bench.filters import Filter, Gaussian, Holes
 from hotloop._bench.first_call import FirstCall
 from hotloop._bench.gradients import CanberraGradients
+from hotloop._bench.peers import ON_NOISE
+from hotloop._bench.real_images import RealImage, WideGaussian
 from hotloop._bench.work import Add, Blend, Composite, ImageAdd, Work
 
 
@@ -26,17 +28,30 @@ class Target:
             return f"{self.ratio:.0%} of a copy"
         return f"{self.ratio:.3g}x {self.peer or 'the fastest peer'}"
 
-    def is_met(self, share_of_copy: float | None, speed_ups: dict[str, float]) -> bool | None:
+    def is_met(
+        self, ms: float, share_of_copy: float | None, speed_ups: dict[str, float]
+    ) -> bool | None:
         over_peer = speed_ups.get(self.peer) if self.peer else min(speed_ups.values(), default=None)
         measured = share_of_copy if self.of_copy else over_peer
         return None if measured is None else measured >= self.ratio
 
 
 @dataclasses.dataclass(frozen=True)
+class TimeTarget:
+    ms: float  # on an H100
+
+    def __str__(self) -> str:
+        return f"{self.ms:g} ms on an H100"
+
+    def is_met(self, ms: float, share_of_copy: float | None, speed_ups: dict[str, float]) -> bool:
+        return ms <= self.ms
+
+
+@dataclasses.dataclass(frozen=True)
 class Row:
     name: str
     make: Callable[[], Work]
-    target: Target | None = None
+    target: Target | TimeTarget | None = None
     other_names: tuple[str, ...] = ()
 
 
@@ -65,6 +80,24 @@ def _awkward_rows(side: int, k: int) -> list[Row]:
     return rows + [
         Row(f"nan-{taps}x{taps}", functools.partial(Holes, square, taps), Target(1 / 1.25))
         for taps in (9, 10, 15, 31)
+    ]
+
+
+def _real_image_rows(side: int, targets: dict[str, Target | TimeTarget]) -> list[Row]:
+    """63 x 63, with the weights of the other filter rows and with a PSF; and a wide Gaussian."""
+    rows = [
+        Row(
+            f"real-{kind}{'-psf' * is_psf}",
+            functools.partial(RealImage, kind, side, 63, is_psf),
+            targets.get(kind),
+        )
+        for kind in ("nan", "photograph", "mask", "stars")
+        for is_psf in (False, True)
+    ]
+    return [
+        *rows,
+        Row("real-omit-psf", lambda: RealImage("nan", side, 63, True, True), targets.get("omit")),
+        Row("real-gaussian", lambda: WideGaussian(side, 30), targets.get("gaussian")),
     ]
 
 
@@ -123,6 +156,11 @@ def _gpu_rows(k: int) -> list[Row]:
         Row("filter-gaussian-nearest", lambda: Gaussian((side, side), 17)),
         Row("filter-rgba-5x5", lambda: Filter((4320 // k, 7680 // k, 4), 5, "uint8"), Target(2)),
         *(row for row in _awkward_rows(side, k) if row.name != reflected),
+        *_real_image_rows(
+            side,
+            dict.fromkeys(("nan", "photograph", "mask", "stars"), TimeTarget(2))
+            | {"omit": TimeTarget(2.5)},
+        ),
         Row("paired-16", lambda: Paired(2**23 // k**2, 16), near_copy),
         Row("paired-128", lambda: Paired(2**20 // k**2, 128), near_copy),
         Row("paired-4096", lambda: Paired(2**15 // k**2, 4096), near_copy),
@@ -155,6 +193,7 @@ def _cpu_rows(k: int) -> list[Row]:
         Row("filter-rgb-3x3", lambda: Filter(rgb, 3, "uint8"), Target(2)),
         Row("filter-rgb-5x5", lambda: Filter(rgb, 5, "uint8"), Target(2)),
         *_awkward_rows(side, k),
+        *_real_image_rows(side, dict.fromkeys(("nan", "gaussian"), Target(1 / 3, peer=ON_NOISE))),
         Row("paired-1024", lambda: Paired(16384 // k**2, 1024), Target(15)),
         Row("paired-f16", lambda: Paired(16384 // k**2, 1024, "float16")),
         *_matrix_rows(side, cdist, compiled=("braycurtis", "canberra", "cityblock", "euclidean")),
@@ -211,7 +250,7 @@ def _automatic_rows(k: int) -> list[Row]:
     ]
 
 
-def _opencl_target(row: Row, device: hl.Device, has_cuda: bool) -> Target | None:
+def _opencl_target(row: Row, device: hl.Device, has_cuda: bool) -> Target | TimeTarget | None:
     family = row.name.partition("-")[0]
     if family in ("nan", "auto"):
         return row.target
