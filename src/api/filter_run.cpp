@@ -71,15 +71,16 @@ class FilterRun {
   // Both arrays are on the call's device. `known` may be the plan for them.
   void run(const std::vector<Pass>& passes, const View& image, const View& out,
            const Plan* known = nullptr) const {
-    const auto plan_and_run = [&](std::span<const Pass> given, const View& from, const View& to) {
-      run_steps(plan(given, from), from, to);
-    };
-    if (!filtering_.missing.is_plain()) {
-      filter_missing(filtering_, passes, image, out, precision_, call_, plan_and_run);
-    } else if (known != nullptr) {
-      run_steps(*known, image, out);
+    if (filtering_.missing.is_plain()) {
+      known != nullptr ? run_steps(*known, image, out) : run_steps(plan(passes, image), image, out);
     } else {
-      plan_and_run(passes, image, out);
+      filter_missing(
+          filtering_, passes, image, out, precision_, call_,
+          [&](std::span<const Pass> given, const View& from, const View& to, bool needs_rules) {
+            FilterRun part = *this;
+            part.needs_rules_ = needs_rules_ && needs_rules;
+            part.run_steps(plan(given, from), from, to);
+          });
     }
     if (may_need_exact_sums()) sum_exactly(passes.front(), image, out);
   }

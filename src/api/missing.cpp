@@ -57,9 +57,10 @@ void filter_missing(const Filtering& filtering, std::vector<Pass> passes, const 
   const auto like = [&](const View& view) {
     return temporary(view.shape(), real, call.device(), context);
   };
-  const auto run_with_border = [&](double cval, const View& from, const View& to) {
+  const auto run_with_border = [&](double cval, const View& from, const View& to,
+                                   bool needs_rules = true) {
     for (Pass& pass : passes) pass.cval = cval;
-    run(passes, from, to);
+    run(passes, from, to, needs_rules);
   };
   const double cval = passes.front().cval;
   const bool has_cval = filtering.border == HL_BORDER_CONSTANT;
@@ -85,7 +86,7 @@ void filter_missing(const Filtering& filtering, std::vector<Pass> passes, const 
     plan.weights = valid.address;
     if (is_average) plan.range = context.scratch(call.backend(), 2 * plan.parts * size_of(real));
     call.backend().mask_missing(plan, context);
-    run_with_border(lacks_border ? 0 : 1, valid, weights);
+    run_with_border(lacks_border ? 0 : 1, valid, weights, false);
     run_with_border(lacks_border ? 0 : cval, values, sums);
     plan.weights = weights.address;
   } else {

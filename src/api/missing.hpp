@@ -27,7 +27,9 @@ inline int temporaries_for(const Missing& missing) {
   return missing.omits ? 4 : missing.is_plain() ? 0 : 2;
 }
 
-using RunPasses = std::function<void(std::span<const Pass>, const View& image, const View& out)>;
+// Without `needs_rules`, flat regions may come out a little off.
+using RunPasses = std::function<void(std::span<const Pass>, const View& image, const View& out,
+                                     bool needs_rules)>;
 
 // Both arrays are on the call's device.
 void filter_missing(const Filtering& filtering, std::vector<Pass> passes, const View& image,

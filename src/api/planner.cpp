@@ -13,11 +13,16 @@ constexpr double kWorthTransforming = 0.96;
 constexpr double kSecondTripFactor = 1.2;
 // A float64 fallback takes several launches even when it is not needed, and may itself need repair.
 // It is chosen only if it is this many times as quick as direct sums.
-constexpr double kWorthWidening = 3;
-// Repair adds about half to a transform's time for scattered outliers, and several times it for
-// dark regions. A fallback within these factors of the transform is better started at once.
-constexpr double kCheapFactor = 1.8;
-constexpr double kFairFactor = 3.2;
+constexpr double kWorthWidening = 2;
+// A fallback within these factors of the transform is better started at once: the first for any
+// outliers that a sample finds, and the second for many, or for dark regions. float64 has the range
+// to tell most of those without repair.
+constexpr double kCheapFactor = 2.6;
+constexpr double kFairFactor = 10;
+constexpr double kDoubleFairFactor = 3;
+// Under a smaller filter of both signs, a tile's tally seldom clears it, so its outputs are
+// examined.
+constexpr i64 kLeastClearedTaps = 200;
 
 const FilterCosts& costs_on(hl_device device, hl_dtype real) {
   const DeviceInfo& info = info_of(device);
@@ -80,8 +85,12 @@ struct Planner {
       if (!transform) transform = fft_cost(size, costs, INT64_MAX, INFINITY);
       if (!transform) fail(HL_ERROR_MEMORY, "weights are too large for a transform");
     } else if (method == HL_METHOD_AUTO && weights.are_finite()) {
-      transform =
-          fft_cost(size, costs, left_for(weights, precision.real), kWorthTransforming * sums.cost);
+      const bool is_examined =
+          weights.totals().has_negatives && weights.rows() * weights.columns() < kLeastClearedTaps;
+      const double look =
+          is_examined ? costs.examined_output * static_cast<double>(size.planes * plane) : 0;
+      transform = fft_cost(size, costs, left_for(weights, precision.real),
+                           kWorthTransforming * sums.cost - look);
     }
     steps.push_back(transform ? Step{pass, *transform, fallback_for(weights, size, sums)}
                               : Step{pass, sums});
@@ -155,15 +164,11 @@ Fallback fallback_of(const Step& step, i64 outputs, hl_device device, hl_dtype r
   const Choice& fallback = step.fallback;
   const double each = fallback.cost / static_cast<double>(outputs);
   const double factor = fallback.cost / step.choice.cost;
-  // A wider transform meets the same outliers.
-  const bool is_cheap = factor <= kCheapFactor && fallback.method != HL_METHOD_FFT;
-  return {fallback.method,
-          fallback.fft,
-          {},
-          each / costs_on(device, real).sums.direct_tap,
-          is_cheap                ? kCheapFallback
-          : factor <= kFairFactor ? kFairFallback
-                                  : kDearFallback};
+  const int cost = fallback.method == HL_METHOD_FFT                               ? kWideFallback
+                   : factor <= kCheapFactor                                       ? kCheapFallback
+                   : factor <= (real == HL_F32 ? kFairFactor : kDoubleFairFactor) ? kFairFallback
+                                                                                  : kDearFallback;
+  return {fallback.method, fallback.fft, {}, each / costs_on(device, real).sums.direct_tap, cost};
 }
 
 std::pair<const char*, const char*> explain(const Plan& plan, hl_method asked) {

@@ -18,20 +18,41 @@ constexpr double kDoubleMisfit = 1e-14;
 constexpr double kFloatWorstMisfit = 1e-5;
 constexpr double kDoubleWorstMisfit = 1e-11;
 
+// In several lanes, since a large filter's weights would otherwise take as long as a GPU's
+// transform.
 Weights::Totals totals_of(std::span<const double> weights) {
-  Weights::Totals totals;
-  double partial = 0;  // what the sum has yet to take in
-  for (const double weight : weights) {
-    const double size = std::abs(weight);
-    totals.gain += size;
-    partial += weight;
-    scalar::fold(&totals.sum, &partial);
-    totals.largest = std::max(totals.largest, size);
-    totals.least = size > 0 ? std::min(totals.least, size) : totals.least;
-    totals.has_negatives |= weight < 0;
-    totals.are_whole = totals.are_whole && std::isfinite(weight) && std::rint(weight) == weight;
-  }
-  return totals;
+  constexpr std::size_t kLanes = 4;
+  using Lanes = std::array<double, kLanes>;
+  Lanes gain{}, sum{}, lost{}, largest{}, lowest{}, least;
+  least.fill(INFINITY);
+  const auto add = [&](const double* some) {
+    for (std::size_t k = 0; k < kLanes; ++k) {
+      const double size = std::abs(some[k]);
+      const double term = some[k] + lost[k];
+      const double more = sum[k] + term;
+      lost[k] = term - (more - sum[k]);
+      sum[k] = more;
+      gain[k] += size;
+      largest[k] = std::max(largest[k], size);
+      lowest[k] = std::min(lowest[k], some[k]);
+      least[k] = std::min(least[k], size > 0 ? size : INFINITY);
+    }
+  };
+  const std::size_t whole = weights.size() / kLanes * kLanes;
+  for (std::size_t first = 0; first < whole; first += kLanes) add(&weights[first]);
+  Lanes rest{};
+  std::ranges::copy(weights.subspan(whole), rest.begin());
+  add(rest.data());
+  const auto total = [](const Lanes& lanes) {
+    return (lanes[0] + lanes[1]) + (lanes[2] + lanes[3]);
+  };
+  return {total(gain),
+          total(sum),
+          std::ranges::max(largest),
+          std::ranges::min(least),
+          std::ranges::min(lowest) < 0,
+          std::ranges::all_of(weights,
+                              [](double it) { return std::isfinite(it) && std::rint(it) == it; })};
 }
 
 Weights::Totals product_of(const Weights::Totals& a, const Weights::Totals& b) {
@@ -96,9 +117,14 @@ struct TapWriter {
     i64 zeros = 0;
     for (i64 i = 0; i < rows; ++i) {
       T* row = header + first_tap + i * weights_pitch(columns);
+      int row_zeros = 0, anchors = 0;
+      for (i64 j = 0; j < columns; ++j) row[j] = static_cast<T>(weight_at(i, j) * scale);
       for (i64 j = 0; j < columns; ++j) {
-        row[j] = static_cast<T>(weight_at(i, j) * scale);
-        zeros += row[j] == 0 ? 1 : 0;
+        row_zeros += row[j] == 0 ? 1 : 0;
+        anchors |= std::abs(row[j]) == largest ? 1 : 0;
+      }
+      zeros += row_zeros;
+      for (i64 j = 0; anchors != 0 && j < columns; ++j) {
         if (std::abs(row[j]) == largest)
           rank = std::min(rank, Formulas::anchor_rank(i * columns + j, centre));
       }

@@ -44,6 +44,7 @@ struct FilterCosts {
   SumCosts sums;
   SumTiles tiles;
   std::array<TransformCost, 41> transforms;  // by the logarithm of their length
+  double examined_output = 0;  // more, for each output of a transform that is checked by itself
 };
 
 }  // namespace hl

@@ -104,8 +104,9 @@ typedef struct FftTiling {
   i64 pairs;   // in a plane
 } FftTiling;
 
-// What a transform's fallback costs beside it. See formulas/fft_error.h.
-enum { kCheapFallback, kFairFallback, kDearFallback };
+// What a transform's fallback costs beside it. A wide one is a float64 transform, which meets the
+// same outliers. See formulas/fft_error.h.
+enum { kCheapFallback, kFairFallback, kWideFallback, kDearFallback };
 
 // Every row of x against every row of y. Features and the rows of the output are dense.
 typedef struct CdistShape {

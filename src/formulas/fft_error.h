@@ -97,7 +97,9 @@ HL_FUNCTION Thresholds thresholds_of(const real* shares, real top, const HL_GLOB
 HL_FUNCTION bool is_abandoned_early(const real* shares, real top, const HL_GLOBAL real* header,
                                     real tolerance, i64 fallback_cost) {
   if (fallback_cost == kDearFallback) return false;
-  if (fallback_cost == kCheapFallback && shares[kOutlierShare] > 0) return true;
+  if (shares[kOutlierShare] > (fallback_cost == kCheapFallback ? 0 : (real)0.02F) &&
+      fallback_cost != kWideFallback)
+    return true;
   const real unit = header[kSumUnit];
   if (unit > 0 && shares[kFractionShare] == 0) {
     return 2 * error_factor() * header[kGain] * top >= unit &&
@@ -115,8 +117,9 @@ enum {
   kHighest,  // of the pixels that are not outliers
   kLowest,
   kHasOutliers,
-  kFaintest,  // of their magnitudes that are not 0. Only float64 has the range to use it
-  kDeficit,   // how far the pixels' magnitudes fall short of Thresholds::dim
+  kMayBeFlat,  // 0 if no footprint can be
+  kFaintest,   // of their magnitudes that are not 0. Only float64 has the range to use it
+  kDeficit,    // how far the pixels' magnitudes fall short of Thresholds::dim
   kWholes,
   kFractions,
   kTallied,
@@ -140,9 +143,10 @@ typedef struct Verdict {
 enum {
   kNeedsLook = 1,
   kHoldsOutliers = 2,
-  kIsExact = 4,     // once rounded
-  kFindsZeros = 8,  // a sum within the error of 0 may be given as 0
-  kSkipsTerms = 16  // a few of them would show no more than the sum does
+  kIsExact = 4,      // once rounded
+  kFindsZeros = 8,   // a sum within the error of 0 may be given as 0
+  kSkipsTerms = 16,  // a few of them would show no more than the sum does
+  kMayNeedRule = 32  // some output may be flat, or out of range
 };
 
 HL_FUNCTION Verdict verdict_on(const real* tally, real dim, const HL_GLOBAL real* header,
@@ -189,17 +193,23 @@ HL_FUNCTION Verdict verdict_on(const real* tally, real dim, const HL_GLOBAL real
   }
 
   const FlatRule rule = read_rule(header + kFlatRule);
-  const bool may_be_flat =
-      size > 0 && rule.zone > 0 && (rule.level > 0 || least <= verdict.error + rule.drift * size);
+  const real peak = tally[kPeakOutput];
+  const bool is_in_range =
+      peak <= rule.level * verdict.high &&
+      (verdict.low >= 0 ? least >= rule.level * verdict.low : peak <= -rule.level * verdict.low);
+  const bool may_need_rule =
+      rule.level > 0 ? tally[kMayBeFlat] > 0 || !is_in_range
+                     : tally[kMayBeFlat] > 0 && least <= verdict.error + rule.drift * size;
+  if (size > 0 && rule.zone > 0 && may_need_rule) verdict.flags |= kNeedsLook | kMayNeedRule;
   const real needed = greater(verdict.error / tolerance, verdict.exact_below);
-  if (may_be_flat || greater(least, verdict.floor) < needed) verdict.flags |= kNeedsLook;
+  if (greater(least, verdict.floor) < needed) verdict.flags |= kNeedsLook;
   return verdict;
 }
 
 // ---- Step 3 ----
 
-// The whole, flat or extreme value that lies within the sum's error, if one does. It has no
-// branch, so that a compiler can vectorise it.
+// With kMayNeedRule, the flat or extreme value that lies within the sum's error, if one does. It
+// has no branch, so that a compiler can vectorise it.
 HL_FUNCTION real corrected(real sum, real pixel, const Verdict* verdict, const FlatRule* rule) {
   const real slack = verdict->error + rule->drift * magnitude(pixel);
   const real low = rule->level * verdict->low;
@@ -208,7 +218,7 @@ HL_FUNCTION real corrected(real sum, real pixel, const Verdict* verdict, const F
   const real room = verdict->error + 4 * rule->drift * magnitude(sum);
   const real flat = multiply_add(rule->level, pixel, (real)0);
   const real value = (rule->level > 0) & (magnitude(inside - sum) <= room) ? inside : sum;
-  return (rule->zone > 0) & (magnitude(flat - sum) <= slack) ? flat : value;
+  return magnitude(flat - sum) <= slack ? flat : value;
 }
 
 HL_FUNCTION real rounded(real sum, real otherwise, const Verdict* verdict) {

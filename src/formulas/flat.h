@@ -66,6 +66,11 @@ HL_FUNCTION FlatRule read_rule(const HL_GLOBAL real* fields) {
   return rule;
 }
 
+// False if `snapped` would do nothing, which is quicker to tell. Zeros are left alone.
+HL_FUNCTION bool is_near_flat(real sum, real pixel, const FlatRule* rule) {
+  return magnitude(multiply_add(-rule->level, pixel, sum)) < rule->zone * magnitude(pixel);
+}
+
 // The sum, or the flat value if they differ only in their last few bits. Sets `needs_search` if
 // they are further apart, but not far enough to be sure of the sum.
 HL_FUNCTION real snapped(real sum, real pixel, const FlatRule* rule, bool* needs_search) {

@@ -211,7 +211,7 @@ class OverlapSave {
 
     Tally<T> tally;
     tally_shares(tally, [&](i64 share) HWY_ATTR {
-      PixelTally<T> pixels(plane.thresholds, header_);
+      PixelTally<T> pixels(plane.thresholds, header_, shape_.filter_columns);
       each_run_of(share, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
         for (int k = 0; k < 2; ++k)
           load(image, corners[k], row, column, count, tiles[k] + place, pixels);

@@ -154,7 +154,7 @@ class BlockRepair {
     const bool has_outliers = (verdict_.flags & Formulas::kHoldsOutliers) != 0;
     T buffer[kColumns], needed[kColumns];
     const T* anchors = sums;  // which serve if nothing reads them
-    if (job_.rule.zone > 0 || has_outliers) {
+    if ((verdict_.flags & Formulas::kMayNeedRule) != 0 || has_outliers) {
       const i64 anchor = job_.rule.anchor;
       anchors = pixels_under(y, anchor / shape_.filter_columns, anchor % shape_.filter_columns,
                              count, buffer);
@@ -190,7 +190,8 @@ class BlockRepair {
     const T tolerance = job_.tolerance;
     for (i64 x = 0; x < count; ++x) {
       const T pixel = std::abs(anchors[x]) <= outlier ? anchors[x] : 0;
-      T value = Formulas::corrected(sums[x], pixel, &verdict, &rule);
+      const T corrected = Formulas::corrected(sums[x], pixel, &verdict, &rule);
+      T value = (verdict.flags & Formulas::kMayNeedRule) != 0 ? corrected : sums[x];
       if (kRounds) value = Formulas::rounded(sums[x], value, &verdict);
       values[x] = Formulas::is_zero(sums[x], &verdict) ? 0 : value;
       needed[x] = Formulas::still_needed(sums[x], value, &verdict, tolerance);

@@ -97,8 +97,12 @@ class PixelTally {
   using Formulas = FilterFormulas<T>;
 
  public:
-  HWY_INLINE PixelTally(typename Formulas::Thresholds thresholds, const T* header)
-      : thresholds_(thresholds), pixel_scale_(header[kSumUnit] > 0 ? header[kPixelScale] : 0) {}
+  HWY_INLINE PixelTally(typename Formulas::Thresholds thresholds, const T* header,
+                        i64 filter_columns)
+      : thresholds_(thresholds),
+        pixel_scale_(header[kSumUnit] > 0 ? header[kPixelScale] : 0),
+        seeks_runs_(header[int{kFlatRule} + kZone] > 0 && header[kHasZeros] == 0 &&
+                    filter_columns >= 2 * kRun) {}
 
   // Copies pixels, with zeros for the outliers. Both arrays have room for whole vectors, and any
   // lanes past the last pixel are zero.
@@ -130,6 +134,7 @@ class PixelTally {
     deficit_ = deficit_ + deficit;
     has_outliers_ |= !hn::AllTrue(tag, all_kept);
     if (pixel_scale_ > 0) count_fractions(to, count);
+    if (seeks_runs_) seeks_runs_ = !has_flat_run(to, count);
   }
 
   [[nodiscard]] HWY_INLINE Tally<T> total() const {
@@ -137,6 +142,7 @@ class PixelTally {
     tally.fields[Formulas::kHighest] = greatest_lane(high_);
     tally.fields[Formulas::kLowest] = -least_lane(low_);
     tally.fields[Formulas::kHasOutliers] = has_outliers_ ? 1 : 0;
+    tally.fields[Formulas::kMayBeFlat] = seeks_runs_ ? 0 : 1;
     tally.fields[Formulas::kFaintest] = -least_lane(faintest_);
     tally.fields[Formulas::kDeficit] = sum_of_lanes(deficit_);
     tally.fields[Formulas::kWholes] = static_cast<T>(wholes_);
@@ -145,6 +151,18 @@ class PixelTally {
   }
 
  private:
+  // A flat footprint has this many equal pixels at a multiple of as many, in each of its rows.
+  static constexpr i64 kRun = 4;
+
+  static bool has_flat_run(const T* pixels, i64 count) {
+    i64 found = 0;
+    for (i64 k = 0; k + kRun <= count; k += kRun) {
+      found += (pixels[k] == pixels[k + 1]) & (pixels[k + 2] == pixels[k + 3]) &
+               (pixels[k] == pixels[k + 2]);
+    }
+    return found > 0;
+  }
+
   void count_fractions(const T* pixels, i64 count) {
     i64 found = 0;
     for (i64 k = 0; k < count; k += V::kLanes) {
@@ -157,7 +175,8 @@ class PixelTally {
 
   V high_ = V(-INFINITY), low_ = V(INFINITY), faintest_ = V(INFINITY), deficit_ = V(0);
   typename Formulas::Thresholds thresholds_;
-  T pixel_scale_;  // 0 if it does not matter whether pixels are whole
+  T pixel_scale_;    // 0 if it does not matter whether pixels are whole
+  bool seeks_runs_;  // false once a footprint may be flat
   bool has_outliers_ = false;
   i64 wholes_ = 0, fractions_ = 0;
 };

@@ -156,13 +156,15 @@ void start(const Launch& launch, CudaBackend& backend, Context& context) {
   using real = typename K::Real;
   const Arrays& at = launch.arrays;
   const i64 turns = turns_of<K>(launch.job);
+  FilterJob job = launch.job;
+  if (turns > 1) job.ahead = 1;  // a block prefetches for itself
   backend.launch(enter<K>,
                  {ceil_div(launch.job.groups, turns), dim3(K::kThreads),
                   launch.thread_operations * static_cast<double>(turns), launch.shared_bytes},
                  context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
                  at.marks.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(),
                  at.sums.as<real>(), at.spectrum.as<typename K::real2>(),
-                 at.buffer.as<typename K::real2>(), launch.job,
+                 at.buffer.as<typename K::real2>(), job,
                  same_bits<typename K::Constants>(launch.constants_as<real>()));
 }
 

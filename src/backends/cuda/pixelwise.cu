@@ -9,6 +9,7 @@ struct MissingPixels {
   HL_KERNEL_TYPES
 // clang-format off
 #include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
 #include "formulas/missing.h"
 #include "backends/gpu/kernels/reduce.h"
 #include "backends/gpu/kernels/missing_pixels.h"

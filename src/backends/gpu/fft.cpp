@@ -121,7 +121,7 @@ Launch repair_launch(Launch launch, int stage, const DeviceInfo& device) {
                     .threads = threads,
                     .stage = stage};
   job.stage = stage;
-  job.groups = device.is_gpu ? std::min(blocks, tuning::kMostRepairGroups) : blocks;
+  job.groups = device.is_gpu ? std::min(blocks, device.units * tuning::kRepairGroupsAUnit) : blocks;
   const i64 words = stage == kExamine ? 3 * kMostListed + 1 : threads + threads / 32 + 1;
   launch.shared_bytes =
       kVoteBytes + (threads * kRepairLine + kMostListed) * size + words * i64{sizeof(unsigned)};
@@ -199,13 +199,14 @@ void GpuBackend::transform(Launch launch, Context& context) {
   const i64 bytes = buffer_bytes + sum_bytes + record_bytes + mask_bytes;
 
   const i64 pairs = job.planes * job.fft.pairs;
-  const i64 left = context.scratch_left() - 2 * size * job.planes;
+  const i64 left = context.scratch_left() - 2 * size * job.planes - kPackBytes;
   const i64 roomy = std::min(info_.memory / tuning::kBufferShare, left / 2);
   const i64 most =
       std::max(std::min(std::max(roomy, 2 * size * tuning::kBufferedPoints), left) / bytes, i64{1});
   const i64 batch = ceil_div(pairs, ceil_div(pairs, most));
-  launch.arrays.records = context.scratch(*this, 2 * size * job.planes + batch * record_bytes);
-  launch.arrays.masks = context.scratch(*this, batch * mask_bytes);
+  const i64 masks = round_up(2 * size * job.planes + batch * record_bytes, kPackBytes);
+  launch.arrays.records = context.scratch(*this, masks + batch * mask_bytes);
+  launch.arrays.masks = launch.arrays.records + masks;
   if (!is_whole) launch.arrays.buffer = context.scratch(*this, batch * buffer_bytes);
   if (!is_native) launch.arrays.sums = context.scratch(*this, batch * sum_bytes);
 
@@ -234,6 +235,7 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_b
                                   tuning::tile_rows(size_of(real), false) + 1,
                  .widest_piece = tuning::kWholeRow,
                  .register_side = kLargestSide};
+  costs.examined_output = tuning::kExaminedCopies * rates.sums.copy;
   const auto& blocks = tuning::blocks_of(real);
   for (int log_points = blocks[0].log_points(); log_points < std::ssize(costs.transforms);
        ++log_points) {

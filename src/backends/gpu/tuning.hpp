@@ -76,7 +76,8 @@ constexpr double kInnerPass = 1.55;
 // launch with nothing to do ends soon.
 constexpr int repair_threads(i64 real_bytes) { return real_bytes == 4 ? 256 : 128; }
 constexpr int repair_groups(bool only_examines) { return only_examines ? 4 : 2; }
-constexpr i64 kMostRepairGroups = 4096;
+constexpr i64 kRepairGroupsAUnit = 16;
+constexpr double kExaminedCopies = 2;  // what examining an output costs, in copies of it
 
 // exact_sums.h. A thread's pixels or outputs.
 constexpr i64 kExactTurns = 16;

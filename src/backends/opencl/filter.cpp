@@ -14,7 +14,7 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
       "flat.h fft_error.h lines.h reduce.h spans.h verdict.h",
       "flat.h fft_error.h lines.h search.h spans.h examine.h outliers.h blocks.h",
       "flat.h fft_error.h lines.h search.h spans.h examine.h direct_sums.h blocks.h",
-      "missing.h reduce.h missing_pixels.h",
+      "flat.h missing.h reduce.h missing_pixels.h",
       "exact.h exact_sums.h"};
   const gpu::Variant& variant = filter.variant;
   // One program serves all the dtypes that its kernel does not convert.

@@ -7,8 +7,10 @@
 
 enum {
   kLineWords = THREADS / 32,
-  kLinesOfAUnit = 128,  // of a plane's budget: see kBudgetTerms
-  kLinesOfAReport = 32 * kLinesOfAUnit
+  // Of a plane's budget: see kBudgetTerms. Most of a group's threads are idle or waiting, so a term
+  // costs about as much as eight of a direct filter's.
+  kLinesOfAUnit = 32,
+  kLinesOfAReport = 8 * kLinesOfAUnit
 };
 
 // After the sums in shared memory come a word for each thread, a bit for each line of a piece, and
@@ -41,7 +43,8 @@ HL_FUNCTION int place_in_block(const Lines* lines, int m) {
 typedef struct LineSums {
   real total[kLine];
   real partial[kLine];
-  int lines;  // that have been added
+  int lines;   // that have been added
+  int finite;  // of those, the ones that a fallback might spare
 } LineSums;
 
 // Adds line `line` of the piece, which lies `down` and `across` lines from the thread's own.
@@ -90,6 +93,7 @@ HL_FUNCTION bool add_line(const Work* work, const Lines* lines, int line, i64 do
     HL_UNROLL
     for (int k = 0; k < kLine; ++k) fold(&sums->total[k], &sums->partial[k]);
   }
+  sums->finite += has_special ? 0 : 1;
   return has_special;
 }
 
@@ -171,7 +175,7 @@ HL_FUNCTION bool add_piece(const Work* work, const Lines* lines, i64 top, i64 le
 HL_FUNCTION void report_work(const Work* work, const Block* block) {
   HL_LOCAL unsigned* added = line_bits(work) + kLineWords;
   if (ITEM < kLineWords) line_bits(work)[ITEM] = 0;
-  if (ITEM == 0 && !work->job->is_fallback && (*added += THREADS / 2) >= kLinesOfAReport) {
+  if (ITEM == 0 && !work->job->is_fallback && (*added += kLinesOfAUnit) >= kLinesOfAReport) {
     const unsigned units = *added / kLinesOfAUnit;
     HL_GLOBAL unsigned* spent = work->marks + kFirstPlaneMark + block->plane * kPlaneMarks + kSpent;
     if ((i64)add_global(spent, units) + units > work->job->budget) abandon(work, block->plane);
@@ -193,9 +197,9 @@ HL_FUNCTION void add_terms(const Work* work, const Block* block, const Lines* li
   while (any_of_group(is_wanted && top < down && !is_skipped(work, block->plane), work->vote)) {
     stage_piece(work, block, lines, top, left, of_outliers);
     sync_group();
-    const int before = sums->lines;
+    const int before = sums->finite;
     if (is_wanted) is_wanted = add_piece(work, lines, top, left, sums);
-    if (sums->lines > before) add_local(line_bits(work) + kLineWords, sums->lines - before);
+    if (sums->finite > before) add_local(line_bits(work) + kLineWords, sums->finite - before);
     sync_group();
     report_work(work, block);
     left += 1 << lines->log_across;
@@ -222,7 +226,7 @@ HL_FUNCTION void sum_directly(const Work* work, const Block* block, Findings fin
     doubtful |= (word >> kLine & 1) << m;
   }
   LineSums sums;
-  sums.lines = 0;
+  sums.lines = sums.finite = 0;
   HL_UNROLL
   for (int m = 0; m < kLine; ++m) {
     const bool is_replaced = doubtful != 0 && (live >> m & 1) != 0;

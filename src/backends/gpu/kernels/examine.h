@@ -117,7 +117,8 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
   // An output whose anchor is NaN needs no direct sum.
   const bool seeks_nan =
       is_final && (verdict->flags & kHoldsOutliers) != 0 && work->weights[kLargest] > 0;
-  const bool reads_anchors = rule->zone > 0 || seeks_nan;
+  const bool corrects = (verdict->flags & kMayNeedRule) != 0;
+  const bool reads_anchors = corrects || seeks_nan;
   const real scale = 1 / work->weights[kRestore];
   real values[kLine];
   const HL_GLOBAL char* from = block->sums.first;
@@ -138,7 +139,7 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
   for (int k = 0; k < kLine; ++k) {
     const real anchor = reads_anchors && k < used ? own[k * THREADS] : 0;
     const real sum = values[k] * scale;
-    real value = rule->zone > 0 ? corrected(sum, kept(anchor, block), verdict, rule) : sum;
+    real value = corrects ? corrected(sum, kept(anchor, block), verdict, rule) : sum;
     if (verdict->unit > 0) value = rounded(sum, value, verdict);
     const real needed = still_needed(sum, value, verdict, work->constants->tolerance);
     const bool is_live = k < used && (anchor == anchor || !seeks_nan);

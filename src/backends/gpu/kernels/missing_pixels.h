@@ -56,8 +56,8 @@ HL_FUNCTION void restore(const Work* work, i64 count) {
       const real value = work->weights
                              ? rescaled(sums[k], weights[k], constants->total, -range[0], range[1])
                              : sums[k];
-      if (first + k * THREADS < count)
-        out[first + k * THREADS] = or_nodata(value, constants->nodata);
+      const real result = or_nodata(value, constants->nodata);
+      if (first + k * THREADS < count && result != sums[k]) out[first + k * THREADS] = result;
     }
   }
 }

@@ -77,14 +77,18 @@ HL_FUNCTION void add_outliers(const Work* work, const Block* block, const List* 
   for (int entry = 0; entry < count; ++entry) {
     const int i = list->rows[entry] - (int)block->span.row;
     const int j = list->columns[entry] - (int)block->span.column;
-    if ((unsigned)(is_along_row ? i : j) >= width) continue;
+    int along = is_along_row ? j : i;
+    if ((unsigned)(is_along_row ? i : j) >= width || along < 0) continue;
     const real pixel = list->pixels[entry];
     range = widened(range, pixel);
+    const HL_GLOBAL real* tap = weights + (i * pitch + j);
+    real taps[kLine];
+    HL_UNROLL
+    for (int k = 0; k < kLine; ++k, along -= stride, tap -= step)
+      taps[k] = (unsigned)along < length ? *tap : 0;
     HL_UNROLL
     for (int k = 0; k < kLine; ++k) {
-      const bool is_tap = (unsigned)((is_along_row ? j : i) - k * stride) < length;
-      const real weight = is_tap ? weights[i * pitch + j - k * step] : 0;
-      if (weight != 0) sums[k] = multiply_add(weight, pixel, sums[k]);
+      if (taps[k] != 0) sums[k] = multiply_add(taps[k], pixel, sums[k]);
     }
   }
   HL_LOCAL real* own = work->shared + ITEM;

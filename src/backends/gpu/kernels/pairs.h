@@ -70,6 +70,23 @@ HL_FUNCTION unsigned screen(real* values, int used, Thresholds thresholds, real 
   return outliers;
 }
 
+// A flat footprint has equal pixels in a row along some span. Without zero weights, it has as many
+// as the filter's length holds strides.
+HL_FUNCTION bool has_flat_run(const Work* work, const Span* span, const real* values, int used) {
+  const FilterShape* shape = &work->job->shape;
+  const i64 length = span->is_along_row ? shape->filter_columns : shape->filter_rows;
+  const int run =
+      work->weights[kHasZeros] != 0 ? 0 : (int)min(length >> span->log_stride, (i64)RADIX);
+  unsigned starts = 0;
+  HL_UNROLL
+  for (int k = 1; k < RADIX; ++k) {
+    if (values[k] == values[k - 1] && k < used) starts |= 1U << k;
+  }
+  HL_NO_UNROLL
+  for (int k = 2; k < run && starts != 0; ++k) starts &= starts >> 1;
+  return run < 2 || starts != 0;
+}
+
 // Writes those of the same points that are outputs, and tallies them.
 HL_FUNCTION void write_span(const Work* work, const Pair* pair, i64 number, int tile,
                             const Span* span, const real* values, real* peak, real* least) {
@@ -118,6 +135,10 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
   const unsigned outliers_re = screen(re, used_re, thresholds, pixel_scale, tally);
   const unsigned outliers_im = screen(im, used_im, thresholds, pixel_scale, tally);
+  if (work->weights[(int)kFlatRule + kZone] > 0 &&
+      (has_flat_run(work, span, re, used_re) || has_flat_run(work, span, im, used_im))) {
+    tally[kMayBeFlat] = 1;
+  }
   if (!work->job->makes_spectrum) {
     const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
     masks_at(work, number, 0)[word] = outliers_re;

@@ -74,12 +74,12 @@ HL_FUNCTION bool covers(const Work* work, const Footprint* footprint, FlatRun* r
 // It goes from both ends at once, since on a slope they lie on either side of the sum.
 HL_FUNCTION real searched(const Work* work, const Footprint* footprint, FlatRun* run, real sum,
                           real level) {
-  if (covers(work, footprint, run)) return multiply_add(level, run->value, (real)0);
   const i64 rows = footprint->rows;
   const i64 columns = footprint->columns;
   Range range = {(real)INFINITY, -(real)INFINITY};
   real value = sum;
   i64 i = 0, j = 0;
+  int seen = 0;
   HL_NO_UNROLL
   for (i64 left = rows * columns; left > 0; --left) {
     if (footprint->weights ? footprint->weights[i * weights_pitch(columns) + j] != 0
@@ -87,6 +87,7 @@ HL_FUNCTION real searched(const Work* work, const Footprint* footprint, FlatRun*
       range = widened(range, pixel_of(work, footprint, i, j));
       value = bounded(sum, range, level);
       if (value == sum) break;
+      if (seen < 2 && ++seen == 2 && range.low == range.high && covers(work, footprint, run)) break;
     }
     // To the opposite tap, and every second time one further.
     i = rows - 1 - i;

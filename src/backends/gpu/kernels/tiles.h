@@ -78,36 +78,47 @@ HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 i, i64 j, 
   finish_copies();
 }
 
+// Reads again what the compiler would otherwise keep in a register, of which it has none to spare.
+HL_FUNCTION real reloaded(const volatile HL_LOCAL real* pixel) { return *pixel; }
+
 // Step 1 with SEPARABLE. A column of the window is the thread's own, so this needs no barrier.
 HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zeros) {
   const FilterJob* job = work->job;
   Sums sums;
   clear(&sums);
-  i64 staged = 0;  // the first row of the piece that is in the window
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  // Gaussians often have one tap more than whole pieces, which is not worth a piece of its own.
+  // The pieces go round from the one after the anchor's, which so ends up in the window.
+  const i64 taps = job->shape.filter_rows;
+  const int piece = (int)job->sum.piece_rows;
+  const i64 last = taps <= piece + 1 ? 0 : quotient(min(rule.anchor, taps - 2), piece) * piece;
+  i64 i = last;
   HL_NO_UNROLL
-  for (i64 i = 0; i < job->shape.filter_rows;) {
-    // Gaussians often have one tap more than whole pieces, which is not worth a piece of its own.
-    const i64 rest = job->shape.filter_rows - i;
-    const int rows = (int)(rest <= job->sum.piece_rows + 1 ? rest : job->sum.piece_rows);
+  do {
+    i = i + piece + 1 < taps ? i + piece : 0;
+    const int rows = taps - i <= piece + 1 ? (int)(taps - i) : piece;
     stage_column(work, role, i, 0, rows);
     slide(&sums, role->column, work->weights + kFirstTap + i, rows, true, has_zeros);
-    staged = i;
-    i += rows;
-  }
-  const FlatRule rule = read_rule(work->weights + kFlatRule);
-  if (rule.zone == 0) {
-    HL_UNROLL
-    for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sum_at(&sums, k);
-    return;
-  }
-  if (rule.anchor < staged) stage_column(work, role, staged = rule.anchor, 0, 1);
-  const HL_LOCAL real* anchors = role->column + (int)(rule.anchor - staged) * kPitch;
-  unsigned unfinished = 0;
+  } while (i != last);
   HL_UNROLL
-  for (int k = 0; k < ROWS; ++k) {
-    bool needs_search = false;
-    sums.partial[k] = snapped(sum_at(&sums, k), anchors[k * kPitch], &rule, &needs_search);
-    unfinished |= needs_search ? 1U << k : 0;
+  for (int k = 0; k < ROWS; ++k) sums.partial[k] = sum_at(&sums, k);
+
+  const HL_LOCAL real* anchors = role->column + (int)(rule.anchor - last) * kPitch;
+  bool is_near = false;
+  if (rule.zone > 0) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k)
+      is_near |= is_near_flat(sums.partial[k], anchors[k * kPitch], &rule);
+  }
+  unsigned unfinished = 0;
+  if (is_near) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) {
+      bool needs_search = false;
+      sums.partial[k] =
+          snapped(sums.partial[k], reloaded(anchors + k * kPitch), &rule, &needs_search);
+      unfinished |= needs_search ? 1U << k : 0;
+    }
   }
   HL_UNROLL
   for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sums.partial[k];
@@ -122,6 +133,9 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   }
 }
 
+// From the start of a thread's unit to its sum number `cell`, in the window.
+HL_FUNCTION int cell_offset(int cell) { return cell / kUnit * kUnit * kPitch + cell % kUnit; }
+
 // Ends step 2 for a filter, or a separable one's row, that is all in the window.
 HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums) {
   const FilterShape* shape = &work->job->shape;
@@ -129,26 +143,30 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
   if (rule.zone == 0) return;
   const int i = SEPARABLE ? 0 : (int)rule.anchor / (int)shape->filter_columns;
   const int j = (int)rule.anchor - i * (int)shape->filter_columns;
+  const HL_LOCAL real* anchors = role->unit + i * kPitch + j;
+  bool is_near = false;
+  if (j % LANES == 0) {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS; cell += LANES) {
+      const Pack pixels = load_local(anchors + cell_offset(cell));
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k)
+        is_near |= is_near_flat(sum_at(sums, cell + k), pixels.lane[k], &rule);
+    }
+  } else {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS; ++cell)
+      is_near |= is_near_flat(sum_at(sums, cell), anchors[cell_offset(cell)], &rule);
+  }
+  if (!is_near) return;
   unsigned unfinished = 0;
   HL_UNROLL
-  for (int cell = 0; cell < ROWS; cell += LANES) {
-    const HL_LOCAL real* anchors =
-        role->unit + (cell / kUnit * kUnit + i) * kPitch + cell % kUnit + j;
-    Pack pixels;
-    if (j % LANES == 0) {
-      pixels = load_local(anchors);
-    } else {
-      HL_UNROLL
-      for (int k = 0; k < LANES; ++k) pixels.lane[k] = anchors[k];
-    }
-    HL_UNROLL
-    for (int k = 0; k < LANES; ++k) {
-      bool needs_search = false;
-      sums->partial[cell + k] =
-          snapped(sum_at(sums, cell + k), pixels.lane[k], &rule, &needs_search);
-      sums->total[cell + k] = 0;
-      unfinished |= needs_search ? 1U << (cell + k) : 0;
-    }
+  for (int cell = 0; cell < ROWS; ++cell) {
+    bool needs_search = false;
+    sums->partial[cell] =
+        snapped(sum_at(sums, cell), reloaded(anchors + cell_offset(cell)), &rule, &needs_search);
+    sums->total[cell] = 0;
+    unfinished |= needs_search ? 1U << cell : 0;
   }
   FlatRun flat = no_run(true);
   HL_NO_UNROLL
@@ -159,7 +177,7 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
         0,
         0,
         0,
-        role->unit + cell / kUnit * kUnit * kPitch + cell % kUnit,
+        role->unit + cell_offset(cell),
         kPitch,
         SEPARABLE ? 1 : shape->filter_rows,
         shape->filter_columns,
@@ -201,7 +219,7 @@ HL_FUNCTION void put_units(const Role* role, const Sums* sums) {
     Pack pack;
     HL_UNROLL
     for (int k = 0; k < LANES; ++k) pack.lane[k] = sum_at(sums, cell + k);
-    store_local(pack, role->unit + cell / kUnit * kUnit * kPitch + cell % kUnit);
+    store_local(pack, role->unit + cell_offset(cell));
   }
 }
 
