@@ -122,7 +122,7 @@ Launch repair_launch(Launch launch, int stage, const DeviceInfo& device) {
                     .stage = stage};
   job.stage = stage;
   job.groups = device.is_gpu ? std::min(blocks, device.units * tuning::kRepairGroupsAUnit) : blocks;
-  const i64 words = stage == kExamine ? 3 * kMostListed + 1 : threads + threads / 32 + 1;
+  const i64 words = stage == kExamine ? 3 * kMostListed + 1 : threads + threads / 32 + 2;
   launch.shared_bytes =
       kVoteBytes + (threads * kRepairLine + kMostListed) * size + words * i64{sizeof(unsigned)};
   // A budget bounds the direct sums of all but a fallback.

@@ -13,8 +13,8 @@ enum {
   kLinesOfAReport = 8 * kLinesOfAUnit
 };
 
-// After the sums in shared memory come a word for each thread, a bit for each line of a piece, and
-// a count of the lines that have been added.
+// After the sums in shared memory come a word for each thread, a bit for each line of a piece, a
+// count of the lines that have been added, and a flag for when the budget has run out.
 HL_FUNCTION HL_LOCAL unsigned* thread_words(const Work* work) {
   return (HL_LOCAL unsigned*)(work->shared + THREADS * kLine);
 }
@@ -178,7 +178,10 @@ HL_FUNCTION void report_work(const Work* work, const Block* block) {
   if (ITEM == 0 && !work->job->is_fallback && (*added += kLinesOfAUnit) >= kLinesOfAReport) {
     const unsigned units = *added / kLinesOfAUnit;
     HL_GLOBAL unsigned* spent = work->marks + kFirstPlaneMark + block->plane * kPlaneMarks + kSpent;
-    if ((i64)add_global(spent, units) + units > work->job->budget) abandon(work, block->plane);
+    if ((i64)add_global(spent, units) + units > work->job->budget) {
+      abandon(work, block->plane);
+      added[1] = 1;
+    }
     *added = 0;
   }
 }
@@ -194,7 +197,8 @@ HL_FUNCTION void add_terms(const Work* work, const Block* block, const Lines* li
   const i64 across = lines->is_along_row ? (columns + kLine - 1) / kLine : columns;
   i64 top = 0, left = 0;
   HL_NO_UNROLL
-  while (any_of_group(is_wanted && top < down && !is_skipped(work, block->plane), work->vote)) {
+  while (any_of_group(is_wanted && top < down, work->vote) &&
+         line_bits(work)[kLineWords + 1] == 0) {
     stage_piece(work, block, lines, top, left, of_outliers);
     sync_group();
     const int before = sums->finite;
@@ -215,7 +219,7 @@ HL_FUNCTION void sum_directly(const Work* work, const Block* block, Findings fin
                               const FlatRule* rule) {
   const Lines lines = lines_of(&work->job->sum);
   thread_words(work)[ITEM] = findings.live | findings.doubtful << kLine;
-  if (ITEM <= kLineWords) line_bits(work)[ITEM] = 0;
+  if (ITEM < kLineWords + 2) line_bits(work)[ITEM] = 0;
   sync_group();
   unsigned live = 0, doubtful = 0;
   HL_UNROLL

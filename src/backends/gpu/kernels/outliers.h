@@ -27,9 +27,8 @@ HL_FUNCTION void find_outliers(const Work* work, const Block* block, const List*
   const int down = (int)min((i64)rows, max(words >> log_pitch, (i64)1));
   const int across = (int)min((i64)columns, words);
   const int log_across = 32 - leading_zeros(across - 1);
-  const volatile HL_LOCAL unsigned* count = list->count;
   HL_NO_UNROLL
-  for (int index = ITEM; index < down << log_across && *count <= kMostListed; index += THREADS) {
+  for (int index = ITEM; index < down << log_across; index += THREADS) {
     const int column = index & ((1 << log_across) - 1);
     const i64 word =
         (((block->tile_y + (index >> log_across)) << log_pitch) + block->tile_x + column) &
@@ -41,7 +40,8 @@ HL_FUNCTION void find_outliers(const Work* work, const Block* block, const List*
       const i64 x = (point & (((i64)1 << log_pitch) - 1)) - block->tile_x;
       if (y < 0 || y >= rows || x < 0 || x >= columns) continue;
       const unsigned slot = add_local(list->count, 1U);
-      if (slot < kMostListed) list->places[slot] = (int)y * columns + (int)x;
+      if (slot >= kMostListed) return;
+      list->places[slot] = (int)y * columns + (int)x;
     }
   }
 }

@@ -56,9 +56,9 @@ HL_FUNCTION bool has_nothing_to_redo(const Work* work) {
   return work->job->is_fallback && work->marks[kAnyAbandoned] == 0;
 }
 
-// Whether the plane is not this launch's to filter. A repair may abandon one at any time.
+// Whether the plane is not this launch's to filter.
 HL_FUNCTION bool is_skipped(const Work* work, i64 plane) {
-  const volatile HL_GLOBAL unsigned* marks = work->marks + kFirstPlaneMark + plane * kPlaneMarks;
+  const HL_GLOBAL unsigned* marks = work->marks + kFirstPlaneMark + plane * kPlaneMarks;
   return (marks[kIsAbandoned] != 0) != (work->job->is_fallback != 0);
 }
 
