@@ -283,3 +283,11 @@ def test_npy_needs_neither_pandas_nor_matplotlib():
         print(sorted({"pandas", "matplotlib"} & set(sys.modules)))
     """
     assert python_output(script) == "[]\n"
+
+
+def test_whole_numbers_in_text_are_not_rounded(hotloop, capsys, device):
+    Path("times.csv").write_text(f"name,x,y\nAsh,{2**60},5\nBay,{2**60 + 1},5\n")
+    hotloop(f"pdist times.csv --metric hamming --device {device} -o found.npy")
+    assert np.load("found.npy").tolist() == [0.5]
+    assert main(["pdist", "times.csv", "--device", str(device)]) != 0
+    assert f"{2**60 + 1}, which float64 cannot hold" in capsys.readouterr().err

@@ -278,3 +278,26 @@ def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content):
     monkeypatch.setattr(_memory, "_room", lambda: 100)
     with pytest.raises(MemoryError, match=r"t\.csv needs"):
         read(content)
+
+
+@pytest.mark.parametrize("value", [2**53 + 1, -(2**60) - 1, 2**63 - 1, 2**64 - 1])
+@pytest.mark.parametrize("form", ["{},2.0", '"{:,}",2', " {:+} ;2"])
+def test_whole_numbers_that_float64_would_round_stay_exact(read, value, form):
+    rest = "x;y\n7;1e3\n" if ";" in form else "x,y\n7,1e3\n"
+    assert read(rest + form.format(value)).values.tolist() == [[7, 1000], [value, 2]]
+
+
+@pytest.mark.parametrize("cell", ["1e20", f"{2**60 + 1}.0", f"{2**60 + 1}e0", str(2**70), "inf"])
+def test_other_large_numbers_are_floats(read, cell):
+    assert read(f"x,y\n0.5,1\n{cell},2").values.tolist() == [[0.5, 1], [float(cell), 2]]
+
+
+@pytest.mark.parametrize("other", ["0.5", "nan", "inf", "1e20", "-1"])
+def test_a_whole_number_that_no_dtype_keeps_is_named(read, other):
+    with pytest.raises(ValueError, match=rf"line 3, column 2 \('y'\): '{2**63 + 1}' would be"):
+        read(f"x,y\n{other},1\n3,{2**63 + 1}")
+
+
+def test_a_whole_number_that_is_left_out_does_no_harm(read):
+    table = read(f"name,a,b\nwhen,{2**60 + 1},1\nx,0.5,2", transpose=True, ignore=("when",))
+    assert table.values.tolist() == [[0.5], [2]]

@@ -15,7 +15,6 @@ from hotloop._tables.text import Progress, read_text
 
 __all__ = ["Options", "Table", "read_table"]
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK = 2**26  # bytes read between looks at the free memory
 
 
@@ -29,14 +28,15 @@ def read_table(path: str, options: Options | None = None, bar: Progress | None =
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             _memory.require(0 if path == "-" else os.path.getsize(path), f"reading {source}")
             data = _contents(file, source)
-        if data.startswith(_GZIP_MAGIC):
+        if data.startswith(b"\x1f\x8b"):
             data = _contents(gzip.open(io.BytesIO(data)), source)  # noqa: SIM115
         is_npy = data.startswith(MAGIC) or source.lower().endswith(".npy")
         table = Table(source, read_npy(data)) if is_npy else read_text(data, source, options, bar)
     except TableError as error:
         remedy = f"; {error.remedy}" if error.remedy and options else ""
         raise ValueError(f"{source}: {error}{remedy}") from None
-    return table.transposed() if options and options.transpose else table
+    transposed = Table(source, table.values.T, table.column_names, table.row_names, *table[4:])
+    return transposed if options and options.transpose else table
 
 
 def _contents(file: IO[bytes] | gzip.GzipFile, source: str) -> bytes:

@@ -81,8 +81,7 @@ def check_columns(
     first = min(features + labels)
     kept = called(layout.titles, options.keep) | ({first} if options.row_names is False else set())
     doubtful = [i for i in doubtful if i not in kept]
-    is_first = first in doubtful
-    hint = "for the first column, use --row-names yes or --row-names no; or " * is_first
+    hint = "for the first column, use --row-names yes or --row-names no; or " * (first in doubtful)
     _stop_at({layout.place(i): layout.titles[i] or str(i + 1) for i in doubtful}, hint)
 
 

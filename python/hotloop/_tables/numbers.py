@@ -9,15 +9,9 @@ MARKS = {"point": ".", "comma": ","}
 _OTHER = {".": ",", ",": "."}
 _WORDS = {"true": 1.0, "false": 0.0}
 _SPECIAL = re.compile(r"[+-]?(nan|inf|infinity)|true|false", re.IGNORECASE | re.ASCII)
-_PLAIN = {
-    mark: re.compile(rf"[+-]?(\d+(\.|[{mark}]\d+)?|[{mark}]\d+)([eE][+-]?\d+)?") for mark in _OTHER
-}
-_GROUPED = {
-    mark: re.compile(
-        rf"[+-]?[1-9]\d?\d?([{other} '\u2019\xa0\u202f])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?"
-    )
-    for mark, other in _OTHER.items()
-}
+_PLAIN = {m: re.compile(rf"[+-]?(\d+(\.|[{m}]\d+)?|[{m}]\d+)([eE][+-]?\d+)?") for m in _OTHER}
+_THOUSANDS = r"[+-]?[1-9]\d?\d?([%s '\u2019\xa0\u202f])\d{3}(\1\d{3})*([%s]\d+)?"
+_GROUPED = {mark: re.compile(_THOUSANDS % (other, mark)) for mark, other in _OTHER.items()}
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d?\d?[.,]\d{3}")  # 1.234 and 1,234
 _MISSING = re.compile(r"|NA|[Nn]/[Aa]|na|null|NULL|None|<NA>|[-\u2013?.]|#N/A|#[A-Z/0]+[!?]")
 
@@ -74,9 +68,12 @@ class Converter:
             return float(cell.replace(",", "."))
         if grouped := _GROUPED[mark].fullmatch(cell):
             return float(cell.replace(grouped[1], "").replace(",", "."))
-        if _SPECIAL.fullmatch(cell):
-            return float(_WORDS.get(cell.lower(), cell))
-        return None
+        return float(_WORDS.get(cell.lower(), cell)) if _SPECIAL.fullmatch(cell) else None
+
+    def if_rounded(self, cell: str) -> int | None:
+        """A number's value, if it is written as a whole one that float64 cannot hold."""
+        text = "".join(re.findall(rf"[-\w{self.mark or '.'}]", _tidy(cell)))
+        return int(text) if text.lstrip("-").isdigit() and int(text) != float(text) else None
 
     def problem(self, cell: str) -> str:
         if is_missing(cell):

@@ -88,10 +88,8 @@ def _decode(data: bytes, encoding: str | None) -> str:
         text.encode()  # some decoders let half of a surrogate pair through
     except UnicodeError as error:
         line = 1 + data.count(b"\n", 0, getattr(error, "start", 0))
-        raise TableError(
-            f"line {line} is truncated, or is not {encoding} text",
-            "name its encoding, such as --encoding cp1252 for a Western European Windows file",
-        ) from None
+        remedy = "name its encoding, such as --encoding cp1252 for a Western European Windows file"
+        raise TableError(f"line {line} is truncated, or is not {encoding} text", remedy) from None
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = 1 + text.count("\n", 0, text.index("\0"))

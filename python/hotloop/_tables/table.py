@@ -15,10 +15,6 @@ class Table(NamedTuple):
     unread_lines: tuple[int, ...] = ()  # those left out that might have been meant for rows
     found: tuple[str, ...] = ()  # those of Options.ignore and Options.keep that it has
 
-    def transposed(self) -> "Table":
-        rows, columns = self.column_names, self.row_names
-        return self._replace(values=self.values.T, row_names=rows, column_names=columns)
-
 
 class Options(NamedTuple):
     """The flags of the same names. None leaves the matter to the file's contents."""

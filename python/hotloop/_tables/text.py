@@ -56,10 +56,11 @@ def read_text(data: bytes, source: str, given: Options | None, bar: Progress | N
     found = tuple(it for it in words if called(layout.titles, [it]) or called(rows, [it], False))
     unused = [word for word in options.ignore if not called(layout.titles, [word])]
     if ignored := called(rows, unused, by_number=False):
-        values = np.delete(values, list(ignored), axis=0)
-        names = [name for i, name in enumerate(names) if i not in ignored]
+        kept = [i for i in range(len(lines)) if i not in ignored]
+        values, names, lines = values[kept], [names[i] for i in kept], [lines[i] for i in kept]
     if not len(values):
         raise TableError("--ignore leaves it no features")
+    values = reader.unrounded(values, lines) if given else values
     titles = [layout.titles[i] for i in features]
     row_names, column_names = (it if any(it) else None for it in (names, titles))
     places, unread = tuple(map(layout.place, labels)), tuple(_unread_lines(sheet, layout))
@@ -68,8 +69,7 @@ def read_text(data: bytes, source: str, given: Options | None, bar: Progress | N
 
 def _unread_lines(sheet: Sheet, layout: Layout) -> Iterator[int]:
     """Those among the rows, and those around them that hold a number."""
-    unread = np.delete(np.arange(len(sheet.lines)), [layout.header_line, *layout.lines])
-    for n in unread.tolist():
+    for n in np.delete(np.arange(len(sheet.lines)), [layout.header_line, *layout.lines]).tolist():
         # In a single column, a blank line may be a missing value.
         is_filled = sheet.lines[n].strip() or len(layout.columns) == 1
         is_inside = layout.lines[0] < n < layout.lines[-1]

@@ -36,8 +36,7 @@ _ACCENT, _GAP = re.compile(r"[\u0300-\u036f]"), re.compile(r"[\W_]+|(?<=[a-z])(?
 
 def words(title: str) -> str:
     """Lower-case words without accents: "SampleID" and "sample_id" are both "sample id"."""
-    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", title))
-    return _GAP.sub(" ", plain).strip().lower()
+    return _GAP.sub(" ", _ACCENT.sub("", unicodedata.normalize("NFKD", title))).strip().lower()
 
 
 def is_identifier(title: str) -> bool:
