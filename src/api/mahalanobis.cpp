@@ -3,6 +3,10 @@
 namespace hl {
 namespace {
 
+// A larger scale could overflow in the projection, and is lowered as formulas/mahalanobis.h has it.
+constexpr double kLargestScale = 0x1p1021;
+constexpr double kLift = 0x1p128;
+
 // In four interleaved sums, which the compiler can vectorise.
 double dot(const double* a, const double* b, i64 count) {
   double sums[4] = {};
@@ -23,7 +27,8 @@ void InverseCovariance::balance() {
   for (i64 k = 0; k < size; ++k) {
     const double root = std::sqrt(std::abs(entries[k * size + k]));
     if (std::isnormal(root)) changes[k] = std::ldexp(1.0, -std::ilogb(root));
-    scales[k] /= changes[k];
+    const double scale = scales[k] / changes[k];
+    scales[k] = scale <= kLargestScale ? scale : -scales[k] / kLift / changes[k];
   }
   for (i64 j = 0; j < size; ++j) {
     for (i64 k = 0; k < size; ++k)

@@ -294,7 +294,7 @@ Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
           y_rows.dtype,
           real_,
           request_.real(),
-          kind_ == kWhitened ? weights_ : Address{}};
+          kind_ == kWhitened || kind_ == kProjected ? weights_ : Address{}};
 }
 
 }  // namespace hl

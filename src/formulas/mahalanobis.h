@@ -19,7 +19,7 @@ HL_FORMULA real whitening_limit(real size) { return size * size * (real)0x1p-60F
 HL_FORMULA real root_of_form(const real* sums) {
   const real slack = sums[1] * HL_BY_PRECISION(1e-5, 1e-12);
   return square_root(
-      choose(sums[0] < (real)0, choose(sums[0] + slack < (real)0, (real)NAN, (real)0), sums[0]));
+      choose(sums[0] < (real)0, choose((real)0 <= sums[0] + slack, (real)0, (real)NAN), sums[0]));
 }
 
 HL_FORMULA real projected_gap(const real* x, const real* y) {
@@ -55,3 +55,70 @@ HL_MERGE(merge_forms) {
   add_sums(totals, sums, 2, parameter);
 }
 HL_FINISH(mahalanobis) { return root_of_form(sums) * sums[2]; }
+
+// ---- On projected rows that overflowed ----
+// These take scalars. A pair whose exact formula gives no finite result is measured again, from the
+// difference of its original features.
+
+// A scale that is out of range is kept divided by 2 to this power, and negated to say so.
+enum { kLiftedBits = 128 };
+
+// Writes a feature's four values. Where the first cannot give the original back, the last keeps it.
+// The bound is not missed, since the feature's gap is then 0 or not finite.
+HL_FORMULA void store_projected(HL_GLOBAL real* to, real value, real scale, real high, real low,
+                                real bound) {
+  const real scaled = scale < 0 ? (real)INFINITY : value * scale;
+  to[0] = scaled;
+  to[1] = high;
+  to[2] = low;
+  to[3] = scale == 0 || isinf(scaled) ? value : bound;
+}
+
+HL_FORMULA real original_feature(const HL_GLOBAL real* row, i64 feature, real scale) {
+  const HL_GLOBAL real* own = row + feature * kProjectedWidth;
+  return scale == 0 || isinf(own[0]) ? own[3] : own[0] / scale;
+}
+
+// A feature's difference times its scale is the result times 2^exponent. The result is not finite
+// if either value is not.
+HL_FORMULA real split_gap(const HL_GLOBAL real* x, const HL_GLOBAL real* y, i64 feature, real scale,
+                          int* exponent) {
+  const real a = original_feature(x, feature, scale);
+  const real b = original_feature(y, feature, scale);
+  const bool is_halved = isinf(a - b);
+  *exponent = (scale == 0 ? 0 : ilogb(scale)) + (scale < 0 ? kLiftedBits : 0) + (is_halved ? 1 : 0);
+  return is_halved ? a / 2 - b / 2 : a - b;
+}
+
+// `matrix` is the balanced one that projected the rows. Equal features cost little.
+HL_FORMULA real project_difference(const HL_GLOBAL real* matrix, const HL_GLOBAL real* x,
+                                   const HL_GLOBAL real* y, i64 features) {
+  const HL_GLOBAL real* scales = matrix + (features + kScalesRow) * features;
+  const HL_GLOBAL real* bounds = matrix + (features + kBoundsRow) * features;
+  int exponent = 0;
+  int top = -4096;  // the exponent of the largest scaled difference
+  for (i64 k = 0; k < features; ++k) {
+    const real gap = split_gap(x, y, k, scales[k], &exponent);
+    if (!isfinite(gap) || !isfinite(bounds[k])) return (real)NAN;
+    if (gap != 0 && scales[k] != 0 && ilogb(gap) + exponent > top) top = ilogb(gap) + exponent;
+  }
+  real square = 0;
+  real bound = 0;
+  for (i64 j = 0; j < features; ++j) {
+    const real gap = split_gap(x, y, j, scales[j], &exponent);
+    if (gap == 0) continue;
+    const real own = (real)ldexp(gap, exponent - top);
+    const real scale = scales[j] == 0 ? (real)1 : scales[j];
+    real sum = 0;
+    for (i64 k = 0; k < features; ++k) {
+      if (scales[k] == 0) continue;
+      const real other = split_gap(x, y, k, scales[k], &exponent);
+      sum += (real)ldexp(other, exponent - top) * (matrix[j * features + k] / scale);
+    }
+    if (sum != 0) square += own * sum;
+    if (scales[j] != 0) bound += own * own * bounds[j];
+  }
+  const real slack = bound * (real)(sizeof(real) == 4 ? 1e-5F : 1e-12F);
+  if (square < 0) return square + slack < 0 ? (real)NAN : (real)0;
+  return (real)ldexp(sqrt(square), top);
+}

@@ -232,3 +232,22 @@ def test_the_scipy_drop_in_keeps_scipy_s_default_variances(device, rng, metric, 
     resident = hl.asarray(x, device)
     assert_allclose(np.asarray(drop_in.cdist(resident, y, metric)), distance.cdist(x, y, metric))
     assert_allclose(np.asarray(drop_in.pdist(resident, metric)), distance.pdist(x, metric))
+
+
+@pytest.mark.parametrize("root", [2.0**30, 2.0**400])
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_a_value_over_its_spread_may_overflow_under_mahalanobis(device, rng, root, is_ignored):
+    x, y = rng.normal(size=(2, 8, 3))
+    x[:, 0] = y[:, 0] = 1e300
+    y[0], y[1, 0], y[2, 0], y[3, 1] = x[0], np.nextafter(1e300, 0), -1e300, np.nan
+    roots = np.array([root, 1, 0 if is_ignored else 3])
+    form = np.eye(3) + 0.3
+    gaps = (x[:, None] - y).astype(np.longdouble) * roots
+    with np.errstate(over="ignore"):
+        expected = np.sqrt((gaps @ form * gaps).sum(axis=-1)).astype(float)
+    matrix = form * roots * roots[:, None]
+    for given in (matrix, hl.asarray(matrix, device)):
+        for result in both_engines(x, y, "mahalanobis", device, VI=given):
+            assert_allclose(np.asarray(result), expected, rtol=1e-12)
+    nearest = hl.knn(x, y, 3, "mahalanobis", VI=matrix, device=device)[0]
+    assert_allclose(nearest, np.sort(expected)[:, :3], rtol=1e-12)

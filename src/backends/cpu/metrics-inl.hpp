@@ -129,9 +129,14 @@ HWY_INLINE Vec<T> exp_two(Vec<T> a) {
                 a + Vec<T>(std::numeric_limits<T>::infinity()));
 }
 
+// For the formulas that take scalars.
+using std::ilogb, std::isfinite, std::isinf, std::ldexp, std::sqrt;
+
 #define HL_INLINE HWY_INLINE
 #define HL_FUNCTION HWY_INLINE
+#define HL_GLOBAL
 #include "formulas/metrics.inc"
+#undef HL_GLOBAL
 #undef HL_FUNCTION
 #undef HL_INLINE
 

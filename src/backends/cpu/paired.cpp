@@ -153,6 +153,11 @@ class Pairs {
       merge_lanes(rows, count);
       T distances[V::kLanes];
       finish_(rows[0], measure_.metric, parameter_, distances);
+      if (is_projected()) {
+        refine_projected(count, distances, [&](i64 row) {
+          return Offsets{{0, columns[row] * y_step}};
+        });
+      }
       for (i64 row = 0; row < count; ++row) plan_.out.as<T>()[columns[row]] = distances[row];
     }
   }
@@ -253,6 +258,19 @@ class Pairs {
     }
   }
 
+  [[nodiscard]] bool is_projected() const { return formula_.exact == Formula::mahalanobis; }
+
+  template <class Find>
+  HWY_NOINLINE void refine_projected(i64 count, T* distances, const Find& offsets_of) const {
+    for (i64 row = 0; row < count; ++row) {
+      if (std::isfinite(distances[row])) continue;
+      const Offsets at = offsets_of(row);
+      distances[row] = project_difference<T>(
+          measure_.factor.as<T>(), (plan_.x + at.of[0]).template as<T>(),
+          (plan_.y + at.of[1]).template as<T>(), plan_.runs.length / kProjectedWidth);
+    }
+  }
+
   // Each round merges neighbouring lanes, and puts two rows' halves in one vector.
   void merge_lanes([[maybe_unused]] Sums<T>* rows, [[maybe_unused]] i64 count) const {
 #if HWY_TARGET != HWY_SCALAR
@@ -287,6 +305,10 @@ class Pairs {
       finish_(rows[0], measure_.metric, parameter_, distances);
       if (formula_.has(kCancels)) refine_near_cosines(rows[0], first, count, distances);
       if (formula_.has(kHasLimits)) refine_whitened(first, count, distances);
+      if (is_projected()) {
+        refine_projected(count, distances,
+                         [&](i64 row) { return walk_to(&plan_.runs.walk, first + row); });
+      }
       for (i64 row = 0; row < count; ++row) {
         const Address to = plan_.out + places[row];
         if (sizeof(T) == 4 || measure_.out_dtype == HL_F32) {

@@ -179,9 +179,10 @@ class Preparer {
       T lanes[kSums][V::kLanes];
       for (int s = 0; s < kSums; ++s) sums[k / V::kLanes * kSums + s].store(lanes[s]);
       for (i64 lane = 0; lane < std::min(V::kLanes, length - k); ++lane) {
-        *to++ = values[k + lane] * weights_[(length + kScalesRow) * length + k + lane];
-        for (const auto& sum : lanes) *to++ = sum[lane];
-        *to++ = weights_[(length + kBoundsRow) * length + k + lane];
+        const T* column = weights_ + k + lane;
+        store_projected(to + (k + lane) * kProjectedWidth, values[k + lane],
+                        column[(length + kScalesRow) * length], lanes[0][lane], lanes[1][lane],
+                        column[(length + kBoundsRow) * length]);
       }
     }
   }

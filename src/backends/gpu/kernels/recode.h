@@ -48,10 +48,8 @@ HL_FUNCTION void project_feature(const Operands* at, const HL_GLOBAL char* row, 
   const HL_GLOBAL real* column = at->weights + feature;
   real sums[2] = {0, 0};
   for (i64 j = 0; j < size; ++j) project(sums, value_at(at->job, row, j), column[j * size]);
-  to[0] = value_at(at->job, row, feature) * column[(size + kScalesRow) * size];
-  to[1] = sums[0];
-  to[2] = sums[1];
-  to[3] = column[(size + kBoundsRow) * size];
+  store_projected(to, value_at(at->job, row, feature), column[(size + kScalesRow) * size], sums[0],
+                  sums[1], column[(size + kBoundsRow) * size]);
 }
 
 HL_FUNCTION real scale_of(const HL_GLOBAL real* matrix, i64 size, i64 feature) {
