@@ -175,6 +175,9 @@ Comparer::Comparer(const MetricRequest& request, bool is_tiled, Call& call)
     formula_ = Formula::cosine;
     kind_ = kAsGiven;
   }
+  // Only the default V needs the longer exact form.
+  if (!is_tiled && formula_ == Formula::scaled && request.array() != nullptr)
+    formula_ = Formula::euclidean;
   if (formula_ == Formula::minkowski_fast &&
       request.power() < (info_of(call.device()).has_float64 ? kSmallPower : kLeastSinglePower)) {
     formula_ = Formula::minkowski_small_p;

@@ -57,10 +57,11 @@
   X(minkowski_fast,      minkowski,           minkowski_fast,    2, 1, 40, masked,          merge_powers,       kWeighted | kChecked) \
   X(minkowski_small_p,   minkowski_small_p,   minkowski_small_p, 3, 1, 70, masked,          merge_split_powers, kWeighted | kFloat64Only) \
   X(quotients,           canberra,            canberra_fast,     1, 2, 5,  lift_zero,       add_sums,           0) \
-  X(scaled,              euclidean,           scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
-  X(scaled_checked,      euclidean,           scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
+  X(scaled,              standardised,        scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
+  X(scaled_checked,      standardised,        scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
   X(squares,             euclidean,           squares_checked,   1, 1, 2,  as_it_is,        add_sums,           kSquared) \
   X(squares_checked,     euclidean,           squares_checked,   1, 1, 2,  as_it_is,        add_sums,           kChecked) \
+  X(standardised,        standardised,        standardised,      3, 1, 16, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
   X(truths,              truths,              truths,            4, 1, 5,  truth_of,        add_sums,           kWeighted) \
   X(whitened,            whitened,            whitened,          1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits)
 // clang-format on

@@ -249,6 +249,15 @@ HL_FINISH(euclidean) {
   return square_root(sum) * scale;
 }
 
+// The same where w may be a lowered inverse spread. See HL_LIFT.
+HL_STEP(standardised) {
+  const real lift = choose(w < (real)0, HL_LIFT, (real)1);
+  const real a = x[0] * lift;
+  const real b = y[0] * lift;
+  euclidean_step(sums, &a, &b, magnitude(w), parameter);
+}
+HL_FINISH(standardised) { return euclidean_finish(sums, metric, parameter); }
+
 // sum (x - y)^2
 HL_STEP(squares) {
   const real gap = x[0] - y[0];
@@ -268,7 +277,8 @@ HL_STEP(scaled) {
 }
 HL_FINISH(scaled) { return sums[0]; }
 
-HL_STEP(scaled_checked) { scaled_step(sums, x, y, w, parameter); }
+// A lowered inverse spread is extreme, and here it fails the check.
+HL_STEP(scaled_checked) { scaled_step(sums, x, y, choose(w < (real)0, (real)NAN, w), parameter); }
 HL_FINISH(scaled_checked) { return distance_from(sums[0], true, metric); }
 
 // ---- Distributions ----

@@ -13,6 +13,10 @@ HL_FORMULA real inverse_of_unit(real unit) {
   return subtract_whole(HL_BY_PRECISION(0x1p127, 0x1p1023), unit);
 }
 
+// The inverse of a subnormal spread is out of range. It is kept divided by this, and negated to say
+// so, and the feature's values are multiplied by this instead.
+#define HL_LIFT HL_BY_PRECISION(0x1p48, 0x1p128)
+
 // A weight as a formula reads it. A negative one becomes NaN.
 HL_FORMULA real recoded_weight(int kind, real given) {
   if (kind == kPlainWeights) return choose(given < (real)0, (real)NAN, given);
@@ -75,9 +79,12 @@ HL_FORMULA void conclude(int pass, int kind, const real* figures, real* facts) {
   } else if (kind == kUnitSum) {
     facts[kFactor] = (real)1 / choose(facts[kLowest] < (real)0, (real)0, figures[0]);
   } else if (kind == kInverseSpread) {
+    const real root = square_root((figures[1] - (real)1) / figures[0]);
+    const real inverse = facts[kScale] * root;
+    const real lowered = (real)0 - facts[kScale] / HL_LIFT * root;
     // A constant feature has no scale, and is left out.
-    facts[kFactor] = choose(figures[0] == (real)0, (real)0,
-                            facts[kScale] * square_root((figures[1] - (real)1) / figures[0]));
+    facts[kFactor] =
+        choose(figures[0] == (real)0, (real)0, choose(inverse > HL_LARGEST, lowered, inverse));
   } else {
     facts[kFactor] = (real)1 / square_root(figures[0]);
   }

@@ -234,6 +234,19 @@ def test_the_scipy_drop_in_keeps_scipy_s_default_variances(device, rng, metric, 
     assert_allclose(np.asarray(drop_in.pdist(resident, metric)), distance.pdist(x, metric))
 
 
+@each_float
+@each_statistic
+def test_a_default_statistic_takes_a_subnormal_spread(device, rng, dtype, metric):
+    x, y = rng.integers(-9, 9, (2, 8, 3)).astype(dtype)
+    y[0] = x[0]
+    expected = distance.cdist(x, y, metric)
+    scales = np.array([np.finfo(dtype).smallest_subnormal, 1, np.finfo(dtype).tiny / 64], dtype)
+    for result in both_engines(x * scales, y * scales, metric, device):
+        assert_allclose(result, expected, rtol=100 * np.finfo(dtype).eps)
+    nearest = hl.knn(x * scales, y * scales, 3, metric, device=device)[0]
+    assert_allclose(nearest, hl.knn(x, y, 3, metric)[0], rtol=100 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("root", [2.0**30, 2.0**400])
 @pytest.mark.parametrize("is_ignored", [False, True])
 def test_a_value_over_its_spread_may_overflow_under_mahalanobis(device, rng, root, is_ignored):
