@@ -214,8 +214,9 @@ void Comparer::prepare_weights() {
   const Runs runs = one_run(weights.count(), dtype);
   backend_of(weights.device)
       .prepare({weights.address, weights.address, runs, kind, dtype, dtype, {}}, context);
-  if (weights.on_host() && !suit_float32(weights) && info_of(call_.device()).has_float64)
-    real_ = HL_F64;
+  // To look at weights on a GPU would be to wait for it, so there the dtype decides.
+  const bool are_wide = weights.on_host() ? !suit_float32(weights) : dtype == HL_F64;
+  if (are_wide && info_of(call_.device()).has_float64) real_ = HL_F64;
   weights_ = call_.input(weights, real_, Rows::dense).address;
 }
 

@@ -264,3 +264,15 @@ def test_a_value_over_its_spread_may_overflow_under_mahalanobis(device, rng, roo
             assert_allclose(np.asarray(result), expected, rtol=1e-12)
     nearest = hl.knn(x, y, 3, "mahalanobis", VI=matrix, device=device)[0]
     assert_allclose(nearest, np.sort(expected)[:, :3], rtol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e30])
+@pytest.mark.parametrize(
+    ("metric", "name", "power"),
+    [("cityblock", "w", -2), ("cosine", "w", 2), ("euclidean", "w", -3), ("seuclidean", "V", 3)],
+)
+def test_resident_weights_may_lie_beyond_float32(device, rng, size, metric, name, power):
+    x, y = (rng.normal(size=(2, 8, 3)) * size).astype(np.float32)
+    values = rng.uniform(1, 2, 3) * size**power
+    for result in both_engines(x, y, metric, device, **{name: hl.asarray(values, device)}):
+        assert_distances(result, x[:, None], y, metric, **{name: values})
