@@ -175,6 +175,9 @@ Comparer::Comparer(const MetricRequest& request, bool is_tiled, Call& call)
     formula_ = Formula::cosine;
     kind_ = kAsGiven;
   }
+  // Only the default V needs the longer exact form.
+  if (!is_tiled && formula_ == Formula::scaled && request.array() != nullptr)
+    formula_ = Formula::euclidean;
   if (formula_ == Formula::minkowski_fast &&
       request.power() < (info_of(call.device()).has_float64 ? kSmallPower : kLeastSinglePower)) {
     formula_ = Formula::minkowski_small_p;
@@ -211,8 +214,9 @@ void Comparer::prepare_weights() {
   const Runs runs = one_run(weights.count(), dtype);
   backend_of(weights.device)
       .prepare({weights.address, weights.address, runs, kind, dtype, dtype, {}}, context);
-  if (weights.on_host() && !suit_float32(weights) && info_of(call_.device()).has_float64)
-    real_ = HL_F64;
+  // To look at weights on a GPU would be to wait for it, so there the dtype decides.
+  const bool are_wide = weights.on_host() ? !suit_float32(weights) : dtype == HL_F64;
+  if (are_wide && info_of(call_.device()).has_float64) real_ = HL_F64;
   weights_ = call_.input(weights, real_, Rows::dense).address;
 }
 
@@ -294,7 +298,7 @@ Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
           y_rows.dtype,
           real_,
           request_.real(),
-          kind_ == kWhitened ? weights_ : Address{}};
+          kind_ == kWhitened || kind_ == kProjected ? weights_ : Address{}};
 }
 
 }  // namespace hl
