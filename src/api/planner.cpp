@@ -22,7 +22,7 @@ constexpr double kFairFactor = 10;
 constexpr double kDoubleFairFactor = 3;
 // Under a smaller filter of both signs, a tile's tally seldom clears it, so its outputs are
 // examined.
-constexpr i64 kLeastClearedTaps = 200;
+constexpr i64 kLeastClearedTaps = 140;
 
 const FilterCosts& costs_on(hl_device device, hl_dtype real) {
   const DeviceInfo& info = info_of(device);

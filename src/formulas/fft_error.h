@@ -81,7 +81,7 @@ HL_FUNCTION Thresholds thresholds_of(const real* shares, real top, const HL_GLOB
   const real overflows = ldexp((real)1, (sizeof(real) == 4 ? 125 : 1021) - (int)log_points);
   const real drowns = top * (tolerance / error_factor() / 8);
   // If sizes are evenly spread, this gives the highest floor.
-  const real share = ldexp(header[kGain] / header[kLargest], -1 - (int)log_points);
+  const real share = ldexp(header[kGain] / header[kLargest], -(int)log_points);
   Thresholds thresholds = {drowns > 0 && drowns < overflows ? drowns : overflows,
                            share < 1 ? share * shares[kTypicalSize] : 0};
   // On a sparse plane most outputs would be in doubt, and it has few terms to add.
@@ -119,7 +119,8 @@ enum {
   kHasOutliers,
   kMayBeFlat,  // 0 if no footprint can be
   kFaintest,   // of their magnitudes that are not 0. Only float64 has the range to use it
-  kDeficit,    // how far the pixels' magnitudes fall short of Thresholds::dim
+  kDeficit,    // how far the magnitudes of the first tile's pixels fall short of Thresholds::dim
+  kSecondDeficit,
   kWholes,
   kFractions,
   kTallied,
@@ -159,14 +160,15 @@ HL_FUNCTION Verdict verdict_on(const real* tally, real dim, const HL_GLOBAL real
     const real norm = square_root(gain * header[kLargest]);  // no less than the weights' length
     verdict.error = error_factor() * (size * norm + tally[kPeakOutput]) + underflow;
   }
-  verdict.floor = greater(dim * gain - header[kLargest] * tally[kDeficit], 0);
+  const real deficit = greater(tally[kDeficit], tally[kSecondDeficit]);
+  verdict.floor = greater(dim * gain - header[kLargest] * deficit, 0);
   if (tally[kHasOutliers] > 0) {
     verdict.flags = kNeedsLook | kHoldsOutliers;
   } else {
     verdict.floor = greater(verdict.floor, gain * greater(verdict.low, -verdict.high));
   }
   const bool has_one_sign = header[kHasNegatives] == 0 && (verdict.low >= 0 || verdict.high <= 0);
-  const bool is_mostly_dim = tally[kDeficit] >= ldexp(dim, (int)log_points);
+  const bool is_mostly_dim = 2 * deficit >= ldexp(dim, (int)log_points);
   if (has_one_sign || is_mostly_dim) verdict.flags |= kSkipsTerms;
   const real least_term = sizeof(real) == 8 && size > 0 ? -tally[kFaintest] * header[kLeast] : 0;
   const real least = -tally[kLeastOutput];

@@ -26,8 +26,6 @@ class Kernels : public OnEachDevice {
     hotloop::FilterOptions filter(HL_BORDER_NEAREST);
     filter.method = method;
     hotloop::correlate(image.view, weights.view, out.view, filter);
-    const double bound =
-        method == HL_METHOD_FFT ? 27e-5 * static_cast<double>(taps_down * taps_across) : 0;
     out.fetch();
     for (i64 cell = 0; cell < rows * columns; ++cell) {
       double expected = 0;
@@ -40,7 +38,7 @@ class Kernels : public OnEachDevice {
       }
       expected = std::clamp<double>(expected, std::numeric_limits<Out>::lowest(),
                                     std::numeric_limits<Out>::max());
-      ASSERT_NEAR(out.values[cell], expected, bound) << "at " << cell;
+      ASSERT_EQ(out.values[cell], expected) << "at " << cell;
     }
   }
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import hotloop as hl
 from hotloop._bench import formulas
@@ -83,7 +83,7 @@ def _awkward_rows(side: int, k: int) -> list[Row]:
     ]
 
 
-def _real_image_rows(side: int, targets: dict[str, Target | TimeTarget]) -> list[Row]:
+def _real_image_rows(side: int, targets: Mapping[str, Target | TimeTarget]) -> list[Row]:
     """63 x 63, with the weights of the other filter rows and with a PSF; and a wide Gaussian."""
     rows = [
         Row(

@@ -25,7 +25,7 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real) {
                           .tallest_piece = tuning::kMostPieceRows,
                           .widest_piece = 128,
                           .register_side = 0};
-  FilterCosts costs = {rates.sums, tiles, {}};
+  FilterCosts costs = {rates.sums, tiles, {}, rates.output};
   for (int log = tuning::kLogLeastPoints; log < std::ssize(costs.transforms); ++log) {
     const int levels =
         std::max(log - tuning::kLogCachedPoints, 0) + 3 * std::max(log - tuning::kLogOwnPoints, 0);

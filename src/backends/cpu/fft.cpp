@@ -155,7 +155,7 @@ class OverlapSave {
   }
 
   HWY_INLINE void load(const std::byte* image, Corner corner, i64 row, i64 column, i64 count, T* to,
-                       PixelTally<T>& tally) const {
+                       int tile, PixelTally<T>& tally) const {
     const i64 used = pixels_in(corner, row, column, count);
     const i64 y = corner.y + row - shape_.top;
     const i64 x = corner.x + column - shape_.left;
@@ -165,7 +165,7 @@ class OverlapSave {
       if (used > 0) job_.reader.read(image, y, x, used, to);
       from = to;
     }
-    tally.load(from, used, to);
+    tally.load(tile, from, used, to);
   }
 
   void store(std::byte* out, Corner corner, i64 row, i64 column, i64 count, T* from) const {
@@ -214,7 +214,7 @@ class OverlapSave {
       PixelTally<T> pixels(plane.thresholds, header_, shape_.filter_columns);
       each_run_of(share, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
         for (int k = 0; k < 2; ++k)
-          load(image, corners[k], row, column, count, tiles[k] + place, pixels);
+          load(image, corners[k], row, column, count, tiles[k] + place, k, pixels);
       });
       return pixels.total();
     });

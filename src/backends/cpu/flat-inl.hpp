@@ -62,21 +62,28 @@ class FlatKeeper {
   template <bool kWrites, bool kStreams>
   void write_rows(Grid<const T> anchors, i64 rows, i64 columns) {
     const typename V::Tag tag;
-    const V minus_level(-rule_.level), zone(rule_.zone), scale(scale_);
+    // A sum is near flat if it lies between these multiples of its pixel: its differences from them
+    // then have opposite signs.
+    const T zone = rule_.zone + 4 * FilterFormulas<T>::roundoff() * rule_.level;
+    const V below(zone - rule_.level), above(-zone - rule_.level), scale(scale_);
+    const hn::RebindToSigned<typename V::Tag> bits;
     for (i64 y = 0; y < rows; ++y) {
       const T* pixels = anchors.at(y);
       const T* sums = sums_.at(y);
       T* out = out_.at(y);
       for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
-        Mask<T> is_near = V(0) < V(0);
+        V signs(0);
         HL_UNROLLED
         for (i64 k = 0; k < kBlockColumns<T>; k += V::kLanes) {
-          const V pixel = V::load(pixels + x + k);
-          const V gap = magnitude(multiply_add(minus_level, pixel, V::load(sums + x + k)));
-          // Strictly, so that zeros pass.
-          is_near = hn::Or(is_near, gap < zone * magnitude(pixel));
+          V pixel = V::load(pixels + x + k);
+          V sum = V::load(sums + x + k);
+          pin(pixel);
+          pin(sum);
+          signs = hn::Or(signs.raw, hn::Xor(multiply_add(below, pixel, sum).raw,
+                                            multiply_add(above, pixel, sum).raw));
         }
-        if (HWY_UNLIKELY(!hn::AllFalse(tag, is_near))) snap_block(pixels, y, x);
+        if (HWY_UNLIKELY(!hn::AllFalse(bits, hn::Lt(hn::BitCast(bits, signs.raw), hn::Zero(bits)))))
+          snap_block(pixels, y, x);
         HL_UNROLLED
         for (i64 k = 0; kWrites && k < kBlockColumns<T>; k += V::kLanes) {
           const V value = V::load(sums + x + k) * scale;

@@ -106,7 +106,7 @@ class PixelTally {
 
   // Copies pixels, with zeros for the outliers. Both arrays have room for whole vectors, and any
   // lanes past the last pixel are zero.
-  HWY_INLINE void load(const T* from, i64 count, T* to) {
+  HWY_INLINE void load(int tile, const T* from, i64 count, T* to) {
     const typename V::Tag tag;
     const V outlier(thresholds_.outlier), dim(thresholds_.dim);
     V high = high_, low = low_, faintest = faintest_, deficit(0);
@@ -131,7 +131,7 @@ class PixelTally {
     high_ = high;
     low_ = low;
     faintest_ = faintest;
-    deficit_ = deficit_ + deficit;
+    deficits_[tile] = deficits_[tile] + deficit;
     has_outliers_ |= !hn::AllTrue(tag, all_kept);
     if (pixel_scale_ > 0) count_fractions(to, count);
     if (seeks_runs_) seeks_runs_ = !has_flat_run(to, count);
@@ -144,7 +144,8 @@ class PixelTally {
     tally.fields[Formulas::kHasOutliers] = has_outliers_ ? 1 : 0;
     tally.fields[Formulas::kMayBeFlat] = seeks_runs_ ? 0 : 1;
     tally.fields[Formulas::kFaintest] = -least_lane(faintest_);
-    tally.fields[Formulas::kDeficit] = sum_of_lanes(deficit_);
+    tally.fields[Formulas::kDeficit] = sum_of_lanes(deficits_[0]);
+    tally.fields[Formulas::kSecondDeficit] = sum_of_lanes(deficits_[1]);
     tally.fields[Formulas::kWholes] = static_cast<T>(wholes_);
     tally.fields[Formulas::kFractions] = static_cast<T>(fractions_);
     return tally;
@@ -173,7 +174,7 @@ class PixelTally {
     wholes_ += count - found;
   }
 
-  V high_ = V(-INFINITY), low_ = V(INFINITY), faintest_ = V(INFINITY), deficit_ = V(0);
+  V high_ = V(-INFINITY), low_ = V(INFINITY), faintest_ = V(INFINITY), deficits_[2] = {V(0), V(0)};
   typename Formulas::Thresholds thresholds_;
   T pixel_scale_;    // 0 if it does not matter whether pixels are whole
   bool seeks_runs_;  // false once a footprint may be flat

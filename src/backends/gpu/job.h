@@ -56,7 +56,7 @@ enum {
   kUnit = 16,       // a thread's outputs along a row, and the rows in a band, when it slides
   kLargestSide = 7,
   kSurveyed = 9,      // totals of the weights
-  kTallyFields = 10,  // kTallied, of formulas/fft_error.h
+  kTallyFields = 11,  // kTallied, of formulas/fft_error.h
   kRepairLine = 16,
   kMostListed = 128,  // outliers for a block, which are one plain sum
   kBudgetTerms = 65536

@@ -41,8 +41,8 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
 
 // Replaces the outliers among a tile's points with zeros, and tallies the pixels. Returns a bit for
 // each outlier.
-HL_FUNCTION unsigned screen(real* values, int used, Thresholds thresholds, real pixel_scale,
-                            real* tally) {
+HL_FUNCTION unsigned screen(real* values, int tile, int used, Thresholds thresholds,
+                            real pixel_scale, real* tally) {
   real lit = 0;
   unsigned outliers = 0;
   HL_UNROLL
@@ -59,7 +59,7 @@ HL_FUNCTION unsigned screen(real* values, int used, Thresholds thresholds, real 
     lit += fmin(magnitude(values[k]), thresholds.dim);
   }
   tally[kHasOutliers] = outliers != 0 ? 1 : tally[kHasOutliers];
-  tally[kDeficit] += fmax((real)used * thresholds.dim - lit, (real)0);
+  tally[(int)kDeficit + tile] = fmax((real)used * thresholds.dim - lit, (real)0);
   if (pixel_scale > 0) {
     int fractions = 0;
     HL_UNROLL
@@ -133,8 +133,8 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   real tally[kTallied];
   HL_UNROLL
   for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
-  const unsigned outliers_re = screen(re, used_re, thresholds, pixel_scale, tally);
-  const unsigned outliers_im = screen(im, used_im, thresholds, pixel_scale, tally);
+  const unsigned outliers_re = screen(re, 0, used_re, thresholds, pixel_scale, tally);
+  const unsigned outliers_im = screen(im, 1, used_im, thresholds, pixel_scale, tally);
   if (work->weights[(int)kFlatRule + kZone] > 0 &&
       (has_flat_run(work, span, re, used_re) || has_flat_run(work, span, im, used_im))) {
     tally[kMayBeFlat] = 1;
