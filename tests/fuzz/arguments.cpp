@@ -195,6 +195,9 @@ const hl_filter_options* Arguments::filter(int weights_ndim, int image_ndim) {
   filter.axes[1] = choose_.usually(first - 1 - choose_.below(2));
   for (i64& origin : filter.origin)
     origin = choose_.usually<i64>(choose_.sometimes() ? choose_.below(5) - 2 : 0);
+  filter.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
+  filter.has_nodata = choose_.sometimes() ? 1 : 0;
+  filter.nodata = choose_.real();
   return or_null(sized(filter));
 }
 
@@ -207,8 +210,11 @@ const hl_gaussian_options* Arguments::gaussian(int image_ndim) {
   for (int axis = 0; axis < image_ndim; ++axis) {
     gaussian.axes[axis] = choose_.usually(choose_.sometimes() ? axis - image_ndim : axis);
     gaussian.sigma[axis] = choose_.seldom() ? 300 : choose_.real();
-    if (gaussian.sigma[axis] * std::max(gaussian.truncate, 4.0) > kMostElements) may_run_ = false;
   }
+  gaussian.method = choose_.sometimes() ? choose_.code(4) : 0;
+  gaussian.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
+  gaussian.has_nodata = choose_.sometimes() ? 1 : 0;
+  gaussian.nodata = choose_.real();
   return or_null(sized(gaussian));
 }
 
