@@ -49,8 +49,12 @@ View InverseCovariance::projection(Context& context) const {
       bounds[k] += std::abs(entries[j * size + k]);
     }
   }
-  for (i64 k = 0; k < size; ++k)
-    rows[(size + kScalesRow) * size + k] = bounds[k] == 0 ? 0 : scales[k];
+  for (i64 j = 0; j < size; ++j) {
+    rows[(size + kScalesRow) * size + j] = bounds[j] == 0 ? 0 : scales[j];
+    if (bounds[j] != 0) continue;
+    // See part_of_limit.
+    for (i64 k = 0; k < size; ++k) bounds[j] += std::abs(rows[j * size + k]);
+  }
   return result;
 }
 

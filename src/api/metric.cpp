@@ -6,6 +6,7 @@
 #include "api/statistics.hpp"
 #include "api/walks.hpp"
 #include "api/wide_integers.hpp"
+#include "backends/grid.hpp"
 #include "formulas/metric_list.hpp"
 
 namespace hl {
@@ -45,6 +46,12 @@ constexpr double kLargestSingleWeight = 0x1p60;
 constexpr double kRowsToWhiten = 1.0 / 32;
 // Without float64, a VI is refused unless the pivots of its balanced form are above this.
 constexpr double kLeastSinglePivot = 0x1p-8;
+
+// A projected row is followed by its limit (formulas/mahalanobis.h), padded to one pack.
+i64 stored_length(int kind, i64 features, hl_dtype real) {
+  return prepared_length(kind, features, real) +
+         (kind == kProjected ? kPackBytes / size_of(real) : 0);
+}
 
 const MetricInfo& find_metric(const char* name) {
   if (name == nullptr) return kMetrics[metric_euclidean];
@@ -271,7 +278,7 @@ View Comparer::rows(const View& given) const {
     return rows;
   }
   View shaped = rows;
-  shaped.extents[rows.ndim - 1] = prepared_length(kind_, features_, real_);
+  shaped.extents[rows.ndim - 1] = stored_length(kind_, features_, real_);
   const View prepared = temporary(shaped.shape(), real_, call_.device(), call_.context());
   View walked = prepared;
   walked.extents = rows.extents;
@@ -280,13 +287,14 @@ View Comparer::rows(const View& given) const {
         {part[0].address, part[1].address, runs, kind_, rows.dtype, real_, weights_},
         call_.context());
   });
-  return kind_ == kWhitened ? walked : prepared;
+  if (kind_ == kProjected) walked.extents[rows.ndim - 1] = features_ * kProjectedWidth;
+  return kind_ == kWhitened || kind_ == kProjected ? walked : prepared;
 }
 
 i64 Comparer::row_bytes() const { return features_ * size_of(request_.real()) + prepared_bytes(); }
 
 i64 Comparer::prepared_bytes() const {
-  return kind_ == kAsGiven ? 0 : prepared_length(kind_, features_, real_) * size_of(real_);
+  return kind_ == kAsGiven ? 0 : stored_length(kind_, features_, real_) * size_of(real_);
 }
 
 Measure Comparer::measure(const View& x_rows, const View& y_rows) const {

@@ -56,9 +56,31 @@ HL_MERGE(merge_forms) {
 }
 HL_FINISH(mahalanobis) { return root_of_form(sums) * sums[2]; }
 
-// ---- On projected rows that overflowed ----
-// These take scalars. A pair whose exact formula gives no finite result is measured again, from the
-// difference of its original features.
+// One feature's part of a row's limit, from the terms that it adds to VI x. A feature whose column
+// is zero has no scale, and its bound is the sum of the magnitudes in its row of the matrix.
+HL_FORMULA real part_of_limit(real value, real scale, real bound) {
+  const real size = choose(scale == (real)0, value * bound, value * scale * larger(bound, (real)1));
+  return magnitude(size) * HL_BY_PRECISION(0x1p-24, 0x1p-56);
+}
+
+// ---- On projected rows that overflowed, or that dwarf their difference ----
+// These take scalars. A pair is measured again, from the difference of its original features, if
+// its exact formula gives no finite result, or if its distance and every gap are below the limit
+// that follows x's `length` values. The rounding of VI x may then have swallowed the difference, or
+// made the square negative, so NaN counts as below.
+
+HL_FORMULA bool is_dwarfed(const HL_GLOBAL real* x, const HL_GLOBAL real* y, i64 length) {
+  for (i64 k = 0; k < length; k += kProjectedWidth) {
+    if (!(fabs(x[k] - y[k]) < x[length])) return false;
+  }
+  return true;
+}
+
+// For a result of the exact formula.
+HL_FORMULA bool needs_difference(real distance, const HL_GLOBAL real* x, const HL_GLOBAL real* y,
+                                 i64 length) {
+  return !isfinite(distance) || (distance < x[length] && is_dwarfed(x, y, length));
+}
 
 // A scale that is out of range is kept divided by 2 to this power, and negated to say so.
 enum { kLiftedBits = 128 };
@@ -93,6 +115,9 @@ HL_FORMULA real split_gap(const HL_GLOBAL real* x, const HL_GLOBAL real* y, i64 
 // `matrix` is the balanced one that projected the rows. Equal features cost little.
 HL_FORMULA real project_difference(const HL_GLOBAL real* matrix, const HL_GLOBAL real* x,
                                    const HL_GLOBAL real* y, i64 features) {
+  i64 same = 0;  // values that are equal and finite
+  while (same < features * kProjectedWidth && x[same] - y[same] == 0) ++same;
+  if (same == features * kProjectedWidth) return (real)0;
   const HL_GLOBAL real* scales = matrix + (features + kScalesRow) * features;
   const HL_GLOBAL real* bounds = matrix + (features + kBoundsRow) * features;
   int exponent = 0;

@@ -1,5 +1,7 @@
 """Right answers under default settings, on the tables that real work gives."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -276,3 +278,40 @@ def test_resident_weights_may_lie_beyond_float32(device, rng, size, metric, name
     values = rng.uniform(1, 2, 3) * size**power
     for result in both_engines(x, y, metric, device, **{name: hl.asarray(values, device)}):
         assert_distances(result, x[:, None], y, metric, **{name: values})
+
+
+def exact_mahalanobis(x, y, matrix):
+    """Every row of x against every row of y, with the square in rational numbers."""
+    rational = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
+    gaps = rational(x)[:, None] - rational(y)
+    return np.sqrt((gaps @ rational(matrix) * gaps).sum(axis=-1).astype(float))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shared"),
+    [(np.float64, value) for value in (1e17, 1e21, 1e25, 1e32, 1e40, 1e300)]
+    + [(np.float32, 1e30), (np.float32, -3.4e38)],
+)
+@pytest.mark.parametrize("form", ["definite", "singular", "zero column"])
+def test_a_shared_huge_value_hides_no_difference_under_mahalanobis(
+    device, rng, dtype, shared, form
+):
+    x = rng.normal(size=(20, 4)).astype(dtype)
+    x[:, 1] = shared
+    x[5] = x[2]
+    if abs(shared) < 1e38:  # other rows are then at a distance that float32 holds
+        x[::7, 1] = 1
+    matrix = np.eye(4) + 0.3
+    if form == "singular":
+        matrix[3] = matrix[:, 3] = 0
+    elif form == "zero column":
+        x[:, 1], matrix[:, 1] = shared, 0
+    expected = exact_mahalanobis(x, x, matrix)
+    rtol = 1e-12 if dtype == np.float64 else 1e-6
+    for given in (matrix, hl.asarray(matrix, device)):
+        for result in both_engines(x, x, "mahalanobis", device, VI=given):
+            assert_allclose(np.asarray(result), expected, rtol=rtol)
+        condensed = hl.pdist(x, "mahalanobis", VI=given, device=device)
+        assert_allclose(np.asarray(condensed), expected[np.triu_indices(len(x), 1)], rtol=rtol)
+        nearest = hl.knn(x, x, 3, "mahalanobis", VI=given, device=device)[0]
+        assert_allclose(np.asarray(nearest), np.sort(expected)[:, :3], rtol=rtol)

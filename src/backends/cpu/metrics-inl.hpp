@@ -130,7 +130,7 @@ HWY_INLINE Vec<T> exp_two(Vec<T> a) {
 }
 
 // For the formulas that take scalars.
-using std::ilogb, std::isfinite, std::isinf, std::ldexp, std::sqrt;
+using std::fabs, std::ilogb, std::isfinite, std::isinf, std::ldexp, std::sqrt;
 
 #define HL_INLINE HWY_INLINE
 #define HL_FUNCTION HWY_INLINE

@@ -44,7 +44,7 @@ class Search {
  public:
   Search(const NearestPlan& plan, Backend& backend, Context& context)
       : plan_(plan),
-        all_(plan.is_tiled ? plan_tiles(plan.all, context) : TilePlan{plan.all, false}),
+        all_(plan.is_tiled ? plan_tiles(plan.all, context) : TilePlan{plan.all, false, false}),
         backend_(backend),
         context_(context),
         budget_(std::min(tuning::kNearestBytes, context.scratch_left() / 2)),
@@ -69,7 +69,7 @@ class Search {
         new (lists_ + list) Shortlist<T>{entries + list * capacity_, plan_.k};
       }
       const CdistPlan part = all_.part(first, queries, 0, all_.shape.y_rows, {}, 0);
-      plan_.is_tiled ? search_tiles({part, all_.is_checked}) : search_bands(part);
+      plan_.is_tiled ? search_tiles({part, all_.is_checked, all_.is_extreme}) : search_bands(part);
       parallel_for(context_, queries, 100.0 * static_cast<double>(queries * stripes_ * plan_.k),
                    [&](i64 query) { deliver(lists_ + query * stripes_, first + query); });
       context_.poll();

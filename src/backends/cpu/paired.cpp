@@ -263,11 +263,12 @@ class Pairs {
   template <class Find>
   HWY_NOINLINE void refine_projected(i64 count, T* distances, const Find& offsets_of) const {
     for (i64 row = 0; row < count; ++row) {
-      if (std::isfinite(distances[row])) continue;
       const Offsets at = offsets_of(row);
-      distances[row] = project_difference<T>(
-          measure_.factor.as<T>(), (plan_.x + at.of[0]).template as<T>(),
-          (plan_.y + at.of[1]).template as<T>(), plan_.runs.length / kProjectedWidth);
+      const T* x = (plan_.x + at.of[0]).template as<T>();
+      const T* y = (plan_.y + at.of[1]).template as<T>();
+      if (!needs_difference(distances[row], x, y, plan_.runs.length)) continue;
+      distances[row] =
+          project_difference<T>(measure_.factor.as<T>(), x, y, plan_.runs.length / kProjectedWidth);
     }
   }
 
@@ -294,23 +295,19 @@ class Pairs {
     for (; first < end; first += V::kLanes) {
       const i64 count = std::min(V::kLanes, end - first);
       Sums<T> rows[V::kLanes];
-      i64 places[V::kLanes];
+      Offsets places[V::kLanes];
       for (i64 row = 0; row < count; ++row) {
-        const Offsets at = walk_to(&plan_.runs.walk, first + row);
-        places[row] = at.of[2];
-        sum(first + row, at, rows[row]);
+        places[row] = walk_to(&plan_.runs.walk, first + row);
+        sum(first + row, places[row], rows[row]);
       }
       merge_lanes(rows, count);
       T distances[V::kLanes];
       finish_(rows[0], measure_.metric, parameter_, distances);
       if (formula_.has(kCancels)) refine_near_cosines(rows[0], first, count, distances);
       if (formula_.has(kHasLimits)) refine_whitened(first, count, distances);
-      if (is_projected()) {
-        refine_projected(count, distances,
-                         [&](i64 row) { return walk_to(&plan_.runs.walk, first + row); });
-      }
+      if (is_projected()) refine_projected(count, distances, [&](i64 row) { return places[row]; });
       for (i64 row = 0; row < count; ++row) {
-        const Address to = plan_.out + places[row];
+        const Address to = plan_.out + places[row].of[2];
         if (sizeof(T) == 4 || measure_.out_dtype == HL_F32) {
           *to.as<float>() = static_cast<float>(distances[row]);
         } else {

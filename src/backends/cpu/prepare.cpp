@@ -175,7 +175,12 @@ class Preparer {
       for (i64 k = 0; k < length; k += V::kLanes)
         project(sums + k / V::kLanes * kSums, value, V::load(entries + k, length - k));
     }
+    V limit(0);
     for (i64 k = 0; k < length; k += V::kLanes) {
+      limit =
+          limit + part_of_limit(V::load(values + k, length - k),
+                                V::load(weights_ + (length + kScalesRow) * length + k, length - k),
+                                V::load(weights_ + (length + kBoundsRow) * length + k, length - k));
       T lanes[kSums][V::kLanes];
       for (int s = 0; s < kSums; ++s) sums[k / V::kLanes * kSums + s].store(lanes[s]);
       for (i64 lane = 0; lane < std::min(V::kLanes, length - k); ++lane) {
@@ -185,6 +190,7 @@ class Preparer {
                         column[(length + kBoundsRow) * length]);
       }
     }
+    to[length * kProjectedWidth] = static_cast<T>(sum_of_lanes(limit));
   }
 
   const PreparePlan& plan_;

@@ -113,8 +113,32 @@ HWY_INLINE void for_doubtful(const T* values, i64 count, const Doubt& doubt, con
   if (found > 0) repair(std::span(columns, found));
 }
 
+// The pairs of one projected row that its limit catches.
 template <class T>
-void repair_as(const CdistPlan& all, const Strip& strip, const Epilogue& epilogue) {
+void repair_dwarfed(const CdistPlan& plan, i64 row, T* values) {
+  using V = Vec<T>;
+  const i64 length = plan.shape.features;
+  const T* x = (plan.x + row * plan.shape.x_step).template as<T>();
+  const V limit(x[length]);
+  // Nearly every row passes, which a loop with no branch finds sooner.
+  Mask<T> passes = limit <= V::load(values);
+  for (i64 k = V::kLanes; k < plan.shape.y_rows; k += V::kLanes)
+    passes = hn::And(passes, limit <= V::load(values + k));
+  if (hn::AllTrue(typename V::Tag(), passes) || std::isnan(x[length])) return;
+  for_doubtful(
+      values, plan.shape.y_rows, [&](V some) HWY_ATTR { return choose(limit <= some, V(0), V(1)); },
+      [&](std::span<const i64> columns) HWY_ATTR {
+        for (const i64 column : columns) {
+          const T* y = (plan.y + column * plan.shape.y_step).template as<T>();
+          if (!is_dwarfed(x, y, length)) continue;
+          values[column] =
+              project_difference<T>(plan.measure.factor.as<T>(), x, y, length / kProjectedWidth);
+        }
+      });
+}
+
+template <class T>
+void repair_as(const TilePlan& all, const Strip& strip, const Epilogue& epilogue) {
   using V = Vec<T>;
   const Tile& place = strip.place;
   const bool cancels = info_of(all.measure.formula).has(kCancels);
@@ -135,6 +159,10 @@ void repair_as(const CdistPlan& all, const Strip& strip, const Epilogue& epilogu
           });
       continue;
     }
+    if (all.measure.formula == Formula::mahalanobis_fast) {
+      repair_dwarfed(plan, r, values);
+      if (!all.is_extreme) continue;
+    }
     if (!cancels) {
       for_doubtful(
           values, place.columns, [](V some) HWY_ATTR { return range_doubt(some); },
@@ -151,7 +179,7 @@ void repair_as(const CdistPlan& all, const Strip& strip, const Epilogue& epilogu
   }
 }
 
-void repair(const CdistPlan& plan, const Strip& strip, const Epilogue& epilogue) {
+void repair(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue) {
   (plan.measure.real == HL_F32 ? repair_as<float> : repair_as<double>)(plan, strip, epilogue);
 }
 
@@ -166,12 +194,13 @@ HWY_EXPORT(repair);
 
 TilePlan plan_tiles(const CdistPlan& plan, Context& context) {
   const FormulaInfo& formula = info_of(plan.measure.formula);
-  TilePlan tiles = {plan, formula.has(kCancels | kHasLimits)};
+  const bool is_projected = plan.measure.formula == Formula::mahalanobis_fast;
+  TilePlan tiles = {plan, is_projected || formula.has(kCancels | kHasLimits), false};
   if (needs_scan(plan.measure.formula) &&
       (HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, true, context) ||
        (!plan.is_condensed && HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, false, context)))) {
     tiles.measure.formula = formula.if_extreme;
-    tiles.is_checked = true;
+    tiles.is_checked = tiles.is_extreme = true;
   }
   return tiles;
 }
@@ -192,7 +221,7 @@ double whiten_difference(const Measure& measure, const double* x, const double* 
   return square;
 }
 
-void repair_strip(const CdistPlan& plan, const Strip& strip, const Epilogue& epilogue) {
+void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue) {
   HWY_DYNAMIC_DISPATCH(repair)(plan, strip, epilogue);
 }
 

@@ -32,6 +32,7 @@ struct Epilogue {
 // A plan whose formula suits its data.
 struct TilePlan : CdistPlan {
   bool is_checked;
+  bool is_extreme;  // the scan found such a value
 };
 TilePlan plan_tiles(const CdistPlan& plan, Context& context);
 
@@ -39,7 +40,7 @@ TilePlan plan_tiles(const CdistPlan& plan, Context& context);
 void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue);
 
 // Gives the pairs that fail the formula's check their exact distances. The strip holds `real`.
-void repair_strip(const CdistPlan& plan, const Strip& strip, const Epilogue& epilogue);
+void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue);
 
 // out[column] = the exact distance, as `real`, from one row of x to that row of y, for each of the
 // columns. It runs on the calling thread, and leaves its scratch memory alone.

@@ -183,6 +183,33 @@ HL_FUNCTION unsigned failed_cells(const Operands* at, const Stripe* stripe, cons
   return failed;
 }
 
+// The same for the limit of projected rows.
+HL_FUNCTION unsigned dwarfed_cells(const Operands* at, const Stripe* stripe, const Four* values,
+                                   int nothing, int turn) {
+  const CdistShape* shape = &at->job->shape;
+  unsigned below = 0;
+  HL_UNROLL_FOR_GPU
+  for (int cell = 0; cell < ROWS * kFour; ++cell) {
+    const i64 row = stripe->first_row + min(row_of(cell / kFour) + nothing, stripe->rows - 1);
+    const real limit = ((const HL_GLOBAL real*)(at->x + row * shape->x_step))[shape->features];
+    if (!(LANE(values[cell / kFour], cell % kFour) >= limit)) below |= 1U << cell;
+  }
+  unsigned failed = 0;
+  HL_NO_UNROLL
+  while (below != 0) {
+    const int cell = 31 - leading_zeros((int)below);
+    below ^= 1U << cell;
+    const i64 row = stripe->first_row + row_of(cell / kFour);
+    const i64 column = stripe->first_column + turn * kTileColumns + column_of(cell % kFour);
+    if (row_of(cell / kFour) >= stripe->rows || column >= shape->y_rows) continue;
+    if (is_dwarfed((const HL_GLOBAL real*)(at->x + row * shape->x_step),
+                   (const HL_GLOBAL real*)(at->y + column * shape->y_step), shape->features)) {
+      failed |= 1U << cell;
+    }
+  }
+  return failed;
+}
+
 // Stores or offers the exact distances of those cells, for a few rows of one column at a time.
 HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned failed, int turn) {
   const DistanceJob* job = at->job;
@@ -224,7 +251,8 @@ HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* 
     LANE(values[cell / kFour], cell % kFour) =
         FORMULA_FINISH(&sums[cell * SUMS], (int)at->job->metric, at->parameter);
   }
-  const unsigned failed = failed_cells(at, stripe, values, nothing);
+  unsigned failed = failed_cells(at, stripe, values, nothing);
+  if (WIDTH == (int)kProjectedWidth) failed |= dwarfed_cells(at, stripe, values, nothing, turn);
   if (selects) {
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < ROWS; ++r)

@@ -123,7 +123,9 @@ HL_FUNCTION void run(const Operands* at) {
       if (HAS_LIMITS && value < limit_of(at->x + rows.of[0], job->runs.length)) {
         value = whiten_difference(at, at->x + rows.of[0], at->y + rows.of[1], job->runs.length);
       }
-      if (WIDTH == (int)kProjectedWidth && !isfinite(value)) {
+      if (WIDTH == (int)kProjectedWidth &&
+          needs_difference(value, (const HL_GLOBAL real*)(at->x + rows.of[0]),
+                           (const HL_GLOBAL real*)(at->y + rows.of[1]), job->runs.length)) {
         value = project_difference(at->weights, (const HL_GLOBAL real*)(at->x + rows.of[0]),
                                    (const HL_GLOBAL real*)(at->y + rows.of[1]),
                                    job->runs.length / kProjectedWidth);

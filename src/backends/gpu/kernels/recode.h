@@ -50,6 +50,13 @@ HL_FUNCTION void project_feature(const Operands* at, const HL_GLOBAL char* row, 
   for (i64 j = 0; j < size; ++j) project(sums, value_at(at->job, row, j), column[j * size]);
   store_projected(to, value_at(at->job, row, feature), column[(size + kScalesRow) * size], sums[0],
                   sums[1], column[(size + kBoundsRow) * size]);
+  if (feature < size - 1) return;
+  const HL_GLOBAL real* scales = at->weights + (size + kScalesRow) * size;
+  const HL_GLOBAL real* bounds = at->weights + (size + kBoundsRow) * size;
+  real limit = 0;
+  for (i64 j = 0; j < size; ++j)
+    limit += part_of_limit(value_at(at->job, row, j), scales[j], bounds[j]);
+  to[kProjectedWidth] = limit;
 }
 
 HL_FUNCTION real scale_of(const HL_GLOBAL real* matrix, i64 size, i64 feature) {
@@ -68,6 +75,11 @@ HL_FUNCTION void balance_column(const HL_GLOBAL real* matrix, i64 size, i64 feat
     bound += magnitude(entry) * inverse_of_unit(scale_of(matrix, size, j));
   }
   column[(size + kScalesRow) * size] = bound == 0 ? (real)0 : scale;
+  if (bound == 0) {
+    // See part_of_limit.
+    for (i64 k = 0; k < size; ++k)
+      bound += magnitude(matrix[feature * size + k]) * inverse_of_unit(scale_of(matrix, size, k));
+  }
   column[(size + kBoundsRow) * size] = bound;
 }
 

@@ -70,7 +70,9 @@ HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, i64 column, 
   HL_UNROLL_FOR_GPU
   for (int r = 0; r < REPAIRED_ROWS; ++r)
     distances[r] = EXACT_FINISH(&totals[r * EXACT_SUMS], (int)job->metric, at->parameter);
-  if (EXACT_WIDTH == (int)kProjectedWidth && !isfinite(distances[0])) {
+  if (EXACT_WIDTH == (int)kProjectedWidth &&
+      needs_difference(distances[0], (const HL_GLOBAL real*)xs[0], (const HL_GLOBAL real*)y,
+                       shape->features)) {
     distances[0] = project_difference(at->weights, (const HL_GLOBAL real*)xs[0],
                                       (const HL_GLOBAL real*)y, shape->features / kProjectedWidth);
   }
