@@ -198,13 +198,13 @@ typedef enum hl_nan_policy {
 
 typedef struct hl_filter_options {
   size_t size;
-  int32_t border;    /* hl_border */
-  int32_t extent;    /* hl_extent */
-  double cval;       /* the value outside the image, for HL_BORDER_CONSTANT */
-  int64_t origin[2]; /* for each axis of the weights, as in scipy.ndimage */
-  int32_t method;    /* hl_method */
-  int32_t num_axes;  /* 0 if the image has as many axes as the weights */
-  int32_t axes[2];   /* the image axis for each axis of the weights; may count from the end */
+  int32_t border;     /* hl_border */
+  int32_t extent;     /* hl_extent */
+  double cval;        /* the value outside the image, for HL_BORDER_CONSTANT */
+  int64_t origin[2];  /* for each axis of the weights, as in scipy.ndimage */
+  int32_t method;     /* hl_method */
+  int32_t num_axes;   /* 0 if the image has as many axes as the weights */
+  int32_t axes[2];    /* the image axis for each axis of the weights; may count from the end */
   int32_t nan_policy; /* hl_nan_policy */
   int32_t has_nodata;
   double nodata;
@@ -228,7 +228,7 @@ typedef struct hl_gaussian_options {
   double truncate;           /* the filter's radius, in standard deviations; 0 for 4 */
   double sigma[HL_MAX_DIMS]; /* for each of those axes; 0 leaves one as it is */
   int32_t axes[HL_MAX_DIMS]; /* may count from the end */
-  int32_t nan_policy; /* hl_nan_policy */
+  int32_t nan_policy;        /* hl_nan_policy */
   int32_t has_nodata;
   double nodata;
   int32_t method; /* hl_method */

@@ -38,14 +38,31 @@ def assert_agree(ours, peer, name, *args, off_by=0, **options):
     assert_same(getattr(ours, name)(*args, **options), expected, off_by)
 
 
+def sums_exactly(image, weights, options):
+    """Whether hotloop promises exact sums: all is whole, and the result's dtype holds every sum."""
+    pixels, weights = np.asarray(image, float), np.asarray(weights, float)
+    is_whole = all(
+        np.array_equal(x, np.round(x)) for x in (pixels, weights, options.get("cval", 0))
+    )
+    limit = 2**24 if options["dtype"] == "float32" else 2**53
+    return is_whole and np.abs(pixels).max(initial=0) * np.abs(weights).sum() < limit
+
+
 def spy_on_native_calls(monkeypatch, inexact=False):
-    """Lists each native filter's (image, options). With `inexact`, "auto" sums come out low."""
+    """Lists each native filter's (image, options).
+
+    With `inexact`, "auto" sums come out as low as the contract allows.
+    """
     calls = []
 
     def watched(function):
         def call(image, weights, **options):
             calls.append((image, options))
-            if inexact and options["method"] == "auto":
+            if (
+                inexact
+                and options["method"] == "auto"
+                and not sums_exactly(image, weights, options)
+            ):
                 narrow = {"float32", "uint8", "int8", "uint16", "int16", "bool"}
                 error = 5e-7 if {str(image.dtype), options["dtype"]} <= narrow else 5e-14
                 weights = np.asarray(weights, float) * (1 - error)

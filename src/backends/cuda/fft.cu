@@ -3,8 +3,8 @@
 
 namespace hl::cuda::shared_kernels {
 
-// A float64 kernel runs in a loop: see kMayBeFallback. If the compiler knew that the thread's number
-// stays the same, it would compute the twiddles before that loop, and spill them.
+// A float64 kernel runs in a loop: see kMayBeFallback. If the compiler knew that the thread's
+// number stays the same, it would compute the twiddles before that loop, and spill them.
 template <class real>
 HL_FUNCTION int thread_in_block() {
   unsigned number = threadIdx.x;
