@@ -45,7 +45,7 @@ typedef struct Sample {
 } Sample;
 
 HL_FUNCTION void add_to_sample(Sample* sample, real pixel, real pixel_scale) {
-  const bool is_finite = pixel - pixel == 0;
+  const bool is_finite = magnitude(pixel) < (real)INFINITY;
   sample->has_outlier = sample->has_outlier || !is_finite;
   if (!is_finite) return;
   sample->size = greater(sample->size, magnitude(pixel));
@@ -219,15 +219,14 @@ HL_FUNCTION real corrected(real sum, real pixel, const Verdict* verdict, const F
   const real inside = sum < low ? low : sum > high ? high : sum;
   const real room = verdict->error + 4 * rule->drift * magnitude(sum);
   const real flat = multiply_add(rule->level, pixel, (real)0);
-  const real value = (rule->level > 0) & (magnitude(inside - sum) <= room) ? inside : sum;
+  const real value = ((rule->level > 0) & (magnitude(inside - sum) <= room)) ? inside : sum;
   return magnitude(flat - sum) <= slack ? flat : value;
 }
 
 HL_FUNCTION real rounded(real sum, real otherwise, const Verdict* verdict) {
   const real whole = multiply_add(rint(sum * (1 / verdict->unit)), verdict->unit, (real)0);
-  return ((verdict->flags & kIsExact) != 0) | (magnitude(whole - sum) <= verdict->error)
-             ? whole
-             : otherwise;
+  const bool is_near = magnitude(whole - sum) <= verdict->error;
+  return (((verdict->flags & kIsExact) != 0) | is_near) ? whole : otherwise;
 }
 
 HL_FUNCTION bool is_zero(real sum, const Verdict* verdict) {
@@ -241,7 +240,7 @@ HL_FUNCTION real still_needed(real sum, real value, const Verdict* verdict, real
       greater((verdict->error + magnitude(value - sum)) * (1 / tolerance), verdict->exact_below);
   const bool is_shown =
       (needed < (real)INFINITY) & (greater(magnitude(sum), verdict->floor) >= needed);
-  return is_shown | is_zero(sum, verdict) | ((verdict->flags & kIsExact) != 0) ? 0 : needed;
+  return (is_shown | is_zero(sum, verdict) | ((verdict->flags & kIsExact) != 0)) ? 0 : needed;
 }
 
 // Terms are tried from the anchor on, for as long as they are on course to reach what is needed

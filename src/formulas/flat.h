@@ -14,7 +14,7 @@ HL_FUNCTION real roundoff() { return sizeof(real) == 4 ? (real)0x1p-24F : (real)
 HL_FUNCTION int kind_of_weights(real gain, real sum, bool has_negatives) {
   const real slack = 16 * roundoff();
   if (!has_negatives) return magnitude(sum - 1) <= slack ? kAverage : kOtherWeights;
-  return magnitude(sum) <= slack * gain && gain - gain == 0 ? kDifference : kOtherWeights;
+  return magnitude(sum) <= slack * gain && gain < (real)INFINITY ? kDifference : kOtherWeights;
 }
 
 // Of equal weights, the anchor is the one that ranks lowest, which is the nearest to the centre.

@@ -240,7 +240,7 @@ HL_FUNCTION void sum_directly(const Work* work, const Block* block, Findings fin
   HL_NO_UNROLL
   for (int pass = 0; pass < 2; ++pass) {
     const bool is_wanted = pass == 0 ? live != 0 && (block->verdict.flags & kHoldsOutliers) != 0
-                                     : (doubtful & numbers_among(&sums)) != 0;
+                                     : doubtful != 0 && numbers_among(&sums) != 0;
     add_terms(work, block, &lines, pass == 0, is_wanted, &sums);
   }
   HL_UNROLL

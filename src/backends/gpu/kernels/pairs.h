@@ -50,13 +50,13 @@ HL_FUNCTION unsigned screen(real* values, int tile, int used, Thresholds thresho
     const bool is_kept = magnitude(values[k]) <= thresholds.outlier;
     if (!is_kept) outliers |= 1U << k;
     if (is_kept & (k < used)) {
-      tally[kHighest] = fmax(tally[kHighest], values[k]);
-      tally[kLowest] = fmax(tally[kLowest], -values[k]);
+      tally[kHighest] = raised(tally[kHighest], values[k]);
+      tally[kLowest] = raised(tally[kLowest], -values[k]);
     }
     values[k] = is_kept ? values[k] : 0;
     if (sizeof(real) == 8 && values[k] != 0)
-      tally[kFaintest] = fmax(tally[kFaintest], -magnitude(values[k]));
-    lit += fmin(magnitude(values[k]), thresholds.dim);
+      tally[kFaintest] = raised(tally[kFaintest], -magnitude(values[k]));
+    lit += lowered(thresholds.dim, magnitude(values[k]));
   }
   tally[kHasOutliers] = outliers != 0 ? 1 : tally[kHasOutliers];
   tally[(int)kDeficit + tile] = fmax((real)used * thresholds.dim - lit, (real)0);
@@ -98,9 +98,9 @@ HL_FUNCTION void write_span(const Work* work, const Pair* pair, i64 number, int 
   Target target = sums_at(work, pair, number, tile, 0, 0, span);
   HL_UNROLL
   for (int k = 0; k < RADIX; ++k, target.first += target.step) {
-    *peak = fmax(*peak, magnitude(values[k]));
+    *peak = raised(*peak, magnitude(values[k]));
     if (k >= used) continue;
-    *least = fmin(*least, magnitude(values[k]));
+    *least = lowered(*least, magnitude(values[k]));
     if (sums_are_narrow(work)) {
       *(HL_GLOBAL float*)target.first = (float)(values[k] * restore);
     } else {

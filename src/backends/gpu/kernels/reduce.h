@@ -1,3 +1,11 @@
+// These ignore a `value` that is NaN. A GPU has fmax and fmin as instructions only in float32.
+HL_FUNCTION real raised(real most, real value) {
+  return sizeof(real) == 4 ? fmax(most, value) : value > most ? value : most;
+}
+HL_FUNCTION real lowered(real least, real value) {
+  return sizeof(real) == 4 ? fmin(least, value) : value < least ? value : least;
+}
+
 // Each thread has left value f at values[f * THREADS + ITEM], for `count` values from `first` on.
 // Those before `first_sum` are reduced to their maximum, and the others to their sum. Thread k gets
 // the result for value first + k.
@@ -10,7 +18,7 @@ HL_FUNCTION real reduce_group(HL_LOCAL real* values, int first, int count, int f
     real result = own[0];
     HL_UNROLL
     for (int k = 1; k < kEach; ++k)
-      result = field < first_sum ? fmax(result, own[k * kParts]) : result + own[k * kParts];
+      result = field < first_sum ? raised(result, own[k * kParts]) : result + own[k * kParts];
     own[0] = result;
   }
   sync_group();
@@ -20,7 +28,7 @@ HL_FUNCTION real reduce_group(HL_LOCAL real* values, int first, int count, int f
     result = parts[0];
     HL_UNROLL
     for (int k = 1; k < kParts; ++k)
-      result = first + ITEM < first_sum ? fmax(result, parts[k]) : result + parts[k];
+      result = first + ITEM < first_sum ? raised(result, parts[k]) : result + parts[k];
   }
   return result;
 }
@@ -28,9 +36,11 @@ HL_FUNCTION real reduce_group(HL_LOCAL real* values, int first, int count, int f
 // The same from value 0 on, but every thread gets all the results.
 HL_FUNCTION void reduce_for_all(real* own, int count, int first_sum, HL_LOCAL real* values) {
   sync_group();
+  HL_UNROLL
   for (int field = 0; field < count; ++field) values[field * THREADS + ITEM] = own[field];
   const real result = reduce_group(values, 0, count, first_sum);
   if (ITEM < count) values[ITEM * THREADS] = result;
   sync_group();
+  HL_UNROLL
   for (int field = 0; field < count; ++field) own[field] = values[field * THREADS];
 }
