@@ -51,7 +51,14 @@ HL_FUNCTION void judge_pairs(const Work* work) {
     for (int field = 0; field < kTallied; ++field)
       tally[field] = merged_tally(field, tally[field], tallies[part * kTallied + field]);
   }
+#if HL_COMPACT  // PoCL miscompiles these barriers under a condition
+  real own[kTallied];
+  for (int field = 0; field < kTallied; ++field) own[field] = tally[field];
+  reduce_for_all(tally, kTallied, kDeficit, work->shared);
+  for (int field = 0; field < kTallied && !is_shared; ++field) tally[field] = own[field];
+#else
   if (is_shared) reduce_for_all(tally, kTallied, kDeficit, work->shared);
+#endif
   if (number < job->pairs && (!is_shared || ITEM == 0)) {
     Verdict verdict = verdict_on(tally, thresholds_at(work, plane).dim, work->weights,
                                  work->constants->tolerance, job->fft.log_points);
