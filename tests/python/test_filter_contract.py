@@ -50,6 +50,24 @@ def test_a_mask_under_a_disk_gives_whole_counts(device):
         assert_array_equal(counts, np.rint(counts))
 
 
+def test_an_infinity_outweighs_finite_terms_whose_sum_overflows(device, rng):
+    image = rng.uniform(0, 0.01, (300, 300)).astype(np.float32)
+    image[:, :150] = -3.4028235e38
+    image[100, 155] = np.inf
+    weights = disk(20)
+    result = hl.correlate(image, weights, method="fft", device=device)
+    assert np.isposinf(result).sum() == weights.sum()
+    assert not np.isnan(result).any()
+
+
+def test_outputs_beside_those_that_nan_spoils_keep_their_sums(device, rng):
+    image = rng.uniform(0, 0.01, (300, 300)).astype(np.float32)
+    image[:, :100] = -2147483648
+    image[10::60, 125] = np.nan
+    weights = rng.integers(-3, 4, (45, 49)).astype(np.float32)
+    assert_contract(hl.correlate(image, weights, method="fft", device=device), image, weights)
+
+
 @pytest.mark.parametrize("method", ["auto", "fft"])
 @pytest.mark.parametrize("far", [-9999, -2147483648, -3.4028235e38])
 def test_a_far_value_does_nothing_beyond_its_reach(device, rng, far, method):

@@ -3,22 +3,9 @@
 
 namespace hl::cuda::shared_kernels {
 
-// A float64 kernel runs in a loop: see kMayBeFallback. If the compiler knew that the thread's
-// number stays the same, it would compute the twiddles before that loop, and spill them.
-template <class real>
-HL_FUNCTION int thread_in_block() {
-  unsigned number = threadIdx.x;
-  if constexpr (sizeof(real) == 8) asm volatile("" : "+r"(number));
-  __builtin_assume(number < 1024);
-  return static_cast<int>(number);
-}
-#undef ITEM
-#define ITEM thread_in_block<real>()
-
 template <class real, int THREADS, int RADIX>
 struct Fft {
   static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
-  static constexpr bool kIsFourier = true;
   HL_KERNEL_TYPES
 // clang-format off
 #include "backends/gpu/kernels/work.h"
@@ -35,7 +22,6 @@ struct Fft {
 template <class real, int RADIX, int STAGE, int THREADS = gpu::tuning::kPassThreads>
 struct Passes {
   static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
-  static constexpr bool kIsFourier = true;
   HL_KERNEL_TYPES
 // clang-format off
 #include "backends/gpu/kernels/work.h"

@@ -107,19 +107,6 @@ HL_FUNCTION void copy_out(int dtype, char* to, i64 step, int count, const T* own
   dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64) ? copy(T{}) : visit_dtype(dtype, copy);
 }
 
-// A float64 transform that is a fallback seldom has anything to do. It finds that out sooner with
-// fewer blocks, each of which stands for several groups.
-template <class K>
-constexpr bool kMayBeFallback = sizeof(typename K::Real) == 8 && requires {
-  K::kIsFourier;
-};
-
-template <class K>
-HL_HOST_DEVICE i64 turns_of(const FilterJob& job) {
-  const bool takes_turns = kMayBeFallback<K> && job.is_fallback && !job.makes_spectrum;
-  return takes_turns ? cuda::tuning::kFallbackTurns : 1;
-}
-
 // K::kGroups groups are to fit a multiprocessor, which caps their registers.
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, K::kGroups)
@@ -129,43 +116,34 @@ __global__ void __launch_bounds__(K::kThreads, K::kGroups)
           const __grid_constant__ FilterJob job,
           const __grid_constant__ typename K::Constants constants) {
   extern __shared__ __align__(16) char shared[];
-  const auto run = [&](i64 group) {
-    const typename K::Work work = {
-        group,    image,     out,     weights,
-        marks,    masks,     records, sums,
-        spectrum, buffer,    nullptr, reinterpret_cast<typename K::Real*>(shared + kVoteBytes),
-        &job,     &constants};
-    K::run(&work);
-  };
-  if constexpr (kMayBeFallback<K>) {
-    if (job.is_fallback && marks[kAnyAbandoned] == 0) return;
-    const i64 turns = turns_of<K>(job);
-    const i64 end = min((first_group + blockIdx.x + 1) * turns, job.groups);
-#pragma unroll 1
-    for (i64 group = (first_group + blockIdx.x) * turns; group < end; ++group) {
-      run(group);
-      __syncthreads();
-    }
-  } else {
-    run(first_group + blockIdx.x);
-  }
+  const typename K::Work work = {first_group + blockIdx.x,
+                                 image,
+                                 out,
+                                 weights,
+                                 marks,
+                                 masks,
+                                 records,
+                                 sums,
+                                 spectrum,
+                                 buffer,
+                                 nullptr,
+                                 reinterpret_cast<typename K::Real*>(shared + kVoteBytes),
+                                 &job,
+                                 &constants};
+  K::run(&work);
 }
 
 template <class K>
 void start(const Launch& launch, CudaBackend& backend, Context& context) {
   using real = typename K::Real;
   const Arrays& at = launch.arrays;
-  const i64 turns = turns_of<K>(launch.job);
-  FilterJob job = launch.job;
-  if (turns > 1) job.ahead = 1;  // a block prefetches for itself
-  backend.launch(enter<K>,
-                 {ceil_div(launch.job.groups, turns), dim3(K::kThreads),
-                  launch.thread_operations * static_cast<double>(turns), launch.shared_bytes},
-                 context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
-                 at.marks.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(),
-                 at.sums.as<real>(), at.spectrum.as<typename K::real2>(),
-                 at.buffer.as<typename K::real2>(), job,
-                 same_bits<typename K::Constants>(launch.constants_as<real>()));
+  backend.launch(
+      enter<K>,
+      {launch.job.groups, dim3(K::kThreads), launch.thread_operations, launch.shared_bytes},
+      context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
+      at.marks.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(), at.sums.as<real>(),
+      at.spectrum.as<typename K::real2>(), at.buffer.as<typename K::real2>(), launch.job,
+      same_bits<typename K::Constants>(launch.constants_as<real>()));
 }
 
 // Calls visitor(std::integral_constant<int, value>{}), for a value among kValues.

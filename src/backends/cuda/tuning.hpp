@@ -13,9 +13,6 @@ constexpr int kStreamThreads = 256;
 constexpr int kElementwisePacks = 4;   // of each operand, for a thread
 constexpr int kElementwiseBlocks = 4;  // on a multiprocessor, which leaves a thread 64 registers
 
-// See kMayBeFallback, in filter.cuh. More would leave multiprocessors idle at the end.
-constexpr i64 kFallbackTurns = 4;
-
 // What filters cost. Every CUDA device has room for the second block of a transform.
 constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,
                                                      .direct = 1.99,
@@ -43,6 +40,7 @@ constexpr gpu::tuning::Rates kDoubleRates = {.sums = {.copy = 5.1,
                                                       .least_outputs = 2e6},
                                              .block_point = {0, 9.3, 9.8, 14.5},
                                              .block_output = {0, 1.5, 1.5, 1.5},
+                                             .tallied_point = {0, 3.3, 3.3, 14},
                                              .pass_point = 18.5,
                                              .transform_start = 3e7,
                                              .pass_start = 2e7,

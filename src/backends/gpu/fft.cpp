@@ -247,7 +247,8 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_b
     // The spectrum, and one pair's sums, tallies, masks and buffer.
     const i64 held =
         2 * points + points / 8 + (passes > 0 ? std::max(2 * points, tuning::kBufferedPoints) : 0);
-    costs.transforms[log_points] = {rates.block_point[block] + trips * rates.pass_point,
+    const double outer = passes > 0 ? trips * rates.pass_point : rates.tallied_point[block];
+    costs.transforms[log_points] = {rates.block_point[block] + outer,
                                     rates.block_output[block],
                                     rates.transform_start + trips * rates.pass_start,
                                     rates.least_points,

@@ -100,6 +100,8 @@ struct Rates {
   SumCosts sums;
   std::array<double, 4> block_point;  // for each of the blocks; 0 for one that is not to be used
   std::array<double, 4> block_output;
+  // More, if the block is the whole transform, and so tallies its own pixels and outputs.
+  std::array<double, 4> tallied_point = {};
   double pass_point;  // there and back
   double transform_start;
   double pass_start;

@@ -60,6 +60,11 @@ HL_FUNCTION void judge_pairs(const Work* work) {
   if (is_shared) reduce_for_all(tally, kTallied, kDeficit, work->shared);
 #endif
   if (number < job->pairs && (!is_shared || ITEM == 0)) {
+    // A sum that overflowed as it was stored cannot take the outliers' terms.
+    if (sums_are_narrow(work) && tally[kHasOutliers] > 0 &&
+        tally[kPeakOutput] * work->weights[kRestore] >= (real)0x1.fffffep127F) {
+      tally[kPeakOutput] = INFINITY;
+    }
     Verdict verdict = verdict_on(tally, thresholds_at(work, plane).dim, work->weights,
                                  work->constants->tolerance, job->fft.log_points);
     if (work->sums) verdict.flags |= kNeedsLook;
