@@ -36,7 +36,7 @@ def main(out: str, gpu: str, cpu: str) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "hotloop"})
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 2.5), sharey=True)
     draw(left, "Speed-up over the fastest peer, on an H100", rows_of(gpu))
-    draw(right, "On two Xeon cores", rows_of(cpu))
+    draw(right, "On two CPU cores", rows_of(cpu))
     left.invert_yaxis()
     figure.tight_layout()
     figure.savefig(out, metadata={"Date": None, "Creator": None} if out.endswith("svg") else None)
