@@ -182,13 +182,16 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
         SEPARABLE ? 1 : shape->filter_rows,
         shape->filter_columns,
         work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : 0)};
-    // Registers cannot be indexed.
+    // Registers cannot be indexed. NVIDIA's OpenCL compiler would turn a test for k == cell back
+    // into an index, and move all the sums to local memory.
+    const unsigned chosen = unfinished & (0 - unfinished);
     real sum = 0;
     HL_UNROLL
-    for (int k = 0; k < ROWS; ++k) sum = k == cell ? sums->partial[k] : sum;
+    for (int k = 0; k < ROWS; ++k) sum = (chosen >> k & 1) != 0 ? sums->partial[k] : sum;
     sum = searched(work, &footprint, &flat, sum, rule.level);
     HL_UNROLL
-    for (int k = 0; k < ROWS; ++k) sums->partial[k] = k == cell ? sum : sums->partial[k];
+    for (int k = 0; k < ROWS; ++k)
+      sums->partial[k] = (chosen >> k & 1) != 0 ? sum : sums->partial[k];
   }
 }
 
