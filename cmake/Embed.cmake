@@ -1,10 +1,11 @@
-# Writes `{"name", "text"},` for each of the files to `output`, and again whenever one changes.
+# Writes `{"path", "text"},` for each of the files to `output`, and again whenever one changes.
+# A path is relative to the current source folder, as it is in an #include.
 function(embed_files output)
   set(rows "")
   foreach(path IN LISTS ARGN)
-    get_filename_component(name ${path} NAME)
+    file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${path})
     file(READ ${path} text)
-    string(APPEND rows "{\"${name}\", R\"embedded(#line 1 \"${name}\"\n${text})embedded\"},\n")
+    string(APPEND rows "{\"${name}\", R\"embedded(${text})embedded\"},\n")
   endforeach()
   file(WRITE ${output}.new "${rows}")
   file(COPY_FILE ${output}.new ${output} ONLY_IF_DIFFERENT)

@@ -54,16 +54,16 @@ HL_HOST_DEVICE constexpr bool serves(File file) {
   return file == File::integers || (file == File::levels && kLow<T> == 0 && sizeof(T) <= 2);
 }
 
-#define HL_KERNEL(formula, file, form)                             \
-  struct formula##_kernel {                                        \
-    static constexpr Arithmetic kFormula = Arithmetic::formula;    \
-    static constexpr Form kForm = Form::form;                      \
-    static constexpr const char* kName = #formula;                 \
-    static constexpr const char* kFile = "arithmetic_" #file ".h"; \
-    template <class... Arguments>                                  \
-    static HL_HOST_DEVICE auto apply(Arguments... arguments) {     \
-      return formula(arguments...);                                \
-    }                                                              \
+#define HL_KERNEL(formula, file, form)                                      \
+  struct formula##_kernel {                                                 \
+    static constexpr Arithmetic kFormula = Arithmetic::formula;             \
+    static constexpr Form kForm = Form::form;                               \
+    static constexpr const char* kName = #formula;                          \
+    static constexpr const char* kFile = "formulas/arithmetic_" #file ".h"; \
+    template <class... Arguments>                                           \
+    static HL_HOST_DEVICE auto apply(Arguments... arguments) {              \
+      return formula(arguments...);                                         \
+    }                                                                       \
   };
 HL_ARITHMETIC(HL_KERNEL)
 #undef HL_KERNEL

@@ -14,12 +14,6 @@ struct Cdist {
   static constexpr bool EXACT_IS_WEIGHTED = F::Exact::kInfo.has(kWeighted);
   HL_DISTANCE_TYPES
   HL_FORMULA_TRAITS
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
-#include "backends/gpu/kernels/repair.h"
-// After repair.h.
-#include "backends/gpu/kernels/endings.h"
-// After endings.h.
 #include "backends/gpu/kernels/cdist.h"
 };
 

@@ -9,8 +9,6 @@ struct Paired {
   static constexpr int kGroups = sizeof(real) == 4 ? 4 : 3;  // enough loads in flight
   HL_DISTANCE_TYPES
   HL_FORMULA_TRAITS
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/paired.h"
 };
 
@@ -18,8 +16,6 @@ template <class real>
 struct Scan {
   static constexpr int kGroups = 4;
   HL_DISTANCE_TYPES
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/scan.h"
 };
 
@@ -27,8 +23,6 @@ template <class real>
 struct Normalise {
   static constexpr int kGroups = 4;
   HL_DISTANCE_TYPES
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/normalise.h"
 };
 
@@ -36,8 +30,6 @@ template <class real>
 struct Recode {
   static constexpr int kGroups = 4;
   HL_DISTANCE_TYPES
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/recode.h"
 };
 
@@ -45,8 +37,6 @@ template <class real>
 struct Select {
   static constexpr int kGroups = 4;
   HL_DISTANCE_TYPES
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/select.h"
 };
 
@@ -54,8 +44,6 @@ template <class real>
 struct Merge {
   static constexpr int kGroups = 4;
   HL_DISTANCE_TYPES
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/merge.h"
 };
 
@@ -63,8 +51,6 @@ template <class real>
 struct Extend {
   static constexpr int kGroups = 4;
   HL_DISTANCE_TYPES
-#include "backends/gpu/kernels/operands.h"
-// After operands.h.
 #include "backends/gpu/kernels/extend.h"
 };
 

@@ -7,32 +7,14 @@ template <class real, int THREADS, int RADIX>
 struct Fft {
   static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "formulas/fft_error.h"
-#include "backends/gpu/kernels/lines.h"
-#include "backends/gpu/kernels/reduce.h"
-#include "backends/gpu/kernels/spans.h"
-#include "backends/gpu/kernels/pairs.h"
 #include "backends/gpu/kernels/fft.h"
-  // clang-format on
 };
 
 template <class real, int RADIX, int STAGE, int THREADS = gpu::tuning::kPassThreads>
 struct Passes {
   static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "formulas/fft_error.h"
-#include "backends/gpu/kernels/lines.h"
-#include "backends/gpu/kernels/reduce.h"
-#include "backends/gpu/kernels/spans.h"
-#include "backends/gpu/kernels/pairs.h"
 #include "backends/gpu/kernels/fft_passes.h"
-  // clang-format on
 };
 
 template <class real, hl_dtype kDtype>

@@ -7,15 +7,7 @@ template <class real, int STAGE, int THREADS = gpu::tuning::kStreamThreads>
 struct Verdicts {
   static constexpr int kGroups = 1;
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "formulas/fft_error.h"
-#include "backends/gpu/kernels/lines.h"
-#include "backends/gpu/kernels/reduce.h"
-#include "backends/gpu/kernels/spans.h"
 #include "backends/gpu/kernels/verdict.h"
-  // clang-format on
   static_assert(int{kTallied} == kTallyFields && kMostSamples <= THREADS);
 };
 
@@ -23,34 +15,14 @@ template <class real, int STAGE = kExamine, int THREADS = gpu::tuning::repair_th
 struct Examine {
   static constexpr int kGroups = gpu::tuning::repair_groups(STAGE == kExamine);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "formulas/fft_error.h"
-#include "backends/gpu/kernels/lines.h"
-#include "backends/gpu/kernels/search.h"
-#include "backends/gpu/kernels/spans.h"
-#include "backends/gpu/kernels/examine.h"
 #include "backends/gpu/kernels/outliers.h"
-#include "backends/gpu/kernels/blocks.h"
-  // clang-format on
 };
 
 template <class real, int STAGE = kRepair, int THREADS = gpu::tuning::repair_threads(sizeof(real))>
 struct Repair {
   static constexpr int kGroups = gpu::tuning::repair_groups(STAGE == kExamine);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "formulas/fft_error.h"
-#include "backends/gpu/kernels/lines.h"
-#include "backends/gpu/kernels/search.h"
-#include "backends/gpu/kernels/spans.h"
-#include "backends/gpu/kernels/examine.h"
 #include "backends/gpu/kernels/direct_sums.h"
-#include "backends/gpu/kernels/blocks.h"
-  // clang-format on
 };
 
 void start_check(const Launch& launch, CudaBackend& backend, Context& context) {

@@ -8,11 +8,7 @@ template <class real, int THREADS = gpu::tuning::kStreamThreads>
 struct Weights {
   static constexpr int kGroups = 1;
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
 #include "backends/gpu/kernels/prepare.h"
-  // clang-format on
 };
 
 template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kSquareRows[RADIUS - 1],
@@ -20,22 +16,14 @@ template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kSquareRow
 struct Square {
   static constexpr int kGroups = gpu::tuning::square_groups(sizeof(real), RADIUS, DENSE);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/square.h"
-  // clang-format on
 };
 
 template <int RADIUS, int CHANNELS, class real = float, int THREADS = gpu::tuning::kSquareThreads>
 struct Bytes {
   static constexpr int kGroups = gpu::tuning::byte_groups(RADIUS);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
 #include "backends/gpu/kernels/bytes.h"
-  // clang-format on
 };
 
 void start_bytes(const Launch& launch, CudaBackend& backend, Context& context) {
@@ -52,14 +40,7 @@ template <class real, bool SEPARABLE, bool LONG,
 struct Tiles {
   static constexpr int kGroups = gpu::tuning::tile_groups(THREADS);
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "backends/gpu/kernels/lines.h"
-#include "backends/gpu/kernels/search.h"
-#include "backends/gpu/kernels/slide.h"
 #include "backends/gpu/kernels/tiles.h"
-  // clang-format on
 };
 
 template <class real>

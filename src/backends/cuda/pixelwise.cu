@@ -7,24 +7,14 @@ template <class real, int STAGE, int THREADS = gpu::tuning::kStreamThreads>
 struct MissingPixels {
   static constexpr int kGroups = 1;
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/flat.h"
-#include "formulas/missing.h"
-#include "backends/gpu/kernels/reduce.h"
 #include "backends/gpu/kernels/missing_pixels.h"
-  // clang-format on
 };
 
 template <class real = double, int THREADS = gpu::tuning::kStreamThreads>
 struct ExactSums {
   static constexpr int kGroups = 1;
   HL_KERNEL_TYPES
-// clang-format off
-#include "backends/gpu/kernels/work.h"
-#include "formulas/exact.h"
 #include "backends/gpu/kernels/exact_sums.h"
-  // clang-format on
 };
 
 void start_pixelwise(const Launch& launch, CudaBackend& backend, Context& context) {

@@ -12,14 +12,14 @@ void OpenClBackend::copy(const CopyPlan& plan, Context& context) {
                  "copy on the device");
   }
   if (plan.keeps_bits()) {
-    return launch({"copy.cl", "move_elements", HL_F32, ""}, thread_each(count), context, plan.from,
-                  plan.to, plan.runs, size);
+    return launch({"backends/opencl/kernels/copy.cl", "move_elements", HL_F32, ""},
+                  thread_each(count), context, plan.from, plan.to, plan.runs, size);
   }
   const bool single_will_do = fits_float32(plan.from_dtype) && fits_float32(plan.to_dtype);
   const hl_dtype real = single_will_do && !info_.has_float64 ? HL_F32 : HL_F64;
   visit_real(real, [&]<class T>(T) {
-    launch({"copy.cl", "convert_elements", real, ""}, thread_each(count), context, plan.from,
-           plan.to, plan.runs, i64{plan.from_dtype}, i64{plan.to_dtype},
+    launch({"backends/opencl/kernels/copy.cl", "convert_elements", real, ""}, thread_each(count),
+           context, plan.from, plan.to, plan.runs, i64{plan.from_dtype}, i64{plan.to_dtype},
            static_cast<T>(plan.scale));
   });
 }

@@ -32,15 +32,16 @@ std::string defines_of(const FormulaInfo& formula) {
 
 KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
   // In the order of gpu::DistanceKernel.
-  constexpr const char* kFiles[] = {"paired.h", "repair.h endings.h cdist.h",
-                                    "scan.h",   "normalise.h",
-                                    "recode.h", "select.h",
-                                    "merge.h",  "extend.h"};
+  constexpr const char* kFiles[] = {
+      "backends/gpu/kernels/paired.h", "backends/gpu/kernels/cdist.h",
+      "backends/gpu/kernels/scan.h",   "backends/gpu/kernels/normalise.h",
+      "backends/gpu/kernels/recode.h", "backends/gpu/kernels/select.h",
+      "backends/gpu/kernels/merge.h",  "backends/gpu/kernels/extend.h"};
   static const std::string kCommon = common_defines();
-  KernelSpec spec = {join("distance_job.h distance_prelude.cl rows.h metrics.h cosine.h "
-                          "mahalanobis.h minkowski.h operands.h ",
-                          kFiles[static_cast<int>(distance.kernel)], " distance.cl"),
-                     "enter", distance.real, kCommon};
+  KernelSpec spec = {
+      join("backends/opencl/kernels/distance_prelude.cl ",
+           kFiles[static_cast<int>(distance.kernel)], " backends/opencl/kernels/distance.cl"),
+      "enter", distance.real, kCommon};
   const FormulaInfo& formula = info_of(distance.formula);
   if (distance.kernel == gpu::DistanceKernel::paired) spec.defines += defines_of(formula);
   if (distance.kernel == gpu::DistanceKernel::cdist) {

@@ -18,7 +18,8 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
     std::string files;
     std::string defines;
     arithmetic::visit_formula<T>(operation.formula, [&]<class Kernel>(Kernel) {
-      files = join("elementwise_prelude.cl ", Kernel::kFile, " packs.cl elementwise.cl");
+      files = join("backends/opencl/kernels/elementwise_prelude.cl ", Kernel::kFile,
+                   " backends/opencl/kernels/elementwise.cl");
       defines =
           join("-DFORMULA=", Kernel::kName, " -DIS_WEIGHTED=", int{Kernel::kForm == Form::weighted},
                " -DHAS_ALPHA_RULE=", int{Kernel::kForm == Form::with_alpha},

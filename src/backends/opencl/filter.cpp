@@ -5,17 +5,12 @@ namespace hl::opencl {
 void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   // In the order of gpu::Kernel.
   constexpr const char* kFiles[] = {
-      "flat.h prepare.h",
-      "flat.h search.h square.h",
-      "bytes.h",
-      "flat.h lines.h search.h slide.h tiles.h",
-      "flat.h fft_error.h lines.h reduce.h spans.h pairs.h fft.h",
-      "flat.h fft_error.h lines.h reduce.h spans.h pairs.h fft_passes.h",
-      "flat.h fft_error.h lines.h reduce.h spans.h verdict.h",
-      "flat.h fft_error.h lines.h search.h spans.h examine.h outliers.h blocks.h",
-      "flat.h fft_error.h lines.h search.h spans.h examine.h direct_sums.h blocks.h",
-      "flat.h missing.h reduce.h missing_pixels.h",
-      "exact.h exact_sums.h"};
+      "backends/gpu/kernels/prepare.h",     "backends/gpu/kernels/square.h",
+      "backends/gpu/kernels/bytes.h",       "backends/gpu/kernels/tiles.h",
+      "backends/gpu/kernels/fft.h",         "backends/gpu/kernels/fft_passes.h",
+      "backends/gpu/kernels/verdict.h",     "backends/gpu/kernels/outliers.h",
+      "backends/gpu/kernels/direct_sums.h", "backends/gpu/kernels/missing_pixels.h",
+      "backends/gpu/kernels/exact_sums.h"};
   const gpu::Variant& variant = filter.variant;
   // One program serves all the dtypes that its kernel does not convert.
   using enum gpu::Kernel;
@@ -27,8 +22,8 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
                                                   gpu::kScatter, gpu::kVerdict});
   const bool writes = is_among(variant.kernel, {square, bytes, tiles, examine, repair, exact});
   const KernelSpec spec = {
-      join("job.h filter_prelude.cl work.h ", kFiles[static_cast<int>(variant.kernel)],
-           " filter.cl"),
+      join("backends/opencl/kernels/filter_prelude.cl ", kFiles[static_cast<int>(variant.kernel)],
+           " backends/opencl/kernels/filter.cl"),
       "enter", variant.real,
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,

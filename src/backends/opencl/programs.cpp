@@ -2,7 +2,6 @@
 
 #include <sstream>
 #include <string_view>
-#include <vector>
 
 #include "backends/grid.hpp"
 #include "core/error.hpp"
@@ -25,6 +24,25 @@ const char* source_of(std::string_view name) {
     if (source.name == name) return source.text;
   }
   fail(HL_ERROR_INTERNAL, "no embedded source ", name);
+}
+
+// Appends a file's text, with the files that it includes in their places.
+void append_source(std::string_view path, std::string& program) {
+  constexpr std::string_view kInclude = "#include \"";
+  std::istringstream text(source_of(path));
+  const auto mark_line = [&](int number) {
+    program += join("#line ", number, " \"", path, "\"\n");
+  };
+  mark_line(1);
+  int number = 1;
+  for (std::string line; std::getline(text, line); ++number) {
+    if (line.starts_with(kInclude)) {
+      append_source(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), program);
+      mark_line(number + 1);
+    } else {
+      program.append(line).push_back('\n');
+    }
+  }
 }
 
 std::string type_name(hl_dtype dtype) {
@@ -82,17 +100,13 @@ Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
 }
 
 Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) const {
-  std::vector sources = {source_of("prelude.cl"), source_of("geometry.h"), source_of("border.h")};
-  if (is_float(spec.real)) {
-    for (const char* name : {"summation.h", "fourier.h", "weights.h", "convert.cl"}) {
-      sources.push_back(source_of(name));
-    }
-  }
+  std::string source;
+  append_source("backends/opencl/kernels/prelude.cl", source);
   std::istringstream files(spec.files);
-  for (std::string name; files >> name;) sources.push_back(source_of(name));
+  for (std::string path; files >> path;) append_source(path, source);
+  const char* text = source.c_str();
   Owned<cl_program> program =
-      create("create a program", driver().clCreateProgramWithSource, context,
-             static_cast<cl_uint>(sources.size()), sources.data(), nullptr);
+      create("create a program", driver().clCreateProgramWithSource, context, 1, &text, nullptr);
 
   const std::string options =
       join(common_defines_, quirks(is_nvidia_, spec), " -DREAL=", type_name(spec.real),

@@ -2,6 +2,7 @@
 // thread goes down a strip 16 bytes wide, converting each row once, with the sums of the outputs
 // that are under way in registers. Rows are whole aligned packs, the square is centred and in the
 // launch's arguments, and cval is a byte. Bytes are finite, so zero weights need no test.
+#include "backends/gpu/kernels/work.h"
 
 enum {
   kSide = 2 * RADIUS + 1,

@@ -6,6 +6,9 @@
 // The host never learns whether any value is extreme: scan.h leaves a flag on the device. Where
 // that chooses between two formulas, both are launched, and the groups of the wrong one return at
 // once.
+#include "backends/gpu/kernels/operands.h"
+#include "backends/gpu/kernels/repair.h"
+#include "backends/gpu/kernels/endings.h"
 
 #define PITCH HL_SLAB_PITCH((int)sizeof(real))
 #define SLAB_VALUES (HL_SLAB_LINES(TILE_ROWS) * PITCH)

@@ -4,6 +4,13 @@
 // shape, cut into the same lines, and a thread visits only the lines that reach its own and have a
 // pixel to add. So a sparse image costs little, and on a dense one 2 kLine - 1 weights serve
 // kLine * kLine terms. With job->sum.is_signal, lines run along rows.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/fft_error.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/search.h"
+#include "backends/gpu/kernels/spans.h"
+#include "backends/gpu/kernels/examine.h"
 
 enum {
   kLineWords = THREADS / 32,
@@ -269,3 +276,5 @@ HL_FUNCTION void work_on(const Work* work, const Block* block) {
   sum_directly(work, block, findings, &rule);
   write_block(work, block, true);
 }
+
+#include "backends/gpu/kernels/blocks.h"

@@ -1,5 +1,7 @@
 // See ExactPlan. In stage kSurvey a thread looks at some pixels, and sets the one mark if float64
 // may have rounded their sums. In stage kWhole, if that is set, it sums some outputs again.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/exact.h"
 
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;

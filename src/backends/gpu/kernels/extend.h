@@ -1,6 +1,7 @@
 // Merges each query's neighbours in a block of the data, at `spare`, into those among the `first`
 // rows before it, which the outputs hold. A thread does one query in place, from the far end. The
 // block's rows are the later ones, so they lose ties. The indices' rows are x_step apart.
+#include "backends/gpu/kernels/operands.h"
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;

@@ -5,6 +5,13 @@
 //
 // In stage kWhole the points are a pair of tiles, so the image crosses memory once. In stage
 // kMiddle they are a block of a larger transform, in the buffer: see fft_passes.h.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/fft_error.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/reduce.h"
+#include "backends/gpu/kernels/spans.h"
+#include "backends/gpu/kernels/pairs.h"
 
 enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX, kSectorPoints = LANES };
 

@@ -3,6 +3,13 @@
 // pass, in which a thread does one transform of RADIX points. The first pass (kGather) reads the
 // image and the last (kScatter) writes the output, so most pairs cross the buffer only there and
 // back. STAGE is kGather, kScatter, or else kForward for a pass between them in either direction.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/fft_error.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/reduce.h"
+#include "backends/gpu/kernels/spans.h"
+#include "backends/gpu/kernels/pairs.h"
 
 // A thread's points.
 typedef struct Spread {

@@ -1,5 +1,6 @@
 // Merges each query's sorted lists in pairs, from `spare` to `out`. A thread finds one entry's
 // place by a binary search of the other list. The left list has the lower indices, so it wins ties.
+#include "backends/gpu/kernels/operands.h"
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;

@@ -1,5 +1,9 @@
 // The two ends of a filter that has missing values: see MissingPlan. `image` and `out` are its
 // `from` and `to`, and `records` is its range. Groups take turns at runs of elements.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/missing.h"
+#include "backends/gpu/kernels/reduce.h"
 
 HL_FUNCTION void mask(const Work* work, i64 count) {
   real range[2] = {-(real)INFINITY, -(real)INFINITY};  // the lowest is negated

@@ -4,6 +4,7 @@
 // A very long row is shared by `across` groups, and each pass is a launch, as is the writing.
 // Groups leave their figures in scratch memory, and all of them merge those of the earlier passes
 // again.
+#include "backends/gpu/kernels/operands.h"
 
 // The values that a thread takes from its row: four at `first`, four at first + stride, ...
 typedef struct Turns {

@@ -1,5 +1,12 @@
 // Stage kExamine of examine.h. The transform's masks say where a block's outliers are. If they are
 // few, the group lists them in shared memory, and each thread adds their terms to its own outputs.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/fft_error.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/search.h"
+#include "backends/gpu/kernels/spans.h"
+#include "backends/gpu/kernels/examine.h"
 
 typedef struct List {
   HL_LOCAL real* pixels;
@@ -130,3 +137,5 @@ HL_FUNCTION void work_on(const Work* work, const Block* block) {
   }
   write_block(work, block, !needs_repair && (work->sums || findings.changed != 0));
 }
+
+#include "backends/gpu/kernels/blocks.h"

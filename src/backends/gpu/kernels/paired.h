@@ -1,6 +1,7 @@
 // One distance for each pair of rows, at the speed of memory. A team of threads reads one segment
 // of a row, four values at a time, and merges its sums. Rows of several segments leave their sums
 // in scratch memory, and in a second launch a whole group merges those of each row.
+#include "backends/gpu/kernels/operands.h"
 
 HL_FUNCTION void add_fours(real* sums, Four x, Four y, Four w, real parameter) {
   HL_UNROLL

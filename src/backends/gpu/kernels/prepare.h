@@ -1,6 +1,8 @@
 // Prepares weights that are on the device, as api/weights.cpp does those on the host. `image` is
 // the dense weights. Each group needs their totals: it surveys a small filter itself, and for a
 // large one an earlier launch, of stage kSurvey, leaves each of its groups' totals in `buffer`.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
 
 // The largest weight, and its anchor_rank in two parts. Then the least that is not 0, and sums.
 enum {

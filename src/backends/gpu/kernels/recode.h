@@ -1,6 +1,7 @@
 // The preparations in which a thread makes one result by itself: a weight, a word of packed bits,
 // an integer, a whitened or projected feature, or a column of a balanced matrix. A row has `across`
 // of them.
+#include "backends/gpu/kernels/operands.h"
 
 // Word j holds values j, j + across, ..., so that neighbouring threads read neighbours.
 HL_FUNCTION real packed_word(const DistanceJob* job, const HL_GLOBAL char* row, i64 word) {

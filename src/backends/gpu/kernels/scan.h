@@ -1,5 +1,6 @@
 // Raises a flag if a value of x or y, or its weight, is too extreme for a formula that is not
 // checked. A thread looks at four values of one row.
+#include "backends/gpu/kernels/operands.h"
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;

@@ -1,6 +1,7 @@
 // Makes sorted lists from a band of distances, at x. A group streams through one span of one query,
 // and collects in shared memory the values that pass its bound. When they are many, it sorts them,
 // keeps a list's worth, and tightens the bound.
+#include "backends/gpu/kernels/operands.h"
 
 // A bitonic network in which every exchange puts the nearer one first, so that it needs no padding.
 HL_FUNCTION void sort_collected(HL_LOCAL real* distances, HL_LOCAL int* columns, int count) {

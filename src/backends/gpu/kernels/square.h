@@ -3,6 +3,9 @@
 // with wide loads; its neighbours' loads of the same halo hit in L1, so there is no shared memory
 // and no barrier. With DENSE the square is in the launch's arguments, and holds no zero to be
 // skipped.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "backends/gpu/kernels/search.h"
 
 enum {
   kSide = 2 * RADIUS + 1,

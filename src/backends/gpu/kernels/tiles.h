@@ -8,6 +8,11 @@
 //
 // With LONG, the filter goes by in pieces, so that shared memory does not grow with it, and sums
 // are folded. Each sum keeps the rules of formulas/flat.h while its pixels are in the window.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/search.h"
+#include "backends/gpu/kernels/slide.h"
 
 // A thread's column in steps 1 and 3, and its unit in step 2.
 typedef struct Role {

@@ -1,5 +1,11 @@
 // Steps 1 and 2 of formulas/fft_error.h. In stage kSample a group samples a plane. In stage
 // kVerdict a group judges a pair of tiles, or a thread does if each pair has only one tally.
+#include "backends/gpu/kernels/work.h"
+#include "formulas/flat.h"
+#include "formulas/fft_error.h"
+#include "backends/gpu/kernels/lines.h"
+#include "backends/gpu/kernels/reduce.h"
+#include "backends/gpu/kernels/spans.h"
 
 HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
   const FilterJob* job = work->job;

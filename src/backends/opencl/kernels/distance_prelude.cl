@@ -1,4 +1,5 @@
 // The vocabulary of formulas/metrics.inc and gpu/kernels/operands.h.
+#include "backends/gpu/distance_job.h"
 
 #define HL_IS_SINGLE (REAL_DTYPE == HL_F32)
 #if HL_COMPACT
@@ -78,3 +79,9 @@ HL_FUNCTION void exchange(real* theirs, const real* own, int count, int distance
   for (int k = 0; k < count; ++k) theirs[k] = shared[k * THREADS + (ITEM ^ distance)];
   sync_group();
 }
+
+#include "formulas/cosine.h"
+#include "formulas/mahalanobis.h"
+#include "formulas/metrics.h"
+#include "formulas/minkowski.h"
+#include "formulas/rows.h"

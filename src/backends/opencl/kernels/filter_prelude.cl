@@ -1,4 +1,5 @@
 // The filters' part of the vocabulary of gpu/kernels/work.h.
+#include "backends/gpu/job.h"
 
 #if REAL_DTYPE == HL_F32
 typedef float2 real2;

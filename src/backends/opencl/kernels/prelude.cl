@@ -86,3 +86,12 @@ HL_FUNCTION Pack load_local(const local real* from) {
 }
 
 HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pack.bits; }
+
+#include "backends/geometry.h"
+#include "formulas/border.h"
+#if REAL_DTYPE == HL_F32 || REAL_DTYPE == HL_F64
+#include "backends/opencl/kernels/convert.cl"
+#include "formulas/fourier.h"
+#include "formulas/summation.h"
+#include "formulas/weights.h"
+#endif
