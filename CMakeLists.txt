@@ -45,7 +45,7 @@ if(HOTLOOP_SANITIZE)
   target_link_options(hotloop PRIVATE LINKER:-z,undefs)
   # This check keeps vectors out of registers, and the kernels then take minutes each to compile.
   # AddressSanitizer finds the same faults.
-  file(GLOB kernels CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
+  file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
   set_property(SOURCE ${kernels} TARGET_DIRECTORY hotloop
     APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=object-size)
 endif()

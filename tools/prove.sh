@@ -96,7 +96,7 @@ prove_oclgrind() {
   for path in src/backends/gpu/kernels/* src/backends/opencl/kernels/*; do
     grep -q "\"${path##*/}\"" "$folder/sources.log" || fail "No test reached $path"
   done
-  echo "Every file of kernels has run, in $(grep -c '"prelude.cl"' "$folder/sources.log") programs."
+  echo "Every file of kernels has run, in $(grep -c '"dialect.cl"' "$folder/sources.log") programs."
 }
 
 # The packages for ARM stay out of the system's own.

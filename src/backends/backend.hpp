@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "backends/context.hpp"
-#include "backends/costs.hpp"
+#include "backends/filter_costs.hpp"
 #include "backends/plans.hpp"
 
 namespace hl {
 
-class Gradients;  // in gradients.hpp
-class Link;       // in link.hpp
+class Gradients;  // in gradient.hpp
+class Link;       // in transfer.hpp
 
 // One device. Work is queued on context.stream; on the CPU it is done on return.
 class Backend {

@@ -64,14 +64,14 @@ typedef struct FilterShape {
   i64 border;
 } FilterShape;
 
-// A FlatRule (formulas/flat.h) in memory. float32 cannot hold an index, so the anchor is in two
-// parts.
+// A FlatRule (formulas/filter/flat.h) in memory. float32 cannot hold an index, so the anchor is in
+// two parts.
 enum { kLevel, kDrift, kSnap, kZone, kAnchorHigh, kAnchorLow, kRuleFields, kAnchorBits = 20 };
 
-// Kernels read prepared weights: this header, and then the scaled taps (formulas/weights.h).
-// Those are the filter's rows, or a separable filter's column and then its row, each padded with
-// zeros to a multiple of four. The one column of a filter that has no more is padded only at its
-// end.
+// Kernels read prepared weights: this header, and then the scaled taps
+// (formulas/filter/weight_scaling.h). Those are the filter's rows, or a separable filter's column
+// and then its row, each padded with zeros to a multiple of four. The one column of a filter that
+// has no more is padded only at its end.
 enum {
   kRestore,
   kHasZeros,
@@ -105,7 +105,7 @@ typedef struct FftTiling {
 } FftTiling;
 
 // What a transform's fallback costs beside it. A wide one is a float64 transform, which meets the
-// same outliers. See formulas/fft_error.h.
+// same outliers. See formulas/filter/fft_error.h.
 enum { kCheapFallback, kFairFallback, kWideFallback, kDearFallback };
 
 // Every row of x against every row of y. Features and the rows of the output are dense.
@@ -121,7 +121,7 @@ typedef struct CdistShape {
 // Where row `row` of `rows` would start in a condensed triangle, if it had its first columns too.
 HL_FUNCTION i64 condensed_start(i64 row, i64 rows) { return row * (2 * rows - row - 3) / 2 - 1; }
 
-// What can be done to rows before they are compared. See formulas/rows.h.
+// What can be done to rows before they are compared. See formulas/distance/row_transforms.h.
 enum {
   kAsGiven,
   kUnitLength,
@@ -141,7 +141,8 @@ enum {
 enum { kProjectedWidth = 4 };  // values for each feature of a projected row
 
 // Whitening takes a d x d factor, and then a row of sqrt(VI[k][k]). It gives the d features that
-// are compared, the d original ones, the row's limit (formulas/mahalanobis.h), and padding.
+// are compared, the d original ones, the row's limit (formulas/distance/mahalanobis.h), and
+// padding.
 HL_FUNCTION i64 limit_place(i64 features) { return 2 * features; }
 
 // A balanced matrix has d + 2 rows. With s[k] a power of two near sqrt |VI[k][k]|, they are:

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "core/dtype.hpp"
-#include "formulas/lists.hpp"
+#include "formulas/elementwise/formula_list.hpp"
 
 #ifdef __CUDA_ARCH__
 #define HL_UNROLL _Pragma("unroll")
@@ -19,7 +19,7 @@ namespace hl {
 
 #define HL_FUNCTION HL_HOST_DEVICE
 #include "backends/geometry.h"
-#include "formulas/border.h"
+#include "formulas/filter/border.h"
 #undef HL_FUNCTION
 
 // A place in memory. OpenCL's buffers are handles, so the offset is kept apart.
@@ -132,7 +132,7 @@ struct MissingPlan {
   double cval;    // counts towards the range, unless it is NaN
 };
 
-// In formulas/metric_list.hpp.
+// In formulas/distance/metric_list.hpp.
 enum Metric : int;
 enum class Formula : int;
 

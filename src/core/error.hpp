@@ -1,4 +1,4 @@
-// The one exception that the library throws inside itself. api/entry.hpp turns it into a status.
+// The one exception that the library throws inside itself. runtime/abi.hpp turns it into a status.
 #pragma once
 
 #include <hotloop/hotloop.h>

@@ -14,8 +14,8 @@
 
 #include "formulas/summation.h"
 // After summation.h, which they use.
-#include "formulas/fourier.h"
-#include "formulas/weights.h"
+#include "formulas/filter/butterflies.h"
+#include "formulas/filter/weight_scaling.h"
 
 #undef HL_BY_PRECISION
 #undef HL_FORMULA

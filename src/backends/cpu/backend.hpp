@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "backends/backend.hpp"
-#include "backends/cpu/pool.hpp"
+#include "core/thread_pool.hpp"
 
 namespace hl::cpu {
 

@@ -1,7 +1,7 @@
-// The gradients on the CPU, in slopes.cpp and filter_gradient.cpp.
+// The gradients on the CPU, in gradient.cpp and filter_gradient.cpp.
 #pragma once
 
-#include "backends/gradients.hpp"
+#include "backends/plans/gradient.hpp"
 
 namespace hl::cpu {
 

@@ -2,7 +2,7 @@
 // registers.
 #pragma once
 
-#include "backends/costs.hpp"
+#include "backends/filter_costs.hpp"
 
 namespace hl::cpu::tuning {
 
@@ -34,7 +34,7 @@ constexpr i64 kRepairColumns = 256;
 constexpr i64 kTermsOfALook = 4;
 constexpr i64 kTermsOfARepair = 2;
 
-// What filters cost on one core of an AMD Zen 3, in picoseconds. See costs.hpp.
+// What filters cost on one core of an AMD Zen 3, in picoseconds. See filter_costs.hpp.
 struct Rates {
   SumCosts sums;
   double point;        // in a transform of up to 2^kLogCachedPoints

@@ -6,12 +6,12 @@
 #include <span>
 
 #include "backends/gpu/tuning.hpp"
-#include "backends/grid.hpp"
-#include "backends/link.hpp"
+#include "backends/gpu/grid.hpp"
+#include "backends/transfer.hpp"
 
 namespace hl::gpu {
 
-#include "backends/gpu/job.h"
+#include "backends/gpu/filter/job.h"
 
 enum class Kernel {
   weights,
@@ -56,12 +56,12 @@ struct Variant {
   }
 };
 
-// See Work, in kernels/work.h. Those that a kernel does not use are null.
+// See Work, in filter/kernels/work.h. Those that a kernel does not use are null.
 struct Arrays {
   Address image, out, weights, marks, masks, records, sums, spectrum, buffer;
 };
 
-// The same as Constants, in kernels/work.h.
+// The same as Constants, in filter/kernels/work.h.
 template <class T>
 struct Constants {
   T cval;
@@ -127,7 +127,7 @@ class GpuBackend : public Backend, public Link {
   void transform_in_passes(Launch launch, Context& context);
 };
 
-// The most that a group of kernels/tiles.h holds in shared memory.
+// The most that a group of filter/kernels/tiled.h holds in shared memory.
 struct Window {
   int threads;
   i64 rows;

@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-#include "backends/costs.hpp"
+#include "backends/filter_costs.hpp"
 
 namespace hl::gpu::tuning {
 
@@ -13,20 +13,20 @@ constexpr int kStreamThreads = 256;
 // Groups are given more work each only if that leaves this many.
 constexpr i64 kEnoughGroups = 2048;
 
-// square.h. For each radius from 1: more rows reload less of the halo, and cost registers.
+// small.h. For each radius from 1: more rows reload less of the halo, and cost registers.
 constexpr int kSquareThreads = 128;
 constexpr int kSquareRows[] = {4, 4, 8};
-// Without wide loads, larger squares are quicker in tiles.h.
+// Without wide loads, larger squares are quicker in tiled.h.
 constexpr int kLargestUnalignedRadius = 1;
 // And so are the largest if much of it is padding, and those of float64 that test for zeros.
 constexpr i64 kLeastTapsOfLargest = 43;
 constexpr int kLargestTestedDoubleRadius = 1;
 
-// bytes.h. A thread's rows: more of them spread the cost of the halo, and leave fewer groups.
+// small_bytes.h. A thread's rows: more of them spread the cost of the halo, and leave fewer groups.
 constexpr i64 kLeastByteRows = 8;
 constexpr i64 kMostByteRows = 32;
 
-// tiles.h. This leaves most of an H100's first-level cache.
+// tiled.h. This leaves most of an H100's first-level cache.
 constexpr i64 kMostTileBytes = i64{56} << 10;
 // With less shared memory than CUDA's least, narrower groups leave the window enough rows.
 constexpr int tile_threads(i64 shared_bytes, i64 real_bytes) {
@@ -72,8 +72,8 @@ constexpr i64 kPrefetchedBytes = 32 << 10;
 // A pass within the buffer costs this many times the first, whose other end is the image.
 constexpr double kInnerPass = 1.55;
 
-// examine.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so that a
-// launch with nothing to do ends soon.
+// fft_blocks.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so
+// that a launch with nothing to do ends soon.
 constexpr int repair_threads(i64 real_bytes) { return real_bytes == 4 ? 256 : 128; }
 constexpr int repair_groups(bool only_examines) { return only_examines ? 4 : 2; }
 constexpr i64 kRepairGroupsAUnit = 16;
@@ -95,7 +95,7 @@ constexpr int fft_groups(int real_bytes, int threads, int radix) {
   return std::max(kRegisters / (threads * std::max(radix * real_bytes, 64)), 1);
 }
 
-// What a back end has measured, in picoseconds. See costs.hpp.
+// What a back end has measured, in picoseconds. See filter_costs.hpp.
 struct Rates {
   SumCosts sums;
   std::array<double, 4> block_point;  // for each of the blocks; 0 for one that is not to be used

@@ -1,0 +1,63 @@
+// The tiled distance engine, as its endings see it.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "backends/cpu/backend.hpp"
+#include "formulas/distance/metric_list.hpp"
+
+namespace hl::cpu {
+
+struct Tile {
+  i64 row, rows;
+  i64 column, columns;
+};
+
+// What the formula gives for a few rows of a tile, in the output's dtype. Each row is padded to
+// whole vectors.
+struct Strip {
+  Tile place;
+  void* values;
+  i64 pitch;        // in values
+  bool is_squared;  // the root is still to be taken
+};
+
+struct Epilogue {
+  std::function<void(const Strip&)> take;
+  // For knn: a row's distances from this one up are not wanted. NaN if all are.
+  std::function<double(i64 row)> bound_of{};
+};
+
+// A plan whose formula suits its data.
+struct TilePlan : CdistPlan {
+  bool is_checked;
+  bool is_extreme;  // the scan found such a value
+};
+TilePlan plan_tiles(const CdistPlan& plan, Context& context);
+
+// Hands a tile's strips to the epilogue, from the top down.
+void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue);
+
+// Gives the pairs that fail the formula's check their exact distances. The strip holds `real`.
+void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue);
+
+// out[column] = the exact distance, as `real`, from one row of x to that row of y, for each of the
+// columns. It runs on the calling thread, and leaves its scratch memory alone.
+void measure_columns(const CdistPlan& plan, i64 row, std::span<const i64> columns, void* out);
+
+// The squared distance of two whitened rows, from the difference of their original features.
+double whiten_difference(const Measure& measure, const double* x, const double* y, i64 features);
+
+// The most that a tile should have.
+i64 tile_columns(const CdistShape& shape);
+
+// For parallel_for.
+inline double work_of(const CdistPlan& plan) {
+  const CdistShape& shape = plan.shape;
+  return static_cast<double>(shape.x_rows + 4) * static_cast<double>(shape.y_rows + 4) *
+         static_cast<double>((shape.features + 8) *
+                             ceil_div(info_of(plan.measure.formula).operations, 4));
+}
+
+}  // namespace hl::cpu

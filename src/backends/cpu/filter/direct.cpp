@@ -1,0 +1,359 @@
+// Direct and separable filters. A task makes one tile of outputs. Inside a native image the blocks
+// read and write in place; at the borders, and for any other dtype or stride, they work on the
+// thread's staging buffers. A separable filter's column goes first, into a buffer that stays in the
+// cache. Dense interleaved channels are summed together, as one plane with gaps between the taps.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/filter/direct.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/filter/flat-inl.hpp"
+#include "backends/cpu/filter/padded_rows.hpp"
+#include "backends/cpu/host_pages.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace hl::cpu::HWY_NAMESPACE {
+
+// The length of the walk's innermost axis if it is dense between the columns, or else 1.
+i64 channels_of(const FilterShape& shape) {
+  const Walk& walk = shape.walk;
+  const auto interleaves = [&](const Plane& plane, int operand) {
+    const i64 size = size_of(static_cast<hl_dtype>(plane.dtype));
+    return walk.strides[0][operand] == size && plane.column_step == walk.shape[0] * size;
+  };
+  const bool is_dense = walk.ndim > 0 && interleaves(shape.image, 0) && interleaves(shape.out, 1);
+  const bool fits = is_dense && walk.shape[0] <= tuning::kMostHaloElements / shape.filter_columns;
+  return fits ? walk.shape[0] : 1;
+}
+
+// Weights, and the size of the pieces that they are summed in: at most kPlainTerms taps.
+template <class T>
+struct Filter {
+  Filter(const T* first, i64 height, i64 width, const T* rule_fields)
+      : weights{first, weights_pitch(width)},
+        rule(FilterFormulas<T>::read_rule(rule_fields)),
+        rows(height),
+        columns(width),
+        piece_rows(std::min(height, std::clamp<i64>(kPlainTerms / width, tuning::kLeastPieceRows,
+                                                    tuning::kMostPieceRows))),
+        piece_columns(std::min(width, kPlainTerms / piece_rows)) {}
+
+  [[nodiscard]] bool is_one_piece() const { return rows == piece_rows && columns == piece_columns; }
+
+  Grid<const T> weights;
+  typename FilterFormulas<T>::FlatRule rule;
+  i64 rows, columns, piece_rows, piece_columns;
+};
+
+// Columns count the elements of all channels.
+template <class T>
+class Correlation {
+ public:
+  // With flags from transform(), only the planes that it has left are summed.
+  Correlation(const FilterPlan& plan, std::span<const std::uint8_t> only, Context& context)
+      : plan_(plan),
+        shape_(plan.shape),
+        only_(only),
+        context_(context),
+        header_(plan.weights.as<T>()),
+        is_separable_(plan.method == HL_METHOD_SEPARABLE),
+        channels_(std::ranges::count(only, 0) == 0 ? channels_of(shape_) : 1),
+        columns_(shape_.out.columns * channels_),
+        reader_(shape_, plan.cval, channels_),
+        first_(header_ + kFirstTap, shape_.filter_rows, is_separable_ ? 1 : shape_.filter_columns,
+               header_ + kFlatRule),
+        left_(shape_.left * channels_),
+        halo_((shape_.filter_columns - 1) * channels_) {
+    if (is_separable_) {
+      // The column's loads are aligned if the image's rows are.
+      skipped_ = round_up(left_, Vec<T>::kLanes) - left_;
+      left_ += skipped_;
+      halo_ = round_up(halo_ + skipped_, kBlockColumns<T>);
+    }
+    const bool is_one_pass = is_native(shape_.image) && is_native(shape_.out) &&
+                             first_.is_one_piece() &&
+                             (first_.columns == 1 || first_.rows <= tuning::kLeastPieceRows);
+    if (is_one_pass && first_.columns > 1) align_to_output();
+    // Tiles are cut where the borders end, so that only narrow ones need staging.
+    const i64 inside = shape_.image.columns * channels_ + left_ - halo_;
+    inner_begin_ = round_up(left_ + lead_, kBlockColumns<T>) - lead_;
+    inner_end_ = (std::min(inside, columns_) + lead_) / kBlockColumns<T> * kBlockColumns<T> - lead_;
+    if (!is_native(shape_.image) ||
+        inner_end_ - inner_begin_ < 2 * (kBlockColumns<T> + (is_separable_ ? 2 * halo_ : 0))) {
+      inner_begin_ = inner_end_ = 0;
+    }
+    const i64 bytes = is_one_pass ? tuning::kFilterTileBytes : tuning::kFilterStagedTileBytes;
+    const i64 staged_halo = is_separable_ ? halo_ : (first_.piece_columns - 1) * channels_;
+    tile_columns_ = round_up(std::max(bytes / i64{sizeof(T)}, 2 * staged_halo), kBlockColumns<T>);
+    // An odd number of cache lines spreads the rows over the cache's sets.
+    const i64 widest = std::min(tile_columns_, round_up(columns_, kBlockColumns<T>)) + staged_halo;
+    pitch_ = (ceil_div(widest, kLine) | 1) * kLine;
+  }
+
+  void run() const {
+    const i64 bands = ceil_div(shape_.out.rows, kTileRows);
+    const i64 cuts[] = {0, inner_begin_, inner_end_, columns_};
+    const i64 strips = ceil_div(lead_ + columns_, tile_columns_);
+    const i64 planes = shape_.walk.count / channels_;
+    const double outputs = static_cast<double>(planes * shape_.out.rows) *
+                           static_cast<double>(round_up(columns_, kBlockColumns<T>));
+    const i64 terms = is_separable_ ? shape_.filter_rows + shape_.filter_columns : plan_.taps();
+    const double work = outputs * (0.5 * static_cast<double>(terms) + 2 * sizeof(T));
+    parallel_for(context_, planes * bands * strips, work, [&](i64 task) {
+      const i64 plane = task / strips / bands * channels_;
+      if (!only_.empty() && only_[plane] == 0) return;
+      const i64 row = task / strips % bands * kTileRows;
+      const i64 first = task % strips * tile_columns_ - lead_;
+      // The inner part goes first, and leaves the edges in the cache.
+      for (const int part : {1, 2, 0}) {
+        const i64 end = std::min(cuts[part + 1], first + tile_columns_);
+        const i64 x = std::max(cuts[part], first);
+        if (x < end)
+          make_tile(plane, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x});
+      }
+      if (streams_) hwy::FlushStream();
+    });
+  }
+
+ private:
+  static constexpr i64 kTileRows = tuning::kFilterTileRows;
+  static constexpr i64 kLine = 64 / sizeof(T);
+
+  // The staging buffers, each as wide as a tile and its halo. The window is last, and is taller.
+  enum Buffer { kResult, kPiece, kLost, kUnscaled, kColumnSums, kWindow };
+
+  [[nodiscard]] Grid<T> buffer(Buffer which) const {
+    const i64 rows = (kWindow + 1) * kTileRows + first_.piece_rows;
+    return {reinterpret_cast<T*>(thread_scratch(rows * pitch_ * sizeof(T))) +
+                which * kTileRows * pitch_,
+            pitch_};
+  }
+
+  [[nodiscard]] bool is_native(const Plane& plane) const {
+    return plane.dtype == plan_.real && plane.column_step == channels_ * i64{sizeof(T)};
+  }
+
+  // Starts the blocks of long rows where the output's cache lines start, which costs one more
+  // block.
+  void align_to_output() {
+    const Plane& out = shape_.out;
+    const i64 row_bytes = columns_ * i64{sizeof(T)};
+    if (row_bytes < tuning::kStreamedRunBytes || out.row_step % (kLine * i64{sizeof(T)}) != 0)
+      return;
+    const i64 past_line = reinterpret_cast<std::uintptr_t>(plan_.out.as()) / sizeof(T) % kLine;
+    const i64 to_line = (kLine - past_line) % kLine;
+    lead_ = round_up(to_line, kBlockColumns<T>) - to_line;
+    const i64 planes = shape_.walk.count / channels_;
+    const Address middle = plan_.out + (walk_to(&shape_.walk, planes / 2 * channels_).of[1] +
+                                        out.rows / 2 * out.row_step);
+    streams_ = is_worth_streaming(middle.as(), row_bytes, planes * out.rows);
+  }
+
+  void make_tile(i64 plane, const Box& tile) const {
+    const Offsets at = walk_to(&shape_.walk, plane);
+    const i64 rows = shape_.filter_rows == 1 ? tile.rows : round_up(tile.rows, kBlockRows);
+    const i64 columns = round_up(tile.columns, kBlockColumns<T>);
+    const Plane& out = shape_.out;
+    const i64 step = out.column_step / channels_;
+    const bool in_place = is_native(out) && rows == tile.rows && columns == tile.columns;
+
+    // A filter of one piece goes through its steps a few rows at a time, within the first-level
+    // cache.
+    const i64 height = !first_.is_one_piece() ? rows
+                       : first_.columns == 1  ? kTallestRows
+                                              : kBlockRows;
+    const Window whole =
+        window(plan_.image.as() + at.of[0], {tile.row - shape_.top, tile.column - left_,
+                                             rows + shape_.filter_rows - 1, columns + halo_});
+    i64 staged = 0;
+    for (i64 y = 0; y < rows; y += height) {
+      const auto pixels = [&](const Box& box) {
+        if (!first_.is_one_piece()) staged = 0;
+        return read(whole, {y + box.row, box.column, box.rows, box.columns}, y, staged);
+      };
+      const Address corner =
+          plan_.out + (at.of[1] + (tile.row + y) * out.row_step + tile.column * step);
+      const bool streams =
+          streams_ && reinterpret_cast<std::uintptr_t>(corner.as()) % sizeof(Vec<T>) == 0;
+      const Grid<T> result =
+          in_place ? Grid<T>{corner.as<T>(), out.row_step / i64{sizeof(T)}, true, streams}
+                   : buffer(kResult);
+      const i64 some = std::min(height, rows - y);
+      sum_rows(pixels, result, some, columns);
+      for (i64 row = 0; !in_place && row < std::min(some, tile.rows - y); ++row) {
+        std::byte* to = corner.as() + row * out.row_step;
+        prefetch_run<1>(to + height * out.row_step, step, tile.columns);
+        store_run(result.at(row), tile.columns, static_cast<hl_dtype>(out.dtype), to, step);
+      }
+    }
+  }
+
+  template <class Pixels>
+  void sum_rows(const Pixels& pixels, Grid<T> result, i64 rows, i64 columns) const {
+    if (!is_separable_) return sum(first_, pixels, result, rows, columns, header_[kRestore]);
+    const Grid<T> sums = buffer(kColumnSums);
+    sum(first_, pixels, sums, rows, columns + halo_, 1);
+    const Filter<T> second(header_ + kFirstTap + padded_taps(first_.rows), 1, shape_.filter_columns,
+                           header_ + kRowRule);
+    const auto summed = [&](const Box& box) {
+      return Grid<const T>{sums.at(0, skipped_ + box.column), pitch_};
+    };
+    sum(second, summed, result, rows, columns, header_[kRestore]);
+  }
+
+  // Calls visit(piece, box) for each piece of a filter, with the box of pixels that some outputs
+  // need for it. Boxes count from the first output's first pixel.
+  template <class Visit>
+  void each_piece(const Filter<T>& filter, i64 rows, i64 columns, const Visit& visit) const {
+    for (i64 i = 0; i < filter.rows; i += filter.piece_rows) {
+      for (i64 j = 0; j < filter.columns; j += filter.piece_columns) {
+        const Piece<T> piece = {{filter.weights.at(i, j), filter.weights.pitch},
+                                std::min(filter.piece_rows, filter.rows - i),
+                                std::min(filter.piece_columns, filter.columns - j),
+                                channels_,
+                                1};
+        visit(piece, Box{i, j * channels_, rows + piece.rows - 1,
+                         columns + (piece.columns - 1) * channels_});
+      }
+    }
+  }
+
+  // pixels(box) gives those of a box.
+  template <class Pixels>
+  void sum(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows, i64 columns,
+           T scale) const {
+    if (filter.rule.zone == 0) return sum_pieces(filter, pixels, result, rows, columns, scale);
+    const Grid<T> sums = scale == 1 && !result.streams ? result : buffer(kUnscaled);
+    sum_pieces(filter, pixels, sums, rows, columns, 1);
+
+    FlatKeeper<T> keeper(filter.rule, sums, result, scale, buffer(kPiece), buffer(kLost));
+    const i64 i = filter.rule.anchor / filter.columns;
+    const i64 j = filter.rule.anchor % filter.columns * channels_;
+    if (filter.is_one_piece()) {
+      // Its window is staged already.
+      each_piece(filter, rows, columns, [&](const Piece<T>&, const Box& box) {
+        const Grid<const T> window = pixels(box);
+        keeper.write({window.at(i, j), window.pitch}, rows, columns);
+      });
+    } else {
+      keeper.write(pixels({i, j, rows, columns}), rows, columns);
+    }
+    each_piece(filter, rows, columns, [&](const Piece<T>& piece, const Box& box) {
+      if (keeper.has_searches()) keeper.search(pixels(box), piece);
+    });
+    keeper.finish();
+  }
+
+  template <class Pixels>
+  void sum_pieces(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows,
+                  i64 columns, T scale) const {
+    const i64 pieces = filter.is_one_piece() ? 1
+                                             : ceil_div(filter.rows, filter.piece_rows) *
+                                                   ceil_div(filter.columns, filter.piece_columns);
+    i64 done = 0;
+    each_piece(filter, rows, columns, [&](Piece<T> piece, const Box& box) {
+      piece.scale = pieces == 1 ? scale : 1;
+      // A zero weight must not multiply a NaN or an infinity.
+      const auto kernel =
+          header_[kHasZeros] != 0 ? kernel_for<true>(piece, rows) : kernel_for<false>(piece, rows);
+      kernel(pixels(box), piece, done == 0 ? result : buffer(kPiece), rows, columns);
+      if (++done == 1) return;
+      fold_piece(result, rows, columns, done == 2, done == pieces ? scale : 1);
+      context_.poll();
+    });
+  }
+
+  void fold_piece(Grid<T> result, i64 rows, i64 columns, bool is_second, T scale) const {
+    using V = Vec<T>;
+    const Grid<T> piece = buffer(kPiece);
+    const Grid<T> lost = buffer(kLost);
+    for (i64 y = 0; y < rows; ++y) {
+      for (i64 x = 0; x < columns; x += V::kLanes) {
+        V total = V::load(result.at(y, x));
+        V partial = V::load(piece.at(y, x)) + (is_second ? V(0) : V::load(lost.at(y, x)));
+        fold(&total, &partial);
+        (total * V(scale)).store(result.at(y, x));
+        partial.store(lost.at(y, x));
+      }
+    }
+  }
+
+  // All the pixels of a tile, which may reach outside the image.
+  struct Window {
+    const std::byte* image;
+    i64 row, column;
+    bool is_in_place;
+  };
+
+  [[nodiscard]] Window window(const std::byte* image, const Box& box) const {
+    const Plane& plane = shape_.image;
+    return {image, box.row, box.column,
+            is_native(plane) && box.row >= 0 && box.row + box.rows <= plane.rows &&
+                box.column >= 0 && box.column + box.columns <= plane.columns * channels_};
+  }
+
+  // Part of a window. If it has to be staged, it starts at row `first` of the buffer, whose rows
+  // before `staged` are filled already.
+  Grid<const T> read(const Window& window, const Box& box, i64 first, i64& staged) const {
+    const i64 row = window.row + box.row;
+    const i64 column = window.column + box.column;
+    if (window.is_in_place) {
+      const i64 step = shape_.image.row_step;
+      return {reinterpret_cast<const T*>(window.image + row * step) + column, step / i64{sizeof(T)},
+              true};
+    }
+    const Grid<T> rows = buffer(kWindow);
+    for (; staged < first + box.rows; ++staged) {
+      reader_.read(window.image, row + staged - first, column, box.columns, rows.at(staged));
+    }
+    return {rows.at(first), rows.pitch};
+  }
+
+  const FilterPlan& plan_;
+  const FilterShape& shape_;
+  std::span<const std::uint8_t> only_;
+  Context& context_;
+  const T* header_;
+  bool is_separable_;
+  i64 channels_;
+  i64 columns_;
+  PixelReader<T> reader_;
+  Filter<T> first_;  // the filter, or a separable one's column
+  i64 left_;         // columns that a tile's pixels start before its outputs
+  i64 halo_;         // and that they have more
+  i64 skipped_ = 0;  // of those, the ones that are there only for alignment
+  i64 lead_ = 0;     // columns that the grid of blocks starts before the outputs
+  bool streams_ = false;
+  i64 inner_begin_ = 0;
+  i64 inner_end_ = 0;
+  i64 tile_columns_ = 0;
+  i64 pitch_ = 0;
+};
+
+void run_filter(const FilterPlan& plan, std::span<const std::uint8_t> only, Context& context) {
+  visit_real(plan.real, [&]<class T>(T) { Correlation<T>(plan, only, context).run(); });
+}
+
+}  // namespace hl::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hl::cpu {
+
+HWY_EXPORT(run_filter);
+
+void CpuBackend::filter(const FilterPlan& plan, Context& context) {
+  if (plan.method != HL_METHOD_FFT) return HWY_DYNAMIC_DISPATCH(run_filter)(plan, {}, context);
+  const std::vector<std::uint8_t> abandoned = transform(plan, {}, *this, context);
+  if (std::ranges::count(abandoned, 1) == 0) return;
+  FilterPlan fallback = plan.fallback_plan();
+  if (fallback.method != HL_METHOD_FFT)
+    return HWY_DYNAMIC_DISPATCH(run_filter)(fallback, abandoned, context);
+  const float* narrow = plan.weights.as<float>();
+  std::vector<double> weights(narrow, narrow + plan.prepared_weights());
+  fallback.weights = {weights.data()};
+  transform(fallback, abandoned, *this, context);
+}
+
+}  // namespace hl::cpu
+#endif

@@ -1,0 +1,156 @@
+// The gradients of filters. For the weights, a task takes a piece of one row of the filter through
+// a slice of the image's tiles. It sums a few taps at a time in registers, along a row of pixels,
+// and adds up the lanes once a tile.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/filter/gradient.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/filter/padded_rows.hpp"
+#include "backends/cpu/gradients.hpp"
+#include "backends/cpu/simd-inl.hpp"
+#include "backends/plans/border_adjoint.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace hl::cpu::HWY_NAMESPACE {
+
+constexpr i64 kTileRows = 16;
+constexpr i64 kTileColumns = 1024;
+constexpr i64 kPieceTaps = 128;
+constexpr int kTapsTogether = 8;  // enough sums to hide the latency of a multiply-add
+
+template <bool kSkipsZeros, class T>
+HWY_INLINE void sum_taps(const T* upstream, const T* pixels, i64 columns,
+                         Vec<T> (&sums)[kTapsTogether]) {
+  using V = Vec<T>;
+  HL_UNROLLED
+  for (V& sum : sums) sum = V(0);
+  for (i64 x = 0; x < columns; x += V::kLanes) {
+    const V factor = V::load(upstream + x);
+    HL_UNROLLED
+    for (int k = 0; k < kTapsTogether; ++k) {
+      const V more = multiply_add(factor, V::load(pixels + x + k), sums[k]);
+      sums[k] = kSkipsZeros ? choose(factor == V(0), sums[k], more) : more;
+    }
+  }
+}
+
+// sums[j] += upstream[x] * pixels[x + j], for `taps` rounded up. An output that the loss does not
+// use adds nothing, even if it has a NaN pixel. That takes a second, slower sum.
+template <class T>
+HWY_INLINE void add_row(const T* upstream, const T* pixels, i64 columns, i64 taps, Vec<T>* sums) {
+  using V = Vec<T>;
+  for (i64 j = 0; j < taps; j += kTapsTogether) {
+    V own[kTapsTogether];
+    sum_taps<false>(upstream, pixels + j, columns, own);
+    V all(0);
+    HL_UNROLLED
+    for (const V& sum : own) all = all + sum;
+    if (!hn::AllTrue(typename V::Tag(), all == all))
+      sum_taps<true>(upstream, pixels + j, columns, own);
+    HL_UNROLLED
+    for (int k = 0; k < kTapsTogether; ++k) sums[j + k] = sums[j + k] + own[k];
+  }
+}
+
+i64 count_tiles(const FilterShape& shape) {
+  return shape.walk.count * ceil_div(shape.out.rows, kTileRows) *
+         ceil_div(shape.out.columns, kTileColumns);
+}
+
+i64 count_pieces(const FilterShape& shape) {
+  return shape.filter_rows * ceil_div(shape.filter_columns, kPieceTaps);
+}
+
+template <class T>
+void sum_piece(const TapsPlan& plan, i64 slice, i64 piece, Context& context) {
+  using V = Vec<T>;
+  const FilterShape& shape = plan.shape;
+  const i64 i = piece % shape.filter_rows;
+  const i64 j = piece / shape.filter_rows * kPieceTaps;
+  const i64 taps = std::min(kPieceTaps, shape.filter_columns - j);
+  const i64 across = ceil_div(shape.out.columns, kTileColumns);
+  const i64 down = ceil_div(shape.out.rows, kTileRows);
+  const PixelReader<T> reader(shape, plan.cval, 1);
+  T upstream[kTileColumns];
+  T pixels[kTileColumns + kPieceTaps];
+  double totals[kPieceTaps] = {};
+  const i64 end = slice_start(slice + 1, plan.slices, count_tiles(shape));
+  for (i64 tile = slice_start(slice, plan.slices, count_tiles(shape)); tile < end; ++tile) {
+    const Offsets at = walk_to(&shape.walk, tile / across / down);
+    const i64 top = tile / across % down * kTileRows;
+    const i64 x = tile % across * kTileColumns;
+    const i64 columns = std::min(kTileColumns, shape.out.columns - x);
+    const i64 padded = round_up(columns, V::kLanes);
+    std::fill(upstream + columns, upstream + padded, T{0});
+    V sums[kPieceTaps];
+    for (i64 k = 0; k < round_up(taps, kTapsTogether); ++k) sums[k] = V(0);
+    for (i64 y = top; y < std::min(top + kTileRows, shape.out.rows); ++y) {
+      load_run(plan.real,
+               plan.upstream.as() + at.of[1] + y * shape.out.row_step + x * shape.out.column_step,
+               shape.out.column_step, columns, upstream);
+      reader.read(plan.image.as() + at.of[0], y + i - shape.top, x + j - shape.left,
+                  padded + round_up(taps, kTapsTogether), pixels);
+      add_row(upstream, pixels, padded, taps, sums);
+    }
+    for (i64 k = 0; k < taps; ++k) totals[k] += sum_of_lanes(sums[k]);
+    context.poll();
+  }
+  std::copy_n(totals, taps,
+              plan.out.as<T>() + (slice * shape.filter_rows + i) * shape.filter_columns + j);
+}
+
+i64 count_tap_slices(const FilterShape& shape) {
+  return std::min(kEnoughTasks / count_pieces(shape), count_tiles(shape));
+}
+
+void run_taps(const TapsPlan& plan, Context& context) {
+  const FilterShape& shape = plan.shape;
+  const i64 pieces = count_pieces(shape);
+  const double work = static_cast<double>(shape.walk.count * shape.out.rows * shape.out.columns) *
+                      static_cast<double>(shape.filter_rows * (shape.filter_columns + 8));
+  const auto sum = plan.real == HL_F32 ? sum_piece<float> : sum_piece<double>;
+  parallel_for(context, plan.slices * pieces, work,
+               [&](i64 task) { sum(plan, task / pieces, task % pieces, context); });
+}
+
+}  // namespace hl::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hl::cpu {
+
+HWY_EXPORT(count_tap_slices);
+HWY_EXPORT(run_taps);
+
+i64 CpuGradients::slices_for(const TapsPlan& plan) const {
+  return HWY_DYNAMIC_DISPATCH(count_tap_slices)(plan.shape);
+}
+
+void CpuGradients::taps(const TapsPlan& plan, Context& context) {
+  HWY_DYNAMIC_DISPATCH(run_taps)(plan, context);
+}
+
+void CpuGradients::fold(const FoldPlan& plan, Context& context) {
+  constexpr i64 kTaskElements = 16384;
+  const i64 step = ceil_div(kTaskElements, plan.inner);
+  const i64 pieces = ceil_div(plan.length, step);
+  const i64 padded = plan.before + plan.length + plan.after;
+  const auto work = static_cast<double>(16 * plan.outer * padded * plan.inner);
+  visit_real(plan.real, [&]<class T>(T) {
+    parallel_for(context, plan.outer * pieces, work, [&](i64 task) {
+      const T* from = plan.padded.as<T>() + (task / pieces * padded + plan.before) * plan.inner;
+      T* to = plan.out.as<T>() + task / pieces * plan.length * plan.inner;
+      const i64 first = task % pieces * step;
+      const i64 end = std::min(first + step, plan.length);
+      std::copy(from + first * plan.inner, from + end * plan.inner, to + first * plan.inner);
+      for (i64 index = first; index < end; ++index) {
+        if (is_beyond_border(plan, index)) continue;
+        for (i64 k = 0; k < plan.inner; ++k)
+          to[index * plan.inner + k] = folded(plan, from + k, index);
+      }
+    });
+  });
+}
+
+}  // namespace hl::cpu
+#endif

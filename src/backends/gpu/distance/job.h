@@ -1,0 +1,59 @@
+// What a distance kernel is told, in the common subset of C++ and OpenCL C. See geometry.h.
+
+// What becomes of the tiled engine's distances.
+enum { kToMatrix, kToTriangle, kToNearest };
+
+// The two launches of paired.h.
+enum { kSumsSegments, kMergesSegments };
+
+// Which data a launch of the tiled engine is for, as the scan's flag tells them apart.
+enum { kAnyData, kOrdinaryData, kExtremeData };
+
+// Sorted lists of each query's nearest rows, one for each `span` rows of the data. A list holds k
+// of them, or its whole span, and is `pitch` from the next.
+typedef struct Lists {
+  i64 span;
+  i64 count;  // for each query
+  i64 pitch;
+} Lists;
+
+typedef struct DistanceJob {
+  Runs runs;         // for the kernels that go row by row
+  CdistShape shape;  // and for the others
+  i64 x_dtype;
+  i64 y_dtype;
+  i64 out_dtype;
+  i64 rounds_integers;  // else one that float64 cannot hold is read as NaN
+  i64 metric;
+  i64 has_weights;
+  i64 kind;  // of preparation, ending or launch
+  i64 data;
+  i64 is_regular;  // the rows are of type `real`, and aligned for packs
+  i64 team;        // threads that share a segment of a row: a power of two
+  i64 across;      // segments of a row, stripes of tiles, or whatever else a row is cut into
+  i64 turns;       // tiles in a stripe
+  i64 first;  // stripe of the launch, list of a band, pass of normalise.h, or row of merge_block.h
+  i64 k;
+  Lists lists;
+  Lists merged;
+} DistanceJob;
+
+enum {
+  kDistanceThreads = 256,
+  kFour = 4,  // values that a thread loads together
+  kSegmentTeam = 32,
+  kSegment = kSegmentTeam * 128,  // a thread adds at most kPlainTerms
+
+  kTileSide = 16,  // in threads
+  kTileColumns = kTileSide * kFour,
+  kSlab = 16,         // features
+  kFusedBytes = 128,  // the tiles select as many distances as fill these, in registers
+  kQueueSlack = 16,   // candidates that may wait for a row
+  kQueueSlots = kQueueSlack + kTileColumns,
+  kMostSelected = kDistanceThreads * kFour  // the longest list that a group selects
+};
+
+// A slab holds a line of features for each row of x and of y, and one of weights. The padding
+// spreads the lines over the banks, and keeps them aligned.
+#define HL_SLAB_PITCH(real_bytes) (kSlab + 16 / (real_bytes))
+#define HL_SLAB_LINES(tile_rows) ((tile_rows) + kTileColumns + 1)

@@ -1,0 +1,223 @@
+// The tiled distance engine, laid out like a matrix product. A group of 16 x 16 threads makes a
+// stripe of tiles along its rows, and a thread keeps ROWS x 4 distances in registers. Features go
+// by in slabs, through shared memory, and the next slab is fetched while this one is summed. With
+// BUFFERS = 2, slabs alternate between two places, which saves a barrier.
+//
+// The host never learns whether any value is extreme: scan.h leaves a flag on the device. Where
+// that chooses between two formulas, both are launched, and the groups of the wrong one return at
+// once.
+#include "backends/gpu/distance/kernels/operands.h"
+#include "backends/gpu/distance/kernels/repair.h"
+#include "backends/gpu/distance/kernels/epilogues.h"
+
+#define PITCH HL_SLAB_PITCH((int)sizeof(real))
+#define SLAB_VALUES (HL_SLAB_LINES(TILE_ROWS) * PITCH)
+#define PARTS (ROWS / kFour + 1)
+#define CELLS (ROWS * kFour)
+// Features that a thread reads at once.
+#define READ (IS_LONG || WIDTH > LANES ? WIDTH : LANES)
+// Registers alternate between two banks, and a pack fills four in a row. y's features are swapped
+// in pairs, so that the two values of a term come from different banks.
+#define Y_SWAP (READ == 4 && LANES == 4)
+
+// A thread's share of a slab: four features of one line in each 64, of which the last is y's.
+typedef struct Share {
+  const HL_GLOBAL char* rows[PARTS];
+  Four values[PARTS];
+  Four weights;
+} Share;
+
+HL_FUNCTION int own_line() { return ITEM >> 2; }
+HL_FUNCTION int own_feature() { return (ITEM & 3) * kFour; }
+
+// The last row repeats to fill a tile.
+HL_FUNCTION void aim_at_x(const Operands* at, const Stripe* stripe, Share* share) {
+  HL_UNROLL
+  for (int part = 0; part < PARTS - 1; ++part) {
+    const i64 row = stripe->first_row + min(own_line() + part * kTileColumns, stripe->rows - 1);
+    share->rows[part] = at->x + row * at->job->shape.x_step;
+  }
+}
+
+HL_FUNCTION void aim_at_y(const Operands* at, const Stripe* stripe, Share* share, int turn) {
+  const i64 row = stripe->first_column + (turn * kTileColumns + own_line());
+  share->rows[PARTS - 1] = at->y + smaller(row, at->job->shape.y_rows - 1) * at->job->shape.y_step;
+}
+
+HL_FUNCTION i64 dtype_of(const DistanceJob* job, int part) {
+  if (READS_BITS) return REAL_DTYPE;
+  return part == PARTS - 1 ? job->y_dtype : job->x_dtype;
+}
+
+HL_FUNCTION void fetch(const Operands* at, Share* share, i64 done) {
+  const DistanceJob* job = at->job;
+  const int features = (int)smaller(job->shape.features - done, kSlab);
+  const i64 first = done + own_feature();
+  if (IS_WEIGHTED) share->weights = fetch_weights(at, first, features - own_feature());
+  if (!HL_COMPACT && job->is_regular && features == kSlab) {
+    HL_UNROLL
+    for (int part = 0; part < PARTS; ++part) {
+      share->values[part] = aligned_four((const HL_GLOBAL real*)share->rows[part] + first);
+    }
+    return;
+  }
+  HL_UNROLL
+  for (int part = 0; part < PARTS; ++part) {
+    share->values[part] =
+        gather_four(dtype_of(job, part), share->rows[part], first, features - own_feature());
+  }
+}
+
+HL_FUNCTION void store_four(Four values, HL_LOCAL real* to) {
+  HL_UNROLL
+  for (int k = 0; k < kFour; k += LANES) store_local(values.packs[k / LANES], to + k);
+}
+
+HL_FUNCTION void deposit(const DistanceJob* job, Share* share, HL_LOCAL real* slab) {
+  HL_LOCAL real* own = slab + own_line() * PITCH + own_feature();
+  if (!job->is_regular) {
+    HL_UNROLL
+    for (int part = 0; part < PARTS; ++part)
+      share->values[part] = widened(job, dtype_of(job, part), share->values[part]);
+  }
+  HL_UNROLL
+  for (int part = 0; part < PARTS; ++part) {
+    Four values;
+    HL_UNROLL
+    for (int k = 0; k < kFour; ++k) {
+      LANE(values, k ^ (Y_SWAP && part == PARTS - 1)) = FORMULA_LOAD(
+          LANE(share->values[part], k), IS_WEIGHTED ? LANE(share->weights, k) : (real)1);
+    }
+    store_four(values, own + part * kTileColumns * PITCH);
+  }
+  if (IS_WEIGHTED && own_line() == 0)
+    store_four(share->weights, own + PARTS * kTileColumns * PITCH);
+}
+
+HL_FUNCTION void read_line(real* values, const HL_LOCAL real* from, int swap) {
+  HL_UNROLL
+  for (int k = 0; k < READ; k += READ < LANES ? 1 : LANES) {
+    if (READ < LANES) {
+      values[k] = from[k];
+    } else {
+      const Pack pack = load_local(from + k);
+      HL_UNROLL
+      for (int lane = 0; lane < LANES; ++lane) values[(k + lane) % READ] = pack.lane[lane ^ swap];
+    }
+  }
+}
+
+HL_FUNCTION void sum_features(real* sums, const HL_LOCAL real* x, const HL_LOCAL real* y,
+                              const HL_LOCAL real* w, real parameter) {
+  real ys[kFour][READ];
+  real weights[READ];
+  HL_UNROLL
+  for (int c = 0; c < kFour; ++c) read_line(ys[c], y + c * kTileSide * PITCH, Y_SWAP);
+  if (IS_WEIGHTED) read_line(weights, w, 0);
+  HL_UNROLL_FOR_GPU
+  for (int r = 0; r < ROWS; ++r) {
+    real xs[READ];
+    read_line(xs, x + r * kTileSide * PITCH, 0);
+    HL_UNROLL
+    for (int k = 0; k < READ; k += WIDTH) {
+      HL_UNROLL
+      for (int c = 0; c < kFour; ++c) {
+        FORMULA_STEP(&sums[(r * kFour + c) * SUMS], &xs[k], &ys[c][k],
+                     IS_WEIGHTED ? weights[k] : (real)1, parameter);
+      }
+    }
+  }
+}
+
+HL_FUNCTION void sum_slab(real* sums, const HL_LOCAL real* slab, int count, real parameter) {
+  const HL_LOCAL real* x = slab + row_of(0) * PITCH;
+  const HL_LOCAL real* y = slab + (TILE_ROWS + column_of(0)) * PITCH;
+  const HL_LOCAL real* w = slab + (TILE_ROWS + kTileColumns) * PITCH;
+  HL_NO_UNROLL
+  do {
+    sum_features(sums, x, y, w, parameter);
+    x += READ;
+    y += READ;
+    w += READ;
+    count -= READ;
+  } while (count > 0);
+}
+
+// After the last slab, the sums get the result.
+HL_FUNCTION void fold_cells(real* totals, real* sums, i64 done, bool is_last, real parameter) {
+  HL_UNROLL_FOR_GPU
+  for (int k = 0; k < CELLS * SUMS; k += SUMS) {
+    real own[SUMS];
+    HL_UNROLL
+    for (int s = 0; s < SUMS; ++s) own[s] = done > kPlainTerms ? totals[k + s] : 0;
+    FORMULA_MERGE(own, &sums[k], SUMS, parameter);
+    HL_UNROLL
+    for (int s = 0; s < SUMS; ++s) {
+      if (is_last) {
+        sums[k + s] = own[s];
+      } else {
+        totals[k + s] = own[s];
+      }
+    }
+  }
+}
+
+HL_FUNCTION Stripe own_stripe(const Operands* at) {
+  const DistanceJob* job = at->job;
+  const i64 number = job->first + at->group;
+  const i64 down = quotient(number, job->across);
+  Stripe stripe;
+  stripe.number = number - down * job->across;
+  stripe.first_row = down * TILE_ROWS;
+  stripe.first_column = stripe.number * job->turns * kTileColumns;
+  stripe.rows = (int)smaller(job->shape.x_rows - stripe.first_row, TILE_ROWS);
+  stripe.turns = (int)smaller(
+      job->turns, (job->shape.y_rows - stripe.first_column + kTileColumns - 1) / kTileColumns);
+  stripe.bounds = at->shared + BUFFERS * SLAB_VALUES;
+  stripe.queued = (HL_LOCAL int*)(stripe.bounds + TILE_ROWS);
+  return stripe;
+}
+
+HL_FUNCTION void run(const Operands* at) {
+  const DistanceJob* job = at->job;
+  const i64 features = job->shape.features;
+  const Stripe stripe = own_stripe(at);
+  if ((job->data != kAnyData && (*at->extreme != 0) != (job->data == kExtremeData)) ||
+      (job->kind == kToTriangle &&
+       stripe.first_column + stripe.turns * kTileColumns <= stripe.first_row + 1)) {
+    return;
+  }
+  start_stripe(&stripe);
+  Share share;
+  aim_at_x(at, &stripe, &share);
+  aim_at_y(at, &stripe, &share, 0);
+  fetch(at, &share, 0);
+  int buffer = 0;
+  int turn = 0;
+  HL_NO_UNROLL
+  do {
+    real totals[CELLS * SUMS + 1];
+    real sums[CELLS * SUMS] = {0};
+    i64 done = 0;
+    HL_NO_UNROLL
+    do {
+      HL_LOCAL real* slab = at->shared + buffer * SLAB_VALUES;
+      deposit(job, &share, slab);
+      sync_with_global();  // the last tile's queues are then read, too
+      const int count = (int)smaller(features - done, kSlab);
+      done += kSlab;
+      const bool is_last = done >= features;
+      if (is_last) aim_at_y(at, &stripe, &share, turn + 1);
+      if (!is_last || turn + 1 < stripe.turns) fetch(at, &share, is_last ? 0 : done);
+      sum_slab(sums, slab, count, at->parameter);
+      if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
+        // The totals are seldom used, and a variable index keeps them out of the registers.
+        fold_cells(totals + hidden_zero(turn), sums, done, is_last, at->parameter);
+      }
+      if (BUFFERS == 1) sync_group();
+      buffer = BUFFERS - 1 - buffer;
+    } while (done < features);
+    end_tile(at, &stripe, sums, turn);
+  } while (++turn < stripe.turns);
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,23 @@
+// Merges each query's neighbours in a block of the data, at `spare`, into those among the `first`
+// rows before it, which the outputs hold. A thread does one query in place, from the far end. The
+// block's rows are the later ones, so they lose ties. The indices' rows are x_step apart.
+#include "backends/gpu/distance/kernels/operands.h"
+
+HL_FUNCTION void run(const Operands* at) {
+  const DistanceJob* job = at->job;
+  const i64 query = at->group * THREADS + ITEM;
+  if (query >= job->shape.x_rows) return;
+  HL_GLOBAL real* distances = (HL_GLOBAL real*)(at->out + query * job->shape.out_step);
+  HL_GLOBAL i64* indices =
+      (HL_GLOBAL i64*)((HL_GLOBAL char*)at->indices + query * job->shape.x_step);
+  const HL_GLOBAL real* next = at->spare + query * job->k;
+  const HL_GLOBAL i64* next_indices = (const HL_GLOBAL i64*)at->spare_indices + query * job->k;
+  for (i64 held = job->k, found = job->k; found > 0;) {
+    const bool is_held_last = held > 0 && is_nearer(next[found - 1], distances[held - 1]);
+    held -= is_held_last ? 1 : 0;
+    found -= is_held_last ? 0 : 1;
+    if (held + found >= job->k) continue;
+    distances[held + found] = is_held_last ? distances[held] : next[found];
+    indices[held + found] = is_held_last ? indices[held] : next_indices[found] + job->first;
+  }
+}

@@ -1,0 +1,139 @@
+// One distance for each pair of rows, at the speed of memory. A team of threads reads one segment
+// of a row, four values at a time, and merges its sums. Rows of several segments leave their sums
+// in scratch memory, and in a second launch a whole group merges those of each row.
+#include "backends/gpu/distance/kernels/operands.h"
+
+HL_FUNCTION void add_fours(real* sums, Four x, Four y, Four w, real parameter) {
+  HL_UNROLL
+  for (int k = 0; k < kFour; k += WIDTH) {
+    real xs[WIDTH];
+    real ys[WIDTH];
+    HL_UNROLL
+    for (int part = 0; part < WIDTH; ++part) {
+      xs[part] = FORMULA_LOAD(LANE(x, k + part), LANE(w, k));
+      ys[part] = FORMULA_LOAD(LANE(y, k + part), LANE(w, k));
+    }
+    FORMULA_STEP(sums, xs, ys, LANE(w, k), parameter);
+  }
+}
+
+HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 first, int member) {
+  const DistanceJob* job = at->job;
+  const int count = (int)smaller(kSegment, job->runs.length - first);
+  const int stride = (int)job->team * kFour;
+  const HL_GLOBAL real* x = (const HL_GLOBAL real*)(at->x + rows.of[0]) + first;
+  const HL_GLOBAL real* y = (const HL_GLOBAL real*)(at->y + rows.of[1]) + first;
+  int index = member * kFour;
+  if (!HL_COMPACT && !job->has_weights && !is_converted(job->x_dtype) &&
+      !is_converted(job->y_dtype) && is_pack_aligned(x) && is_pack_aligned(y)) {
+    // Loads do not move past a formula's branches, so four are issued ahead of it.
+    const Four ones = fetch_weights(at, 0, kFour);
+    HL_NO_UNROLL
+    for (; index + stride + kFour <= count; index += 2 * stride) {
+      const Four fours[] = {aligned_four(x + index), aligned_four(y + index),
+                            aligned_four(x + index + stride), aligned_four(y + index + stride)};
+      add_fours(sums, fours[0], fours[1], ones, at->parameter);
+      add_fours(sums, fours[2], fours[3], ones, at->parameter);
+    }
+  }
+  HL_NO_UNROLL
+  for (; index < count; index += stride) {
+    const Four xs = fetch_four(job->x_dtype, at->x + rows.of[0], first + index, count - index);
+    const Four ys = fetch_four(job->y_dtype, at->y + rows.of[1], first + index, count - index);
+    const Four weights = fetch_weights(at, first + index, count - index);
+    add_fours(sums, widened(job, job->x_dtype, xs), widened(job, job->y_dtype, ys), weights,
+              at->parameter);
+  }
+}
+
+HL_FUNCTION void gather_segments(const Operands* at, real* totals, i64 row) {
+  real lost[SUMS] = {0};
+  for (i64 segment = ITEM; segment < at->job->across; segment += THREADS) {
+    real sums[SUMS];
+    HL_UNROLL
+    for (int s = 0; s < SUMS; ++s)
+      sums[s] = at->spare[(row * at->job->across + segment) * SUMS + s];
+    FORMULA_MERGE(lost, sums, SUMS, at->parameter);
+    FORMULA_MERGE(totals, lost, SUMS, at->parameter);
+  }
+}
+
+// The cosine's second pass, over `length` features of a row whose `sums` the whole team has. The
+// whole group calls it.
+HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i64 length,
+                           int member) {
+  const DistanceJob* job = at->job;
+  real scales[kChordScales];
+  find_chord_scales(sums, scales);
+  real total = 0;
+  real sum = 0;
+  HL_NO_UNROLL
+  for (i64 first = member * kFour; first < length; first += job->team * kFour) {
+    const int count = (int)smaller(length - first, kFour);
+    const Four xs = read_four(job, job->x_dtype, at->x + rows.of[0], first, count);
+    const Four ys = read_four(job, job->y_dtype, at->y + rows.of[1], first, count);
+    const Four weights = fetch_weights(at, first, count);
+    HL_UNROLL
+    for (int k = 0; k < kFour; ++k)
+      sum = add_chord_term(sum, LANE(xs, k), LANE(ys, k), LANE(weights, k), scales);
+    fold(&total, &sum);
+  }
+  HL_NO_UNROLL
+  for (int distance = (int)job->team / 2; distance > 0; distance /= 2) {
+    exchange(&sum, &total, 1, distance, at->shared);
+    total += sum;
+  }
+  return total;
+}
+
+HL_FUNCTION void run(const Operands* at) {
+  const DistanceJob* job = at->job;
+  const int size = (int)job->team;
+  const i64 team = (at->group * THREADS + ITEM) >> (31 - leading_zeros(size));
+  const int member = ITEM & (size - 1);
+  const bool is_partial = job->across > 1 && job->kind == kSumsSegments;
+  const i64 row = is_partial ? quotient(team, job->across) : team;
+  const bool is_busy = row < job->runs.walk.count;
+  const Offsets rows = walk_to(&job->runs.walk, row);
+
+  real sums[SUMS] = {0};
+  if (job->kind == kMergesSegments) {
+    gather_segments(at, sums, row);
+  } else if (is_busy) {
+    sum_segment(at, sums, rows, (team - row * job->across) * kSegment, member);
+  }
+  HL_NO_UNROLL
+  for (int distance = size / 2; distance > 0; distance /= 2) {
+    real theirs[SUMS];
+    exchange(theirs, sums, SUMS, distance, at->shared);
+    FORMULA_MERGE(sums, theirs, SUMS, at->parameter);
+  }
+
+  real value = FORMULA_FINISH(sums, (int)job->metric, at->parameter);
+  if (CANCELS) {
+    const bool is_near = is_busy && !is_partial && cancellation(value) > 0;
+    const real chord = sum_chord(at, sums, rows, is_near ? job->runs.length : 0, member);
+    value = is_near ? chord : value;
+  }
+
+  if (is_busy && member == 0) {
+    if (is_partial) {
+      HL_UNROLL
+      for (int s = 0; s < SUMS; ++s) at->spare[team * SUMS + s] = sums[s];
+    } else {
+      if (HAS_LIMITS && value < limit_of(at->x + rows.of[0], job->runs.length)) {
+        value = whiten_difference(at, at->x + rows.of[0], at->y + rows.of[1], job->runs.length);
+      }
+      if (WIDTH == (int)kProjectedWidth &&
+          needs_difference(value, (const HL_GLOBAL real*)(at->x + rows.of[0]),
+                           (const HL_GLOBAL real*)(at->y + rows.of[1]), job->runs.length)) {
+        value = project_difference(at->weights, (const HL_GLOBAL real*)(at->x + rows.of[0]),
+                                   (const HL_GLOBAL real*)(at->y + rows.of[1]),
+                                   job->runs.length / kProjectedWidth);
+      }
+      store_distance(stores_float32(job), at->out + rows.of[2], 0,
+                     distance_from(value, IS_SQUARED, (int)job->metric));
+    }
+  }
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,110 @@
+// The preparations in which a thread makes one result by itself: a weight, a word of packed bits,
+// an integer, a whitened or projected feature, or a column of a balanced matrix. A row has `across`
+// of them.
+#include "backends/gpu/distance/kernels/operands.h"
+
+// Word j holds values j, j + across, ..., so that neighbouring threads read neighbours.
+HL_FUNCTION real packed_word(const DistanceJob* job, const HL_GLOBAL char* row, i64 word) {
+  real bits = 0;
+  for (i64 index = word; index < job->runs.length; index += job->across) {
+    const bool is_true = stored_value(job->x_dtype, row + index * job->runs.step[0]) != 0;
+    bits = add_whole(add_whole(bits, bits), whole_of(is_true));
+  }
+  return bits;
+}
+
+HL_FUNCTION real value_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
+  const HL_GLOBAL char* from = row + index * job->runs.step[0];
+  if (!is_wide_integer(job->x_dtype)) return stored_value(job->x_dtype, from);
+  return wide_integer(false, job->x_dtype, *(const HL_GLOBAL unsigned long*)from);
+}
+
+// Only float32 and halves are whitened.
+HL_FUNCTION real narrow_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
+  if (job->x_dtype == HL_F32) return ((const HL_GLOBAL float*)row)[index];
+  return widen_half((int)job->x_dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
+}
+
+HL_FUNCTION void whiten_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
+                                HL_GLOBAL real* to) {
+  const DistanceJob* job = at->job;
+  const i64 size = job->across;
+  real sum = 0;
+  // Upwards, so that neighbouring threads read one row of the factor together.
+  for (i64 j = size - 1; j >= feature; --j)
+    sum = multiply_add(narrow_at(job, row, j), at->weights[j * size + feature], sum);
+  to[feature] = sum;
+  to[size + feature] = narrow_at(job, row, feature);
+  if (feature < size - 1) return;
+  // The last feature's thread has had least to do.
+  sum = 0;
+  for (i64 j = 0; j < size; ++j)
+    sum = multiply_add(magnitude(narrow_at(job, row, j)), at->weights[size * size + j], sum);
+  to[limit_place(size)] = whitening_limit(sum);
+}
+
+HL_FUNCTION void project_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
+                                 HL_GLOBAL real* to) {
+  const i64 size = at->job->across;
+  const HL_GLOBAL real* column = at->weights + feature;
+  real sums[2] = {0, 0};
+  for (i64 j = 0; j < size; ++j) project(sums, value_at(at->job, row, j), column[j * size]);
+  store_projected(to, value_at(at->job, row, feature), column[(size + kScalesRow) * size], sums[0],
+                  sums[1], column[(size + kBoundsRow) * size]);
+  if (feature < size - 1) return;
+  const HL_GLOBAL real* scales = at->weights + (size + kScalesRow) * size;
+  const HL_GLOBAL real* bounds = at->weights + (size + kBoundsRow) * size;
+  real limit = 0;
+  for (i64 j = 0; j < size; ++j)
+    limit += part_of_limit(value_at(at->job, row, j), scales[j], bounds[j]);
+  to[kProjectedWidth] = limit;
+}
+
+HL_FUNCTION real scale_of(const HL_GLOBAL real* matrix, i64 size, i64 feature) {
+  const real entry = magnitude(matrix[feature * size + feature]);
+  return entry > 0 && !isinf(entry) ? unit_for(square_root(entry)) : (real)1;
+}
+
+// As ops/distance/mahalanobis.cpp does for a matrix on the host.
+HL_FUNCTION void balance_column(const HL_GLOBAL real* matrix, i64 size, i64 feature,
+                                HL_GLOBAL real* column) {
+  const real scale = scale_of(matrix, size, feature);
+  real bound = 0;
+  for (i64 j = 0; j < size; ++j) {
+    const real entry = matrix[j * size + feature] * inverse_of_unit(scale);
+    column[j * size] = entry;
+    bound += magnitude(entry) * inverse_of_unit(scale_of(matrix, size, j));
+  }
+  column[(size + kScalesRow) * size] = bound == 0 ? (real)0 : scale;
+  if (bound == 0) {
+    // See part_of_limit.
+    for (i64 k = 0; k < size; ++k)
+      bound += magnitude(matrix[feature * size + k]) * inverse_of_unit(scale_of(matrix, size, k));
+  }
+  column[(size + kBoundsRow) * size] = bound;
+}
+
+HL_FUNCTION void run(const Operands* at) {
+  const DistanceJob* job = at->job;
+  const i64 index = at->group * THREADS + ITEM;
+  const i64 number = quotient(index, job->across);
+  if (number >= job->runs.walk.count) return;
+  const i64 place = index - number * job->across;
+  const Offsets row = walk_to(&job->runs.walk, number);
+  const HL_GLOBAL char* from = at->x + row.of[0];
+  HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);
+  if (job->kind == kPacked) {
+    to[place] = packed_word(job, from, place);
+  } else if (job->kind == kCommonIntegers) {
+    ((HL_GLOBAL i64*)to)[place] =
+        common_integer(((const HL_GLOBAL i64*)from)[place], job->x_dtype == HL_I64);
+  } else if (job->kind == kWhitened) {
+    whiten_feature(at, from, place, to);
+  } else if (job->kind == kBalanced) {
+    balance_column((const HL_GLOBAL real*)from, job->across, place, to + place);
+  } else if (job->kind == kProjected) {
+    project_feature(at, from, place, to + place * kProjectedWidth);
+  } else {
+    to[place] = recoded_weight((int)job->kind, ((const HL_GLOBAL real*)from)[place]);
+  }
+}

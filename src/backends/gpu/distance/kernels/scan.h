@@ -1,0 +1,24 @@
+// Raises a flag if a value of x or y, or its weight, is too extreme for a formula that is not
+// checked. A thread looks at four values of one row.
+#include "backends/gpu/distance/kernels/operands.h"
+
+HL_FUNCTION void run(const Operands* at) {
+  const DistanceJob* job = at->job;
+  const CdistShape* shape = &job->shape;
+  const i64 index = at->group * THREADS + ITEM;
+  const i64 row = quotient(index, job->across);
+  if (row >= shape->x_rows + shape->y_rows) return;
+  const i64 first = (index - row * job->across) * kFour;
+  const int count = (int)smaller(shape->features - first, kFour);
+  const bool is_x = row < shape->x_rows;
+  const i64 dtype = is_x ? job->x_dtype : job->y_dtype;
+  const HL_GLOBAL char* from =
+      is_x ? at->x + row * shape->x_step : at->y + (row - shape->x_rows) * shape->y_step;
+  const Four values = read_four(job, dtype, from, first, count);
+  const Four weights = fetch_weights(at, first, count);
+  bool found = false;
+  HL_UNROLL
+  for (int k = 0; k < kFour; ++k)
+    found |= weighted_extremity(LANE(values, k), LANE(weights, k)) > 0;
+  if (found) raise_flag(at->extreme);
+}

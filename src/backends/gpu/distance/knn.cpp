@@ -1,0 +1,231 @@
+// knn. Each stretch of the data gives each query a sorted list, and the lists are merged in pairs.
+// For a small k the tiled engine makes them; otherwise they are selected from bands of distances,
+// as they are if float64 distances must first be rounded. Queries go in batches, which bounds the
+// scratch memory.
+#include <optional>
+
+#include "backends/gpu/distance/launch.hpp"
+
+namespace hl::gpu {
+namespace {
+
+// For the queues or the band. The lists get twice as much.
+constexpr i64 kBudgetBytes = i64{64} << 20;
+
+// The tiled engine runs this many waves of stripes between polls. A stripe is at most so many
+// features of columns: some tens of milliseconds, on a GPU or with a CPU's driver.
+constexpr i64 kWaves = 3;
+constexpr i64 kGpuStripeTerms = i64{1} << 23;
+constexpr i64 kCpuStripeTerms = i64{1} << 17;
+// A stripe spends about as long on filling its lists as on this many features of tiles.
+constexpr i64 kStripeStartTerms = 2048;
+
+// A shorter span would not repay its first sort.
+constexpr i64 kLeastSpan = i64{4} * kMostSelected;
+constexpr i64 kGroupsForUnit = 8;
+
+Lists lists_of(i64 span, const NearestPlan& plan) {
+  return {span, ceil_div(plan.all.shape.y_rows, span), std::min(plan.k, span)};
+}
+
+class Search {
+ public:
+  Search(GpuBackend& backend, const NearestPlan& plan, Context& context)
+      : backend_(backend),
+        plan_(plan),
+        shape_(plan.all.shape),
+        context_(context),
+        real_(plan.all.measure.out_dtype),
+        budget_(std::min(kBudgetBytes, context.scratch_left() / 4)),
+        is_fused_(plan.is_tiled && real_ == plan.all.measure.real &&
+                  plan.k * size_of(real_) <= kFusedBytes && budget_ >= queue_bytes(kTallestTile)),
+        lists_(lists_of(is_fused_ ? stripe_columns() : selected_span(), plan)) {
+    if (plan.is_tiled) tiles_.emplace(backend, plan.all, context);
+  }
+
+  void run() {
+    i64 entries = plan_.k;  // for a query, at the level of merging that has most
+    for (Lists lists = lists_; lists.count > 1; lists = lists_of(2 * lists.span, plan_)) {
+      entries = std::max(entries, lists.count * lists.pitch);
+    }
+    i64 batch = budget_ / (entries * (size_of(real_) + size_of(HL_I64)));
+    if (!is_fused_)
+      batch = std::min(batch, budget_ / (std::min(lists_.span, shape_.y_rows) * size_of(real_)));
+    batch = std::clamp<i64>(batch >= kTallestTile ? batch - batch % kTallestTile : batch, 1,
+                            shape_.x_rows);
+    for (Buffer& buffer : buffers_) {
+      buffer = {context_.scratch(backend_, batch * entries * size_of(real_)),
+                context_.scratch(backend_, batch * entries * size_of(HL_I64))};
+    }
+    for (i64 first = 0; first < shape_.x_rows; first += batch) {
+      const i64 queries = std::min(batch, shape_.x_rows - first);
+      is_fused_ ? list_in_tiles(first, queries) : list_from_bands(first, queries);
+      merge(queries);
+      if (plan_.earlier_rows > 0) {
+        extend(first, queries);
+        continue;
+      }
+      deliver(buffers_[0].distances, real_, plan_.all.out + first * shape_.out_step,
+              shape_.out_step, queries);
+      deliver(buffers_[0].indices, HL_I64, plan_.indices + first * plan_.indices_step,
+              plan_.indices_step, queries);
+    }
+  }
+
+ private:
+  struct Buffer {
+    Address distances, indices;
+  };
+
+  // For the candidates of a tile's queries.
+  [[nodiscard]] i64 queue_bytes(i64 rows) const {
+    return kQueueSlots * rows * (size_of(real_) + size_of(HL_I32));
+  }
+
+  // As wide as makes the stripes finish soonest, in whole waves.
+  [[nodiscard]] i64 stripe_columns() const {
+    const FormulaInfo& formula = info_of(plan_.all.measure.formula);
+    const TileShape tile(formula, size_of(real_));
+    const i64 slots = backend_.info().units * tile.groups;
+    const i64 terms = (shape_.features + kSlab) * (formula.is_long() ? 4 : 1);
+    const i64 most_terms = backend_.info().is_gpu ? kGpuStripeTerms : kCpuStripeTerms;
+    const i64 down = ceil_div(shape_.x_rows, tile.rows());
+    const i64 tiles = ceil_div(shape_.y_rows, kTileColumns);
+    const i64 fewest = ceil_div(tiles, ceil_div(most_terms, terms * kTileColumns));
+    const auto time = [&](i64 stripes) {
+      return ceil_div(down * stripes, slots) *
+             (ceil_div(tiles, stripes) * terms + kStripeStartTerms);
+    };
+    i64 best = fewest;
+    for (i64 stripes = fewest + 1; stripes <= std::min(tiles, fewest + slots); ++stripes) {
+      if (time(stripes) < time(best)) best = stripes;
+    }
+    return ceil_div(tiles, best) * kTileColumns;
+  }
+
+  // A list longer than a group can select comes from merging spans that are sorted whole.
+  [[nodiscard]] i64 selected_span() const {
+    if (plan_.k > kMostSelected) return kMostSelected;
+    const i64 band = std::min(shape_.x_rows * shape_.y_rows, budget_ / size_of(real_));
+    const i64 groups = std::max(backend_.info().units * kGroupsForUnit, kTallestTile);
+    return round_up(std::max(band / groups, kLeastSpan), kMostSelected);
+  }
+
+  // Lets a blocking call be cancelled between launches.
+  void pause() {
+    if (is_started_ && context_.is_cancellable()) {
+      backend_.synchronize(context_.stream());
+      context_.poll();
+    }
+    is_started_ = true;
+  }
+
+  void aim_at_lists(DistanceLaunch& launch) const {
+    launch.job.k = plan_.k;
+    launch.job.lists = lists_;
+    launch.arrays.out = buffers_[0].distances;
+    launch.arrays.indices = buffers_[0].indices;
+  }
+
+  void list_in_tiles(i64 first, i64 queries) {
+    const CdistPlan part = plan_.all.part(first, queries, 0, shape_.y_rows, {}, 0);
+    tiles_->for_each_formula(part, [&](DistanceLaunch launch, TileShape tile) {
+      const Context::Scope scope(context_);
+      const i64 stripes = ceil_div(queries, tile.rows()) * lists_.count;
+      const i64 slots = i64{kQueueSlots} * tile.rows();
+      const i64 affordable = budget_ / queue_bytes(tile.rows());
+      const i64 together = std::clamp<i64>(
+          affordable, 1, std::min(stripes, kWaves * backend_.info().units * tile.groups));
+      aim_at_lists(launch);
+      launch.job.kind = kToNearest;
+      launch.job.across = lists_.count;
+      launch.job.turns = lists_.span / kTileColumns;
+      launch.arrays.spare = context_.scratch(backend_, together * slots * size_of(real_));
+      launch.arrays.spare_indices = context_.scratch(backend_, together * slots * size_of(HL_I32));
+      for (; launch.job.first < stripes; launch.job.first += together) {
+        launch.groups = std::min(together, stripes - launch.job.first);
+        pause();
+        backend_.launch_distance(launch, context_);
+      }
+    });
+  }
+
+  void list_from_bands(i64 first, i64 queries) {
+    const Context::Scope scope(context_);
+    const i64 spans = std::max<i64>(budget_ / (queries * lists_.span * size_of(real_)), 1);
+    const i64 width = std::min(spans * lists_.span, round_up(shape_.y_rows, kFour));
+    const i64 step = width * size_of(real_);
+    DistanceLaunch launch = {DistanceKernel::select, real_};
+    aim_at_lists(launch);
+    launch.job.shape = {queries, shape_.y_rows, 0, step, 0, 0};
+    launch.arrays.x = context_.scratch(backend_, queries * step);
+    launch.shared_bytes = (size_of(real_) + size_of(HL_I32)) * 2 * kMostSelected + size_of(HL_I32);
+    for (i64 column = 0; column < shape_.y_rows; column += width) {
+      const i64 columns = std::min(width, shape_.y_rows - column);
+      const CdistPlan band = plan_.all.part(first, queries, column, columns, launch.arrays.x, step);
+      pause();
+      tiles_ ? tiles_->store(band) : backend_.paired(band.as_pairs(), context_);
+      launch.job.first = column / lists_.span;
+      launch.job.across = ceil_div(columns, lists_.span);
+      launch.groups = queries * launch.job.across;
+      backend_.launch_distance(launch, context_);
+    }
+  }
+
+  // Leaves one list for each query in the first buffer.
+  void merge(i64 queries) {
+    DistanceLaunch launch = {DistanceKernel::merge, real_};
+    DistanceJob& job = launch.job;
+    job.shape = {queries, shape_.y_rows, 0, 0, 0, 0};
+    for (job.lists = lists_; job.lists.count > 1; job.lists = job.merged) {
+      job.merged = lists_of(2 * job.lists.span, plan_);
+      std::swap(buffers_[0], buffers_[1]);
+      launch.arrays.spare = buffers_[1].distances;
+      launch.arrays.spare_indices = buffers_[1].indices;
+      launch.arrays.out = buffers_[0].distances;
+      launch.arrays.indices = buffers_[0].indices;
+      launch.groups = ceil_div(queries * job.lists.count * job.lists.pitch, kDistanceThreads);
+      backend_.launch_distance(launch, context_);
+    }
+  }
+
+  void extend(i64 first, i64 queries) {
+    DistanceLaunch launch = {DistanceKernel::extend, real_};
+    launch.job.shape = {queries, 0, 0, plan_.indices_step, 0, shape_.out_step};
+    launch.job.first = plan_.earlier_rows;
+    launch.job.k = plan_.k;
+    launch.arrays.spare = buffers_[0].distances;
+    launch.arrays.spare_indices = buffers_[0].indices;
+    launch.arrays.out = plan_.all.out + first * shape_.out_step;
+    launch.arrays.indices = plan_.indices + first * plan_.indices_step;
+    launch.groups = ceil_div(queries, kDistanceThreads);
+    launch.thread_operations *= static_cast<double>(plan_.k);
+    backend_.launch_distance(launch, context_);
+  }
+
+  void deliver(Address from, hl_dtype dtype, Address to, i64 step, i64 queries) {
+    const i64 size = size_of(dtype);
+    const Runs runs = {{queries, 1, {queries}, {{plan_.k * size, step}}}, plan_.k, {size, size}};
+    backend_.copy({from, to, runs, dtype, dtype, 1}, context_);
+  }
+
+  GpuBackend& backend_;
+  const NearestPlan& plan_;
+  const CdistShape& shape_;
+  Context& context_;
+  hl_dtype real_;
+  i64 budget_;
+  bool is_fused_;
+  Lists lists_;
+  std::optional<Tiles> tiles_;
+  Buffer buffers_[2];
+  bool is_started_ = false;
+};
+
+}  // namespace
+
+void GpuBackend::nearest(const NearestPlan& plan, Context& context) {
+  Search(*this, plan, context).run();
+}
+
+}  // namespace hl::gpu

@@ -1,0 +1,82 @@
+// How the distance kernels in kernels/ are launched, on either GPU back end.
+#pragma once
+
+#include "backends/gpu/backend.hpp"
+#include "formulas/distance/metric_list.hpp"
+
+namespace hl::gpu {
+
+#include "backends/gpu/distance/job.h"
+
+// Each is in the file of its name.
+enum class DistanceKernel { paired, cdist, scan, normalise, recode, select, merge, extend };
+
+// See Operands, in distance/kernels/operands.h.
+struct DistanceArrays {
+  Address x, y, weights, out, indices, spare, spare_indices, extreme;
+};
+
+struct DistanceLaunch {
+  DistanceKernel kernel;
+  hl_dtype real;
+  Formula formula{};  // for paired and cdist
+  double parameter = 0;
+  DistanceJob job{};
+  DistanceArrays arrays{};
+  i64 groups = 0;
+  i64 shared_bytes = 0;
+  double thread_operations = 100;
+};
+
+constexpr int kMostThreadRows = 8;
+constexpr i64 kTallestTile = i64{kTileSide} * kMostThreadRows;
+
+// The shape of the tiled engine for a formula.
+struct TileShape {
+  int thread_rows;
+  int buffers;
+  int groups;  // that are to fit a multiprocessor
+
+  constexpr TileShape(const FormulaInfo& formula, i64 real_bytes) {
+    // Of the 128 registers that leave room for two groups, a thread's sums may take half. They do
+    // best with a quarter.
+    const i64 cell_registers = formula.sums * real_bytes / 4;
+    thread_rows = cell_registers == 1 && !formula.is_long() ? kMostThreadRows : 4;
+    groups = i64{thread_rows} * kFour * cell_registers <= 64 ? 2 : 1;
+    // Two slabs of float64 would not fit the 32 KB that OpenCL can count on.
+    buffers = real_bytes == 4 ? 2 : 1;
+  }
+
+  [[nodiscard]] constexpr int rows() const { return kTileSide * thread_rows; }
+};
+
+// Launches the tiled engine, with the formula that suits the data.
+class Tiles {
+ public:
+  // Queues the scan, if the plan's formula needs one.
+  Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context);
+
+  // `part` is the plan or a part of it.
+  void store(const CdistPlan& part) const;
+
+  // Calls visit(launch, shape) for each formula that may be wanted, with what all endings share.
+  template <class Visit>
+  void for_each_formula(const CdistPlan& part, const Visit& visit) const {
+    const Formula if_extreme = info_of(part.measure.formula).if_extreme;
+    for (const Formula formula : {part.measure.formula, if_extreme}) {
+      const TileShape shape(info_of(formula), size_of(part.measure.real));
+      visit(launch_for(part, formula, shape), shape);
+      if (formula == if_extreme) break;
+    }
+  }
+
+ private:
+  [[nodiscard]] DistanceLaunch launch_for(const CdistPlan& part, Formula formula,
+                                          TileShape shape) const;
+
+  GpuBackend& backend_;
+  Context& context_;
+  Address extreme_;
+};
+
+}  // namespace hl::gpu

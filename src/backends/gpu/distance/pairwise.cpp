@@ -1,0 +1,165 @@
+// Preparing rows, paired distances and the tiled engine.
+#include "backends/gpu/distance/launch.hpp"
+
+namespace hl::gpu {
+namespace {
+
+// About what a thread does for one value of a streamed row, counted as arithmetic.
+constexpr double kStreamOperations = 40;
+
+// A group that stores several tiles hides its first loads, but leaves a longer last wave.
+constexpr i64 kMostTurns = 8;
+constexpr i64 kLeastWaves = 12;
+
+DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
+  DistanceLaunch launch = {kernel, measure.real, info_of(measure.formula).exact, measure.parameter};
+  launch.job.x_dtype = measure.x_dtype;
+  launch.job.y_dtype = measure.y_dtype;
+  launch.job.out_dtype = measure.out_dtype;
+  launch.job.rounds_integers = i64{measure.metric == metric_cosine};
+  launch.job.metric = measure.metric;
+  launch.job.has_weights = i64{measure.weights.base != nullptr};
+  launch.arrays.weights = measure.factor.base != nullptr ? measure.factor : measure.weights;
+  return launch;
+}
+
+// Gives `count` rows or segments a team each. A thread takes at least 16 values where it can, which
+// spreads the cost of finding its row and merging its sums.
+void form_teams(DistanceLaunch& launch, i64 count, i64 length, i64 largest) {
+  const auto wanted = static_cast<std::uint64_t>(ceil_div(length, i64{4} * kFour));
+  launch.job.team = std::min(static_cast<i64>(std::bit_ceil(wanted)), largest);
+  launch.groups = ceil_div(count * launch.job.team, kDistanceThreads);
+  launch.thread_operations =
+      kStreamOperations * static_cast<double>(ceil_div(length + 1, launch.job.team));
+}
+
+// How a row is cut depends on its length alone, so that equal rows get equal bits in x and in y.
+void normalise(GpuBackend& backend, DistanceLaunch launch, Context& context) {
+  constexpr i64 kLeastPart = 65536;
+  const Context::Scope scope(context);
+  DistanceJob& job = launch.job;
+  const i64 figures_bytes = 2 * size_of(launch.real);
+  job.across = std::clamp<i64>(job.runs.length / kLeastPart, 1, kDistanceThreads);
+  const i64 parts = job.runs.walk.count * job.across;
+  form_teams(launch, parts, job.runs.length / job.across, kDistanceThreads);
+  launch.shared_bytes = kDistanceThreads * figures_bytes;
+  if (job.across > 1) {
+    launch.arrays.spare = context.scratch(backend, parts * kPasses * figures_bytes);
+    for (int pass = kFindsRange; pass < kPasses;
+         pass = pass_after(pass, static_cast<int>(job.kind))) {
+      job.first = pass;
+      backend.launch_distance(launch, context);
+    }
+  }
+  job.first = kPasses;
+  backend.launch_distance(launch, context);
+}
+
+}  // namespace
+
+void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
+  DistanceLaunch launch = {plan.normalises() ? DistanceKernel::normalise : DistanceKernel::recode,
+                           plan.real};
+  launch.job.runs = plan.runs;
+  launch.job.x_dtype = plan.dtype;
+  launch.job.has_weights = i64{plan.weights.base != nullptr};
+  launch.job.kind = plan.kind;
+  launch.job.rounds_integers = i64{plan.normalises() && plan.kind != kCentred};
+  launch.arrays.x = plan.from;
+  launch.arrays.out = plan.to;
+  launch.arrays.weights = plan.weights;
+  const i64 length = plan.runs.length;
+  if (plan.normalises()) return normalise(*this, launch, context);
+  launch.job.across = plan.kind == kPacked ? prepared_length(kPacked, length, plan.real) : length;
+  launch.groups = ceil_div(plan.runs.walk.count * launch.job.across, kDistanceThreads);
+  const bool reads_matrix =
+      plan.kind == kWhitened || plan.kind == kProjected || plan.kind == kBalanced;
+  launch.thread_operations = kStreamOperations * static_cast<double>(reads_matrix ? length : 64);
+  launch_distance(launch, context);
+}
+
+void GpuBackend::paired(const PairedPlan& plan, Context& context) {
+  const Context::Scope scope(context);
+  DistanceLaunch launch = launch_with(DistanceKernel::paired, plan.measure);
+  const i64 sum_bytes = info_of(launch.formula).sums * size_of(launch.real);
+  const i64 rows = plan.runs.walk.count;
+  const i64 segments = std::max<i64>(ceil_div(plan.runs.length, kSegment), 1);
+  launch.job.runs = plan.runs;
+  launch.job.across = segments;
+  launch.arrays.x = plan.x;
+  launch.arrays.y = plan.y;
+  launch.arrays.out = plan.out;
+  if (segments > 1) launch.arrays.spare = context.scratch(*this, rows * segments * sum_bytes);
+  launch.shared_bytes = kDistanceThreads * sum_bytes;
+  form_teams(launch, rows * segments, std::min<i64>(plan.runs.length, kSegment), kSegmentTeam);
+  launch_distance(launch, context);
+  if (segments == 1) return;
+  launch.job.kind = kMergesSegments;
+  launch.job.team = kDistanceThreads;
+  launch.groups = rows;
+  launch_distance(launch, context);
+}
+
+void GpuBackend::cdist(const CdistPlan& plan, Context& context) {
+  Tiles(*this, plan, context).store(plan);
+}
+
+Tiles::Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context)
+    : backend_(backend), context_(context) {
+  if (!needs_scan(plan.measure.formula)) return;
+  constexpr std::byte kClear[sizeof(int)] = {};
+  extreme_ = context.scratch(backend, sizeof kClear);
+  backend.upload(extreme_, kClear, sizeof kClear, context);
+  DistanceLaunch scan = launch_with(DistanceKernel::scan, plan.measure);
+  scan.job.shape = plan.shape;
+  if (plan.is_condensed) scan.job.shape.y_rows = 0;
+  scan.job.across = ceil_div(plan.shape.features, kFour);
+  scan.arrays.x = plan.x;
+  scan.arrays.y = plan.y;
+  scan.arrays.extreme = extreme_;
+  scan.groups =
+      ceil_div((plan.shape.x_rows + scan.job.shape.y_rows) * scan.job.across, kDistanceThreads);
+  backend.launch_distance(scan, context);
+}
+
+DistanceLaunch Tiles::launch_for(const CdistPlan& part, Formula formula, TileShape shape) const {
+  DistanceLaunch launch = launch_with(DistanceKernel::cdist, part.measure);
+  const Formula if_extreme = info_of(part.measure.formula).if_extreme;
+  launch.formula = formula;
+  launch.job.shape = part.shape;
+  launch.job.data = if_extreme == part.measure.formula ? kAnyData
+                    : formula == if_extreme            ? kExtremeData
+                                                       : kOrdinaryData;
+  launch.arrays.x = part.x;
+  launch.arrays.y = part.y;
+  launch.arrays.extreme = extreme_;
+  const i64 size = size_of(launch.real);
+  const auto is_regular = [&](Address rows, i64 step, hl_dtype dtype) {
+    return dtype == launch.real && backend_.is_aligned(rows) && step % kPackBytes == 0;
+  };
+  launch.job.is_regular = i64{is_regular(part.x, part.shape.x_step, part.measure.x_dtype) &&
+                              is_regular(part.y, part.shape.y_step, part.measure.y_dtype)};
+  const i64 slab = HL_SLAB_LINES(shape.rows()) * HL_SLAB_PITCH(size);
+  launch.shared_bytes =
+      (shape.buffers * slab + shape.rows()) * size + (shape.rows() + 1) * size_of(HL_I32);
+  return launch;
+}
+
+void Tiles::store(const CdistPlan& part) const {
+  for_each_formula(part, [&](DistanceLaunch launch, TileShape shape) {
+    launch.job.kind = part.is_condensed ? kToTriangle : kToMatrix;
+    const i64 down = ceil_div(part.shape.x_rows, shape.rows());
+    const i64 waves =
+        down * ceil_div(part.shape.y_rows, kTileColumns) / (backend_.info().units * shape.groups);
+    launch.job.turns = std::clamp<i64>(waves / kLeastWaves, 1, kMostTurns);
+    launch.job.across = ceil_div(part.shape.y_rows, kTileColumns * launch.job.turns);
+    launch.arrays.out = part.out;
+    launch.groups = down * launch.job.across;
+    launch.thread_operations =
+        static_cast<double>(launch.job.turns * (part.shape.features + kSlab) * shape.thread_rows *
+                            kFour * (info_of(launch.formula).operations + 1));
+    backend_.launch_distance(launch, context_);
+  });
+}
+
+}  // namespace hl::gpu

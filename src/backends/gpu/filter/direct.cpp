@@ -1,0 +1,271 @@
+// Launches the filter kernels that sum.
+#include "backends/gpu/backend.hpp"
+#include "formulas/scalar.hpp"
+
+namespace hl::gpu {
+namespace {
+
+// The planes that lie between each other's columns, as an image's channels do.
+i64 interleaved_planes(const FilterShape& shape) {
+  const Walk& walk = shape.walk;
+  const bool is_inner =
+      walk.ndim > 0 && std::abs(walk.strides[0][0]) < std::abs(shape.image.column_step);
+  return is_inner ? walk.shape[0] : 1;
+}
+
+// Too few rows to fill a group, but long ones.
+bool is_signal(const FilterShape& shape) {
+  return shape.filter_rows == 1 && shape.out.rows < kUnit && shape.out.columns >= 4096;
+}
+
+// Whether the plan is from bytes to as many bytes, in rows that are whole packs of dense pixels.
+bool has_packs_of_bytes(const FilterPlan& plan) {
+  const FilterShape& shape = plan.shape;
+  const Walk& walk = shape.walk;
+  const i64 channels = shape.image.column_step;
+  if (channels != 1 && channels != 3 && channels != 4) return false;
+  if (channels > 1 && (walk.ndim == 0 || walk.shape[0] != channels)) return false;
+  for (int operand = 0; operand < 2; ++operand) {
+    const Plane& plane = operand == 0 ? shape.image : shape.out;
+    if (plane.dtype != HL_U8 || plane.column_step != channels || plane.row_step % kPackBytes != 0)
+      return false;
+    for (int axis = 0; axis < walk.ndim; ++axis) {
+      const i64 stride = walk.strides[axis][operand];
+      if (channels > 1 && axis == 0 ? stride != 1 : stride % kPackBytes != 0) return false;
+    }
+  }
+  const bool cval_is_byte =
+      plan.cval >= 0 && plan.cval <= 255 && plan.cval == std::floor(plan.cval);
+  return plan.real == HL_F32 && plan.weights_on_host && cval_is_byte &&
+         plan.weights.as<float>()[int{kFlatRule} + kZone] == 0 &&
+         shape.image.columns == shape.out.columns && shape.out.columns * channels % kPackBytes == 0;
+}
+
+// The most channels that leave a group's window at least twice as wide as a piece of the filter.
+int channels_for(i64 interleaved, int threads, i64 piece_columns) {
+  for (const int channels : {4, 3, 2}) {
+    if (interleaved % channels == 0 && threads / channels >= 2 * piece_columns) return channels;
+  }
+  return 1;
+}
+
+}  // namespace
+
+Window window_for(hl_dtype real, i64 shared_bytes) {
+  const i64 size = size_of(real);
+  const int threads = tuning::tile_threads(shared_bytes, size);
+  const i64 row_bytes = (threads + 32) * size + kPackBytes;
+  const i64 spare_bytes = kVoteBytes + kUnit * size;
+  return {threads, (std::min(shared_bytes, tuning::kMostTileBytes) - spare_bytes) / row_bytes,
+          row_bytes, spare_bytes};
+}
+
+Address GpuBackend::resident_weights(const FilterPlan& plan, Context& context) {
+  const i64 size = size_of(plan.real);
+  const Address prepared = context.scratch(*this, plan.prepared_weights() * size);
+  if (plan.weights_on_host) {
+    upload(prepared, plan.weights.as(), plan.prepared_weights() * size, context);
+    return prepared;
+  }
+  constexpr int kThreads = tuning::kStreamThreads;
+  constexpr i64 kTapsAGroup = i64{16} * kThreads;
+  Launch launch = {};
+  launch.variant = {Kernel::weights, plan.real, kThreads};
+  launch.job.shape = plan.shape;
+  launch.job.groups = std::min<i64>(ceil_div(plan.taps(), kTapsAGroup), kThreads);
+  launch.arrays.image = plan.weights;
+  launch.arrays.weights = prepared;
+  launch.shared_bytes = kVoteBytes + size * kSurveyed * kThreads;
+  launch.thread_operations = 1000;
+  if (launch.job.groups > 1) {
+    launch.arrays.buffer = context.scratch(*this, launch.job.groups * kSurveyed * size);
+    launch.job.stage = kSurvey;
+    launch_filter(launch, context);
+  }
+  launch.job.stage = kWhole;
+  launch_filter(launch, context);
+  return prepared;
+}
+
+// Returns false if the plan is one for neither filter/kernels/small.h nor
+// filter/kernels/small_bytes.h.
+bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& context) {
+  const FilterShape& shape = plan.shape;
+  const i64 size = size_of(plan.real);
+  const i64 radius = std::max<i64>(std::max(shape.filter_rows, shape.filter_columns) / 2, 1);
+  const i64 side = 2 * radius + 1;
+  if (plan.method != HL_METHOD_DIRECT || side > kLargestSide || is_signal(shape) ||
+      std::max(shape.image.columns, shape.out.columns) >= 1 << 28) {
+    return false;
+  }
+  // Wide loads are aligned when the square is centred on the output.
+  SumTiling& tiling = launch.job.sum;
+  tiling.pad_top = std::clamp<i64>(radius - shape.top, 0, side - shape.filter_rows);
+  tiling.pad_left = std::clamp<i64>(radius - shape.left, 0, side - shape.filter_columns);
+  const bool is_centred = shape.left + tiling.pad_left == radius;
+  const bool is_wide =
+      is_centred && is_aligned(plan.image) && shape.image.row_step % kPackBytes == 0;
+  const auto is_native = [&](const Plane& plane) {
+    return plane.dtype == plan.real && plane.column_step == size;
+  };
+
+  Variant& variant = launch.variant;
+  variant = {Kernel::square, plan.real, tuning::kSquareThreads, tuning::kSquareRows[radius - 1],
+             static_cast<int>(radius)};
+  i64 row_bytes = shape.out.columns * size;
+  if (is_wide && shape.top + tiling.pad_top == radius && is_aligned(plan.out) &&
+      has_packs_of_bytes(plan)) {
+    variant.kernel = Kernel::bytes;
+    variant.channels = static_cast<int>(tiling.channels = shape.image.column_step);
+    row_bytes = shape.out.columns * tiling.channels;
+  } else if (!is_native(shape.image) || !is_native(shape.out) ||
+             (!is_wide && radius > tuning::kLargestUnalignedRadius) ||
+             (side == kLargestSide && plan.taps() < tuning::kLeastTapsOfLargest)) {
+    return false;
+  }
+
+  if (plan.weights_on_host) {
+    visit_real(plan.real, [&]<class T>(T) {
+      const T* weights = plan.weights.as<T>();
+      launch.constants.restore = weights[kRestore];
+      const T* rule = weights + kFlatRule;
+      launch.constants.level = rule[kLevel];
+      launch.constants.snap = rule[kSnap];
+      launch.constants.zone = rule[kZone];
+      tiling.anchor = static_cast<i64>(rule[kAnchorLow]);
+      variant.is_dense = weights[kHasZeros] == 0 && plan.taps() == side * side;
+      for (i64 i = 0; i < shape.filter_rows; ++i) {
+        for (i64 j = 0; j < shape.filter_columns; ++j) {
+          const T weight = weights[kFirstTap + i * weights_pitch(shape.filter_columns) + j];
+          launch.constants.taps[(tiling.pad_top + i) * side + tiling.pad_left + j] = weight;
+          tiling.nonzeros |= i64{weight != 0} << (i * shape.filter_columns + j);
+        }
+      }
+    });
+  }
+  if (size == 8 && !variant.is_dense && radius > tuning::kLargestTestedDoubleRadius) return false;
+  if (!plan.weights_on_host) launch.arrays.weights = resident_weights(plan, context);
+  constexpr i64 kThreadsAcross = 32;
+  tiling.across = ceil_div(row_bytes, kThreadsAcross * kPackBytes);
+  const i64 threads_down = variant.threads / kThreadsAcross;
+  tiling.turns = variant.rows;
+  if (variant.kernel == Kernel::bytes) {
+    const i64 all_rows = shape.walk.count / tiling.channels * tiling.across * shape.out.rows;
+    tiling.turns = std::clamp(all_rows / threads_down / tuning::kEnoughGroups,
+                              tuning::kLeastByteRows, tuning::kMostByteRows);
+  }
+  tiling.down = ceil_div(shape.out.rows, threads_down * tiling.turns);
+  launch.job.together = 1;
+  launch.job.groups = shape.walk.count / tiling.channels * tiling.across * tiling.down;
+  launch.shared_bytes = kVoteBytes;
+  launch.thread_operations = 500 * static_cast<double>(tiling.turns);
+  launch_filter(launch, context);
+  return true;
+}
+
+// The order of the sums depends on the filter's shape and the device, and on no stride.
+void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& context) {
+  const FilterShape& shape = plan.shape;
+  const i64 size = size_of(plan.real);
+  const Window window = window_for(plan.real, info_.shared_bytes);
+  Variant& variant = launch.variant;
+  variant = {Kernel::tiles, plan.real, window.threads};
+  variant.is_separable =
+      plan.method == HL_METHOD_SEPARABLE || (shape.filter_columns == 1 && shape.filter_rows > 1);
+
+  const bool is_one_piece = shape.filter_columns <= tuning::kWholeRow &&
+                            tuning::tile_rows(size, false) + shape.filter_rows - 1 <= window.rows;
+  variant.is_long = variant.is_separable ? shape.filter_rows > scalar::kPlainTerms
+                                         : plan.taps() > scalar::kPlainTerms || !is_one_piece;
+  variant.rows = tuning::tile_rows(size, variant.is_long);
+  SumTiling& tiling = launch.job.sum;
+  tiling.is_signal = is_signal(shape) ? 1 : 0;
+  // A column's weights are read in packs, so its pieces start at one. The last may have a tap more.
+  const i64 most_rows = window.rows - variant.rows + 1;
+  tiling.piece_rows = variant.is_separable ? (most_rows - 1) / 4 * 4 : most_rows;
+  const i64 tallest =
+      std::min(shape.filter_rows, tiling.piece_rows + (variant.is_separable ? 1 : 0));
+  tiling.piece_columns = variant.is_separable || shape.filter_columns <= tuning::kWholeRow
+                             ? shape.filter_columns
+                             : tuning::kPieceColumns;
+
+  const i64 interleaved = interleaved_planes(shape);
+  tiling.channels =
+      tiling.is_signal ? 1 : channels_for(interleaved, variant.threads, tiling.piece_columns);
+  tiling.window = variant.threads / tiling.channels / 4 * 4;
+  tiling.segment = tiling.window + (tiling.channels == 3 ? 0 : 32 / tiling.channels);
+  const i64 units = variant.threads / kUnit / tiling.channels;
+  tiling.columns = std::min(tiling.window - tiling.piece_columns + 1, units * kUnit);
+  // Whole 32-byte sectors of the output, where little is lost for it.
+  if (tiling.columns > 64) tiling.columns -= tiling.columns % 8;
+  tiling.across =
+      ceil_div(shape.out.columns, tiling.columns * (tiling.is_signal ? variant.rows : 1));
+  tiling.down = ceil_div(shape.out.rows, tiling.is_signal ? 1 : variant.rows);
+
+  const i64 sets = shape.walk.count / tiling.channels;
+  i64& line = tiling.is_signal ? tiling.across : tiling.down;
+  tiling.turns = !variant.is_long || !launch.job.is_fallback
+                     ? 1
+                     : std::clamp<i64>(sets * tiling.across * tiling.down / tuning::kEnoughGroups,
+                                       1, std::min(tuning::kMostTurns, line));
+  line = ceil_div(line, tiling.turns);
+
+  launch.job.together = interleaved / tiling.channels;
+  if (!tiling.is_signal) {
+    tiling.ahead =
+        variant.rows * ceil_div(tuning::kGroupsAhead, tiling.across * launch.job.together);
+  }
+  launch.job.groups = sets * tiling.across * tiling.down;
+  launch.shared_bytes = window.spare_bytes + (variant.rows + tallest - 1) * window.row_bytes;
+  const i64 terms = variant.is_separable ? shape.filter_rows + shape.filter_columns : plan.taps();
+  launch.thread_operations = static_cast<double>(tiling.turns * variant.rows * (terms + 30));
+  launch_filter(launch, context);
+}
+
+// The launch is the transform's.
+void GpuBackend::run_fallback(const FilterPlan& plan, Launch launch, Context& context) {
+  const FilterPlan fallback = plan.fallback_plan();
+  launch.job.is_fallback = 1;
+  if (fallback.method == HL_METHOD_SEPARABLE)
+    launch.arrays.weights = resident_weights(fallback, context);
+  if (fallback.method != HL_METHOD_FFT) return sum_tiles(fallback, launch, context);
+
+  const i64 count = plan.prepared_weights();
+  const Address wide = context.scratch(*this, count * size_of(HL_F64));
+  const Runs runs = {{1, 0, {}, {}}, count, {size_of(HL_F32), size_of(HL_F64), 0}};
+  copy({launch.arrays.weights, wide, runs, HL_F32, HL_F64, 1}, context);
+  launch.arrays.weights = wide;
+  launch.variant.real = HL_F64;
+  launch.job.fft = fallback.fft;
+  transform(launch, context);
+}
+
+void GpuBackend::filter(const FilterPlan& plan, Context& context) {
+  Launch launch = {};
+  launch.variant.real = plan.real;
+  launch.job.shape = plan.shape;
+  launch.job.sum.channels = 1;
+  launch.job.together = interleaved_planes(plan.shape);
+  launch.arrays.image = plan.image;
+  launch.arrays.out = plan.out;
+  launch.constants.cval = plan.cval;
+  if (sum_square(plan, launch, context)) return;
+
+  launch.arrays.weights = resident_weights(plan, context);
+  if (plan.method != HL_METHOD_FFT) return sum_tiles(plan, launch, context);
+
+  FilterJob& job = launch.job;
+  const double terms =
+      plan.fallback.terms * static_cast<double>(job.shape.out.rows * job.shape.out.columns);
+  job.fft = plan.fft;
+  job.planes = job.shape.walk.count;
+  job.fallback_cost = plan.fallback.cost;
+  job.budget = static_cast<i64>(std::min(terms / double{kBudgetTerms}, 0x1p31));
+  launch.constants.tolerance = plan.tolerance;
+  launch.arrays.marks =
+      context.scratch(*this, (kFirstPlaneMark + job.planes * kPlaneMarks) * i64{sizeof(unsigned)});
+  transform(launch, context);
+  run_fallback(plan, launch, context);
+}
+
+}  // namespace hl::gpu

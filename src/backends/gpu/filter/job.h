@@ -1,0 +1,63 @@
+// What a filter kernel is told, in the common subset of C++ and OpenCL C. See geometry.h.
+
+// How the kernels that sum cover the planes.
+typedef struct SumTiling {
+  i64 across;    // groups along a row of a plane
+  i64 down;      // and along a column
+  i64 turns;     // tiles that a group makes, or rows that a thread does, each below the last
+  i64 channels;  // interleaved planes that share a group
+  i64 columns;   // of outputs that a group makes in each of its channels
+  i64 window;    // columns of pixels that it can hold for each channel
+  i64 segment;   // from one channel's window to the next, in shared memory
+  i64 piece_rows;
+  i64 piece_columns;
+  i64 is_signal;  // a group's rows are consecutive stretches of one row of the image
+  i64 ahead;      // rows from a tile to the one that it prefetches, or 0
+  i64 pad_top;    // where the filter starts in the square that holds it
+  i64 pad_left;
+  // For a square that is in the launch's arguments: see FlatRule, and a bit for each tap.
+  i64 anchor;
+  i64 nonzeros;
+} SumTiling;
+
+// The stages of a transform too large for shared memory, and those of the other kernels.
+enum { kWhole, kGather, kForward, kMiddle, kInverse, kScatter };
+enum { kSurvey = kScatter + 1, kSample, kVerdict, kExamine, kRepair, kMask, kUnmask };
+
+typedef struct FilterJob {
+  FilterShape shape;
+  SumTiling sum;
+  FftTiling fft;
+  // Groups for this many interleaved planes, or sets of channels, are neighbours in the grid, so
+  // that they meet in the cache.
+  i64 together;
+  i64 stage;
+  i64 groups;
+  i64 makes_spectrum;  // the image is the weights, and their transform is all that is wanted
+  i64 is_fallback;     // filter only the planes that a transform has abandoned
+  i64 fallback_cost;
+  i64 budget;      // for each plane's repairs, in units of kBudgetTerms
+  i64 planes;      // of the call, which `shape` does not say while it makes the spectrum
+  i64 first_pair;  // of the batch
+  i64 pairs;       // in the batch
+  i64 tallies;     // of each pair
+  i64 log_masks;   // of the words that say which of a tile's pixels are outliers
+  i64 ahead;       // in stage kMiddle, a group prefetches for the one this much later
+  i64 log_block;   // a pass or a group works on blocks of 2^log_block points
+} FilterJob;
+
+// A transform's marks are these words, and then some for each plane.
+enum { kAnyLook, kAnyRepair, kAnyAbandoned, kFirstPlaneMark };
+enum { kSpent, kIsAbandoned, kPlaneMarks };
+
+enum {
+  kVoteBytes = 16,  // at the start of shared memory
+  kBatch = 8,       // pixels that a thread loads before it uses any, so that the latencies overlap
+  kUnit = 16,       // a thread's outputs along a row, and the rows in a band, when it slides
+  kLargestSide = 7,
+  kSurveyed = 9,      // totals of the weights
+  kTallyFields = 11,  // kTallied, of formulas/filter/fft_error.h
+  kRepairLine = 16,
+  kMostListed = 128,  // outliers for a block, which are one plain sum
+  kBudgetTerms = 65536
+};

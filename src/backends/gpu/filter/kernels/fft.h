@@ -1,0 +1,127 @@
+// A group transforms THREADS * RADIX points, multiplies them by the filter's spectrum, and
+// transforms them back. Each thread holds RADIX points in registers. There are three passes each
+// way, and the threads exchange their points through shared memory between passes. Nothing is
+// reordered: the spectrum comes from this same code, and the inverse runs the passes backwards.
+//
+// In stage kWhole the points are a pair of tiles, so the image crosses memory once. In stage
+// kMiddle they are a block of a larger transform, in the buffer: see fft_passes.h.
+#include "backends/gpu/filter/kernels/work.h"
+#include "formulas/filter/flat.h"
+#include "formulas/filter/fft_error.h"
+#include "backends/gpu/filter/kernels/lines.h"
+#include "backends/gpu/filter/kernels/reduce.h"
+#include "backends/gpu/filter/kernels/fft_tiles.h"
+#include "backends/gpu/filter/kernels/fft_io.h"
+
+enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX, kSectorPoints = LANES };
+
+// Where a thread's point m lies in shared memory during a pass. One slot after each RADIX points
+// keeps all three passes free of bank conflicts.
+HL_FUNCTION int slot_of(int pass, int m) {
+  if (pass == 0) return ITEM + ITEM / RADIX + m * (THREADS + kLastRadix);
+  if (pass == 2) return ITEM * (RADIX + 1) + m;
+  return ITEM / kLastRadix * (THREADS + kLastRadix) + ITEM % kLastRadix + m * kLastRadix +
+         m * kLastRadix / RADIX;
+}
+
+// A thread writes the slots that it last read, so one barrier is enough. In the last two passes
+// points stay among kLastRadix neighbouring threads.
+HL_FUNCTION void exchange(const Work* work, real* re, real* im, int from, int to) {
+  HL_LOCAL real2* slots = (HL_LOCAL real2*)work->shared;
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) slots[slot_of(from, m)] = complex_of(re[m], im[m]);
+  if (from == 0 || to == 0) {
+    sync_group();
+  } else {
+    sync_neighbours();
+  }
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    const real2 point = slots[slot_of(to, m)];
+    re[m] = point.x;
+    im[m] = point.y;
+  }
+}
+
+HL_FUNCTION void forward(const Work* work, real* re, real* im) {
+  forward_pass(re, im, RADIX, (real)ITEM / kPoints);
+  exchange(work, re, im, 0, 1);
+  forward_pass(re, im, RADIX, (real)(ITEM % kLastRadix) / THREADS);
+  exchange(work, re, im, 1, 2);
+  HL_UNROLL
+  for (int m = 0; m < RADIX; m += kLastRadix) small_transform(re + m, im + m, kLastRadix);
+}
+
+HL_FUNCTION void inverse(const Work* work, real* re, real* im) {
+  HL_UNROLL
+  for (int m = 0; m < RADIX; m += kLastRadix) small_transform(im + m, re + m, kLastRadix);
+  exchange(work, re, im, 2, 1);
+  inverse_pass(re, im, RADIX, (real)(ITEM % kLastRadix) / THREADS);
+  exchange(work, re, im, 1, 0);
+  inverse_pass(re, im, RADIX, (real)ITEM / kPoints);
+}
+
+// A thread's points lie on a line, since a tile is one row or is no wider than the group.
+HL_FUNCTION Span own_span(const Work* work) {
+  return span_of((int)work->job->fft.log_pitch, ITEM, 31 - leading_zeros(THREADS));
+}
+
+// Those of the first pass, which no other thread reads.
+HL_FUNCTION Slots own_slots(const Work* work) {
+  const Slots slots = {work->shared + 2 * slot_of(0, 0), 2 * (THREADS + kLastRadix)};
+  return slots;
+}
+
+// Few groups fit a multiprocessor, so little else hides the wait for their points. This brings a
+// later group's into the cache.
+HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
+  HL_UNROLL
+  for (int m = 0; m < RADIX / kSectorPoints; ++m)
+    prefetch_pixel((const HL_GLOBAL char*)(block + (m * THREADS + ITEM) * kSectorPoints));
+}
+
+HL_FUNCTION void run(const Work* work) {
+  const FilterJob* job = work->job;
+  if (has_nothing_to_redo(work)) return;
+  const i64 number = work->group * kPoints >> job->fft.log_points;
+  const Pair pair = pair_at(work, number);
+  HL_GLOBAL real2* block = work->buffer + work->group * kPoints + ITEM;
+  HL_LOCAL real* tallies = work->shared + 2 * THREADS * (RADIX + 1);
+  if (skips_pair(work, &pair)) return;
+  real re[RADIX], im[RADIX];
+  if (job->stage == kWhole) {
+    const Span span = own_span(work);
+    load_pair(work, &pair, number, &span, own_slots(work), re, im, tallies);
+  } else {
+    load_points(block, THREADS, re, im);
+  }
+
+  if (!HL_COMPACT && job->stage == kMiddle && work->group + job->ahead < job->groups)
+    prefetch_block(block - ITEM + job->ahead * kPoints);
+  forward(work, re, im);
+  HL_GLOBAL real2* spectrum =
+      work->spectrum + work->group * kPoints - (number << job->fft.log_points) + ITEM;
+  if (job->makes_spectrum) {
+    // The conjugate makes a correlation, and the scale is the inverse's.
+    const real scale = ldexp((real)1, -(int)job->fft.log_points);
+    HL_UNROLL
+    for (int m = 0; m < RADIX; ++m)
+      spectrum[m * THREADS] = complex_of(re[m] * scale, -im[m] * scale);
+    return;
+  }
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    const real2 factor = spectrum[m * THREADS];
+    multiply_complex(&re[m], &im[m], factor.x, factor.y);
+  }
+  inverse(work, re, im);
+
+  if (job->stage == kWhole) {
+    const Span span = own_span(work);
+    store_pair(work, number, &span, re, im, tallies);
+    record_tally(work, tallies, 0, kTallied);
+  } else {
+    store_points(re, im, block, THREADS);
+  }
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,173 @@
+// Step 3 of formulas/filter/fft_error.h. A group takes one block of a tile's outputs at a time, and
+// holds their sums in shared memory, row by row. In job->sum, a tile has `down` x `across` blocks,
+// which are 2^window wide.
+//
+// Stage kExamine (fft_examine.h) needs few registers, and finishes most blocks. It flags the rest
+// for stage kRepair (fft_repair.h), which starts them again.
+
+enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7, kTriedTogether = 4 };
+
+typedef struct Block {
+  const HL_GLOBAL char* image;
+  i64 plane;
+  i64 y, x;            // of its first output, in the plane
+  i64 tile_y, tile_x;  // and in the tile
+  int rows, columns;
+  const HL_GLOBAL unsigned* masks;  // the tile's
+  HL_GLOBAL unsigned* flag;
+  real outlier;
+  Verdict verdict;
+  // The thread's outputs, which lie beside its neighbours'.
+  Span span;
+  int used;
+  Target sums, out;
+} Block;
+
+HL_FUNCTION HL_GLOBAL unsigned* flag_of(const Work* work, i64 number, int part) {
+  return masks_at(work, number, 2) + part;
+}
+
+// Part `part` of a pair. Its tiles' blocks alternate.
+HL_FUNCTION Block block_at(const Work* work, i64 number, int part) {
+  const FilterJob* job = work->job;
+  const Plane* out = &job->shape.out;
+  const Pair pair = pair_at(work, number);
+  const int log_width = (int)job->sum.window;
+  const int height = THREADS * kLine >> log_width;
+  const int tile = part % 2;
+  Block block;
+  block.image = pair.image;
+  block.plane = pair.plane;
+  block.tile_y = (i64)(part / 2 / (int)job->sum.across) * height;
+  block.tile_x = (i64)(part / 2 % (int)job->sum.across) << log_width;
+  block.y = (tile == 0 ? pair.y[0] : pair.y[1]) + block.tile_y;
+  block.x = (tile == 0 ? pair.x[0] : pair.x[1]) + block.tile_x;
+  block.rows =
+      (int)max(min(min(job->fft.rows - block.tile_y, out->rows - block.y), (i64)height), (i64)0);
+  block.columns = (int)max(
+      min(min(job->fft.columns - block.tile_x, out->columns - block.x), (i64)1 << log_width),
+      (i64)0);
+  block.masks = masks_at(work, number, tile);
+  block.flag = flag_of(work, number, part);
+  block.outlier = thresholds_at(work, pair.plane).outlier;
+  block.verdict = read_verdict(tally_at(work, number * job->tallies));
+  block.span = span_of(log_width, ITEM, kLogThreads);
+  block.used = min((int)kLine, count_within(&block.span, block.rows, block.columns));
+  block.sums = sums_at(work, &pair, number, tile, block.tile_y, block.tile_x, &block.span);
+  block.out = target_at(pair.out, out->row_step, out->column_step, block.y, block.x, &block.span);
+  return block;
+}
+
+HL_FUNCTION real kept(real pixel, const Block* block) {
+  return magnitude(pixel) <= block->outlier ? pixel : 0;
+}
+
+// Whether the terms of output (y, x), from tap (i, j) on, soon add up to what is needed.
+HL_FUNCTION bool terms_reach(const Work* work, const Block* block, i64 y, i64 x, i64 i, i64 j,
+                             real needed) {
+  const FilterShape* shape = &work->job->shape;
+  const i64 rows = shape->filter_rows;
+  const i64 columns = shape->filter_columns;
+  real found = 0;
+  HL_NO_UNROLL
+  for (i64 tried = 0;;) {
+    const HL_GLOBAL real* weights = work->weights + kFirstTap + i * weights_pitch(columns) + j;
+    const Line line =
+        line_at(shape, block->image, y + i - shape->top, x + j - shape->left, true, 1);
+    int count = 1;
+    if (shape->image.dtype == REAL_DTYPE && j + kTriedTogether <= columns &&
+        is_inside(&line, kTriedTogether)) {
+      count = kTriedTogether;
+      HL_UNROLL
+      for (int k = 0; k < kTriedTogether; ++k) {
+        const real pixel = *(const HL_GLOBAL real*)(line.origin + (line.start + k) * line.step);
+        found += magnitude(weights[k] * kept(pixel, block));
+      }
+    } else {
+      const real pixel = pixel_at(work, block->image, y + i - shape->top, line.start);
+      found += magnitude(*weights * kept(pixel, block));
+    }
+    tried += count;
+    if (found >= needed) return tried <= rows * columns;
+    if (found < needed * pace_after(tried, rows * columns)) return false;
+    if ((j += count) == columns) {
+      j = 0;
+      i = i + 1 == rows ? 0 : i + 1;
+    }
+  }
+}
+
+// A bit for each of a thread's outputs.
+typedef struct Findings {
+  unsigned changed;
+  unsigned live;  // it is not known to be NaN
+  unsigned doubtful;
+} Findings;
+
+// Leaves the thread's sums, corrected, in shared memory. Unless `is_final`, it stops clearing
+// doubts at the first that stays.
+HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRule* rule,
+                             bool is_final) {
+  const Verdict* verdict = &block->verdict;
+  const Span* span = &block->span;
+  const int used = block->used;
+  HL_LOCAL real* own = work->shared + ITEM;
+  const i64 i = quotient(rule->anchor, work->job->shape.filter_columns);
+  const i64 j = rule->anchor - i * work->job->shape.filter_columns;
+  // An output whose anchor is NaN needs no direct sum.
+  const bool seeks_nan =
+      is_final && (verdict->flags & kHoldsOutliers) != 0 && work->weights[kLargest] > 0;
+  const bool corrects = (verdict->flags & kMayNeedRule) != 0;
+  const bool reads_anchors = corrects || seeks_nan;
+  const real scale = 1 / work->weights[kRestore];
+  real values[kLine];
+  const HL_GLOBAL char* from = block->sums.first;
+  HL_UNROLL
+  for (int k = 0; k < kLine; ++k, from += block->sums.step) {
+    values[k] = k >= used               ? 0
+                : sums_are_narrow(work) ? (real) * (const HL_GLOBAL float*)from
+                                        : *(const HL_GLOBAL real*)from;
+  }
+  if (reads_anchors) {
+    stage_line(work, line_of(work, block->image, block->y + i, block->x + j, span), used, own,
+               THREADS);
+    finish_copies();
+  }
+
+  Findings findings = {0, 0, 0};
+  HL_UNROLL
+  for (int k = 0; k < kLine; ++k) {
+    const real anchor = reads_anchors && k < used ? own[k * THREADS] : 0;
+    const real sum = values[k] * scale;
+    real value = corrects ? corrected(sum, kept(anchor, block), verdict, rule) : sum;
+    if (verdict->unit > 0) value = rounded(sum, value, verdict);
+    const real needed = still_needed(sum, value, verdict, work->constants->tolerance);
+    const bool is_live = k < used && (anchor == anchor || !seeks_nan);
+    values[k] = !is_live ? (real)NAN : is_zero(sum, verdict) ? 0 : value;
+    if (is_live && values[k] != sum) findings.changed |= 1U << k;
+    if (is_live) findings.live |= 1U << k;
+    if (is_live && needed > 0) findings.doubtful |= 1U << k;
+    own[k * THREADS] = needed;
+  }
+  HL_NO_UNROLL
+  for (unsigned rest = (verdict->flags & kSkipsTerms) != 0 ? 0 : findings.doubtful; rest != 0;
+       rest &= rest - 1) {
+    const int k = lowest_bit(rest);
+    const int along = k << span->log_stride;
+    if (terms_reach(work, block, block->y + span->row + (span->is_along_row ? 0 : along),
+                    block->x + span->column + (span->is_along_row ? along : 0), i, j,
+                    own[k * THREADS])) {
+      findings.doubtful &= ~(1U << k);
+    } else if (!is_final) {
+      break;
+    }
+  }
+  HL_UNROLL
+  for (int k = 0; k < kLine; ++k) own[k * THREADS] = values[k];
+  return findings;
+}
+
+HL_FUNCTION void write_block(const Work* work, const Block* block, bool is_wanted) {
+  copy_out((int)work->job->shape.out.dtype, block->out.first, block->out.step,
+           is_wanted ? block->used : 0, work->shared + ITEM, THREADS, work->weights[kRestore]);
+}

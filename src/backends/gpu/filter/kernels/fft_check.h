@@ -1,0 +1,91 @@
+// Steps 1 and 2 of formulas/filter/fft_error.h. In stage kSample a group samples a plane. In stage
+// kVerdict a group judges a pair of tiles, or a thread does if each pair has only one tally.
+#include "backends/gpu/filter/kernels/work.h"
+#include "formulas/filter/flat.h"
+#include "formulas/filter/fft_error.h"
+#include "backends/gpu/filter/kernels/lines.h"
+#include "backends/gpu/filter/kernels/reduce.h"
+#include "backends/gpu/filter/kernels/fft_tiles.h"
+
+HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
+  const FilterJob* job = work->job;
+  const Plane* image = &job->shape.image;
+  const real tolerance = work->constants->tolerance;
+  const int count = samples_of(image);
+  Sample sample = {0, false, false};
+  if (ITEM < count) {
+    const HL_GLOBAL char* row = work->image + walk_to(&job->shape.walk, plane).of[0] +
+                                sample_row(image, ITEM) * image->row_step;
+    const i64 first = sample_column(image, ITEM);
+    HL_NO_UNROLL
+    for (i64 x = first; x < min(first + kSampleLength, image->columns); ++x) {
+      add_to_sample(&sample, load_pixel((int)image->dtype, row + x * image->column_step),
+                    work->weights[kPixelScale]);
+    }
+  }
+  real tops[2] = {ITEM % 2 == 0 ? sample.size : 0, ITEM % 2 == 0 ? 0 : sample.size};
+  reduce_for_all(tops, 2, 2, work->shared);
+  const real top = fmin(tops[0], tops[1]);
+  real shares[kShares] = {0, 0, 0, 0, 0};
+  if (ITEM < count) shares_of(&sample, count, top, tolerance, shares);
+  reduce_for_all(shares, kShares, 0, work->shared);
+  if (ITEM == 0) {
+    const Thresholds thresholds = thresholds_of(shares, top, work->weights, tolerance,
+                                                job->fft.log_points, job->is_fallback != 0);
+    work->records[2 * plane] = thresholds.outlier;
+    work->records[2 * plane + 1] = thresholds.dim;
+    if (!job->is_fallback &&
+        is_abandoned_early(shares, top, work->weights, tolerance, job->fallback_cost)) {
+      abandon(work, plane);
+    }
+  }
+}
+
+HL_FUNCTION void judge_pairs(const Work* work) {
+  const FilterJob* job = work->job;
+  const bool is_shared = job->tallies > 1;
+  const i64 number = is_shared ? work->group : work->group * THREADS + ITEM;
+  const i64 plane =
+      place_of(job, job->first_pair + min(number, job->pairs - 1), job->fft.pairs).plane;
+  const bool is_wanted = number < job->pairs && !is_skipped(work, plane);
+  HL_GLOBAL real* tallies = tally_at(work, number * job->tallies);
+  real tally[kTallied];
+  HL_UNROLL
+  for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
+  for (i64 part = is_shared ? ITEM : 0; is_wanted && part < job->tallies; part += THREADS) {
+    HL_UNROLL
+    for (int field = 0; field < kTallied; ++field)
+      tally[field] = merged_tally(field, tally[field], tallies[part * kTallied + field]);
+  }
+#if HL_COMPACT  // PoCL miscompiles these barriers under a condition
+  real own[kTallied];
+  for (int field = 0; field < kTallied; ++field) own[field] = tally[field];
+  reduce_for_all(tally, kTallied, kDeficit, work->shared);
+  for (int field = 0; field < kTallied && !is_shared; ++field) tally[field] = own[field];
+#else
+  if (is_shared) reduce_for_all(tally, kTallied, kDeficit, work->shared);
+#endif
+  if (number < job->pairs && (!is_shared || ITEM == 0)) {
+    // A sum that overflowed as it was stored cannot take the outliers' terms.
+    if (sums_are_narrow(work) && tally[kHasOutliers] > 0 &&
+        tally[kPeakOutput] * work->weights[kRestore] >= (real)0x1.fffffep127F) {
+      tally[kPeakOutput] = INFINITY;
+    }
+    Verdict verdict = verdict_on(tally, thresholds_at(work, plane).dim, work->weights,
+                                 work->constants->tolerance, job->fft.log_points);
+    if (work->sums) verdict.flags |= kNeedsLook;
+    if (!is_wanted) verdict.flags = 0;
+    if ((verdict.flags & kNeedsLook) != 0) work->marks[kAnyLook] = 1;
+    write_verdict(&verdict, tallies);
+  }
+}
+
+HL_FUNCTION void run(const Work* work) {
+  if (has_nothing_to_redo(work)) return;
+  if (STAGE == kSample) {
+    sample_plane(work, work->group);
+  } else {
+    judge_pairs(work);
+  }
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,68 @@
+// Transforms that are too large for shared memory. Passes through a buffer cut each pair of tiles
+// into blocks that fft.h can finish, and the inverse passes join them again. A launch does one
+// pass, in which a thread does one transform of RADIX points. The first pass (kGather) reads the
+// image and the last (kScatter) writes the output, so most pairs cross the buffer only there and
+// back. STAGE is kGather, kScatter, or else kForward for a pass between them in either direction.
+#include "backends/gpu/filter/kernels/work.h"
+#include "formulas/filter/flat.h"
+#include "formulas/filter/fft_error.h"
+#include "backends/gpu/filter/kernels/lines.h"
+#include "backends/gpu/filter/kernels/reduce.h"
+#include "backends/gpu/filter/kernels/fft_tiles.h"
+#include "backends/gpu/filter/kernels/fft_io.h"
+
+// A thread's points.
+typedef struct Spread {
+  HL_GLOBAL real2* first;
+  i64 spacing;
+  i64 place;  // of the first, in its block
+} Spread;
+
+HL_FUNCTION Slots own_slots(const Work* work) {
+  const Slots slots = {work->shared + ITEM, THREADS};
+  return slots;
+}
+
+// The launch chooses a radix for which these lie on a line.
+HL_FUNCTION Span own_span(const Work* work, const Spread* spread) {
+  const FftTiling* fft = &work->job->fft;
+  return span_of((int)fft->log_pitch, spread->place,
+                 (int)fft->log_points - (31 - leading_zeros(RADIX)));
+}
+
+HL_FUNCTION void run(const Work* work) {
+  const FilterJob* job = work->job;
+  if (has_nothing_to_redo(work)) return;
+  const i64 number = work->group * THREADS * RADIX >> job->fft.log_points;
+  const Pair pair = pair_at(work, number);
+  if (skips_pair(work, &pair)) return;
+
+  const i64 thread = work->group * THREADS + ITEM;
+  const i64 spacing = ((i64)1 << job->log_block) / RADIX;
+  const i64 place = thread & (spacing - 1);
+  const Spread spread = {work->buffer + (thread - place) * RADIX + place, spacing, place};
+  const real share = ldexp((real)place, -(int)job->log_block);
+  HL_LOCAL real* tallies = work->shared + THREADS * RADIX;
+  real re[RADIX], im[RADIX];
+  if (STAGE == kGather) {
+    const Span span = own_span(work, &spread);
+    load_pair(work, &pair, number, &span, own_slots(work), re, im, tallies);
+  } else {
+    load_points(spread.first, spacing, re, im);
+  }
+  if (STAGE == kGather || (STAGE != kScatter && job->stage == kForward)) {
+    forward_pass(re, im, RADIX, share);
+  } else {
+    inverse_pass(re, im, RADIX, share);
+  }
+  if (STAGE == kScatter) {
+    const Span span = own_span(work, &spread);
+    store_pair(work, number, &span, re, im, tallies);
+    record_tally(work, tallies, 0, kTalliedOutputs);
+  } else {
+    store_points(re, im, spread.first, spacing);
+    if (STAGE == kGather && !job->makes_spectrum)
+      record_tally(work, tallies, kTalliedOutputs, kTallied);
+  }
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,30 @@
+// Gives each group its turns at the blocks of fft_blocks.h that its stage has to work on.
+
+HL_FUNCTION bool is_wanted(const Work* work, i64 number, int part) {
+  return (read_verdict(tally_at(work, number * work->job->tallies)).flags & kNeedsLook) != 0 &&
+         (STAGE == kExamine || *flag_of(work, number, part) != 0);
+}
+
+HL_FUNCTION void run(const Work* work) {
+  const FilterJob* job = work->job;
+  const i64 parts = 2 * job->sum.down * job->sum.across;
+#if HL_COMPACT  // PoCL cannot have a barrier under a condition in a loop, so each block has a group
+  const i64 number = quotient(work->group, parts);
+  const int part = (int)(work->group - number * parts);
+  if (has_nothing_to_redo(work) || !is_wanted(work, number, part)) return;
+  const Block block = block_at(work, number, part);
+  work_on(work, &block);
+#else
+  if (has_nothing_to_redo(work) || work->marks[STAGE == kExamine ? kAnyLook : kAnyRepair] == 0)
+    return;
+  HL_NO_UNROLL
+  for (i64 index = work->group; index < job->pairs * parts; index += job->groups) {
+    const i64 number = quotient(index, parts);
+    const int part = (int)(index - number * parts);
+    if (!is_wanted(work, number, part)) continue;
+    const Block block = block_at(work, number, part);
+    work_on(work, &block);
+  }
+#endif
+  HL_END_OF_GROUP
+}

@@ -1,0 +1,98 @@
+// The inner loop of tiled.h: slides a run of weights over the window in shared memory. A thread's
+// pixels stay in registers from tap to tap, so each is loaded once for all of a unit's outputs.
+
+// The pitch is a pack more than a multiple of the banks, with room to give each channel its own.
+enum { kBands = ROWS / kUnit, kPitch = THREADS + 32 + LANES, kUnrolledTaps = HL_COMPACT ? 4 : 20 };
+
+// A thread's ROWS sums. With LONG they are folded before one has more than kPlainTerms terms.
+typedef struct Sums {
+  real partial[ROWS];
+  real total[ROWS];
+  int terms;
+} Sums;
+
+HL_FUNCTION void clear(Sums* sums) {
+  HL_UNROLL
+  for (int k = 0; k < ROWS; ++k) sums->partial[k] = sums->total[k] = 0;
+  sums->terms = 0;
+}
+
+HL_FUNCTION real sum_at(const Sums* sums, int k) {
+  return LONG ? sums->total[k] + sums->partial[k] : sums->partial[k];
+}
+
+// The pixels that a unit in each band meets, down a column of the window or along a row.
+typedef struct Reach {
+  real pixels[kBands][kUnit + kUnrolledTaps];
+} Reach;
+
+// Reads pixel `index`. Along a row, the first of each pack brings the others.
+HL_FUNCTION void read_pixel(Reach* reach, const HL_LOCAL real* start, int index, bool is_down) {
+  HL_UNROLL
+  for (int band = 0; band < kBands; ++band) {
+    const HL_LOCAL real* unit = start + band * kUnit * kPitch;
+    if (is_down) {
+      reach->pixels[band][index] = unit[index * kPitch];
+    } else if (index % LANES == 0) {
+      const Pack pack = load_local(unit + index);
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k) reach->pixels[band][index + k] = pack.lane[k];
+    }
+  }
+}
+
+HL_FUNCTION void add_tap(real* sums, const Reach* reach, int tap, real weight) {
+  HL_UNROLL
+  for (int k = 0; k < ROWS; ++k) {
+    sums[k] = multiply_add(weight, reach->pixels[k / kUnit][k % kUnit + tap], sums[k]);
+  }
+}
+
+// Weights are fetched a tap before their use. The taps are a macro, since NVIDIA's OpenCL will not
+// unroll a loop that has an exit.
+HL_FUNCTION void add_taps(real* sums, const HL_LOCAL real* start, const HL_GLOBAL real* weights,
+                          int taps, bool is_down, bool skips_zeros) {
+  HL_NO_UNROLL
+  do {
+    Pack some = load_aligned(weights);
+    Reach reach;
+    HL_UNROLL
+    for (int index = 0; index < kUnit; ++index) read_pixel(&reach, start, index, is_down);
+#define HL_TAP(tap)                                                      \
+  {                                                                      \
+    const real weight = some.lane[(tap) % LANES];                        \
+    if ((tap + 1) % LANES == 0) some = load_aligned(weights + tap + 1);  \
+    if (!skips_zeros || weight != 0) add_tap(sums, &reach, tap, weight); \
+    if (taps == tap + 1) return;                                         \
+    read_pixel(&reach, start, kUnit + tap, is_down);                     \
+  }
+#define HL_FOUR_TAPS(tap) HL_TAP(tap) HL_TAP(tap + 1) HL_TAP(tap + 2) HL_TAP(tap + 3)
+    HL_FOUR_TAPS(0);
+#if !HL_COMPACT
+    HL_FOUR_TAPS(4);
+    HL_FOUR_TAPS(8);
+    HL_FOUR_TAPS(12);
+    HL_FOUR_TAPS(16);
+#endif
+#undef HL_FOUR_TAPS
+#undef HL_TAP
+    taps -= kUnrolledTaps;
+    weights += kUnrolledTaps;
+    start += kUnrolledTaps * (is_down ? kPitch : 1);
+  } while (true);
+}
+
+// Slides `taps` weights over the units. A zero weight must not multiply a NaN or an infinity.
+HL_FUNCTION void slide(Sums* sums, const HL_LOCAL real* start, const HL_GLOBAL real* weights,
+                       int taps, bool is_down, bool has_zeros) {
+  if (LONG && (sums->terms += taps) > kPlainTerms) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) fold(&sums->total[k], &sums->partial[k]);
+    sums->terms = taps;
+  }
+  if (HL_COMPACT || has_zeros) {
+    add_taps(sums->partial, start, weights, taps, is_down, true);
+  } else {
+    add_taps(sums->partial, start, weights, taps, is_down, false);
+  }
+}

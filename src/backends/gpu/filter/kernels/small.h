@@ -1,0 +1,216 @@
+// Filters of up to 7 x 7 on native rows, as a square of side 2 RADIUS + 1. A thread makes a patch
+// of ROWS rows by one 16-byte pack, in registers. It reads each row of the patch's window once,
+// with wide loads; its neighbours' loads of the same halo hit in L1, so there is no shared memory
+// and no barrier. With DENSE the square is in the launch's arguments, and holds no zero to be
+// skipped.
+#include "backends/gpu/filter/kernels/work.h"
+#include "formulas/filter/flat.h"
+#include "backends/gpu/filter/kernels/flat_search.h"
+
+enum {
+  kSide = 2 * RADIUS + 1,
+  kWindowColumns = LANES + 2 * RADIUS,
+  kHalo = (RADIUS + LANES - 1) / LANES,  // in packs
+  kThreadsAcross = 32
+};
+
+// Returns whether a tap is zero.
+HL_FUNCTION bool read_taps(const Work* work, real* taps) {
+  const FilterJob* job = work->job;
+  const int rows = (int)job->shape.filter_rows;
+  const int columns = (int)job->shape.filter_columns;
+  const int pitch = (int)weights_pitch(columns);
+  const HL_GLOBAL real* weights = work->weights + kFirstTap;
+  bool has_zeros = !DENSE;
+  if (DENSE || !work->weights) {
+    HL_UNROLL
+    for (int tap = 0; tap < kSide * kSide; ++tap) taps[tap] = work->constants->taps[tap];
+  } else if (rows * columns == kSide * kSide) {
+    has_zeros = work->weights[kHasZeros] != 0;
+    HL_UNROLL
+    for (int tap = 0; tap < kSide * kSide; ++tap) {
+      const int j = tap % kSide;
+      taps[tap] = load_aligned(weights + tap / kSide * padded_taps(kSide) + j / LANES * LANES)
+                      .lane[j % LANES];
+    }
+  } else {
+    HL_UNROLL
+    for (int tap = 0; tap < kSide * kSide; ++tap) {
+      const int i = tap / kSide - (int)job->sum.pad_top;
+      const int j = tap % kSide - (int)job->sum.pad_left;
+      // What follows the last row is zero.
+      taps[tap] =
+          weights[(unsigned)i < (unsigned)rows && (unsigned)j < (unsigned)columns ? i * pitch + j
+                                                                                  : rows * pitch];
+    }
+  }
+  return has_zeros;
+}
+
+// Adds row i of the window to the rows of the patch that it reaches.
+HL_FUNCTION void add_row(Pack* sums, const real* taps, int i, const real* pixels,
+                         bool skips_zeros) {
+  HL_UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    if (i < r || i - r >= kSide) continue;
+    HL_UNROLL
+    for (int j = 0; j < kSide; ++j) {
+      const real weight = taps[(i - r) * kSide + j];
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k) {
+        const real sum = multiply_add(weight, pixels[k + j], sums[r].lane[k]);
+        sums[r].lane[k] = !skips_zeros || weight != 0 ? sum : sums[r].lane[k];
+      }
+    }
+  }
+}
+
+// For a window that is inside the image. `centre` is the aligned pack in the middle of its top row.
+HL_FUNCTION void sum_inside(Pack* sums, const real* taps, const HL_GLOBAL char* centre,
+                            i64 row_step, bool skips_zeros) {
+  HL_UNROLL
+  for (int i = 0; i < ROWS + 2 * RADIUS; ++i) {
+    const HL_GLOBAL real* row = (const HL_GLOBAL real*)(centre + i * row_step);
+    Pack packs[2 * kHalo + 1];
+    HL_UNROLL
+    for (int p = 0; p <= 2 * kHalo; ++p) packs[p] = load_aligned(row + (p - kHalo) * LANES);
+    real pixels[kWindowColumns];
+    HL_UNROLL
+    for (int k = 0; k < kWindowColumns; ++k) {
+      const int index = kHalo * LANES - RADIUS + k;
+      pixels[k] = packs[index / LANES].lane[index % LANES];
+    }
+    add_row(sums, taps, i, pixels, skips_zeros);
+  }
+}
+
+// For any window and alignment. Its first pixel is at (top, left).
+HL_FUNCTION void sum_anywhere(Pack* sums, const real* taps, const Work* work,
+                              const HL_GLOBAL char* image, i64 top, i64 left) {
+  const FilterShape* shape = &work->job->shape;
+  int columns[kWindowColumns];
+  HL_UNROLL
+  for (int k = 0; k < kWindowColumns; ++k) {
+    columns[k] = (int)source_index(shape->border, left + k, shape->image.columns);
+  }
+  HL_UNROLL
+  for (int i = 0; i < ROWS + 2 * RADIUS; ++i) {
+    const i64 y = source_index(shape->border, top + i, shape->image.rows);
+    const HL_GLOBAL real* row = (const HL_GLOBAL real*)(image + y * shape->image.row_step);
+    real pixels[kWindowColumns];
+    HL_UNROLL
+    for (int k = 0; k < kWindowColumns; ++k) {
+      pixels[k] = y >= 0 && columns[k] >= 0 ? row[columns[k]] : work->constants->cval;
+    }
+    add_row(sums, taps, i, pixels, !DENSE);
+  }
+}
+
+HL_FUNCTION FlatRule rule_of(const Work* work) {
+  const Constants* constants = work->constants;
+  const FlatRule given = {constants->level, 0, constants->snap, constants->zone,
+                          work->job->sum.anchor};
+  return DENSE || !work->weights ? given : read_rule(work->weights + kFlatRule);
+}
+
+// Snaps the patch at output (y, x), and returns a bit for each output that is not yet done, column
+// by column.
+HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
+                                const FlatRule* rule, Pack* sums) {
+  const FilterShape* shape = &work->job->shape;
+  const i64 row = y - shape->top + (int)rule->anchor / (int)shape->filter_columns;
+  const i64 column = x - shape->left + (int)rule->anchor % (int)shape->filter_columns;
+  if (row < 0 || row + ROWS > shape->image.rows || column < 0 ||
+      column + LANES > shape->image.columns)
+    return ~0U >> (32 - ROWS * LANES);
+  unsigned unfinished = 0;
+  HL_UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    const Pack pixels = load_pack(
+        (const HL_GLOBAL real*)(image + (row + r) * shape->image.row_step) + column, LANES);
+    HL_UNROLL
+    for (int k = 0; k < LANES; ++k) {
+      bool needs_search = false;
+      sums[r].lane[k] = snapped(sums[r].lane[k], pixels.lane[k], rule, &needs_search);
+      unfinished |= needs_search ? 1U << (k * ROWS + r) : 0;
+    }
+  }
+  return unfinished;
+}
+
+// Those outputs hold their sums as they are, without `restore`.
+HL_FUNCTION void finish_patch(const Work* work, Offsets plane, i64 y, i64 x, const FlatRule* rule,
+                              real restore, unsigned unfinished) {
+  const FilterShape* shape = &work->job->shape;
+  FlatRun flat = no_run(false);
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished &= unfinished - 1) {
+    const int cell = lowest_bit(unfinished);
+    const i64 row = y + cell % ROWS;
+    const i64 column = x + cell / ROWS;
+    flat.position = cell / ROWS * kNewLine + cell % ROWS;
+    if (row >= shape->out.rows || column >= shape->out.columns) continue;
+    HL_GLOBAL real* out =
+        (HL_GLOBAL real*)(work->out + plane.of[1] + row * shape->out.row_step) + column;
+    const Footprint footprint =
+        footprint_of(work, work->image + plane.of[0], row, column, shape->filter_columns);
+    *out = kept_flat(work, &footprint, &flat, *out, rule) * restore;
+  }
+}
+
+HL_FUNCTION void run(const Work* work) {
+  const FilterJob* job = work->job;
+  const FilterShape* shape = &job->shape;
+  const Place place = place_of(job, work->group, job->sum.across * job->sum.down);
+  const Offsets plane = walk_to(&shape->walk, place.plane);
+  const i64 band = quotient(place.part, job->sum.across);
+  const i64 y = (band * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
+  const i64 first_x = (place.part - band * job->sum.across) * kThreadsAcross * LANES;
+  const i64 x = first_x + ITEM % kThreadsAcross * LANES;
+  if (y >= shape->out.rows || x >= shape->out.columns) return;
+
+  const i64 top = y - shape->top - job->sum.pad_top;
+  const i64 shift = RADIUS - shape->left - job->sum.pad_left;
+  const HL_GLOBAL char* image = work->image + plane.of[0];
+  const HL_GLOBAL char* centre =
+      image + top * shape->image.row_step + (x + shift) * (i64)sizeof(real);
+  // A row of threads takes one path as a whole, or it would pay for both.
+  const bool is_inside =
+      top >= 0 && top + ROWS + 2 * RADIUS <= shape->image.rows &&
+      first_x + shift >= kHalo * LANES &&
+      first_x + shift + (kThreadsAcross + kHalo) * LANES <= shape->image.columns &&
+      is_pack_aligned(centre) && shape->image.row_step % sizeof(Pack) == 0;
+  real taps[kSide * kSide];
+  const bool has_zeros = read_taps(work, taps);
+  Pack sums[ROWS];
+  HL_UNROLL
+  for (int cell = 0; cell < ROWS * LANES; ++cell) sums[cell / LANES].lane[cell % LANES] = 0;
+  if (is_inside && !has_zeros) {
+    sum_inside(sums, taps, centre, shape->image.row_step, false);
+  } else if (is_inside) {
+    sum_inside(sums, taps, centre, shape->image.row_step, true);
+  } else {
+    sum_anywhere(sums, taps, work, image, top, x + shift - RADIUS);
+  }
+
+  const real restore = DENSE || !work->weights ? work->constants->restore : work->weights[kRestore];
+  const FlatRule rule = rule_of(work);
+  const unsigned unfinished = rule.zone > 0 ? snap_patch(work, image, y, x, &rule, sums) : 0;
+  if (unfinished == 0) {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS * LANES; ++cell)
+      sums[cell / LANES].lane[cell % LANES] *= restore;
+  } else {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS * LANES; ++cell)
+      sums[cell % ROWS].lane[cell / ROWS] *= (unfinished >> cell & 1) != 0 ? 1 : restore;
+  }
+  HL_UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    HL_GLOBAL char* row = work->out + plane.of[1] + (y + r) * shape->out.row_step;
+    if (y + r < shape->out.rows) {
+      store_pack(sums[r], (HL_GLOBAL real*)row + x, shape->out.columns - x);
+    }
+  }
+  if (unfinished != 0) finish_patch(work, plane, y, x, &rule, restore, unfinished);
+}

@@ -1,0 +1,303 @@
+// Direct and separable filters of any size, dtype and stride. A group makes ROWS rows of outputs,
+// nearly THREADS wide, in three steps with a window in shared memory between them:
+//
+// 1. Each thread walks down one column of the image, so neighbours read neighbouring elements, and
+//    interleaved channels part. With SEPARABLE it applies the filter's column on the way.
+// 2. Each thread slides the filter's rows along a unit of 16 outputs in each band of 16 rows.
+// 3. Each thread walks down one column of the output.
+//
+// With LONG, the filter goes by in pieces, so that shared memory does not grow with it, and sums
+// are folded. Each sum keeps the rules of formulas/filter/flat.h while its pixels are in the
+// window.
+#include "backends/gpu/filter/kernels/work.h"
+#include "formulas/filter/flat.h"
+#include "backends/gpu/filter/kernels/lines.h"
+#include "backends/gpu/filter/kernels/flat_search.h"
+#include "backends/gpu/filter/kernels/slide.h"
+
+// A thread's column in steps 1 and 3, and its unit in step 2.
+typedef struct Role {
+  i64 plane;
+  const HL_GLOBAL char* image;
+  HL_GLOBAL char* out;
+  i64 y, x;
+  int position;       // of x among the group's columns
+  int unit_position;  // and of the unit's first output
+  HL_LOCAL real* column;
+  HL_LOCAL real* unit;
+  // These change from tile to tile.
+  int columns;  // that the group has outputs in
+  int outputs;  // down this thread's column
+} Role;
+
+HL_FUNCTION Role role_of(const Work* work) {
+  const FilterJob* job = work->job;
+  const SumTiling* tiling = &job->sum;
+  const int channels = (int)tiling->channels;
+  const Place place = place_of(job, work->group, tiling->across * tiling->down);
+  const i64 i = quotient(place.part, tiling->across);
+  const i64 j = place.part - i * tiling->across;
+
+  Role role;
+  role.position = channels == 3 ? ITEM / 3 : ITEM >> channels / 2;
+  const int channel = ITEM - role.position * channels;
+  role.plane = place.plane * channels + channel;
+  const Offsets at = walk_to(&job->shape.walk, role.plane);
+  role.image = work->image + at.of[0];
+  role.out = work->out + at.of[1];
+  role.y = i * (tiling->is_signal ? 1 : ROWS * tiling->turns);
+  role.x = j * tiling->columns * (tiling->is_signal ? ROWS * tiling->turns : 1) + role.position;
+  role.column = work->shared + channel * (int)tiling->segment + role.position;
+
+  const int unit = ITEM / kUnit;
+  const int along = channels == 3 ? unit / 3 : unit >> channels / 2;
+  role.unit_position = along * kUnit;
+  role.unit = work->shared + ITEM % kUnit * kPitch +
+              (unit - along * channels) * (int)tiling->segment + along * kUnit;
+  return role;
+}
+
+HL_FUNCTION void count_outputs(const FilterJob* job, Role* role) {
+  const Plane* out = &job->shape.out;
+  const i64 across = out->columns - role->x;
+  role->columns =
+      role->y < out->rows ? (int)max(min(job->sum.columns, across + role->position), (i64)0) : 0;
+  role->outputs = 0;
+  if (role->position < role->columns) {
+    const i64 rest =
+        job->sum.is_signal ? quotient(across - 1, job->sum.columns) + 1 : out->rows - role->y;
+    role->outputs = (int)min(rest, (i64)ROWS);
+  }
+}
+
+// Step 1, for the piece of the filter at (i, j).
+HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 i, i64 j, int rows) {
+  const FilterJob* job = work->job;
+  const FilterShape* shape = &job->shape;
+  const Line line = line_at(shape, role->image, role->y + i - shape->top, role->x + j - shape->left,
+                            job->sum.is_signal, job->sum.is_signal ? job->sum.columns : 1);
+  stage_line(work, line, ROWS + rows - 1, role->column, kPitch);
+  // Between them, each 32 neighbours ask for their columns of a tile that is soon to start.
+  const i64 ahead = line.start + rows - 1 + job->sum.ahead + ITEM % ROWS;
+  if (!LONG && i == 0 && job->sum.ahead > 0 && line.origin && ahead >= 0 && ahead < line.length)
+    prefetch_pixel(line.origin + ahead * line.step);
+  finish_copies();
+}
+
+// Reads again what the compiler would otherwise keep in a register, of which it has none to spare.
+HL_FUNCTION real reloaded(const volatile HL_LOCAL real* pixel) { return *pixel; }
+
+// Step 1 with SEPARABLE. A column of the window is the thread's own, so this needs no barrier.
+HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zeros) {
+  const FilterJob* job = work->job;
+  Sums sums;
+  clear(&sums);
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  // Gaussians often have one tap more than whole pieces, which is not worth a piece of its own.
+  // The pieces go round from the one after the anchor's, which so ends up in the window.
+  const i64 taps = job->shape.filter_rows;
+  const int piece = (int)job->sum.piece_rows;
+  const i64 last = taps <= piece + 1 ? 0 : quotient(min(rule.anchor, taps - 2), piece) * piece;
+  i64 i = last;
+  HL_NO_UNROLL
+  do {
+    i = i + piece + 1 < taps ? i + piece : 0;
+    const int rows = taps - i <= piece + 1 ? (int)(taps - i) : piece;
+    stage_column(work, role, i, 0, rows);
+    slide(&sums, role->column, work->weights + kFirstTap + i, rows, true, has_zeros);
+  } while (i != last);
+  HL_UNROLL
+  for (int k = 0; k < ROWS; ++k) sums.partial[k] = sum_at(&sums, k);
+
+  const HL_LOCAL real* anchors = role->column + (int)(rule.anchor - last) * kPitch;
+  bool is_near = false;
+  if (rule.zone > 0) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k)
+      is_near |= is_near_flat(sums.partial[k], anchors[k * kPitch], &rule);
+  }
+  unsigned unfinished = 0;
+  if (is_near) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) {
+      bool needs_search = false;
+      sums.partial[k] =
+          snapped(sums.partial[k], reloaded(anchors + k * kPitch), &rule, &needs_search);
+      unfinished |= needs_search ? 1U << k : 0;
+    }
+  }
+  HL_UNROLL
+  for (int k = 0; k < ROWS; ++k) role->column[k * kPitch] = sums.partial[k];
+  FlatRun flat = no_run(false);
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished &= unfinished - 1) {
+    const int k = lowest_bit(unfinished);
+    flat.position = k;
+    const Footprint footprint = footprint_of(work, role->image, role->y + k, role->x, 1);
+    role->column[k * kPitch] =
+        searched(work, &footprint, &flat, role->column[k * kPitch], rule.level);
+  }
+}
+
+// From the start of a thread's unit to its sum number `cell`, in the window.
+HL_FUNCTION int cell_offset(int cell) { return cell / kUnit * kUnit * kPitch + cell % kUnit; }
+
+// Ends step 2 for a filter, or a separable one's row, that is all in the window.
+HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums) {
+  const FilterShape* shape = &work->job->shape;
+  const FlatRule rule = read_rule(work->weights + (SEPARABLE ? kRowRule : kFlatRule));
+  if (rule.zone == 0) return;
+  const int i = SEPARABLE ? 0 : (int)rule.anchor / (int)shape->filter_columns;
+  const int j = (int)rule.anchor - i * (int)shape->filter_columns;
+  const HL_LOCAL real* anchors = role->unit + i * kPitch + j;
+  bool is_near = false;
+  if (j % LANES == 0) {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS; cell += LANES) {
+      const Pack pixels = load_local(anchors + cell_offset(cell));
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k)
+        is_near |= is_near_flat(sum_at(sums, cell + k), pixels.lane[k], &rule);
+    }
+  } else {
+    HL_UNROLL
+    for (int cell = 0; cell < ROWS; ++cell)
+      is_near |= is_near_flat(sum_at(sums, cell), anchors[cell_offset(cell)], &rule);
+  }
+  if (!is_near) return;
+  unsigned unfinished = 0;
+  HL_UNROLL
+  for (int cell = 0; cell < ROWS; ++cell) {
+    bool needs_search = false;
+    sums->partial[cell] =
+        snapped(sum_at(sums, cell), reloaded(anchors + cell_offset(cell)), &rule, &needs_search);
+    sums->total[cell] = 0;
+    unfinished |= needs_search ? 1U << cell : 0;
+  }
+  FlatRun flat = no_run(true);
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished &= unfinished - 1) {
+    const int cell = lowest_bit(unfinished);
+    flat.position = cell / kUnit * kNewLine + cell % kUnit;
+    const Footprint footprint = {
+        0,
+        0,
+        0,
+        role->unit + cell_offset(cell),
+        kPitch,
+        SEPARABLE ? 1 : shape->filter_rows,
+        shape->filter_columns,
+        work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : 0)};
+    // Registers cannot be indexed. NVIDIA's OpenCL compiler would turn a test for k == cell back
+    // into an index, and move all the sums to local memory.
+    const unsigned chosen = unfinished & (0 - unfinished);
+    real sum = 0;
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) sum = (chosen >> k & 1) != 0 ? sums->partial[k] : sum;
+    sum = searched(work, &footprint, &flat, sum, rule.level);
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k)
+      sums->partial[k] = (chosen >> k & 1) != 0 ? sum : sums->partial[k];
+  }
+}
+
+HL_FUNCTION bool is_one_piece(const FilterJob* job) {
+  return SEPARABLE || !LONG ||
+         (job->sum.piece_rows >= job->shape.filter_rows &&
+          job->sum.piece_columns >= job->shape.filter_columns);
+}
+
+// Begins step 3 for any other filter.
+HL_FUNCTION void keep_column_flat(const Work* work, const Role* role) {
+  const FilterJob* job = work->job;
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  FlatRun flat = no_run(job->sum.is_signal != 0);
+  HL_NO_UNROLL
+  for (int k = 0; rule.zone > 0 && k < role->outputs; ++k) {
+    flat.position = k * (job->sum.is_signal ? job->sum.columns : 1);
+    const Footprint footprint = footprint_of(
+        work, role->image, role->y + (job->sum.is_signal ? 0 : k),
+        role->x + (job->sum.is_signal ? k * job->sum.columns : 0), job->shape.filter_columns);
+    role->column[k * kPitch] = kept_flat(work, &footprint, &flat, role->column[k * kPitch], &rule);
+  }
+}
+
+HL_FUNCTION void put_units(const Role* role, const Sums* sums) {
+  HL_UNROLL
+  for (int cell = 0; cell < ROWS; cell += LANES) {
+    Pack pack;
+    HL_UNROLL
+    for (int k = 0; k < LANES; ++k) pack.lane[k] = sum_at(sums, cell + k);
+    store_local(pack, role->unit + cell_offset(cell));
+  }
+}
+
+// Steps 1 and 2, which leave the outputs in the window.
+HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
+  const FilterJob* job = work->job;
+  const FilterShape* shape = &job->shape;
+  const i64 pitch = weights_pitch(shape->filter_columns);
+  const bool slides =
+      role->unit_position < role->columns && !(SEPARABLE && shape->filter_columns == 1);
+  Sums sums;
+  if (LONG && !SEPARABLE) clear(&sums);
+  i64 i = 0, j = 0;
+  do {
+    const int rows = SEPARABLE ? 1 : (int)min(job->sum.piece_rows, shape->filter_rows - i);
+    const int columns = (int)min(job->sum.piece_columns, shape->filter_columns - j);
+    if (role->columns > 0 && role->position < role->columns + columns - 1) {
+      if (SEPARABLE) {
+        filter_column(work, role, has_zeros);
+      } else {
+        stage_column(work, role, i, j, rows);
+      }
+    }
+    sync_group();
+    if (!LONG || SEPARABLE) clear(&sums);
+    const HL_GLOBAL real* weights =
+        work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : i * pitch + j);
+    HL_NO_UNROLL
+    for (int row = 0; row < rows && slides; ++row, weights += pitch) {
+      slide(&sums, role->unit + row * kPitch, weights, columns, false, has_zeros);
+    }
+    if (slides && is_one_piece(job)) keep_units_flat(work, role, &sums);
+    sync_group();
+    j += columns;
+    if (j == shape->filter_columns) {
+      j = 0;
+      i += rows;
+    }
+  } while (LONG && !SEPARABLE && role->columns > 0 && i < shape->filter_rows);
+  if (slides) put_units(role, &sums);
+  sync_group();
+}
+
+HL_FUNCTION void write_column(const Work* work, const Role* role) {
+  const FilterJob* job = work->job;
+  const Plane* out = &job->shape.out;
+  const real restore = work->weights[kRestore];
+  const i64 step = job->sum.is_signal ? job->sum.columns * out->column_step : out->row_step;
+  copy_out((int)out->dtype, role->out + role->y * out->row_step + role->x * out->column_step, step,
+           role->outputs, role->column, kPitch, restore);
+}
+
+HL_FUNCTION void run(const Work* work) {
+  const FilterJob* job = work->job;
+  if (has_nothing_to_redo(work)) return;
+  const bool has_zeros = work->weights[kHasZeros] != 0;
+  Role role = role_of(work);
+  HL_NO_UNROLL
+  for (int turn = 0; turn < (LONG ? (int)job->sum.turns : 1); ++turn) {
+    count_outputs(job, &role);
+    if (job->is_fallback) {
+      if (role.outputs > 0 && is_skipped(work, role.plane)) role.outputs = 0;
+      if (!any_of_group(role.outputs > 0, work->vote)) role.columns = 0;
+    }
+    sum_tile(work, &role, has_zeros);
+    if (!is_one_piece(job)) keep_column_flat(work, &role);
+    write_column(work, &role);
+    role.x += job->sum.is_signal ? ROWS * job->sum.columns : 0;
+    role.y += job->sum.is_signal ? 0 : ROWS;
+  }
+  HL_END_OF_GROUP
+}

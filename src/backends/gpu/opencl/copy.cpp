@@ -1,0 +1,27 @@
+#include "backends/gpu/opencl/backend.hpp"
+
+namespace hl::opencl {
+
+void OpenClBackend::copy(const CopyPlan& plan, Context& context) {
+  const i64 count = plan.runs.walk.count * plan.runs.length;
+  const i64 size = size_of(plan.to_dtype);
+  if (plan.is_one_block()) {
+    return check(driver().clEnqueueCopyBuffer(
+                     queue_of(context.stream()).handle, buffer_of(plan.from), buffer_of(plan.to),
+                     plan.from.offset, plan.to.offset, count * size, 0, nullptr, nullptr),
+                 "copy on the device");
+  }
+  if (plan.keeps_bits()) {
+    return launch({"backends/gpu/opencl/copy.cl", "move_elements", HL_F32, ""}, thread_each(count),
+                  context, plan.from, plan.to, plan.runs, size);
+  }
+  const bool single_will_do = fits_float32(plan.from_dtype) && fits_float32(plan.to_dtype);
+  const hl_dtype real = single_will_do && !info_.has_float64 ? HL_F32 : HL_F64;
+  visit_real(real, [&]<class T>(T) {
+    launch({"backends/gpu/opencl/copy.cl", "convert_elements", real, ""}, thread_each(count),
+           context, plan.from, plan.to, plan.runs, i64{plan.from_dtype}, i64{plan.to_dtype},
+           static_cast<T>(plan.scale));
+  });
+}
+
+}  // namespace hl::opencl

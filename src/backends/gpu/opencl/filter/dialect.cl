@@ -1,0 +1,87 @@
+// The filters' part of the vocabulary of gpu/filter/kernels/work.h.
+#include "backends/gpu/filter/job.h"
+
+#if REAL_DTYPE == HL_F32
+typedef float2 real2;
+#else
+typedef double2 real2;
+#endif
+
+typedef ulong u64;
+
+#if HL_COMPACT
+#define HL_UNROLL_ON_GPU HL_NO_UNROLL
+#else
+#define HL_UNROLL_ON_GPU HL_UNROLL
+#endif
+
+#define add_local(word, value) atomic_add(word, value)
+#define add_global(word, value) atomic_add(word, value)
+
+HL_FUNCTION bool any_of_group(bool flag, local int* vote) {
+  sync_group();
+  if (ITEM == 0) *vote = 0;
+  sync_group();
+  if (flag) *vote = 1;
+  sync_group();
+  return *vote != 0;
+}
+
+#if HL_COMPACT
+HL_OUT_OF_LINE
+#else
+HL_FUNCTION
+#endif
+real2 point_on_circle(real x) { return (real2)(cospi(x), sinpi(x)); }
+
+HL_FUNCTION void half_turns(real x, real* cosine, real* sine) {
+  const real2 point = point_on_circle(x);
+  *cosine = point.x;
+  *sine = point.y;
+}
+
+#ifdef IS_NVIDIA  // which ignores prefetch()
+#define prefetch_pixel(pixel) asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel))
+#else
+#define prefetch_pixel(pixel) prefetch(pixel, 1)
+#endif
+
+HL_FUNCTION real from_byte(uint word, int index) {
+  return as_float((word >> 8 * index & 255) | 0x4b000000) - 0x1p23F;
+}
+
+HL_FUNCTION uint to_bytes(const real* values, real scale) {
+  uint word = 0;
+  HL_UNROLL
+  for (int k = 0; k < 4; ++k)
+    word |= (uint)convert_uchar_sat_rte(fmax(values[k] * scale, (real)0)) << 8 * k;
+  return word;
+}
+
+// A program is built for its image's and its output's dtype, so the switches on them fold away.
+// Loads go in long batches, so that their latencies overlap.
+HL_FUNCTION void copy_in(int dtype, const global char* from, i64 step, int count, local real* own,
+                         int pitch) {
+#define COPY_BATCHES(size)                                                 \
+  HL_NO_UNROLL for (; count >= size; count -= size, own += size * pitch) { \
+    real values[size];                                                     \
+    HL_UNROLL for (int k = 0; k < size; ++k, from += step) values[k] =     \
+        load_real(IMAGE_DTYPE, from);                                      \
+    HL_UNROLL for (int k = 0; k < size; ++k) own[k * pitch] = values[k];   \
+  }
+#if !HL_COMPACT
+  COPY_BATCHES(16)
+  COPY_BATCHES(4)
+#endif
+  COPY_BATCHES(1)
+}
+
+#define finish_copies()
+#define load_pixel(dtype, from) load_real(IMAGE_DTYPE, from)
+#define store_pixel(value, dtype, to) store_real(value, OUT_DTYPE, to)
+
+HL_FUNCTION void copy_out(int dtype, global char* to, i64 step, int count, const local real* own,
+                          int pitch, real scale) {
+#pragma unroll 4
+  for (int k = 0; k < count; ++k, to += step) store_real(own[k * pitch] * scale, OUT_DTYPE, to);
+}

@@ -1,0 +1,43 @@
+#include "backends/gpu/opencl/backend.hpp"
+
+namespace hl::opencl {
+
+void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
+  // In the order of gpu::Kernel.
+  constexpr const char* kFiles[] = {
+      "backends/gpu/filter/kernels/scale_weights.h", "backends/gpu/filter/kernels/small.h",
+      "backends/gpu/filter/kernels/small_bytes.h",   "backends/gpu/filter/kernels/tiled.h",
+      "backends/gpu/filter/kernels/fft.h",           "backends/gpu/filter/kernels/fft_passes.h",
+      "backends/gpu/filter/kernels/fft_check.h",     "backends/gpu/filter/kernels/fft_examine.h",
+      "backends/gpu/filter/kernels/fft_repair.h",    "backends/gpu/filter/kernels/missing_pixels.h",
+      "backends/gpu/filter/kernels/exact_sums.h"};
+  const gpu::Variant& variant = filter.variant;
+  // One program serves all the dtypes that its kernel does not convert.
+  using enum gpu::Kernel;
+  const auto is_among = [](auto value, std::initializer_list<decltype(value)> values) {
+    return std::ranges::count(values, value) > 0;
+  };
+  const bool reads = !is_among(variant.kernel, {weights, missing}) &&
+                     !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
+                                                  gpu::kScatter, gpu::kVerdict});
+  const bool writes = is_among(variant.kernel, {square, bytes, tiles, examine, repair, exact});
+  const KernelSpec spec = {
+      join("backends/gpu/opencl/filter/dialect.cl ", kFiles[static_cast<int>(variant.kernel)],
+           " backends/gpu/opencl/filter/entry.cl"),
+      "enter", variant.real,
+      join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
+           " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
+           " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
+           " -DLONG=", int{variant.is_long},
+           " -DIMAGE_DTYPE=", reads ? filter.job.shape.image.dtype : i64{variant.real},
+           " -DOUT_DTYPE=", writes ? filter.job.shape.out.dtype : i64{variant.real}),
+      variant.registers()};
+  const gpu::Arrays& at = filter.arrays;
+  visit_real(variant.real, [&]<class T>(T) {
+    launch(spec, {filter.job.groups, variant.threads, filter.thread_operations}, context, at.image,
+           at.out, at.weights, at.marks, at.masks, at.records, at.sums, at.spectrum, at.buffer,
+           filter.job, filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
+  });
+}
+
+}  // namespace hl::opencl

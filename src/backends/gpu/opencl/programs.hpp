@@ -1,0 +1,49 @@
+// Builds kernels from the embedded sources, once for each context and set of defines.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <tuple>
+
+#include "backends/gpu/opencl/driver.hpp"
+#include "core/dtype.hpp"
+
+namespace hl::opencl {
+
+// `files` names embedded sources, with spaces between them. Their program begins with the prelude
+// and the formulas, on `real`.
+struct KernelSpec {
+  std::string files;
+  const char* name;
+  hl_dtype real;
+  std::string defines;
+  int registers = 0;  // a cap for each work-item, where the compiler takes one
+};
+
+struct Kernel {
+  Owned<cl_kernel> handle;
+  std::mutex in_use;  // a kernel holds its arguments, so only one thread may launch it at a time
+};
+
+class Programs {
+ public:
+  explicit Programs(cl_device_id device);
+  Kernel& kernel(cl_context context, const KernelSpec& spec);
+
+ private:
+  struct Program {
+    Owned<cl_program> handle;  // which keeps its context, and so the key, alive
+    std::map<std::string, Kernel> kernels;
+  };
+
+  Owned<cl_program> build(cl_context context, const KernelSpec& spec) const;
+
+  cl_device_id device_;
+  bool is_nvidia_;
+  std::string common_defines_;
+  std::mutex mutex_;
+  std::map<std::tuple<cl_context, std::string, hl_dtype, std::string>, Program> programs_;
+};
+
+}  // namespace hl::opencl

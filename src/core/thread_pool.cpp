@@ -1,0 +1,243 @@
+// A caller always works on its own job, and idle workers join in. So concurrent calls never wait
+// for each other, and a forked child, which has no workers, only needs a new pool.
+#include "core/thread_pool.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+
+#include "backends/backend.hpp"
+
+namespace hl::cpu {
+namespace {
+
+// About 50 microseconds of work: what waking a thread costs.
+constexpr double kWorkPerThread = 5e5;
+constexpr std::chrono::milliseconds kWaitBetweenPolls(20);
+
+// Waking a thread takes about as long, so one that expects more to do stays awake for this time.
+constexpr std::chrono::microseconds kAwakeTime(100);
+
+template <class Condition>
+void stay_awake_until(const Condition& holds) {
+  const auto end = std::chrono::steady_clock::now() + kAwakeTime;
+  while (!holds() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
+
+class Job {
+ public:
+  Job(Context& context, i64 count, int threads, TaskRef task)
+      : context_(context), count_(count), threads_(threads), task_(task) {
+    std::fegetenv(&environment_);
+  }
+
+  // Takes runs of tasks that shrink as the job nears its end. Long runs keep threads off each
+  // other's memory pages, and short ones let them finish together.
+  void work() {
+    attempt([&] {
+      i64 first = next_;
+      while (first < count_) {
+        const i64 end = first + ceil_div(count_ - first, i64{2} * threads_);
+        if (!next_.compare_exchange_weak(first, end)) continue;
+        for (; first < end && !failed_; ++first) {
+          context_.poll();
+          task_.call(task_.callable, first);
+        }
+        first = next_;
+      }
+    });
+  }
+
+  // Rounding and flush-to-zero are per thread, and results must not depend on who computed them.
+  void help() {
+    std::fesetenv(&environment_);
+    work();
+  }
+
+  void poll() {
+    attempt([&] { context_.poll(); });
+  }
+
+  void rethrow() const {
+    if (failed_) std::rethrow_exception(error_);
+  }
+
+  // Changed under the pool's mutex.
+  int vacancies = 0;
+  std::atomic<int> helpers = 0;
+
+ private:
+  template <class Body>
+  void attempt(const Body& body) {
+    try {
+      body();
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  Context& context_;
+  i64 count_;
+  int threads_;
+  TaskRef task_;
+  std::fenv_t environment_{};
+  std::atomic<i64> next_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr error_;
+};
+
+// glibc allocates a thread's own variables when they are first used, and ends the process if it
+// cannot. So a new worker checks that there is memory, and uses them all at once.
+bool settle_in() {
+  constexpr std::size_t kAmple = std::size_t{1} << 20;
+  void* trial = mmap(nullptr, kAmple, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (trial == MAP_FAILED) return false;
+  munmap(trial, kAmple);
+  thread_scratch(0);
+  return std::uncaught_exceptions() == 0;  // which is among the C++ runtime's
+}
+
+class Pool {
+ public:
+  void run(Job& job, int helpers) {
+    std::unique_lock lock(mutex_);
+    hire(helpers);
+    job.vacancies = helpers;
+    open_jobs_.push_back(&job);
+    ++posts_;
+    const int asleep = helpers - awake_;
+    lock.unlock();
+    // Each wakes two more, so that the caller can start.
+    if (asleep > 0) posted_.notify_one();
+
+    job.work();
+
+    lock.lock();
+    std::erase(open_jobs_, &job);
+    lock.unlock();
+    stay_awake_until([&] { return job.helpers == 0; });
+    lock.lock();
+    while (!left_.wait_for(lock, kWaitBetweenPolls, [&] { return job.helpers == 0; })) {
+      lock.unlock();
+      job.poll();
+      lock.lock();
+    }
+  }
+
+ private:
+  void hire(int wanted) {
+    try {
+      while (workers_ < wanted && start_worker()) ++workers_;
+    } catch (const std::system_error&) {
+      // The system allows no more threads, so the job runs on those that there are.
+    }
+  }
+
+  bool start_worker() {
+    enum State { kStarting, kServing, kGone };
+    std::atomic<State> state = kStarting;
+    std::thread([this, &state] {
+      const bool serves = settle_in();
+      state = serves ? kServing : kGone;
+      if (serves) serve();
+    }).detach();
+    while (state == kStarting) std::this_thread::yield();
+    return state == kServing;
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      if (open_jobs_.empty()) await_job(lock);
+      Job& job = *open_jobs_.front();
+      if (--job.vacancies == 0) open_jobs_.erase(open_jobs_.begin());
+      ++job.helpers;
+      const int asleep = (open_jobs_.empty() ? 0 : open_jobs_.front()->vacancies) - awake_;
+      lock.unlock();
+      for (int woken = 0; woken < std::min(asleep, 2); ++woken) posted_.notify_one();
+      job.help();
+      lock.lock();
+      if (--job.helpers == 0) left_.notify_all();
+    }
+  }
+
+  void await_job(std::unique_lock<std::mutex>& lock) {
+    const std::uint64_t seen = posts_;
+    ++awake_;
+    lock.unlock();
+    stay_awake_until([&] { return posts_ != seen; });
+    lock.lock();
+    --awake_;
+    posted_.wait(lock, [&] { return !open_jobs_.empty(); });
+  }
+
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::condition_variable left_;
+  std::vector<Job*> open_jobs_;
+  int workers_ = 0;
+  int awake_ = 0;  // with no job
+  std::atomic<std::uint64_t> posts_ = 0;
+};
+
+// Pools are never destroyed: workers wait in them until the process ends.
+Pool* pool = new Pool;
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+
+int count_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+std::atomic<int> thread_count = 0;
+
+}  // namespace
+
+int default_threads() {
+  int count = thread_count;
+  if (count == 0) thread_count.compare_exchange_strong(count, count_cores());
+  return thread_count;
+}
+
+void set_default_threads(int count) { thread_count = count > 0 ? count : count_cores(); }
+
+int threads_for(const Context& context) {
+  return context.threads() > 0 ? context.threads() : default_threads();
+}
+
+void run_tasks(Context& context, i64 count, double work, TaskRef task) {
+  const double allowed = threads_for(context);
+  const int threads =
+      static_cast<int>(std::min({allowed, static_cast<double>(count), work / kWorkPerThread}));
+  if (threads <= 1) {
+    for (i64 index = 0; index < count; ++index) {
+      if (index > 0) context.poll();
+      task.call(task.callable, index);
+    }
+    return;
+  }
+  Job job(context, count, threads, task);
+  pool->run(job, threads - 1);
+  job.rethrow();
+}
+
+std::byte* thread_scratch(i64 bytes, int which) {
+  struct alignas(64) Line {
+    std::byte bytes[64];
+  };
+  thread_local std::array<std::vector<Line>, 2> buffers;
+  std::vector<Line>& lines = buffers[which];
+  const auto needed = static_cast<std::size_t>(ceil_div(bytes, sizeof(Line)));
+  if (lines.size() < needed) lines = std::vector<Line>(needed);
+  return reinterpret_cast<std::byte*>(lines.data());
+}
+
+}  // namespace hl::cpu

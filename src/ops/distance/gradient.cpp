@@ -1,0 +1,272 @@
+// The gradients of paired_distances, cdist, pdist and knn. Every metric is symmetric, so the
+// gradient of the second input is that of the first with the two swapped.
+#include "ops/gradient.hpp"
+#include "core/strided_loop.hpp"
+#include "formulas/distance/metric_list.hpp"
+#include "ops/distance/metric.hpp"
+#include "ops/distance/pairwise.hpp"
+
+namespace hl {
+namespace {
+
+enum class Operation { paired, cdist, pdist, knn };
+
+// The call whose gradient is wanted. For pdist, y is x.
+struct Forward {
+  Operation operation;
+  const Argument& x;
+  const Argument& y;
+  const Argument& distances;
+  const Argument* indices = nullptr;
+};
+
+Slope slope_of(const MetricRequest& metric) {
+  if (metric.array() != nullptr && metric.array()->name == std::string_view("w")) {
+    fail(HL_ERROR_UNSUPPORTED, "a metric with w has no gradient");
+  }
+  switch (metric.metric()) {
+    case metric_braycurtis:
+      return Slope::contrast;
+    case metric_canberra:
+      return Slope::quotients;
+    case metric_cityblock:
+      return Slope::gaps;
+    case metric_cosine:
+      return Slope::products;
+    case metric_euclidean:
+    case metric_sqeuclidean:
+      return Slope::squares;
+    case metric_minkowski:
+      return Slope::powers;
+    default:
+      if (metric.power() > 0) return Slope::largest;  // Minkowski's, for an infinite p
+      fail(HL_ERROR_UNSUPPORTED, "the metric ", metric.name(),
+           " has no gradient; those that have one are braycurtis, canberra, cityblock, cosine, "
+           "euclidean, minkowski and sqeuclidean");
+  }
+}
+
+View result_of(const Forward& forward, hl_dtype real) {
+  if (forward.operation == Operation::paired) return paired_result(forward.x, forward.y, real);
+  if (forward.operation == Operation::pdist) return pdist_result(forward.x, real);
+  const View all = cdist_result(forward.x, forward.y, real);
+  if (forward.operation == Operation::cdist) return all;
+  if (forward.indices->dtype != HL_I64) {
+    fail(HL_ERROR_TYPE, "indices has dtype ", name_of(forward.indices->dtype), ", not int64");
+  }
+  return View::dense(std::array{all.extents[0], forward.indices->last_extent()}, real);
+}
+
+// A view with no memory, whose strides count the rows of a dense array.
+View row_numbers(const View& rows) { return View::dense(rows.shape().first(rows.ndim - 1), HL_U8); }
+
+// Splits the axes of the pairs into those that `own` has, and those that it is repeated along.
+void split_walks(const View& own, const View& other, Shape pairs, Pairing& pairing) {
+  const View repeated = own.broadcast_to(pairs);
+  const std::array all = {other.broadcast_to(pairs), View::dense(pairs, HL_U8)};
+  for (Walk* walk : {&pairing.by_row, &pairing.by_partner}) {
+    std::array views = all;
+    for (int axis = 0; axis < repeated.ndim; ++axis) {
+      if ((repeated.strides[axis] == 0) == (walk == &pairing.by_partner)) continue;
+      for (View& view : views) view.extents[axis] = 1;
+    }
+    for_each_walk(views, 0, [&](const Walk& found, const auto& /*part*/) {
+      if (found.count < views[0].count()) {
+        fail(HL_ERROR_VALUE, "the inputs broadcast along too many separate axes for a gradient");
+      }
+      *walk = found;
+    });
+  }
+  pairing.partners = pairing.by_partner.count;
+}
+
+// Builds the plan for one input, and queues all that it reads.
+class Planner {
+ public:
+  Planner(const Forward& forward, bool is_of_y, hl_dtype real, Call& call)
+      : forward_(forward),
+        is_of_y_(is_of_y),
+        real_(real),
+        call_(call),
+        x_(call.dense_input(forward.x, real)),
+        y_(&forward.x == &forward.y ? x_ : call.dense_input(forward.y, real)),
+        indices_(forward.indices != nullptr ? call.dense_input(*forward.indices, HL_I64) : View()) {
+  }
+
+  SlopePlan plan(const MetricRequest& metric, const View& upstream) {
+    SlopePlan plan = rows_for(is_of_y_);
+    plan.upstream = call_.dense_input(upstream, real_).address;
+    plan.distances = call_.dense_input(forward_.distances, real_).address;
+    plan.metric = metric.metric();
+    plan.slope = slope_of(metric);
+    plan.power = metric.power();
+    if (plan.slope == Slope::contrast) plan.gaps = gaps();
+    if (plan.slope == Slope::products) {
+      plan.own_sizes = plan.other_sizes = sizes_of(x_);
+      if (&forward_.x != &forward_.y) (is_of_y_ ? plan.own_sizes : plan.other_sizes) = sizes_of(y_);
+    }
+    return plan;
+  }
+
+ private:
+  View make(Shape shape, hl_dtype dtype) {
+    return temporary(shape, dtype, call_.device(), call_.context());
+  }
+
+  SlopePlan rows_for(bool is_of_y) {
+    SlopePlan plan = {};
+    plan.own = (is_of_y ? y_ : x_).address;
+    plan.others = (is_of_y ? x_ : y_).address;
+    plan.pairing = pairing_for(is_of_y);
+    plan.features = x_.last_extent();
+    plan.slices = 1;
+    plan.real = real_;
+    return plan;
+  }
+
+  Pairing pairing_for(bool is_of_y) {
+    View own = row_numbers(x_);
+    View other = row_numbers(y_);
+    if (forward_.operation == Operation::cdist) own = own.with_axis(1);
+    if (is_of_y) std::swap(own, other);
+    Pairing pairing = {};
+    pairing.rows = own.count();
+    pairing.other_rows = pairing.partners = other.count();
+    if (forward_.operation == Operation::pdist) {
+      pairing.kind = Pairing::kCondensed;
+    } else if (forward_.operation != Operation::knn) {
+      pairing.kind = Pairing::kBroadcast;
+      split_walks(own, other, forward_.distances.shape(), pairing);
+    } else if (!is_of_y) {
+      pairing.kind = Pairing::kNeighbours;
+      pairing.partners = pairing.k = indices_.last_extent();
+      pairing.indices = indices_.address.as<i64>();
+    } else {
+      const Address sorted = make(indices_.shape(), HL_I64).address;
+      const Address order = make(indices_.shape(), HL_I64).address;
+      gradients_of(call_).sort(indices_.address, indices_.count(), sorted, order, call_.context());
+      pairing.kind = Pairing::kNeighbourOf;
+      pairing.k = indices_.last_extent();
+      pairing.partners = ceil_div(indices_.count(), pairing.rows);
+      pairing.indices = sorted.as<i64>();
+      pairing.order = order.as<i64>();
+    }
+    return pairing;
+  }
+
+  // Each pair's cityblock distance.
+  Address gaps() {
+    const View out = make(forward_.distances.shape(), real_);
+    if (forward_.operation == Operation::knn) {
+      SlopePlan plan = rows_for(false);
+      plan.gaps = out.address;
+      gradients_of(call_).neighbour_gaps(plan, call_.context());
+    } else {
+      measure(forward_.operation, x_, y_, "cityblock", out);
+    }
+    return out.address;
+  }
+
+  // Each row's distance from zero.
+  Address sizes_of(const View& rows) {
+    const View out = make(row_numbers(rows).shape(), real_);
+    const View zero = make(std::array{rows.last_extent()}, real_);
+    fill(zero, 0, call_.context());
+    measure(Operation::paired, rows, zero, "euclidean", out);
+    return out.address;
+  }
+
+  void measure(Operation operation, const View& x, const View& y, const char* name,
+               const View& out) {
+    const hl_metric metric = {sizeof metric, name, 0, nullptr, nullptr, nullptr};
+    const hl_array arrays[] = {to_array(x), to_array(y), to_array(out)};
+    const hl_options options = call_.inner_options();
+    if (operation == Operation::pdist)
+      return pdist({&arrays[0], "x"}, &metric, &arrays[2], &options);
+    (operation == Operation::cdist ? cdist : paired_distances)({&arrays[0], "x"}, {&arrays[1], "y"},
+                                                               &metric, &arrays[2], &options);
+  }
+
+  const Forward& forward_;
+  bool is_of_y_;
+  hl_dtype real_;
+  Call& call_;
+  View x_, y_, indices_;
+};
+
+void distance_gradient(const Forward& forward, const hl_metric* given, const Argument& upstream,
+                       int of, const hl_array* out, const hl_options* options) {
+  const View result = result_of(forward, HL_U8);
+  const MetricRequest metric(given, forward.x, forward.y);
+  slope_of(metric);
+  for (const Argument* argument : {&forward.distances, forward.indices, &upstream}) {
+    if (argument != nullptr) check_like_result(*argument, result.shape());
+  }
+  const bool is_of_y = is_of_second(of);
+  const View gradient = View::dense((is_of_y ? forward.y : forward.x).shape(), metric.real());
+  Call call({forward.x,
+             forward.y,
+             gradient,
+             {},
+             "slopes",
+             false,
+             {&forward.distances, &upstream, forward.indices}},
+            out, options);
+  if (!call.has_work()) return;
+  Gradients& gradients = gradients_of(call);
+  const View sum = call.dense_output(metric.real());
+  if (result.count() == 0 || forward.y.count() == 0) {
+    fill(sum, 0, call.context());
+    return call.finish();
+  }
+  SlopePlan plan = Planner(forward, is_of_y, metric.real(), call).plan(metric, upstream);
+  sum_slices(sum, gradients.slices_for(plan), call, [&](Address slices, i64 count) {
+    plan.out = slices;
+    plan.slices = count;
+    gradients.slopes(plan, call.context());
+  });
+  call.finish();
+}
+
+}  // namespace
+}  // namespace hl
+
+using namespace hl;
+
+int hl_paired_distances_gradient(const hl_array* x, const hl_array* y, const hl_metric* metric,
+                                 const hl_array* distances, const hl_array* upstream, int of,
+                                 const hl_array* out, const hl_options* options) {
+  return entry("paired_distances", [&] {
+    distance_gradient({Operation::paired, {x, "x"}, {y, "y"}, {distances, "distances"}}, metric,
+                      {upstream, "upstream"}, of, out, options);
+  });
+}
+
+int hl_cdist_gradient(const hl_array* x, const hl_array* y, const hl_metric* metric,
+                      const hl_array* distances, const hl_array* upstream, int of,
+                      const hl_array* out, const hl_options* options) {
+  return entry("cdist", [&] {
+    distance_gradient({Operation::cdist, {x, "x"}, {y, "y"}, {distances, "distances"}}, metric,
+                      {upstream, "upstream"}, of, out, options);
+  });
+}
+
+int hl_pdist_gradient(const hl_array* x, const hl_metric* metric, const hl_array* distances,
+                      const hl_array* upstream, const hl_array* out, const hl_options* options) {
+  return entry("pdist", [&] {
+    const Argument rows(x, "x");
+    distance_gradient({Operation::pdist, rows, rows, {distances, "distances"}}, metric,
+                      {upstream, "upstream"}, 0, out, options);
+  });
+}
+
+int hl_knn_gradient(const hl_array* queries, const hl_array* data, const hl_metric* metric,
+                    const hl_array* distances, const hl_array* indices, const hl_array* upstream,
+                    int of, const hl_array* out, const hl_options* options) {
+  return entry("knn", [&] {
+    const Argument places(indices, "indices");
+    distance_gradient(
+        {Operation::knn, {queries, "queries"}, {data, "data"}, {distances, "distances"}, &places},
+        metric, {upstream, "upstream"}, of, out, options);
+  });
+}

@@ -1,0 +1,87 @@
+#include "ops/distance/mahalanobis.hpp"
+
+namespace hl {
+namespace {
+
+// A larger scale could overflow in the projection, and is lowered as
+// formulas/distance/mahalanobis.h has it.
+constexpr double kLargestScale = 0x1p1021;
+constexpr double kLift = 0x1p128;
+
+// In four interleaved sums, which the compiler can vectorise.
+double dot(const double* a, const double* b, i64 count) {
+  double sums[4] = {};
+  i64 k = 0;
+  for (; k + 4 <= count; k += 4) {
+    for (int lane = 0; lane < 4; ++lane) sums[lane] += a[k + lane] * b[k + lane];
+  }
+  for (; k < count; ++k) sums[0] += a[k] * b[k];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+}  // namespace
+
+void InverseCovariance::balance() {
+  const i64 size = matrix.last_extent();
+  auto* entries = matrix.address.as<double>();
+  std::vector<double> changes(size, 1);
+  for (i64 k = 0; k < size; ++k) {
+    const double root = std::sqrt(std::abs(entries[k * size + k]));
+    if (std::isnormal(root)) changes[k] = std::ldexp(1.0, -std::ilogb(root));
+    const double scale = scales[k] / changes[k];
+    scales[k] = scale <= kLargestScale ? scale : -scales[k] / kLift / changes[k];
+  }
+  for (i64 j = 0; j < size; ++j) {
+    for (i64 k = 0; k < size; ++k)
+      entries[j * size + k] = entries[j * size + k] * changes[j] * changes[k];
+  }
+}
+
+View InverseCovariance::projection(Context& context) const {
+  const i64 size = matrix.last_extent();
+  const View result = temporary(std::array{size + kExtraRows, size}, HL_F64, kHost, context);
+  const auto* entries = matrix.address.as<double>();
+  auto* rows = result.address.as<double>();
+  double* bounds = rows + (size + kBoundsRow) * size;
+  std::fill_n(bounds, size, 0.0);
+  for (i64 j = 0; j < size; ++j) {
+    for (i64 k = 0; k < size; ++k) {
+      rows[j * size + k] = entries[j * size + k] * scales[j];
+      bounds[k] += std::abs(entries[j * size + k]);
+    }
+  }
+  for (i64 j = 0; j < size; ++j) {
+    rows[(size + kScalesRow) * size + j] = bounds[j] == 0 ? 0 : scales[j];
+    if (bounds[j] != 0) continue;
+    // See part_of_limit.
+    for (i64 k = 0; k < size; ++k) bounds[j] += std::abs(rows[j * size + k]);
+  }
+  return result;
+}
+
+std::optional<View> InverseCovariance::cholesky_factor(double least_pivot, Context& context) const {
+  const i64 size = matrix.last_extent();
+  const View result = temporary(std::array{size + 1, size}, HL_F64, kHost, context);
+  const auto* entries = matrix.address.as<double>();
+  auto* factor = result.address.as<double>();
+  for (i64 j = 0; j < size; ++j) {
+    double* own = factor + j * size;
+    // Only the symmetric part of VI reaches a distance.
+    for (i64 k = 0; k < j; ++k) {
+      const double entry = (entries[j * size + k] + entries[k * size + j]) / 2;
+      own[k] = (entry - dot(own, factor + k * size, k)) / factor[k * size + k];
+    }
+    const double pivot = entries[j * size + j] - dot(own, own, j);
+    if (!(pivot > least_pivot) || std::isinf(pivot)) return std::nullopt;
+    own[j] = std::sqrt(pivot);
+    std::fill(own + j + 1, own + size, 0.0);
+    context.poll();
+  }
+  for (i64 j = 0; j < size; ++j) {
+    for (i64 k = 0; k <= j; ++k) factor[j * size + k] *= scales[j];
+    factor[size * size + j] = std::sqrt(entries[j * size + j]) * scales[j];
+  }
+  return result;
+}
+
+}  // namespace hl

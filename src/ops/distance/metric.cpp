@@ -1,0 +1,312 @@
+#include "ops/distance/metric.hpp"
+
+#include <cfloat>
+
+#include "backends/gpu/grid.hpp"
+#include "core/strided_loop.hpp"
+#include "formulas/distance/metric_list.hpp"
+#include "ops/distance/default_scales.hpp"
+#include "ops/distance/wide_integers.hpp"
+#include "runtime/devices.hpp"
+
+namespace hl {
+
+enum class Takes { nothing, weights, variances, matrix };
+
+struct MetricInfo {
+  Metric metric;
+  std::string_view name;
+  std::string_view spaced_names;
+  Takes takes;
+  int preparation;
+  Formula plain;
+  Formula weighted;
+};
+
+namespace {
+
+#define HL_ROW(name, aliases, takes, preparation, plain, weighted)         \
+  {metric_##name, #name,          " " #name " " aliases " ", Takes::takes, \
+   preparation,   Formula::plain, Formula::weighted},
+constexpr MetricInfo kMetrics[] = {HL_METRICS(HL_ROW)};
+#undef HL_ROW
+
+// Counts of packed bits are exact in float32 up to here.
+constexpr i64 kMostPackedSingles = i64{1} << 24;
+
+// Below the first, Minkowski's p has a formula of its own, in float64. The general one keeps
+// float32's bound down to the second, which serves a device that has no float64.
+constexpr double kSmallPower = 0.25;
+constexpr double kLeastSinglePower = 0.125;
+
+// float32 has no room for the products of weights beyond this, or below its inverse.
+constexpr double kLargestSingleWeight = 0x1p60;
+
+// With fewer rows than this for each feature, factorising VI takes longer than whitening saves.
+constexpr double kRowsToWhiten = 1.0 / 32;
+// Without float64, a VI is refused unless the pivots of its balanced form are above this.
+constexpr double kLeastSinglePivot = 0x1p-8;
+
+// A projected row is followed by its limit (formulas/distance/mahalanobis.h), padded to one pack.
+i64 stored_length(int kind, i64 features, hl_dtype real) {
+  return prepared_length(kind, features, real) +
+         (kind == kProjected ? kPackBytes / size_of(real) : 0);
+}
+
+const MetricInfo& find_metric(const char* name) {
+  if (name == nullptr) return kMetrics[metric_euclidean];
+  std::string word = lower_case(name);
+  const bool is_one_word = !word.empty() && word.find(' ') == std::string::npos;
+  word = " " + word + " ";
+  for (const MetricInfo& row : kMetrics) {
+    if (is_one_word && row.spaced_names.find(word) != std::string_view::npos) return row;
+  }
+  std::string known;
+  for (const MetricInfo& row : kMetrics) known.append(known.empty() ? "" : ", ").append(row.name);
+  fail(HL_ERROR_VALUE, "unknown metric '", name, "'; the metrics are ", known);
+}
+
+bool is_single(hl_dtype dtype) { return is_float(dtype) && fits_float32(dtype); }
+
+void refuse_negatives(const View& values, const char* name) {
+  const std::span<const double> all(values.address.as<double>(), values.count());
+  const auto found = std::ranges::find_if(all, [](double value) { return value < 0; });
+  if (found != all.end()) {
+    fail(HL_ERROR_VALUE, name, " must be non-negative, but ", name, "[", found - all.begin(),
+         "] is ", *found);
+  }
+}
+
+bool suit_float32(const View& weights) {
+  const std::span<const double> all(weights.address.as<double>(), weights.count());
+  return std::ranges::none_of(all, [](double weight) {
+    return std::isfinite(weight) && weight > 0 &&
+           (weight > kLargestSingleWeight || weight < 1 / kLargestSingleWeight);
+  });
+}
+
+// Whether the rounding of a value to float64 can be most of what the metric measures.
+bool takes_differences(const MetricInfo& info) {
+  return info.metric != metric_hamming && info.preparation != kPacked &&
+         info.preparation != kUnitLength && info.preparation != kUnitSum;
+}
+
+}  // namespace
+
+hl_dtype real_of_rows(const View& x, const View& y) {
+  return is_single(x.dtype) && is_single(y.dtype) ? HL_F32 : HL_F64;
+}
+
+MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Argument& y,
+                             Sample sample)
+    : x_(x), y_(y), sample_(sample), real_(real_of_rows(x, y)) {
+  const hl_metric metric = read_sized(given, "metric");
+  info_ = &find_metric(metric.name);
+  if (x.last_extent() != y.last_extent()) {
+    fail(HL_ERROR_VALUE, x.name, " of shape ", text_of(x.shape()), " and ", y.name, " of shape ",
+         text_of(y.shape()), " differ in the number of features, which is the last axis");
+  }
+  read_array(metric);
+  if (info_->metric == metric_minkowski) {
+    const double p = metric.p == 0 ? 2 : metric.p;
+    if (!(p > 0)) fail(HL_ERROR_VALUE, "p must be greater than 0, but is ", p);
+    // Beyond this no sum of powers differs from its largest one.
+    constexpr double kLargestPower = 1e20;
+    power_ = p;
+    info_ = &kMetrics[p == 1              ? metric_cityblock
+                      : p == 2            ? metric_euclidean
+                      : p > kLargestPower ? metric_chebyshev
+                                          : metric_minkowski];
+  } else if (metric.p != 0) {
+    fail(HL_ERROR_TYPE, "the metric ", info_->name, " takes no p");
+  }
+  choose_formula();
+}
+
+Metric MetricRequest::metric() const { return info_->metric; }
+std::string_view MetricRequest::name() const { return info_->name; }
+
+void MetricRequest::read_array(const hl_metric& given) {
+  const std::tuple<Takes, const char*, const hl_array*> arrays[] = {
+      {Takes::weights, "w", given.w},
+      {Takes::variances, "V", given.V},
+      {Takes::matrix, "VI", given.VI}};
+  const std::array<i64, 2> square = {x_.last_extent(), x_.last_extent()};
+  for (const auto& [role, name, array] : arrays) {
+    if (array == nullptr) continue;
+    if (role != info_->takes) fail(HL_ERROR_TYPE, "the metric ", info_->name, " takes no ", name);
+    const Shape wanted(square.data(), role == Takes::matrix ? 2 : 1);
+    if (!std::ranges::equal(array_.emplace(array, name).shape(), wanted)) {
+      fail(HL_ERROR_VALUE, name, " has shape ", text_of(array_->shape()), ", but rows of ",
+           square[0], " features need shape ", text_of(wanted));
+    }
+  }
+}
+
+void MetricRequest::choose_formula() {
+  const bool is_too_long = real_ == HL_F32 && x_.last_extent() > kMostPackedSingles;
+  formula_ =
+      array_ || (info_->preparation == kPacked && is_too_long) ? info_->weighted : info_->plain;
+  if (formula_ == Formula::hamming && !array_ && x_.dtype == HL_BOOL && y_.dtype == HL_BOOL) {
+    formula_ = Formula::bits;
+  }
+  preparation_ = formula_ == Formula::bits       ? kPacked
+                 : info_->preparation == kPacked ? kAsGiven
+                                                 : info_->preparation;
+  // Against any other dtype, an integer that float64 cannot hold is read as NaN, and so differs.
+  if (formula_ == Formula::hamming && is_wide_integer(x_.dtype) && is_wide_integer(y_.dtype)) {
+    formula_ = Formula::hamming_int64;
+    if (x_.dtype != y_.dtype) preparation_ = kCommonIntegers;
+  }
+}
+
+double MetricRequest::operations_for_pair() const {
+  const i64 values = prepared_length(preparation_, x_.last_extent(), real_);
+  const int precision = real_ == HL_F32 ? 1 : 2;
+  return static_cast<double>(values) * info_of(formula_).operations * precision;
+}
+
+Comparer::Comparer(const MetricRequest& request, bool is_tiled, Call& call)
+    : request_(request),
+      call_(call),
+      features_(request.x_.last_extent()),
+      formula_(request.formula_),
+      kind_(features_ > 0 ? request.preparation_ : kAsGiven),
+      real_(request.real()) {
+  if (takes_differences(*request.info_)) {
+    refuse_rounded_integers(request.x_, request.name(), call.context());
+    if (&request.x_ != &request.y_)
+      refuse_rounded_integers(request.y_, request.name(), call.context());
+  }
+  if (!is_tiled && (request.has_one_pass_form() || (formula_ == Formula::dot && features_ == 0))) {
+    formula_ = Formula::cosine;
+    kind_ = kAsGiven;
+  }
+  // Only the default V needs the longer exact form.
+  if (!is_tiled && formula_ == Formula::scaled && request.array() != nullptr)
+    formula_ = Formula::euclidean;
+  if (formula_ == Formula::minkowski_fast &&
+      request.power() < (info_of(call.device()).has_float64 ? kSmallPower : kLeastSinglePower)) {
+    formula_ = Formula::minkowski_small_p;
+    real_ = HL_F64;
+  }
+  if (features_ == 0) return;
+  request.info_->takes == Takes::matrix ? prepare_matrix() : prepare_weights();
+}
+
+std::vector<View> Comparer::sample() const {
+  if (request_.sample_ == Sample::y_alone || &request_.x_ == &request_.y_) return {request_.y_};
+  return {request_.x_, request_.y_};
+}
+
+void Comparer::prepare_weights() {
+  Context& context = call_.context();
+  const Argument* array = request_.array();
+  const bool are_variances = request_.info_->takes == Takes::variances;
+  if (array == nullptr) {
+    if (!are_variances) return;
+    const View spreads =
+        inverse_spreads(sample(), real_, call_.is_banded() ? kHost : call_.device(), context);
+    weights_ = call_.input(spreads, real_, Rows::dense).address;
+    return;
+  }
+
+  // They are recoded where they are: on the host that is in float64, and after a check.
+  const hl_dtype dtype = array->on_host() || array->dtype == HL_F64 ? HL_F64 : real_;
+  const View weights = copy_of(*array, dtype, array->device, context);
+  if (weights.on_host()) refuse_negatives(weights, array->name);
+  const int kind = are_variances                         ? kInverseRoots
+                   : info_of(formula_).has(kRootWeights) ? kRootsOfWeights
+                                                         : kPlainWeights;
+  const Runs runs = one_run(weights.count(), dtype);
+  backend_of(weights.device)
+      .prepare({weights.address, weights.address, runs, kind, dtype, dtype, {}}, context);
+  // To look at weights on a GPU would be to wait for it, so there the dtype decides.
+  const bool are_wide = weights.on_host() ? !suit_float32(weights) : dtype == HL_F64;
+  if (are_wide && info_of(call_.device()).has_float64) real_ = HL_F64;
+  weights_ = call_.input(weights, real_, Rows::dense).address;
+}
+
+// Correlated features cancel in any form of this distance, so it is computed in float64. That
+// leaves narrower rows enough spare digits to be whitened once, and then compared by the Euclidean
+// formula.
+void Comparer::prepare_matrix() {
+  Context& context = call_.context();
+  const Argument* array = request_.array();
+  if (info_of(call_.device()).has_float64) real_ = HL_F64;
+  if (array != nullptr && !array->on_host()) {
+    const View balanced =
+        temporary(std::array{features_ + kExtraRows, features_}, real_, call_.device(), context);
+    call_.backend().prepare({call_.dense_input(*array, real_).address,
+                             balanced.address,
+                             one_run(features_, real_),
+                             kBalanced,
+                             real_,
+                             real_,
+                             {}},
+                            context);
+    weights_ = balanced.address;
+    return;
+  }
+  InverseCovariance inverse = array != nullptr
+                                  ? InverseCovariance{copy_of(*array, HL_F64, kHost, context),
+                                                      std::vector<double>(features_, 1)}
+                                  : inverse_covariance(sample(), context);
+  inverse.balance();
+  if (real_ == HL_F32 && !inverse.cholesky_factor(kLeastSinglePivot, context)) {
+    fail(HL_ERROR_DEVICE, info_of(call_.device()).model,
+         " has no float64, which mahalanobis needs for a VI this close to singular; use another "
+         "device");
+  }
+  const auto features = static_cast<double>(features_);
+  const double rows = static_cast<double>(request_.x_.count() + request_.y_.count()) / features;
+  std::optional<View> matrix;
+  if (real_ != request_.real() && rows >= kRowsToWhiten * features) {
+    matrix = inverse.cholesky_factor(4 * features * DBL_EPSILON, context);
+  }
+  if (matrix) {
+    kind_ = kWhitened;
+    formula_ = Formula::whitened;
+  }
+  weights_ = call_.dense_input(matrix ? *matrix : inverse.projection(context), real_).address;
+}
+
+View Comparer::rows(const View& given) const {
+  View rows = call_.input(given, given.dtype, Rows::last_dense);
+  if (kind_ == kAsGiven) {
+    if (formula_ == Formula::hamming_int64) rows.dtype = real_;
+    return rows;
+  }
+  View shaped = rows;
+  shaped.extents[rows.ndim - 1] = stored_length(kind_, features_, real_);
+  const View prepared = temporary(shaped.shape(), real_, call_.device(), call_.context());
+  View walked = prepared;
+  walked.extents = rows.extents;
+  for_each_runs(std::array{rows, walked}, [&](const Runs& runs, const auto& part) {
+    call_.backend().prepare(
+        {part[0].address, part[1].address, runs, kind_, rows.dtype, real_, weights_},
+        call_.context());
+  });
+  if (kind_ == kProjected) walked.extents[rows.ndim - 1] = features_ * kProjectedWidth;
+  return kind_ == kWhitened || kind_ == kProjected ? walked : prepared;
+}
+
+i64 Comparer::row_bytes() const { return features_ * size_of(request_.real()) + prepared_bytes(); }
+
+i64 Comparer::prepared_bytes() const {
+  return kind_ == kAsGiven ? 0 : stored_length(kind_, features_, real_) * size_of(real_);
+}
+
+Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
+  return {request_.metric(),
+          formula_,
+          request_.metric() == metric_minkowski ? request_.power() : static_cast<double>(features_),
+          info_of(formula_).has(kWeighted) ? weights_ : Address{},
+          x_rows.dtype,
+          y_rows.dtype,
+          real_,
+          request_.real(),
+          kind_ == kWhitened || kind_ == kProjected ? weights_ : Address{}};
+}
+
+}  // namespace hl

@@ -1,0 +1,104 @@
+#include "ops/filter/cost_model.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "formulas/scalar.hpp"
+
+namespace hl {
+namespace {
+
+// A transform is no longer than this, or than the filter needs to fill a quarter of it. That bounds
+// the scratch memory whatever the image's size.
+constexpr int kLogOrdinaryPoints = 24;
+// Shorter rows use memory badly. Starting a row costs about as much as this many points.
+constexpr int kLogLeastPitch = 5;
+constexpr double kRowPoints = 6;
+// What the check of a transform keeps for each plane.
+constexpr i64 kPlaneBytes = 32;
+// Smaller squares in registers cost one copy.
+constexpr double kLargestSquareCopies = 1.25;
+
+double real_of(i64 count) { return static_cast<double>(count); }
+
+int log_above(i64 count) { return 64 - std::countl_zero(static_cast<std::uint64_t>(count - 1)); }
+
+double outputs_of(const FilterSize& size, const FilterCosts& costs) {
+  const SumTiles& tiles = costs.tiles;
+  const i64 rows = size.filter_rows == 1 ? size.rows : round_up(size.rows, tiles.rows);
+  const double all =
+      real_of(size.planes) * real_of(rows) * real_of(round_up(size.columns, tiles.columns));
+  return std::max(all, costs.sums.least_outputs);
+}
+
+double with_halo(const SumTiles& tiles, i64 filter_columns) {
+  return real_of(tiles.window) / real_of(tiles.window - filter_columns + 1);
+}
+
+FftTiling tiling_of(const FilterSize& size, int log_points, int log_pitch) {
+  const i64 rows = (i64{1} << (log_points - log_pitch)) - size.filter_rows + 1;
+  const i64 columns = (i64{1} << log_pitch) - size.filter_columns + 1;
+  const i64 across = ceil_div(size.columns, columns);
+  return {log_points, log_pitch, rows,
+          columns,    across,    ceil_div(across * ceil_div(size.rows, rows), 2)};
+}
+
+}  // namespace
+
+Choice direct_cost(const FilterSize& size, const FilterCosts& costs) {
+  const SumCosts& sums = costs.sums;
+  const double rows = real_of(size.filter_rows);
+  double each =
+      sums.direct + rows * (sums.direct_row + sums.direct_tap * real_of(size.filter_columns));
+  const SumTiles& tiles = costs.tiles;
+  each *= with_halo(tiles, std::min(size.filter_columns, tiles.widest_piece));
+  if (size.filter_rows * size.filter_columns > scalar::kPlainTerms ||
+      size.filter_rows > tiles.tallest_piece || size.filter_columns > tiles.widest_piece) {
+    each *= sums.in_pieces;
+  }
+  if (size.filter_columns == 1) each = sums.separable + sums.down_tap * rows;
+  const i64 side = tiles.register_side;
+  if (std::max(size.filter_rows, size.filter_columns) <= side - 2) each = sums.copy;
+  if (size.filter_rows == side && size.filter_columns == side)
+    each = sums.copy * kLargestSquareCopies;
+  return {HL_METHOD_DIRECT, outputs_of(size, costs) * std::max(each, sums.copy)};
+}
+
+Choice separable_cost(const FilterSize& size, const FilterCosts& costs) {
+  const SumCosts& sums = costs.sums;
+  const double each = (sums.separable + sums.down_tap * real_of(size.filter_rows)) *
+                          with_halo(costs.tiles, size.filter_columns) +
+                      sums.across_tap * real_of(size.filter_columns);
+  return {HL_METHOD_SEPARABLE, outputs_of(size, costs) * std::max(each, sums.copy)};
+}
+
+std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs, i64 scratch_bytes,
+                               double ceiling) {
+  const int log_rows = log_above(size.filter_rows);
+  const int log_columns = std::max(log_above(size.filter_columns), kLogLeastPitch);
+  const int last = std::min(std::max(kLogOrdinaryPoints, log_rows + log_columns + 2),
+                            static_cast<int>(costs.transforms.size()) - 1);
+  const double outputs = real_of(size.planes * size.rows * size.columns);
+  std::optional<Choice> best;
+  for (int log_points = log_rows + log_columns; log_points <= last; ++log_points) {
+    const TransformCost& cost = costs.transforms[log_points];
+    const double points = real_of(i64{1} << log_points);
+    // The filter goes only one way.
+    const double start = cost.start + cost.output * outputs + cost.point * points / 2;
+    if (cost.point == 0 || start + cost.point * outputs / 2 >= ceiling) continue;
+    for (int log_pitch = log_columns; log_pitch <= log_points - log_rows; ++log_pitch) {
+      if (i64{1} << log_pitch > cost.widest && log_pitch < log_points) continue;
+      const FftTiling tiling = tiling_of(size, log_points, log_pitch);
+      const i64 pairs = size.planes * tiling.pairs;
+      const double all = points * real_of(pairs) * (1 + kRowPoints / real_of(i64{1} << log_pitch));
+      const double total = start + cost.point * std::max(all, cost.least_points);
+      if (total < ceiling && cost.scratch_bytes + kPlaneBytes * size.planes < scratch_bytes) {
+        best = {HL_METHOD_FFT, total, tiling};
+        ceiling = total;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace hl

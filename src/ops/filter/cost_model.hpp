@@ -1,0 +1,35 @@
+// The cost model: how long each method would take over some planes. It sees shapes and fixed tables
+// alone, so a call's method, and its bits, depend on no stride, thread count or timing.
+#pragma once
+
+#include <optional>
+
+#include "backends/filter_costs.hpp"
+#include "backends/plans.hpp"
+
+namespace hl {
+
+struct FilterSize {
+  i64 planes;
+  i64 rows;  // of outputs
+  i64 columns;
+  i64 filter_rows;
+  i64 filter_columns;
+};
+
+struct Choice {
+  hl_method method;
+  double cost;  // picoseconds
+  FftTiling fft = {};
+};
+
+Choice direct_cost(const FilterSize& size, const FilterCosts& costs);
+
+// In one trip, so for no more than SumTiles::widest_separable columns.
+Choice separable_cost(const FilterSize& size, const FilterCosts& costs);
+
+// With the best tiles, if any fit `scratch_bytes` and cost less than `ceiling`.
+std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs, i64 scratch_bytes,
+                               double ceiling);
+
+}  // namespace hl

@@ -1,0 +1,86 @@
+#include "ops/filter/halo.hpp"
+
+namespace hl {
+namespace {
+
+// Positions from `to` on in a band that hold the image's from `from` on, `step` apart.
+struct Stretch {
+  i64 to, from, step, length;
+};
+
+// Positions `begin` to `end` of an axis that goes on by a border other than the constant one.
+std::vector<Stretch> stretches_of(int border, i64 begin, i64 end, i64 length) {
+  std::vector<Stretch> stretches;
+  for (i64 position = begin; position < end; position += stretches.back().length) {
+    const auto source = [&](i64 ahead) { return border_index(border, position + ahead, length); };
+    Stretch next = {position - begin, source(0), 1, std::min(end, length) - position};
+    if (position < 0 || position >= length) {
+      const i64 stop = position < 0 ? std::min<i64>(end, 0) : end;
+      next.step = std::clamp<i64>(source(1) - source(0), -1, 1);
+      next.length = 1;
+      while (position + next.length < stop &&
+             source(next.length) == next.from + next.length * next.step) {
+        ++next.length;
+      }
+    }
+    stretches.push_back(next);
+  }
+  return stretches;
+}
+
+// Copies every combination of the stretches of the axes from `axis` on.
+void assemble(const View& from, const View& to, std::span<const std::vector<Stretch>> stretches,
+              int axis, Context& context) {
+  if (axis == from.ndim) return transfer(from, to, context);
+  for (const Stretch& stretch : stretches[axis]) {
+    View part = from.sliced(axis, stretch.from, stretch.length);
+    part.strides[axis] *= stretch.step;
+    assemble(part, to.sliced(axis, stretch.to, stretch.length), stretches, axis + 1, context);
+  }
+}
+
+}  // namespace
+
+std::array<i64, kMaxAxes> halos_of(const Filtering& filtering) {
+  std::array<i64, kMaxAxes> halos{};
+  for (const Pass& pass : filtering.passes) {
+    for (const Axis& axis : {pass.down, pass.across}) halos[axis.index] += axis.taps - 1;
+  }
+  return halos;
+}
+
+// Along an axis that is cut, the band brings its own border, unless that is the constant one.
+HaloedBand band_with_halo(const Filtering& filtering, Shape result, const Box& box, Call& call) {
+  const View& image = filtering.image;
+  const std::array halos = halos_of(filtering);
+  std::vector<Pass> passes = filtering.passes;
+  std::vector<std::vector<Stretch>> stretches(image.ndim);
+  View inside = image;
+  for (int index = 0; index < image.ndim; ++index) {
+    const i64 length = image.extents[index];
+    i64 begin = 0;
+    i64 end = length;
+    if (box.extents[index] < result[index]) {
+      begin = box.first[index];
+      const bool is_clipped = filtering.border == HL_BORDER_CONSTANT;
+      for (Pass& pass : passes) {
+        for (Axis* axis : {&pass.down, &pass.across}) {
+          if (axis->index != index) continue;
+          begin -= axis->before;
+          axis->before = is_clipped && axis->taps > 1 ? std::max<i64>(-begin, 0) : 0;
+          axis->outputs = box.extents[index];
+        }
+      }
+      end = begin + box.extents[index] + halos[index];
+      if (is_clipped)
+        std::tie(begin, end) = std::pair(std::max<i64>(begin, 0), std::min(end, length));
+    }
+    stretches[index] = stretches_of(filtering.border, begin, end, length);
+    inside = inside.sliced(index, begin, end - begin);
+  }
+  const View band = temporary(inside.shape(), image.dtype, call.device(), call.context());
+  assemble(image, band, stretches, 0, call.context());
+  return {band, std::move(passes)};
+}
+
+}  // namespace hl

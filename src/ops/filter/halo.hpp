@@ -1,0 +1,21 @@
+// The pixels that a band of a filter's output reads.
+#pragma once
+
+#include "ops/filter/passes.hpp"
+#include "runtime/call.hpp"
+
+namespace hl {
+
+// A band as a filter of its own: its pixels on the device, and the passes over them.
+struct HaloedBand {
+  View image;
+  std::vector<Pass> passes;
+};
+
+// `box` is a part of a result of shape `result`.
+HaloedBand band_with_halo(const Filtering& filtering, Shape result, const Box& box, Call& call);
+
+// How many more pixels than outputs a band has, along each axis.
+std::array<i64, kMaxAxes> halos_of(const Filtering& filtering);
+
+}  // namespace hl

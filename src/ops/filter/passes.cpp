@@ -1,0 +1,73 @@
+#include "ops/filter/passes.hpp"
+
+namespace hl {
+namespace {
+
+// An axis shorter than this does not fill a vector.
+constexpr i64 kNarrow = 16;
+constexpr i64 kMostChannels = 4;
+
+// Kernels run along the later axis, unless it is narrow. Strides play no part in this, so that
+// every layout of an image is summed in the same order.
+bool runs_along(const Axis& axis, const Axis& other) {
+  if (axis.index < other.index) return !runs_along(other, axis);
+  return axis.outputs >= kNarrow || other.outputs < 4 * kNarrow;
+}
+
+// A 1-D filter's second axis: the innermost other one that is not narrow, else the longest that
+// does not look like channels, else a new last one.
+Axis partner_of(const Axis& axis, Shape image) {
+  Axis partner = {static_cast<int>(image.size()), 1, 0, 1};
+  for (int index = partner.index - 1; index >= 0 && partner.outputs < kNarrow; --index) {
+    const i64 length = image[index];
+    const bool is_channels = index > axis.index && length <= kMostChannels;
+    if (index != axis.index && !is_channels && length > partner.outputs)
+      partner = {index, 1, 0, length};
+  }
+  return partner;
+}
+
+}  // namespace
+
+std::pair<Axis, Axis> plane_axes(const Axis& first, const std::optional<Axis>& second,
+                                 Shape image) {
+  const Axis other = second ? *second : partner_of(first, image);
+  return runs_along(other, first) ? std::pair(first, other) : std::pair(other, first);
+}
+
+Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image, Weights weights,
+              double cval) {
+  const auto [down, across] = plane_axes(first, second, image);
+  return {down, across,
+          std::make_shared<Weights>(down.index == first.index ? std::move(weights)
+                                                              : weights.transposed()),
+          cval};
+}
+
+View result_of(const Pass& pass, const View& image, hl_dtype dtype) {
+  std::array<i64, kMaxAxes> shape = image.extents;
+  shape[pass.down.index] = pass.down.outputs;
+  shape[pass.across.index] = pass.across.outputs;
+  return View::dense(Shape(shape.data(), image.ndim), dtype);
+}
+
+View as_planes(const View& view, const Axis& down, const Axis& across) {
+  return view.with_axis(view.ndim)
+      .moved_to_end(down.index)
+      .moved_to_end(across.index - (across.index > down.index ? 1 : 0));
+}
+
+Plane plane_of(const View& planes) {
+  const i64 column_step = planes.last_extent() > 1 ? planes.last_stride() : size_of(planes.dtype);
+  return {planes.dtype, planes.extents[planes.ndim - 2], planes.last_extent(),
+          planes.strides[planes.ndim - 2], column_step};
+}
+
+int axis_index(int given, const View& image) {
+  if (given < -image.ndim || given >= image.ndim) {
+    fail(HL_ERROR_VALUE, "axes holds ", given, " but image has ", image.ndim, " axes");
+  }
+  return given < 0 ? given + image.ndim : given;
+}
+
+}  // namespace hl

@@ -1,0 +1,63 @@
+// A filter as one or more passes, each a 2-D correlation over a batch of planes.
+#pragma once
+
+#include <memory>
+
+#include "ops/filter/weights.hpp"
+#include "runtime/abi.hpp"
+
+namespace hl {
+
+// One image axis and the part of the filter that lies along it.
+struct Axis {
+  int index;    // in the image
+  i64 taps;     // 1 for an axis that is not filtered
+  i64 before;   // taps that lie before the output's own position
+  i64 outputs;  // the output's length
+};
+
+// The weights' rows lie along `across`, and so do the kernels' vectors.
+struct Pass {
+  Axis down, across;
+  std::shared_ptr<const Weights> weights;
+  double cval;
+};
+
+// A pass with 2-D weights or, with no second axis, one column of weights along an axis of `image`.
+Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image, Weights weights,
+              double cval);
+
+// That pass's `down` and `across`.
+std::pair<Axis, Axis> plane_axes(const Axis& first, const std::optional<Axis>& second, Shape image);
+
+// The shape and dtype of what a pass makes of `image`.
+View result_of(const Pass& pass, const View& image, hl_dtype dtype);
+
+// The view with the two axes last. It gains an axis of length 1, which a 1-D pass may have named.
+View as_planes(const View& view, const Axis& down, const Axis& across);
+Plane plane_of(const View& planes);
+
+// An axis that may count from the end, checked and counted from the start.
+int axis_index(int given, const View& image);
+
+// See missing.hpp.
+struct Missing {
+  bool omits = false;
+  double nodata = NAN;
+
+  [[nodiscard]] bool is_plain() const { return !omits && std::isnan(nodata); }
+};
+
+struct Filtering {
+  const Argument& image;
+  const Argument& weights;  // the image again if the caller passed none
+  std::vector<Pass> passes;
+  int border;
+  hl_method method;
+  Missing missing = {};
+};
+
+// In run.cpp.
+void run_filtering(Filtering filtering, const hl_array* out, const hl_options* options);
+
+}  // namespace hl

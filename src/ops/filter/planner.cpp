@@ -1,0 +1,192 @@
+#include "ops/filter/planner.hpp"
+
+#include "runtime/devices.hpp"
+
+namespace hl {
+namespace {
+
+// A direct sum rounds less, so it wins a near tie.
+constexpr double kWorthSeparating = 0.97;
+// A transform rounds more still, and may need repair.
+constexpr double kWorthTransforming = 0.96;
+// For the temporary between two trips.
+constexpr double kSecondTripFactor = 1.2;
+// A float64 fallback takes several launches even when it is not needed, and may itself need repair.
+// It is chosen only if it is this many times as quick as direct sums.
+constexpr double kWorthWidening = 2;
+// A fallback within these factors of the transform is better started at once: the first for any
+// outliers that a sample finds, and the second for many, or for dark regions. float64 has the range
+// to tell most of those without repair.
+constexpr double kCheapFactor = 2.6;
+constexpr double kFairFactor = 10;
+constexpr double kDoubleFairFactor = 3;
+// Under a smaller filter of both signs, a tile's tally seldom clears it, so its outputs are
+// examined.
+constexpr i64 kLeastClearedTaps = 140;
+
+const FilterCosts& costs_on(hl_device device, hl_dtype real) {
+  const DeviceInfo& info = info_of(device);
+  return real == HL_F32 ? info.float_costs : info.double_costs;
+}
+
+// The filter's factors, one after the other. A difference goes first, while flat regions are still
+// exactly flat. The second pass sees a border that the first has filtered.
+std::array<Pass, 2> halves_of(const Pass& pass, const View& image, hl_dtype precision) {
+  const Weights& weights = *pass.weights;
+  const bool swaps = weights.are_difference(precision) && !weights.row_is_difference(precision);
+  auto [first, second] = swaps ? weights.transposed().halves(precision) : weights.halves(precision);
+  double cval = first.totals().gain == 0 ? 0 : first.totals().sum * pass.cval;
+  if (first.are_average(precision)) cval = pass.cval;
+  if (first.are_difference(precision)) cval = 0;
+  if (!std::isfinite(pass.cval) && first.totals().gain > std::abs(first.totals().sum)) cval = NAN;
+  const Pass along =
+      pass_for(swaps ? pass.down : pass.across, {}, image.shape(), std::move(first), pass.cval);
+  const View between = result_of(along, image, HL_F32);
+  return {along,
+          pass_for(swaps ? pass.across : pass.down, {}, between.shape(), std::move(second), cval)};
+}
+
+struct Planner {
+  hl_device device;
+  Precision precision;
+  hl_method method;
+  i64 scratch_bytes;
+
+  // Appends the quickest steps that `method` allows, and returns their cost.
+  double plan(const Pass& pass, const View& image, std::vector<Step>& steps) const {
+    const Weights& weights = *pass.weights;
+    const FilterCosts& costs = costs_on(device, precision.real);
+    const i64 plane = std::max<i64>(pass.down.outputs * pass.across.outputs, 1);
+    const FilterSize size = {result_of(pass, image, precision.real).count() / plane,
+                             pass.down.outputs, pass.across.outputs, weights.rows(),
+                             weights.columns()};
+    const bool is_forced = method == HL_METHOD_SEPARABLE;
+    const bool separates = method != HL_METHOD_DIRECT && weights.rows() > 1 &&
+                           weights.columns() > 1 &&
+                           (is_forced ? weights.have_rank_one(precision.promised)
+                                      : weights.separate_unseen(precision.promised));
+    Choice sums = direct_cost(size, costs);
+    if (separates && weights.columns() <= costs.tiles.widest_separable) {
+      const Choice separable = separable_cost(size, costs);
+      if (is_forced || separable.cost < kWorthSeparating * sums.cost) sums = separable;
+    } else if (separates && method != HL_METHOD_FFT) {
+      // One transform of both axes may be quicker, but its repairs would cost rows x columns.
+      std::vector<Step> halves;
+      const double cost = plan_halves(pass, image, halves);
+      if (is_forced || cost < kWorthSeparating * sums.cost) {
+        steps.insert(steps.end(), halves.begin(), halves.end());
+        return cost;
+      }
+    }
+    std::optional<Choice> transform;
+    if (method == HL_METHOD_FFT) {
+      // If nothing fits, asking for the memory will say how much it takes.
+      transform = fft_cost(size, costs, left_for(weights, precision.real), INFINITY);
+      if (!transform) transform = fft_cost(size, costs, INT64_MAX, INFINITY);
+      if (!transform) fail(HL_ERROR_MEMORY, "weights are too large for a transform");
+    } else if (method == HL_METHOD_AUTO && weights.are_finite()) {
+      const bool is_examined =
+          weights.totals().has_negatives && weights.rows() * weights.columns() < kLeastClearedTaps;
+      const double look =
+          is_examined ? costs.examined_output * static_cast<double>(size.planes * plane) : 0;
+      transform = fft_cost(size, costs, left_for(weights, precision.real),
+                           kWorthTransforming * sums.cost - look);
+    }
+    steps.push_back(transform ? Step{pass, *transform, fallback_for(weights, size, sums)}
+                              : Step{pass, sums});
+    return steps.back().choice.cost;
+  }
+
+  [[nodiscard]] i64 left_for(const Weights& weights, hl_dtype real) const {
+    const i64 prepared = padded_taps(weights.columns()) * weights.rows() + kFirstTap + 8;
+    return scratch_bytes - prepared * (size_of(precision.real) + (real != precision.real ? 8 : 0));
+  }
+
+  [[nodiscard]] Choice fallback_for(const Weights& weights, const FilterSize& size,
+                                    const Choice& sums) const {
+    if (precision.real == HL_F64 || sums.method == HL_METHOD_SEPARABLE ||
+        !info_of(device).has_float64) {
+      return sums;
+    }
+    return fft_cost(size, costs_on(device, HL_F64), left_for(weights, HL_F64),
+                    sums.cost / kWorthWidening)
+        .value_or(sums);
+  }
+
+  double plan_halves(const Pass& pass, const View& image, std::vector<Step>& steps) const {
+    const auto [first, second] = halves_of(pass, image, precision.promised);
+    const View between = result_of(first, image, precision.real);
+    if (method == HL_METHOD_AUTO && between.dense_bytes() > scratch_bytes) return INFINITY;
+    const Planner half = {device, precision, method, (scratch_bytes - between.dense_bytes()) / 2};
+    const double cost = half.plan(first, image, steps);
+    return kSecondTripFactor * (cost + half.plan(second, between, steps));
+  }
+};
+
+}  // namespace
+
+// Only a Gaussian has several passes, and those make the image no larger.
+i64 bytes_between(std::span<const Pass> passes, hl_dtype real) {
+  return std::min<i64>(std::ssize(passes) - 1, 2) * size_of(real);
+}
+
+Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_device device,
+              Precision precision, i64 scratch_bytes) {
+  const i64 between = bytes_between(passes, precision.real) * image.count();
+  const Planner planner = {device, precision, method,
+                           (scratch_bytes - between) / std::ssize(passes)};
+  Plan plan;
+  for (const Pass& pass : passes) {
+    plan.cost += planner.plan(pass, image, plan.steps);
+    if (&pass == &passes.back()) break;
+    image = result_of(pass, image, precision.real);
+  }
+  return plan;
+}
+
+// On the CPU the filter's spectrum is made by one thread, and so is each tile.
+Cost cost_of(const Plan& plan, hl_dtype real) {
+  // In a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
+  constexpr double kOperations = 0.7e-12 * kCoreOperations;
+  const FilterCosts& costs = costs_on(kHost, real);
+  Cost cost = {plan.cost * kOperations, 0, 0};
+  for (const Step& step : plan.steps) {
+    const bool is_fft = step.choice.method == HL_METHOD_FFT;
+    const auto log_points = static_cast<int>(step.choice.fft.log_points);
+    cost.launches += is_fft ? 3 : 1;
+    if (is_fft)
+      cost.serial += std::ldexp(costs.transforms[log_points].point, log_points) * kOperations;
+  }
+  return cost;
+}
+
+Fallback fallback_of(const Step& step, i64 outputs, hl_device device, hl_dtype real) {
+  const Choice& fallback = step.fallback;
+  const double each = fallback.cost / static_cast<double>(outputs);
+  const double factor = fallback.cost / step.choice.cost;
+  const int cost = fallback.method == HL_METHOD_FFT                               ? kWideFallback
+                   : factor <= kCheapFactor                                       ? kCheapFallback
+                   : factor <= (real == HL_F32 ? kFairFactor : kDoubleFairFactor) ? kFairFallback
+                                                                                  : kDearFallback;
+  return {fallback.method, fallback.fft, {}, each / costs_on(device, real).sums.direct_tap, cost};
+}
+
+std::pair<const char*, const char*> explain(const Plan& plan, hl_method asked) {
+  constexpr const char* kNames[] = {"auto", "direct", "separable", "fft"};  // as hl_method
+  if (asked != HL_METHOD_AUTO) return {kNames[asked], "the call names it"};
+  const Step& first = plan.steps.front();
+  const auto transforms = [](const Step& step) { return step.choice.method == HL_METHOD_FFT; };
+  if (plan.steps.size() > 1 && std::ranges::any_of(plan.steps, transforms)) {
+    return {"fft", "the filter has rank one, and some of its factors are long"};
+  }
+  if (plan.steps.size() > 1 || first.choice.method == HL_METHOD_SEPARABLE) {
+    return {"separable", "the filter has rank one, and this is expected to be quickest"};
+  }
+  return {kNames[first.choice.method],
+          first.pass.weights->resident()
+              ? "it is expected to be quickest for the shape of the weights, which are not read on "
+                "a GPU"
+              : "it is expected to be quickest"};
+}
+
+}  // namespace hl

@@ -1,0 +1,23 @@
+// What the gradients of filters and of distances share.
+#pragma once
+
+#include "backends/plans/gradient.hpp"
+#include "runtime/call.hpp"
+
+namespace hl {
+
+// Throws unless `of` names the first or the second input. True for the second.
+bool is_of_second(int of);
+
+// Throws unless the argument has the shape of the operation's result.
+void check_like_result(const Argument& argument, Shape result);
+
+// Throws if the call's device has none.
+Gradients& gradients_of(Call& call);
+
+// Has `make` write some dense arrays like `sum`, one after another, and adds them up into it. There
+// are as many as are `wanted`, within a fixed budget of memory.
+void sum_slices(const View& sum, i64 wanted, Call& call,
+                const std::function<void(Address slices, i64 count)>& make);
+
+}  // namespace hl
