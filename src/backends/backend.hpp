@@ -1,4 +1,6 @@
-// The one interface that every back end implements.
+// The one interface that every back end implements. A plan that it is given is validated and not
+// empty, and its arrays are aligned and on the back end's device. An output overlaps no input,
+// except that an elementwise output may be an input itself.
 #pragma once
 
 #include <memory>
@@ -7,7 +9,9 @@
 
 #include "backends/context.hpp"
 #include "backends/filter_costs.hpp"
-#include "backends/plans.hpp"
+#include "backends/plans/distance.hpp"
+#include "backends/plans/elementwise.hpp"
+#include "backends/plans/filter.hpp"
 
 namespace hl {
 
@@ -63,8 +67,6 @@ struct Inventory {
 namespace cpu {
 Inventory discover();
 std::unique_ptr<Backend> open(int index);
-int default_threads();
-void set_default_threads(int count);
 }  // namespace cpu
 
 namespace cuda {

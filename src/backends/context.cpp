@@ -4,12 +4,6 @@
 #include "core/error.hpp"
 
 namespace hl {
-namespace {
-
-// The callback may have to take Python's GIL, so it is not called at every poll.
-constexpr std::chrono::milliseconds kPollInterval(50);
-
-}  // namespace
 
 Context::~Context() { release_beyond(0); }
 
@@ -41,15 +35,6 @@ Address Context::scratch(Backend& backend, i64 bytes) {
   on_device_ = on_device;
   allocated_ += bytes;
   return {allocations_.back().memory, 0};
-}
-
-void Context::poll() {
-  if (!is_cancellable()) return;
-  if (!cancelled_ && std::this_thread::get_id() == caller_ && Clock::now() >= next_poll_) {
-    cancelled_ = next_poll_ != Clock::time_point() && options_.cancel(options_.cancel_context) != 0;
-    next_poll_ = Clock::now() + kPollInterval;
-  }
-  if (cancelled_) fail(HL_ERROR_CANCELLED, "cancelled");
 }
 
 }  // namespace hl

@@ -1,34 +1,26 @@
 // The state of one call: its stream, limits, temporary memory and cancellation.
 #pragma once
 
-#include <hotloop/hotloop.h>
-
 #include <algorithm>
-#include <atomic>
-#include <chrono>
-#include <thread>
 #include <vector>
 
-#include "backends/plans.hpp"
+#include "core/call_control.hpp"
+#include "core/kernel_types.hpp"
 
 namespace hl {
 
 class Backend;
 using Stream = void*;
 
-class Context {
+class Context : public CallControl {
  public:
-  // `blocks` says that the caller waits for the result, as it does for an output on the host.
-  Context(const hl_options& options, bool blocks) : options_(options), blocks_(blocks) {}
+  using CallControl::CallControl;
   ~Context();
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
   [[nodiscard]] Stream stream() const { return options_.stream; }
   void set_stream(Stream stream) { options_.stream = stream; }
-  [[nodiscard]] int threads() const { return options_.threads; }  // 0 for the default
-  [[nodiscard]] bool blocks() const { return blocks_; }
-  [[nodiscard]] bool is_cancellable() const { return blocks_ && options_.cancel != nullptr; }
 
   // Memory that is released, in stream order, when the call ends. For the calling thread only.
   Address scratch(Backend& backend, i64 bytes);
@@ -54,11 +46,7 @@ class Context {
     return std::min(memory_left(), device_limit_ - on_device_);
   }
 
-  // Throws if the call is cancelled. Any thread may poll; only the caller's runs the callback.
-  void poll();
-
  private:
-  using Clock = std::chrono::steady_clock;
   struct Allocation {
     Backend* backend;
     void* memory;
@@ -71,15 +59,10 @@ class Context {
   }
   void release_beyond(std::size_t kept) noexcept;
 
-  hl_options options_;
-  bool blocks_;
   std::vector<Allocation> allocations_;
   i64 allocated_ = 0;
   i64 on_device_ = 0;
   i64 device_limit_ = INT64_MAX;
-  std::thread::id caller_ = std::this_thread::get_id();
-  Clock::time_point next_poll_;  // unset until the first poll, which a tiny call never makes
-  std::atomic<bool> cancelled_ = false;
 };
 
 }  // namespace hl

@@ -12,10 +12,9 @@
 #include <exception>
 #include <mutex>
 #include <system_error>
+#include <vector>
 
-#include "backends/backend.hpp"
-
-namespace hl::cpu {
+namespace hl {
 namespace {
 
 // About 50 microseconds of work: what waking a thread costs.
@@ -33,8 +32,8 @@ void stay_awake_until(const Condition& holds) {
 
 class Job {
  public:
-  Job(Context& context, i64 count, int threads, TaskRef task)
-      : context_(context), count_(count), threads_(threads), task_(task) {
+  Job(CallControl& control, i64 count, int threads, TaskRef task)
+      : control_(control), count_(count), threads_(threads), task_(task) {
     std::fegetenv(&environment_);
   }
 
@@ -47,7 +46,7 @@ class Job {
         const i64 end = first + ceil_div(count_ - first, i64{2} * threads_);
         if (!next_.compare_exchange_weak(first, end)) continue;
         for (; first < end && !failed_; ++first) {
-          context_.poll();
+          control_.poll();
           task_.call(task_.callable, first);
         }
         first = next_;
@@ -62,7 +61,7 @@ class Job {
   }
 
   void poll() {
-    attempt([&] { context_.poll(); });
+    attempt([&] { control_.poll(); });
   }
 
   void rethrow() const {
@@ -83,7 +82,7 @@ class Job {
     }
   }
 
-  Context& context_;
+  CallControl& control_;
   i64 count_;
   int threads_;
   TaskRef task_;
@@ -209,22 +208,22 @@ int default_threads() {
 
 void set_default_threads(int count) { thread_count = count > 0 ? count : count_cores(); }
 
-int threads_for(const Context& context) {
-  return context.threads() > 0 ? context.threads() : default_threads();
+int threads_for(const CallControl& control) {
+  return control.threads() > 0 ? control.threads() : default_threads();
 }
 
-void run_tasks(Context& context, i64 count, double work, TaskRef task) {
-  const double allowed = threads_for(context);
+void run_tasks(CallControl& control, i64 count, double work, TaskRef task) {
+  const double allowed = threads_for(control);
   const int threads =
       static_cast<int>(std::min({allowed, static_cast<double>(count), work / kWorkPerThread}));
   if (threads <= 1) {
     for (i64 index = 0; index < count; ++index) {
-      if (index > 0) context.poll();
+      if (index > 0) control.poll();
       task.call(task.callable, index);
     }
     return;
   }
-  Job job(context, count, threads, task);
+  Job job(control, count, threads, task);
   pool->run(job, threads - 1);
   job.rethrow();
 }
@@ -240,4 +239,4 @@ std::byte* thread_scratch(i64 bytes, int which) {
   return reinterpret_cast<std::byte*>(lines.data());
 }
 
-}  // namespace hl::cpu
+}  // namespace hl

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "backends/plans.hpp"
+#include "core/kernel_types.hpp"
 
 inline bool operator==(hl_device a, hl_device b) { return a.kind == b.kind && a.index == b.index; }
 

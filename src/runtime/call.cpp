@@ -74,10 +74,9 @@ Call::Call(const Job& job, const hl_array* out, const hl_options* options)
   const double bytes = static_cast<double>(job.a.dense_bytes()) + result_bytes +
                        static_cast<double>(&job.b == &job.a ? 0 : job.b.dense_bytes());
   const std::optional<Placement> given = given_place(arguments, options_.device);
-  const Placement placement = given
-                                  ? *given
-                                  : quickest_place(job.find_cost ? job.find_cost() : job.cost,
-                                                   bytes, result_bytes, cpu::threads_for(context_));
+  const Placement placement = given ? *given
+                                    : quickest_place(job.find_cost ? job.find_cost() : job.cost,
+                                                     bytes, result_bytes, threads_for(context_));
   device_ = placement.device;
   if (device_ != kHost) {
     context_.limit_device(room_on(device_));

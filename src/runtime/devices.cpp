@@ -7,6 +7,7 @@
 #include <deque>
 #include <mutex>
 
+#include "core/thread_pool.hpp"
 #include "runtime/abi.hpp"
 
 namespace hl {
@@ -211,11 +212,11 @@ int hl_device_describe(hl_device device, hl_device_info* info) {
 int hl_set_num_threads(int count) {
   return entry("set_num_threads", [&] {
     if (count < 0) fail(HL_ERROR_VALUE, "the count is negative: ", count);
-    cpu::set_default_threads(count);
+    set_default_threads(count);
   });
 }
 
-int hl_get_num_threads() { return cpu::default_threads(); }
+int hl_get_num_threads() { return default_threads(); }
 
 int hl_synchronize(hl_device device, void* stream) {
   return entry("synchronize", [&] { backend_of(device).synchronize(stream); });

@@ -7,7 +7,8 @@
 #pragma once
 
 #include "backends/context.hpp"
-#include "backends/plans.hpp"
+#include "backends/plans/distance.hpp"
+#include "backends/plans/filter.hpp"
 
 // The formulas in formulas/distance/gradients.h.
 #define HL_SLOPES(X) X(contrast) X(gaps) X(largest) X(powers) X(products) X(quotients) X(squares)

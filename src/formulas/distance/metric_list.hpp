@@ -2,7 +2,7 @@
 // from them.
 #pragma once
 
-#include "backends/plans.hpp"
+#include "formulas/distance/shapes.hpp"
 
 // X(metric, aliases, the array that it takes, what is first done to the rows,
 //   its formula without weights, and with them)

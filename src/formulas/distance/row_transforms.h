@@ -1,4 +1,4 @@
-// What some metrics do to their rows, or to their weights, before any two rows meet. geometry.h
+// What some metrics do to their rows, or to their weights, before any two rows meet. shapes.h
 // lists the kinds.
 
 // The power of two at or below |value|, kept to those whose inverse is normal too.
@@ -106,7 +106,7 @@ HL_FORMULA real log_of_share(real share) {
 
 // ---- Projecting ----
 // Mahalanobis reads four values for feature k: x[k] times its scale; the sum of x[j] M[j][k], in a
-// high and a low part; and its bound. geometry.h has M, the scales and the bounds. This adds one j
+// high and a low part; and its bound. shapes.h has M, the scales and the bounds. This adds one j
 // to the two parts.
 HL_FORMULA void project(real* sums, real value, real entry) {
   // Fused, so that no compiler contracts it into the additions, which need it rounded.

@@ -5,7 +5,7 @@
 // HL_WIDE, the type of its weights.
 #pragma once
 
-#include "backends/plans.hpp"
+#include "formulas/elementwise/formula_list.hpp"
 #include "formulas/scalar.hpp"
 
 namespace hl::arithmetic {

@@ -5,7 +5,9 @@
 #include <limits>
 #include <type_traits>
 
-// X(formula, its file formulas/arithmetic_*.h, what it takes). A `plain` formula takes two
+#include "core/kernel_types.hpp"
+
+// X(formula, its file in this folder, what it takes). A `plain` formula takes two
 // elements, a `weighted` one also three weights, and a `pixels` one two pixels that have alpha.
 // `with_alpha` is plain, and an alpha rule may overrule it.
 #define HL_ARITHMETIC(X)                 \
@@ -38,6 +40,18 @@ namespace hl {
 #define HL_NAME(formula, file, form) formula,
 enum class Arithmetic { HL_ARITHMETIC(HL_NAME) };
 #undef HL_NAME
+
+struct ElementwiseOperation {
+  Arithmetic formula;
+  hl_dtype real;         // what the formula computes in: an integer, HL_F32 or HL_F64
+  int alpha_period = 0;  // 2 or 4 if the last of that many elements is an alpha that matters
+  hl_alpha alpha_rule = HL_ALPHA_ADD;
+  double weights[3] = {};
+};
+
+#define HL_FUNCTION HL_HOST_DEVICE
+#include "formulas/elementwise/alpha.h"
+#undef HL_FUNCTION
 
 // The limits of an integer type, or of a float image.
 template <class T>

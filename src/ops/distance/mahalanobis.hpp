@@ -17,7 +17,7 @@ struct InverseCovariance {
   // Moves powers of two to the scales, until the diagonal lies between 1 and 4.
   void balance();
 
-  // See kBalanced, in backends/geometry.h.
+  // See kBalanced, in core/strides.h.
   [[nodiscard]] View projection(Context& context) const;
 
   // The lower triangular L with L L^T = VI, so that the distance is the Euclidean one of the rows

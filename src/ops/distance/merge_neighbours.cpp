@@ -15,7 +15,7 @@ void Neighbours::merge(const Neighbours& block, i64 offset, Context& context) co
   const i64 found = block.distances.last_extent();
   visit_real(distances.dtype, [&]<class T>(T) {
     const auto work = static_cast<double>(50 * distances.count());
-    cpu::parallel_for(context, distances.extents[0], work, [&](i64 query) {
+    parallel_for(context, distances.extents[0], work, [&](i64 query) {
       T* best = distances.address.as<T>() + query * k;
       i64* places = indices.address.as<i64>() + query * k;
       const T* next = block.distances.address.as<T>() + query * found;

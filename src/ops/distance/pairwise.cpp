@@ -178,21 +178,20 @@ void condense_in_bands(const View& x, const View& target, const Engine& engine) 
       const i64 begin = left + box.first[1];
       const i64 end = begin + box.extents[1];
       const i64 size = size_of(piece.dtype);
-      cpu::parallel_for(
-          call.context(), box.extents[0], 2 * static_cast<double>(piece.dense_bytes()),
-          [&](i64 index) {
-            const i64 row = top + box.first[0] + index;
-            const i64 first = std::max(begin, row + 1);
-            if (first >= end) return;
-            backend_of(kHost).copy(
-                {piece.address + (index * piece.strides[0] + (first - begin) * size),
-                 target.sliced(0, condensed_start(row, x.extents[0]) + first, 1).address,
-                 {{1, 0, {}, {}}, end - first, {size, target.strides[0]}},
-                 piece.dtype,
-                 piece.dtype,
-                 1},
-                call.context());
-          });
+      parallel_for(call.context(), box.extents[0], 2 * static_cast<double>(piece.dense_bytes()),
+                   [&](i64 index) {
+                     const i64 row = top + box.first[0] + index;
+                     const i64 first = std::max(begin, row + 1);
+                     if (first >= end) return;
+                     backend_of(kHost).copy(
+                         {piece.address + (index * piece.strides[0] + (first - begin) * size),
+                          target.sliced(0, condensed_start(row, x.extents[0]) + first, 1).address,
+                          {{1, 0, {}, {}}, end - first, {size, target.strides[0]}},
+                          piece.dtype,
+                          piece.dtype,
+                          1},
+                         call.context());
+                   });
     });
   });
 }

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "backends/filter_costs.hpp"
-#include "backends/plans.hpp"
+#include "backends/plans/filter.hpp"
 
 namespace hl {
 

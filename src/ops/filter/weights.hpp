@@ -51,7 +51,7 @@ class Weights {
   // The row and then the column, each as a filter of one column. The row's gain is at most 1.
   [[nodiscard]] std::pair<Weights, Weights> halves(hl_dtype precision) const;
 
-  // As backends/geometry.h describes. Not for weights on a GPU. Without `needs_rules`, the kernels
+  // As core/strides.h describes. Not for weights on a GPU. Without `needs_rules`, the kernels
   // skip the work of formulas/filter/flat.h.
   [[nodiscard]] std::vector<std::byte> prepared(const FilterPlan& plan, hl_dtype precision,
                                                 bool needs_rules) const;

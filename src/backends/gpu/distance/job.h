@@ -1,4 +1,4 @@
-// What a distance kernel is told, in the common subset of C++ and OpenCL C. See geometry.h.
+// What a distance kernel is told, in the common subset of C++ and OpenCL C. See core/strides.h.
 
 // What becomes of the tiled engine's distances.
 enum { kToMatrix, kToTriangle, kToNearest };

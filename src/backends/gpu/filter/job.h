@@ -1,4 +1,4 @@
-// What a filter kernel is told, in the common subset of C++ and OpenCL C. See geometry.h.
+// What a filter kernel is told, in the common subset of C++ and OpenCL C. See core/strides.h.
 
 // How the kernels that sum cover the planes.
 typedef struct SumTiling {

@@ -87,8 +87,7 @@ HL_FUNCTION Pack load_local(const local real* from) {
 
 HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pack.bits; }
 
-#include "backends/geometry.h"
-#include "formulas/filter/border.h"
+#include "core/strides.h"
 #if REAL_DTYPE == HL_F32 || REAL_DTYPE == HL_F64
 #include "backends/gpu/opencl/convert.cl"
 #include "formulas/filter/butterflies.h"

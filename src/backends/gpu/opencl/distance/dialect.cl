@@ -1,4 +1,5 @@
 // The vocabulary of formulas/distance/metrics.inc and gpu/distance/kernels/operands.h.
+#include "formulas/distance/shapes.h"
 #include "backends/gpu/distance/job.h"
 
 #define HL_IS_SINGLE (REAL_DTYPE == HL_F32)

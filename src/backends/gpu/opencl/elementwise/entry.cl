@@ -1,5 +1,6 @@
 // Elementwise formulas. A work-item makes PACKS packs of `real`, evenly spread over a run. That
 // shares the cost of finding its place, and keeps enough bytes in flight for narrow operands.
+#include "formulas/elementwise/alpha.h"
 #include "backends/gpu/opencl/elementwise/packs.cl"
 
 // The formulas that vectorise well on a CPU take a GPU twice as many instructions as these.

@@ -1,4 +1,6 @@
 // The filters' part of the vocabulary of gpu/filter/kernels/work.h.
+#include "formulas/filter/border.h"
+#include "formulas/filter/shapes.h"
 #include "backends/gpu/filter/job.h"
 
 #if REAL_DTYPE == HL_F32

@@ -1,0 +1,94 @@
+// What a back end is given for distances.
+#pragma once
+
+#include "formulas/distance/shapes.hpp"
+
+namespace hl {
+
+// In formulas/distance/metric_list.hpp.
+enum Metric : int;
+enum class Formula : int;
+
+// Gives each dense row of the walk a new form, of dtype `real`. Packing reads any dtype, weights
+// and VI are `real` already, and the other kinds read what a Measure's rows may be.
+struct PreparePlan {
+  Address from, to;
+  Runs runs;
+  int kind;  // see geometry.h
+  hl_dtype dtype;
+  hl_dtype real;
+  Address weights;  // null, or plain weights; for whitening and projecting, the dense matrix
+
+  [[nodiscard]] bool normalises() const { return kind <= kInverseSpread; }
+};
+
+// How many values of dtype `real` a prepared row has.
+inline i64 prepared_length(int kind, i64 features, hl_dtype real) {
+  if (kind == kPacked) return ceil_div(features, 8 * size_of(real));
+  if (kind == kInverseSpread) return 1;
+  if (kind == kWhitened) return limit_place(features) + 2;
+  return features * (kind == kProjected ? kProjectedWidth : kind == kUnitSum ? 2 : 1);
+}
+
+// How two rows are compared. If `real` is HL_F32, their dtypes are floats of at most 32 bits.
+struct Measure {
+  Metric metric;
+  Formula formula;  // an engine swaps it for its exact one where need be
+  double parameter;
+  Address weights;  // null for ones; else dense, of dtype `real`, and as the formula reads them
+  hl_dtype x_dtype, y_dtype;
+  hl_dtype real;
+  hl_dtype out_dtype;  // `real`, or HL_F32
+  Address factor;      // that whitened the rows, if any did
+};
+
+// One distance at each stop of the walk. The runs of x and y are dense, and may be empty.
+struct PairedPlan {
+  Address x, y, out;
+  Runs runs;
+  Measure measure;
+};
+
+struct CdistPlan {
+  Address x, y, out;
+  CdistShape shape;
+  Measure measure;
+  bool is_condensed = false;  // y is x, and `out` is the upper triangle as one dense run
+
+  // The same work for the rows of x and y in these ranges, into another matrix.
+  [[nodiscard]] CdistPlan part(i64 x_row, i64 x_rows, i64 y_row, i64 y_rows, Address to,
+                               i64 to_step) const {
+    return {x + x_row * shape.x_step,
+            y + y_row * shape.y_step,
+            to,
+            {x_rows, y_rows, shape.features, shape.x_step, shape.y_step, to_step},
+            measure};
+  }
+
+  // The same work, pair by pair. The side with fewer rows is walked innermost, and so stays cached.
+  [[nodiscard]] PairedPlan as_pairs() const {
+    const int down = shape.x_rows > 1 && shape.x_rows < shape.y_rows ? 0 : 1;
+    Walk walk = {shape.x_rows * shape.y_rows, shape.x_rows > 1 ? 2 : 1, {}, {}};
+    walk.shape[down] = shape.x_rows;
+    walk.strides[down][0] = shape.x_step;
+    walk.strides[down][2] = shape.out_step;
+    walk.shape[1 - down] = shape.y_rows;
+    walk.strides[1 - down][1] = shape.y_step;
+    walk.strides[1 - down][2] = size_of(measure.out_dtype);
+    return {x, y, out, {walk, shape.features, {}}, measure};
+  }
+};
+
+// For each row of x, the k nearest rows of y. `all.out` takes the distances.
+struct NearestPlan {
+  CdistPlan all;
+  Address indices;
+  i64 indices_step;
+  i64 k;
+  bool is_tiled;  // else the distances come pair by pair
+  // The data's rows before y. If there are any, the outputs hold their k nearest, and y's join
+  // them.
+  i64 earlier_rows;
+};
+
+}  // namespace hl

@@ -1,0 +1,32 @@
+// What a back end is given for a copy or an elementwise formula.
+#pragma once
+
+#include "core/kernel_types.hpp"
+#include "formulas/elementwise/formula_list.hpp"
+
+namespace hl {
+
+// to = from * scale. Equal dtypes with a scale of 1 keep every bit.
+struct CopyPlan {
+  Address from, to;
+  Runs runs;
+  hl_dtype from_dtype, to_dtype;
+  double scale;
+
+  [[nodiscard]] bool keeps_bits() const { return from_dtype == to_dtype && scale == 1; }
+  [[nodiscard]] bool is_one_block() const {
+    const i64 size = size_of(to_dtype);
+    return keeps_bits() && runs.walk.count == 1 && runs.step[0] == size && runs.step[1] == size;
+  }
+};
+
+// The output's runs are dense. An input's are dense, or one repeated element. No dtype is wider
+// than `real`, and if that is an integer, the output holds its bits.
+struct ElementwisePlan {
+  Address a, b, out;
+  Runs runs;
+  hl_dtype dtypes[kOperands];
+  ElementwiseOperation operation;
+};
+
+}  // namespace hl
