@@ -15,8 +15,8 @@
 
 namespace hl {
 
-class Gradients;  // in gradient.hpp
-class Link;       // in transfer.hpp
+class Gradients;      // in gradient.hpp
+class HostTransfers;  // in transfer.hpp
 
 // One device. Work is queued on context.stream; on the CPU it is done on return.
 class Backend {
@@ -42,7 +42,7 @@ class Backend {
   virtual void nearest(const NearestPlan& plan, Context& context) = 0;
 
   // Null for the CPU, whose memory is the host's.
-  virtual Link* link() { return nullptr; }
+  virtual HostTransfers* transfers() { return nullptr; }
   // Null for a back end that has none.
   virtual Gradients* gradients() { return nullptr; }
 };

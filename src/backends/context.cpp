@@ -11,7 +11,7 @@ void Context::release_beyond(std::size_t kept) noexcept {
   for (; allocations_.size() > kept; allocations_.pop_back()) {
     const Allocation& allocation = allocations_.back();
     allocated_ -= allocation.bytes;
-    if (allocation.backend->link() != nullptr) on_device_ -= allocation.bytes;
+    if (allocation.backend->transfers() != nullptr) on_device_ -= allocation.bytes;
     try {
       allocation.backend->release(allocation.memory, allocation.stream);
     } catch (const std::exception&) {
@@ -25,7 +25,7 @@ Address Context::scratch(Backend& backend, i64 bytes) {
     fail(HL_ERROR_MEMORY, "needs at least ", allocated_ + bytes,
          " bytes of temporary memory, but memory_limit is ", options_.memory_limit);
   }
-  const i64 on_device = on_device_ + (backend.link() != nullptr ? bytes : 0);
+  const i64 on_device = on_device_ + (backend.transfers() != nullptr ? bytes : 0);
   if (on_device > device_limit_) {
     fail(HL_ERROR_MEMORY, "needs at least ", on_device,
          " bytes of the device's memory, but HOTLOOP_DEVICE_MEMORY leaves ", device_limit_);

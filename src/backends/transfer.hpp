@@ -21,11 +21,11 @@ class PinnedBuffer {
   virtual void wait() = 0;
 };
 
-class Link {
+class HostTransfers {
  public:
-  static constexpr int kLanes = 2;
+  static constexpr int kSideStreams = 2;
 
-  virtual ~Link() = default;
+  virtual ~HostTransfers() = default;
 
   // For small blocks. On return the host memory may be reused, or holds the data.
   virtual void upload(Address to, const std::byte* from, i64 bytes, Context& context) = 0;
@@ -36,8 +36,8 @@ class Link {
   // Whether work on `stream` is recorded to be run later, when a buffer would hold other data.
   virtual bool is_recording(Stream /*stream*/) { return false; }
 
-  // One of kLanes streams whose work can overlap, or `stream` itself if there are none.
-  virtual Stream lane(int /*number*/, Stream stream) { return stream; }
+  // One of kSideStreams streams whose work can overlap, or `stream` itself if there are none.
+  virtual Stream side_stream(int /*number*/, Stream stream) { return stream; }
 };
 
 }  // namespace hl

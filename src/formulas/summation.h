@@ -7,7 +7,7 @@ enum { kPlainTerms = 128 };
 
 // Adds `partial` to `total`, and leaves the rounding error in `partial` to start the next block.
 // The total's error then does not grow with the number of blocks.
-HL_FORMULA void fold(real* total, real* partial) {
+HL_FORMULA void add_compensated(real* total, real* partial) {
   const real sum = *total + *partial;
   const real lost = *partial - (sum - *total);
   *partial = choose(magnitude(lost) <= HL_LARGEST, lost, (real)0);

@@ -79,11 +79,11 @@ Call::Call(const Job& job, const hl_array* out, const hl_options* options)
                                                      bytes, result_bytes, threads_for(context_));
   device_ = placement.device;
   if (device_ != kHost) {
-    context_.limit_device(room_on(device_));
+    context_.limit_device(memory_budget_on(device_));
     // Kernels may need many times the arrays' bytes, as when they widen them.
-    const auto small = static_cast<double>(std::min(kLeastBandBytes, room() / 64));
+    const auto small = static_cast<double>(std::min(kLeastChunkBytes, memory_budget() / 64));
     if (has_work() && out_->on_host() && bytes > small &&
-        !backend().link()->is_recording(options_.stream)) {
+        !backend().transfers()->is_recording(options_.stream)) {
       arrivals_.emplace();
     }
   }
@@ -111,7 +111,9 @@ hl_options Call::inner_options() const {
 }
 
 // Others may be using the device too.
-i64 Call::room() const { return std::min(context_.scratch_left(), info_of(device_).memory / 2); }
+i64 Call::memory_budget() const {
+  return std::min(context_.scratch_left(), info_of(device_).memory / 2);
+}
 
 Backend& Call::backend() const { return backend_of(device_); }
 
@@ -132,7 +134,7 @@ bool Call::is_overwritten(bool elementwise) const {
 }
 
 const View& Call::target(bool elementwise) {
-  if (!is_banded()) return *out_;
+  if (!is_chunked()) return *out_;
   if (is_overwritten(elementwise))
     stand_in_ = temporary(out_->shape(), out_->dtype, kHost, context_);
   const View& target = stand_in_ ? *stand_in_ : *out_;
@@ -155,15 +157,15 @@ View Call::dense_output(hl_dtype dtype) {
 
 void Call::send_outputs() {
   for (const auto& [staged, out] : staged_) {
-    is_banded() ? start_download(staged, out, context_, *arrivals_)
-                : transfer(staged, out, context_);
+    is_chunked() ? start_download(staged, out, context_, *arrivals_)
+                 : transfer(staged, out, context_);
   }
   staged_.clear();
 }
 
 void Call::finish() {
   send_outputs();
-  if (is_banded()) arrivals_->land_all();
+  if (is_chunked()) arrivals_->land_all();
   if (stand_in_) transfer(*stand_in_, *out_, context_);
 }
 

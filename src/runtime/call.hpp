@@ -14,8 +14,8 @@ namespace hl {
 // What a kernel needs of an array's last axis that is longer than 1, or of its very last axis.
 enum class Rows { any, dense, dense_or_repeated, last_dense };
 
-// Work on fewer bytes than this is not cut into bands, unless memory is short.
-constexpr i64 kLeastBandBytes = i64{17} << 20;
+// Work on fewer bytes than this is not cut into chunks, unless memory is short.
+constexpr i64 kLeastChunkBytes = i64{17} << 20;
 
 // An operation, as far as its inputs determine it.
 struct Job {
@@ -46,9 +46,9 @@ class Call {
   // For an operation that this one runs on arrays of its device.
   [[nodiscard]] hl_options inner_options() const;
 
-  // Whether the work is to go through in_bands, and the device memory that it can count on.
-  [[nodiscard]] bool is_banded() const { return arrivals_.has_value(); }
-  [[nodiscard]] i64 room() const;
+  // Whether the work is to go through in_chunks, and the device memory that it can count on.
+  [[nodiscard]] bool is_chunked() const { return arrivals_.has_value(); }
+  [[nodiscard]] i64 memory_budget() const;
   [[nodiscard]] Arrivals& arrivals() { return *arrivals_; }
 
   // Replaces the job's method in the plan of a dry run.
@@ -58,7 +58,7 @@ class Call {
   View input(const View& view, hl_dtype dtype, Rows rows);
   View dense_input(const View& view, hl_dtype dtype);
 
-  // The caller's output, or a stand-in if its first bands would overwrite inputs of later ones.
+  // The caller's output, or a stand-in if its first chunks would overwrite inputs of later ones.
   // An elementwise kernel can write over the very element that it has read.
   const View& target(bool elementwise = false);
 
@@ -68,7 +68,7 @@ class Call {
   // The caller's output if it is dense, of `dtype` and apart from every argument, else a temporary.
   View dense_output(hl_dtype dtype);
 
-  // Moves the temporaries from `output` to their places. A banded call only starts that.
+  // Moves the temporaries from `output` to their places. A chunked call only starts that.
   void send_outputs();
 
   // Completes the caller's outputs.

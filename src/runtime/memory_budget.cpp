@@ -53,7 +53,7 @@ std::optional<i64> read_limit() {
 
 }  // namespace
 
-i64 room_on(hl_device device) {
+i64 memory_budget_on(hl_device device) {
   const std::optional<i64> limit = device == kHost ? std::nullopt : read_limit();
   if (!limit) return INT64_MAX;
   const std::lock_guard lock(ledger().mutex);
@@ -62,9 +62,9 @@ i64 room_on(hl_device device) {
 
 void* allocate_array(hl_device device, i64 bytes, Stream stream) {
   Backend& backend = backend_of(device);
-  if (const i64 room = room_on(device); bytes > room) {
+  if (const i64 memory_budget = memory_budget_on(device); bytes > memory_budget) {
     fail(HL_ERROR_MEMORY, "the array needs ", bytes, " bytes on ", name_of(device), ", but ",
-         kVariable, " leaves ", room);
+         kVariable, " leaves ", memory_budget);
   }
   void* memory = backend.allocate(bytes, stream);
   if (device == kHost) return memory;

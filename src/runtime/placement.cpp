@@ -15,7 +15,7 @@ constexpr double kThreadsSeconds = 6e-5;
 constexpr double kLeastNewBytes = 0x1p25;
 constexpr double kNewBytes = 6e10;
 constexpr double kGpuOperations = 1e13;
-constexpr double kLinkBytes = 5e10;
+constexpr double kTransferBytes = 5e10;
 constexpr double kUnsharedBytes = 4.5e6;  // up to which more threads do not speed a transfer up
 constexpr double kGpuCallSeconds = 3e-5;
 constexpr double kLaunchSeconds = 8e-6;
@@ -33,7 +33,7 @@ double seconds_on_gpu(const Cost& cost, double bytes, double cores) {
   const double unshared = std::min(bytes, kUnsharedBytes);
   const double copying = (unshared + (bytes - unshared) / cores) / kCoreBytes;
   return (any_gpu_started() ? kGpuCallSeconds : kGpuStartSeconds) + cost.launches * kLaunchSeconds +
-         copying + bytes / kLinkBytes + cost.operations / kGpuOperations;
+         copying + bytes / kTransferBytes + cost.operations / kGpuOperations;
 }
 
 const Argument* resident_of(std::span<const Argument* const> arguments) {

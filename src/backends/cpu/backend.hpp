@@ -46,12 +46,12 @@ void for_each_piece(const Runs& runs, i64 element_bytes, Context& context, const
   const i64 piece = kTaskBytes / element_bytes;
   const i64 pieces = ceil_div(runs.length, piece);
   const i64 group = std::max<i64>(piece / runs.length, 1);
-  const double bytes = static_cast<double>(runs.walk.count * runs.length * element_bytes);
-  parallel_for(context, ceil_div(runs.walk.count, group) * pieces, 2 * bytes, [&](i64 task) {
+  const double bytes = static_cast<double>(runs.loop.count * runs.length * element_bytes);
+  parallel_for(context, ceil_div(runs.loop.count, group) * pieces, 2 * bytes, [&](i64 task) {
     const i64 first = task % pieces * piece;
     const i64 first_run = task / pieces * group;
-    for (i64 run = first_run; run < std::min(first_run + group, runs.walk.count); ++run) {
-      Offsets offsets = walk_to(&runs.walk, run);
+    for (i64 run = first_run; run < std::min(first_run + group, runs.loop.count); ++run) {
+      Offsets offsets = offsets_at(&runs.loop, run);
       for (int k = 0; k < kOperands; ++k) offsets.of[k] += first * runs.step[k];
       body(offsets, std::min(piece, runs.length - first));
     }

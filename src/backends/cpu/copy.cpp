@@ -193,7 +193,7 @@ void move_piece(const CopyPlan& plan, const std::byte* from, std::byte* to, i64 
     if (from_step != kSize || to_step != kSize) {
       for (i64 i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kSize);
     } else if (count * kSize >= tuning::kStreamedRunBytes &&
-               plan.runs.walk.count * plan.runs.length * kSize >= tuning::kStreamedCopyBytes) {
+               plan.runs.loop.count * plan.runs.length * kSize >= tuning::kStreamedCopyBytes) {
       stream_run(from, to, count * kSize);
       hwy::FlushStream();
     } else {

@@ -58,7 +58,7 @@ struct Variant {
 
 // See Work, in filter/kernels/work.h. Those that a kernel does not use are null.
 struct Arrays {
-  Address image, out, weights, marks, masks, records, sums, spectrum, buffer;
+  Address image, out, weights, flags, masks, records, sums, spectrum, buffer;
 };
 
 // The same as Constants, in filter/kernels/work.h.
@@ -92,9 +92,9 @@ struct Launch {
 
 struct DistanceLaunch;  // in distance.hpp
 
-class GpuBackend : public Backend, public Link {
+class GpuBackend : public Backend, public HostTransfers {
  public:
-  Link* link() final { return this; }
+  HostTransfers* transfers() final { return this; }
   void filter(const FilterPlan& plan, Context& context) final;
   void filter_exactly(const ExactPlan& plan, Context& context) final;
   void mask_missing(const MissingPlan& plan, Context& context) final;

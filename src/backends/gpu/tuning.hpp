@@ -36,7 +36,7 @@ constexpr int tile_rows(i64 real_bytes, bool is_long) {
   return real_bytes == 4 && !is_long ? 32 : 16;
 }
 // A fallback seldom has anything to do, so a group looks after several tiles.
-constexpr i64 kMostTurns = 4;
+constexpr i64 kMostIterations = 4;
 // A group prefetches the tile of one that starts this much later. Much further, and the cache drops
 // it.
 constexpr i64 kGroupsAhead = 128;
@@ -80,7 +80,7 @@ constexpr i64 kRepairGroupsAUnit = 16;
 constexpr double kExaminedCopies = 2;  // what examining an output costs, in copies of it
 
 // exact_sums.h. A thread's pixels or outputs.
-constexpr i64 kExactTurns = 16;
+constexpr i64 kExactIterations = 16;
 
 // How many groups of each filter kernel are to fit a multiprocessor, which caps their registers.
 constexpr int kRegisters = 65536;

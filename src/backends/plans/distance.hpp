@@ -68,14 +68,14 @@ struct CdistPlan {
   // The same work, pair by pair. The side with fewer rows is walked innermost, and so stays cached.
   [[nodiscard]] PairedPlan as_pairs() const {
     const int down = shape.x_rows > 1 && shape.x_rows < shape.y_rows ? 0 : 1;
-    Walk walk = {shape.x_rows * shape.y_rows, shape.x_rows > 1 ? 2 : 1, {}, {}};
-    walk.shape[down] = shape.x_rows;
-    walk.strides[down][0] = shape.x_step;
-    walk.strides[down][2] = shape.out_step;
-    walk.shape[1 - down] = shape.y_rows;
-    walk.strides[1 - down][1] = shape.y_step;
-    walk.strides[1 - down][2] = size_of(measure.out_dtype);
-    return {x, y, out, {walk, shape.features, {}}, measure};
+    StridedLoop loop = {shape.x_rows * shape.y_rows, shape.x_rows > 1 ? 2 : 1, {}, {}};
+    loop.shape[down] = shape.x_rows;
+    loop.strides[down][0] = shape.x_step;
+    loop.strides[down][2] = shape.out_step;
+    loop.shape[1 - down] = shape.y_rows;
+    loop.strides[1 - down][1] = shape.y_step;
+    loop.strides[1 - down][2] = size_of(measure.out_dtype);
+    return {x, y, out, {loop, shape.features, {}}, measure};
   }
 };
 

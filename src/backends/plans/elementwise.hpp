@@ -16,7 +16,7 @@ struct CopyPlan {
   [[nodiscard]] bool keeps_bits() const { return from_dtype == to_dtype && scale == 1; }
   [[nodiscard]] bool is_one_block() const {
     const i64 size = size_of(to_dtype);
-    return keeps_bits() && runs.walk.count == 1 && runs.step[0] == size && runs.step[1] == size;
+    return keeps_bits() && runs.loop.count == 1 && runs.step[0] == size && runs.step[1] == size;
   }
 };
 

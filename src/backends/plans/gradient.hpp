@@ -33,7 +33,7 @@ struct Pairing {
   i64 other_rows;
   i64 partners;  // of a row; for kNeighbourOf, on average
   // The operands count the other's rows, and pairs.
-  Walk by_row, by_partner;
+  StridedLoop by_row, by_partner;
   i64 k;
   const i64* indices;
   const i64* order;

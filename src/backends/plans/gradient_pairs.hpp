@@ -20,7 +20,7 @@ class Partners {
     const Pairing& pairing = plan.pairing;
     i64 all = pairing.partners;
     if (pairing.kind == Pairing::kBroadcast) {
-      const Offsets at = walk_to(&pairing.by_row, row);
+      const Offsets at = offsets_at(&pairing.by_row, row);
       origin_ = {at.of[0], at.of[1]};
     } else if (pairing.kind == Pairing::kNeighbourOf) {
       first_ = count_below(pairing, row);
@@ -39,7 +39,7 @@ class Partners {
   [[nodiscard]] HL_HOST_DEVICE Pair at(const Pairing& pairing, i64 index) const {
     index += first_;
     if (pairing.kind == Pairing::kBroadcast) {
-      const Offsets at = walk_to(&pairing.by_partner, index);
+      const Offsets at = offsets_at(&pairing.by_partner, index);
       return {origin_.other + at.of[0], origin_.number + at.of[1]};
     }
     if (pairing.kind == Pairing::kCondensed)

@@ -19,7 +19,7 @@ HL_STEP(dot) { sums[0] = multiply_add(x[0], y[0], sums[0]); }
 HL_FINISH(dot) { return one_minus(sums[0]); }
 
 // sum (x - y)^2 / 2, on rows of unit length.
-HL_STEP(chord) { squares_step(sums, x, y, w, parameter); }
+HL_STEP(chord) { euclidean_fast_step(sums, x, y, w, parameter); }
 HL_FINISH(chord) { return choose(sums[0] > (real)4, (real)2, sums[0] * (real)0.5F); }
 
 // 1 - x . y / (|x| |y|) in one pass. The sums are x . x, y . y and x . y, in units of two powers of

@@ -5,7 +5,7 @@
 // x's limit may be mostly the rounding of the whitening. The engines then whiten the
 // difference of the original rows instead.
 
-HL_STEP(whitened) { squares_step(sums, x, y, w, parameter); }
+HL_STEP(whitened) { euclidean_fast_step(sums, x, y, w, parameter); }
 HL_FINISH(whitened) { return sums[0]; }
 
 // From the sum of |x[j]| sqrt(VI[j][j]), which bounds the terms that were rounded.

@@ -8,14 +8,14 @@
 //   its formula without weights, and with them)
 // clang-format off
 #define HL_METRICS(X) \
-  X(braycurtis,     "",                         weights,   kAsGiven,    contrast,         braycurtis_fast) \
-  X(canberra,       "",                         weights,   kAsGiven,    quotients,        canberra_fast) \
+  X(braycurtis,     "",                         weights,   kAsGiven,    braycurtis_fast,         braycurtis_weighted_fast) \
+  X(canberra,       "",                         weights,   kAsGiven,    canberra_fast,        canberra_weighted_fast) \
   X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev) \
-  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    gaps,             cityblock_fast) \
+  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    cityblock_fast,             cityblock_weighted_fast) \
   X(correlation,    "co",                       weights,   kCentred,    dot,              dot) \
   X(cosine,         "cos",                      weights,   kUnitLength, dot,              dot) \
   X(dice,           "",                         weights,   kPacked,     bits,             truths) \
-  X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    squares,          scaled) \
+  X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    euclidean_fast,          seuclidean_fast) \
   X(hamming,        "matching hamm ha h",       weights,   kAsGiven,    hamming,          hamming) \
   X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,             truths) \
   X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon) \
@@ -23,9 +23,9 @@
   X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast) \
   X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths) \
   X(russellrao,     "",                         weights,   kPacked,     bits,             truths) \
-  X(seuclidean,     "se s",                     variances, kAsGiven,    scaled,           scaled) \
+  X(seuclidean,     "se s",                     variances, kAsGiven,    seuclidean_fast,           seuclidean_fast) \
   X(sokalsneath,    "",                         weights,   kPacked,     bits,             truths) \
-  X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    squares,          scaled) \
+  X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    euclidean_fast,          seuclidean_fast) \
   X(yule,           "",                         weights,   kPacked,     bits,             truths)
 
 // X(formula, its exact form, which paired rows use and which repairs the pairs that fail a check,
@@ -35,19 +35,19 @@
 #define HL_FORMULAS(X) \
   X(bits,                bits,                bits,              3, 1, 6,  as_it_is,        add_counts,         kNeverRounds | kReadsBits) \
   X(braycurtis,          braycurtis,          braycurtis,        4, 1, 8,  as_it_is,        add_sums,           kNotForTiles) \
-  X(braycurtis_fast,     braycurtis_weighted, braycurtis_fast,   2, 1, 4,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(braycurtis_weighted_fast,     braycurtis_weighted, braycurtis_weighted_fast,   2, 1, 4,  as_it_is,        add_sums,           kWeighted | kChecked) \
   X(braycurtis_weighted, braycurtis_weighted, braycurtis_weighted, 6, 1, 40, as_it_is,      add_sums,           kWeighted | kNotForTiles) \
   X(canberra,            canberra,            canberra,          1, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
-  X(canberra_fast,       canberra,            canberra_fast,     1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
+  X(canberra_weighted_fast,       canberra,            canberra_weighted_fast,     1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
   X(chebyshev,           chebyshev,           chebyshev,         1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds) \
   X(chord,               chord,               chord,             1, 1, 2,  as_it_is,        add_sums,           kNotForTiles) \
   X(cityblock,           cityblock,           cityblock,         1, 1, 8,  as_it_is,        add_sums,           kWeighted | kNotForTiles) \
-  X(cityblock_fast,      cityblock,           cityblock_fast,    1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked) \
-  X(contrast,            braycurtis,          braycurtis_fast,   2, 1, 4,  as_it_is,        add_sums,           0) \
+  X(cityblock_weighted_fast,      cityblock,           cityblock_weighted_fast,    1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(braycurtis_fast,            braycurtis,          braycurtis_weighted_fast,   2, 1, 4,  as_it_is,        add_sums,           0) \
   X(cosine,              cosine,              cosine,            5, 1, 20, masked,          merge_products,     kWeighted | kCancels | kNotForTiles) \
   X(dot,                 chord,               dot,               1, 1, 1,  as_it_is,        add_sums,           kCancels) \
   X(euclidean,           euclidean,           euclidean,         3, 1, 12, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
-  X(gaps,                gaps,                gaps,              1, 1, 2,  as_it_is,        add_sums,           0) \
+  X(cityblock_fast,                cityblock_fast,                cityblock_fast,              1, 1, 2,  as_it_is,        add_sums,           0) \
   X(hamming,             hamming,             hamming,           2, 1, 3,  as_it_is,        add_sums,           kWeighted) \
   X(hamming_int64,       hamming_int64,       hamming_int64,     2, 1, 3,  as_it_is,        add_sums,           kWeighted | kFloat64Only) \
   X(jensenshannon,       jensenshannon,       jensenshannon,     1, 2, 14, as_it_is,        add_sums,           kSquared) \
@@ -56,12 +56,12 @@
   X(minkowski,           minkowski,           minkowski,         2, 1, 50, masked,          merge_wide_powers,  kWeighted | kNotForTiles) \
   X(minkowski_fast,      minkowski,           minkowski_fast,    2, 1, 40, masked,          merge_powers,       kWeighted | kChecked) \
   X(minkowski_small_p,   minkowski_small_p,   minkowski_small_p, 3, 1, 70, masked,          merge_split_powers, kWeighted | kFloat64Only) \
-  X(quotients,           canberra,            canberra_fast,     1, 2, 5,  lift_zero,       add_sums,           0) \
-  X(scaled,              standardised,        scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
-  X(scaled_checked,      standardised,        scaled_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
-  X(squares,             euclidean,           squares_checked,   1, 1, 2,  as_it_is,        add_sums,           kSquared) \
-  X(squares_checked,     euclidean,           squares_checked,   1, 1, 2,  as_it_is,        add_sums,           kChecked) \
-  X(standardised,        standardised,        standardised,      3, 1, 16, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
+  X(canberra_fast,           canberra,            canberra_weighted_fast,     1, 2, 5,  lift_zero,       add_sums,           0) \
+  X(seuclidean_fast,              seuclidean,        seuclidean_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
+  X(seuclidean_checked,      seuclidean,        seuclidean_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
+  X(euclidean_fast,             euclidean,           euclidean_checked,   1, 1, 2,  as_it_is,        add_sums,           kSquared) \
+  X(euclidean_checked,     euclidean,           euclidean_checked,   1, 1, 2,  as_it_is,        add_sums,           kChecked) \
+  X(seuclidean,        seuclidean,        seuclidean,      3, 1, 16, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
   X(truths,              truths,              truths,            4, 1, 5,  truth_of,        add_sums,           kWeighted) \
   X(whitened,            whitened,            whitened,          1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits)
 // clang-format on

@@ -75,7 +75,7 @@ HL_FORMULA real finite_gap(real x, real y, real* factor) {
 
 HL_MERGE(add_sums) {
   HL_UNROLL
-  for (int s = 0; s < count; ++s) fold(&totals[s], &sums[s]);
+  for (int s = 0; s < count; ++s) add_compensated(&totals[s], &sums[s]);
 }
 
 HL_MERGE(keep_largest) { totals[0] = larger_size(totals[0], sums[0]); }
@@ -111,12 +111,12 @@ HL_STEP(cityblock) {
 }
 HL_FINISH(cityblock) { return sums[0]; }
 
-HL_STEP(cityblock_fast) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
-HL_FINISH(cityblock_fast) { return sums[0]; }
+HL_STEP(cityblock_weighted_fast) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
+HL_FINISH(cityblock_weighted_fast) { return sums[0]; }
 
 // The same without weights: an addition reads fewer registers than a multiply-add.
-HL_STEP(gaps) { cityblock_fast_step(sums, x, y, (real)1, parameter); }
-HL_FINISH(gaps) { return sums[0]; }
+HL_STEP(cityblock_fast) { cityblock_weighted_fast_step(sums, x, y, (real)1, parameter); }
+HL_FINISH(cityblock_fast) { return sums[0]; }
 
 // max |x - y|
 HL_STEP(chebyshev) { sums[0] = larger_size(sums[0], magnitude(x[0] - y[0])); }
@@ -137,11 +137,11 @@ HL_FINISH(braycurtis) {
 }
 
 // The same for ordinary values.
-HL_STEP(contrast) {
+HL_STEP(braycurtis_fast) {
   sums[0] = sums[0] + magnitude(x[0] - y[0]);
   sums[1] = sums[1] + magnitude(x[0] + y[0]);
 }
-HL_FINISH(contrast) { return sums[0] / sums[1]; }
+HL_FINISH(braycurtis_fast) { return sums[0] / sums[1]; }
 
 // sum w |x - y| / sum w |x + y|. Weighted terms have twice the range of the type, so each sum is
 // kept three times: plain, raised and lowered. These are the square roots of the last two's scales.
@@ -181,11 +181,11 @@ HL_FINISH(braycurtis_weighted) {
 
 // A sum that may have underflowed counts as 0, and one that overflowed gives NaN. Both fail the
 // check.
-HL_STEP(braycurtis_fast) {
+HL_STEP(braycurtis_weighted_fast) {
   sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]);
   sums[1] = multiply_add(magnitude(x[0] + y[0]), w, sums[1]);
 }
-HL_FINISH(braycurtis_fast) {
+HL_FINISH(braycurtis_weighted_fast) {
   const real least = HL_BY_PRECISION(0x1p-80, 0x1p-900);
   const real ratio =
       choose(sums[0] < least, (real)0, sums[0]) / choose(sums[1] < least, (real)0, sums[1]);
@@ -204,22 +204,22 @@ HL_STEP(canberra) {
 HL_FINISH(canberra) { return sums[0]; }
 
 // On values from `lift_subnormals`, whose sums have a reciprocal in the normal range.
-HL_STEP(canberra_fast) {
+HL_STEP(canberra_weighted_fast) {
   const real size = magnitude(x[0]) + magnitude(y[0]);
   sums[0] = multiply_add(add_quotient((real)0, magnitude(x[0] - y[0]), size), w, sums[0]);
 }
-HL_FINISH(canberra_fast) { return sums[0]; }
+HL_FINISH(canberra_weighted_fast) { return sums[0]; }
 
 // Canberra's terms, two over one denominator: p/s + q/u = (p u + q s) / (s u). Division is the
 // bottleneck.
-HL_STEP(quotients) {
+HL_STEP(canberra_fast) {
   const real p = magnitude(x[0] - y[0]);
   const real q = magnitude(x[1] - y[1]);
   const real s = magnitude(x[0]) + magnitude(y[0]);
   const real u = magnitude(x[1]) + magnitude(y[1]);
   sums[0] = add_quotient(sums[0], multiply_add(p, u, q * s), s * u);
 }
-HL_FINISH(quotients) { return sums[0]; }
+HL_FINISH(canberra_fast) { return sums[0]; }
 
 // sqrt(sum (w (x - y))^2). Squares have twice the range of the type, so the sum is kept at three
 // scales, and the result comes from one that neither overflowed nor underflowed.
@@ -250,36 +250,38 @@ HL_FINISH(euclidean) {
 }
 
 // The same where w may be a lowered inverse spread. See HL_LIFT.
-HL_STEP(standardised) {
+HL_STEP(seuclidean) {
   const real lift = choose(w < (real)0, HL_LIFT, (real)1);
   const real a = x[0] * lift;
   const real b = y[0] * lift;
   euclidean_step(sums, &a, &b, magnitude(w), parameter);
 }
-HL_FINISH(standardised) { return euclidean_finish(sums, metric, parameter); }
+HL_FINISH(seuclidean) { return euclidean_finish(sums, metric, parameter); }
 
 // sum (x - y)^2
-HL_STEP(squares) {
+HL_STEP(euclidean_fast) {
   const real gap = x[0] - y[0];
   sums[0] = multiply_add(gap, gap, sums[0]);
 }
-HL_FINISH(squares) { return sums[0]; }
+HL_FINISH(euclidean_fast) { return sums[0]; }
 
 // The same where values may be extreme. A square that underflows is harmless beside a sum that
 // passes the check, so rows with tiny values seldom need the exact formula.
-HL_STEP(squares_checked) { squares_step(sums, x, y, w, parameter); }
-HL_FINISH(squares_checked) { return distance_from(sums[0], true, metric); }
+HL_STEP(euclidean_checked) { euclidean_fast_step(sums, x, y, w, parameter); }
+HL_FINISH(euclidean_checked) { return distance_from(sums[0], true, metric); }
 
 // sum (w (x - y))^2. Scaling the rows beforehand would round them, and near points would cancel.
-HL_STEP(scaled) {
+HL_STEP(seuclidean_fast) {
   const real gap = (x[0] - y[0]) * w;
   sums[0] = multiply_add(gap, gap, sums[0]);
 }
-HL_FINISH(scaled) { return sums[0]; }
+HL_FINISH(seuclidean_fast) { return sums[0]; }
 
 // A lowered inverse spread is extreme, and here it fails the check.
-HL_STEP(scaled_checked) { scaled_step(sums, x, y, choose(w < (real)0, (real)NAN, w), parameter); }
-HL_FINISH(scaled_checked) { return distance_from(sums[0], true, metric); }
+HL_STEP(seuclidean_checked) {
+  seuclidean_fast_step(sums, x, y, choose(w < (real)0, (real)NAN, w), parameter);
+}
+HL_FINISH(seuclidean_checked) { return distance_from(sums[0], true, metric); }
 
 // ---- Distributions ----
 

@@ -21,7 +21,7 @@ HL_FORMULA void merge_at_larger_gap(real* totals, real* sums, real exponent) {
   totals[0] = totals[0] * choose(exponent > (real)0, power, (real)1);
   sums[0] = sums[0] * choose(exponent < (real)0, power, (real)1);
   totals[1] = sums[1] = choose(exponent > (real)0, sums[1], totals[1]);
-  fold(totals, sums);
+  add_compensated(totals, sums);
 }
 
 // scale * 2^exponent, in two steps, since the power alone may be out of range.
@@ -64,7 +64,7 @@ HL_FINISH(minkowski) {
 // of the ones are added in twice the precision, in the second and third.
 
 // Adds to sum[0], and the rounding error to sum[1].
-HL_FORMULA void add_compensated(real* sum, real term) {
+HL_FORMULA void add_term_compensated(real* sum, real term) {
   const real high = sum[0] + term;
   const real taken = high - sum[0];
   sum[1] = sum[1] + ((sum[0] - (high - taken)) + (term - taken));
@@ -93,17 +93,17 @@ HL_STEP(minkowski_small_p) {
   const real one = choose(magnitude(exponent) < (real)0.5F, (real)1, (real)0);
   const real rest = choose(one > (real)0, exp_two_minus_one(exponent), exp_two(exponent));
   sums[0] = multiply_add(rest, w, sums[0]);
-  add_compensated(sums + 1, one * w);
+  add_term_compensated(sums + 1, one * w);
 }
 HL_MERGE(merge_split_powers) {
-  fold(totals, sums);
+  add_compensated(totals, sums);
   add_compensated(totals + 1, sums[1]);
   totals[2] = totals[2] + sums[2];
   sums[1] = sums[2] = (real)0;
 }
 HL_FINISH(minkowski_small_p) {
   real sum[2] = {sums[1], sums[2]};
-  add_compensated(sum, sums[0]);
+  add_term_compensated(sum, sums[0]);
   // The low part changes the logarithm to first order. It is NaN for a sum of 0 or infinity.
   const real change = sum[1] / sum[0] / HL_LOG_OF_TWO;
   const real log = log_two(sum[0]) + choose(change == change, change, (real)0);

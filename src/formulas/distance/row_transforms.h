@@ -59,7 +59,7 @@ HL_FORMULA void merge_survey(int pass, real* totals, real* figures) {
     if (pass == kFindsRange) {
       totals[k] = larger(totals[k], figures[k]);
     } else {
-      fold(&totals[k], &figures[k]);
+      add_compensated(&totals[k], &figures[k]);
     }
   }
 }

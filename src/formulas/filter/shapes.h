@@ -11,7 +11,7 @@ typedef struct Plane {
 
 // out[y][x] = sum of weights[i][j] * image[y + i - top][x + j - left], for each plane of the walk.
 typedef struct FilterShape {
-  Walk walk;  // image, out
+  StridedLoop loop;  // image, out
   Plane image;
   Plane out;
   i64 filter_rows;

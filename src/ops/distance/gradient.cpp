@@ -61,20 +61,20 @@ View result_of(const Forward& forward, hl_dtype real) {
 View row_numbers(const View& rows) { return View::dense(rows.shape().first(rows.ndim - 1), HL_U8); }
 
 // Splits the axes of the pairs into those that `own` has, and those that it is repeated along.
-void split_walks(const View& own, const View& other, Shape pairs, Pairing& pairing) {
+void split_loops(const View& own, const View& other, Shape pairs, Pairing& pairing) {
   const View repeated = own.broadcast_to(pairs);
   const std::array all = {other.broadcast_to(pairs), View::dense(pairs, HL_U8)};
-  for (Walk* walk : {&pairing.by_row, &pairing.by_partner}) {
+  for (StridedLoop* loop : {&pairing.by_row, &pairing.by_partner}) {
     std::array views = all;
     for (int axis = 0; axis < repeated.ndim; ++axis) {
-      if ((repeated.strides[axis] == 0) == (walk == &pairing.by_partner)) continue;
+      if ((repeated.strides[axis] == 0) == (loop == &pairing.by_partner)) continue;
       for (View& view : views) view.extents[axis] = 1;
     }
-    for_each_walk(views, 0, [&](const Walk& found, const auto& /*part*/) {
+    for_each_loop(views, 0, [&](const StridedLoop& found, const auto& /*part*/) {
       if (found.count < views[0].count()) {
         fail(HL_ERROR_VALUE, "the inputs broadcast along too many separate axes for a gradient");
       }
-      *walk = found;
+      *loop = found;
     });
   }
   pairing.partners = pairing.by_partner.count;
@@ -136,7 +136,7 @@ class Planner {
       pairing.kind = Pairing::kCondensed;
     } else if (forward_.operation != Operation::knn) {
       pairing.kind = Pairing::kBroadcast;
-      split_walks(own, other, forward_.distances.shape(), pairing);
+      split_loops(own, other, forward_.distances.shape(), pairing);
     } else if (!is_of_y) {
       pairing.kind = Pairing::kNeighbours;
       pairing.partners = pairing.k = indices_.last_extent();

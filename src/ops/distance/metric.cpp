@@ -183,7 +183,7 @@ Comparer::Comparer(const MetricRequest& request, bool is_tiled, Call& call)
     kind_ = kAsGiven;
   }
   // Only the default V needs the longer exact form.
-  if (!is_tiled && formula_ == Formula::scaled && request.array() != nullptr)
+  if (!is_tiled && formula_ == Formula::seuclidean_fast && request.array() != nullptr)
     formula_ = Formula::euclidean;
   if (formula_ == Formula::minkowski_fast &&
       request.power() < (info_of(call.device()).has_float64 ? kSmallPower : kLeastSinglePower)) {
@@ -206,7 +206,7 @@ void Comparer::prepare_weights() {
   if (array == nullptr) {
     if (!are_variances) return;
     const View spreads =
-        inverse_spreads(sample(), real_, call_.is_banded() ? kHost : call_.device(), context);
+        inverse_spreads(sample(), real_, call_.is_chunked() ? kHost : call_.device(), context);
     weights_ = call_.input(spreads, real_, Rows::dense).address;
     return;
   }

@@ -19,9 +19,9 @@ constexpr i64 kShortRow = 16;
 // Pairs that make too few tiles to fill a device. Going pair by pair can split their rows.
 constexpr i64 kFewGpuPairs = 65536;
 constexpr i64 kFewCpuPairs = 256;
-// Rows and columns of a band of the matrix. Fewer would not fill a GPU, or repay its rows'
+// Rows and columns of a chunk of the matrix. Fewer would not fill a GPU, or repay its rows'
 // transfer.
-constexpr std::array<i64, 2> kLeastBand = {256, 2048};
+constexpr std::array<i64, 2> kLeastChunk = {256, 2048};
 
 // Chooses the engine for every row of x against every row of y.
 bool choose_tiles(const View& x, const View& y, const MetricRequest& metric, Call& call) {
@@ -81,10 +81,10 @@ Cost cost_of_knn(const View& queries, const View& data, i64 k, const MetricReque
   return {operations, std::min(operations, kMostSerial), 16};
 }
 
-// Whether a call that is not banded should still go in pieces, so as to prepare only some of the
+// Whether a call that is not chunked should still go in pieces, so as to prepare only some of the
 // rows at a time. `bytes` is for all of them.
 bool goes_in_pieces(Call& call, i64 bytes) {
-  return !call.is_banded() && bytes > copy_budget(call.device(), call.context());
+  return !call.is_chunked() && bytes > copy_budget(call.device(), call.context());
 }
 
 // Calls visit(box, its part of the output) for such pieces. What they prepare lasts for that call.
@@ -117,15 +117,15 @@ struct Engine {
              : call.backend().paired(all.as_pairs(), call.context());
   }
 
-  // Calls visit(box, its rows of y from the comparer) for bands that cover the matrix.
-  void in_bands_of_matrix(const View& x, const View& y,
-                          const std::function<void(const Box&, const View&)>& visit) const {
+  // Calls visit(box, its rows of y from the comparer) for chunks that cover the matrix.
+  void in_chunks_of_matrix(const View& x, const View& y,
+                           const std::function<void(const Box&, const View&)>& visit) const {
     const auto bytes = [&](const Box& box) {
       return box.extents[0] * comparer.row_bytes() + box.count() * size_of(real);
     };
     in_blocks(call, y.extents[0], comparer.row_bytes(), [&](i64 first, i64 count) {
       const View block = comparer.rows(y.sliced(0, first, count));
-      in_bands(call, {std::array{x.extents[0], count}, bytes, kLeastBand}, [&](Box box) {
+      in_chunks(call, {std::array{x.extents[0], count}, bytes, kLeastChunk}, [&](Box box) {
         const View y_rows = block.sliced(0, box.first[1], box.extents[1]);
         box.first[1] += first;
         visit(box, y_rows);
@@ -162,18 +162,18 @@ void condense(const View& x, const View& target, const Engine& engine) {
   }
 }
 
-// The bands are rectangles. The host picks out what lies above the diagonal.
-void condense_in_bands(const View& x, const View& target, const Engine& engine) {
+// The chunks are rectangles. The host picks out what lies above the diagonal.
+void condense_in_chunks(const View& x, const View& target, const Engine& engine) {
   Call& call = engine.call;
-  engine.in_bands_of_matrix(x, x, [&](const Box& band, const View& all_columns) {
-    const i64 top = band.first[0];
-    const i64 left = std::max(band.first[1], top + 1);
-    const i64 width = band.first[1] + band.extents[1] - left;
+  engine.in_chunks_of_matrix(x, x, [&](const Box& chunk, const View& all_columns) {
+    const i64 top = chunk.first[0];
+    const i64 left = std::max(chunk.first[1], top + 1);
+    const i64 width = chunk.first[1] + chunk.extents[1] - left;
     if (width <= 0) return;
-    const View rows = engine.comparer.rows(x.sliced(0, top, band.extents[0]));
+    const View rows = engine.comparer.rows(x.sliced(0, top, chunk.extents[0]));
     const View out =
-        temporary(std::array{band.extents[0], width}, engine.real, call.device(), call.context());
-    engine.run(engine.plan(rows, all_columns.sliced(0, left - band.first[1], width), out));
+        temporary(std::array{chunk.extents[0], width}, engine.real, call.device(), call.context());
+    engine.run(engine.plan(rows, all_columns.sliced(0, left - chunk.first[1], width), out));
     call.arrivals().expect(out, call.context(), [&, top, left](const View& piece, const Box& box) {
       const i64 begin = left + box.first[1];
       const i64 end = begin + box.extents[1];
@@ -205,15 +205,15 @@ void find_nearest(const View& queries, const View& data, const View& distances, 
     return box.count() *
            (engine.comparer.row_bytes() + k * (size_of(engine.real) + size_of(HL_I64)));
   };
-  in_bands(call, {queries.shape().first(1), bytes, Shape(kLeastBand).first(1)},
-           [&](const Box& box) {
-             const View rows = engine.comparer.rows(box.of(queries, 1));
-             const CdistPlan all = engine.plan(
-                 rows, data, call.output(box.of(distances, 1), Rows::last_dense, rows, data));
-             const View places = call.output(box.of(indices, 1), Rows::last_dense, rows, data);
-             call.backend().nearest({all, places.address, places.strides[0], k, engine.is_tiled, 0},
-                                    call.context());
-           });
+  in_chunks(call, {queries.shape().first(1), bytes, Shape(kLeastChunk).first(1)},
+            [&](const Box& box) {
+              const View rows = engine.comparer.rows(box.of(queries, 1));
+              const CdistPlan all = engine.plan(
+                  rows, data, call.output(box.of(distances, 1), Rows::last_dense, rows, data));
+              const View places = call.output(box.of(indices, 1), Rows::last_dense, rows, data);
+              call.backend().nearest(
+                  {all, places.address, places.strides[0], k, engine.is_tiled, 0}, call.context());
+            });
 }
 
 // Each piece of the data has at least k rows, and its neighbours join those before it on the
@@ -281,7 +281,7 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
   const bool is_tiled = choose_tiles(queries, data, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);
-  if (call.is_banded()) {
+  if (call.is_chunked()) {
     find_nearest_in_blocks(queries, data, call.target(), *indices, engine);
   } else if (goes_in_pieces(call, data.extents[0] * engine.comparer.prepared_bytes())) {
     find_nearest_in_pieces(queries, data, call.target(), *indices, engine);
@@ -339,7 +339,7 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
   const auto bytes = [&](const Box& box) {
     return rows_in(box) * comparer.row_bytes() + box.count() * size_of(result.dtype);
   };
-  in_bands(call, {result.shape(), std::ref(bytes)}, [&](const Box& box) {
+  in_chunks(call, {result.shape(), std::ref(bytes)}, [&](const Box& box) {
     const View x_rows = comparer.rows(box.of(x, 1));
     const View y_rows = comparer.rows(box.of(y, 1));
     pair_up(x_rows, y_rows, comparer.measure(x_rows, y_rows),
@@ -370,7 +370,7 @@ void cdist(const Argument& x, const Argument& y, const hl_metric* given, const h
               });
     return call.finish();
   }
-  engine.in_bands_of_matrix(x, y, [&](const Box& box, const View& y_rows) {
+  engine.in_chunks_of_matrix(x, y, [&](const Box& box, const View& y_rows) {
     const View x_rows = engine.comparer.rows(x.sliced(0, box.first[0], box.extents[0]));
     engine.run(
         engine.plan(x_rows, y_rows, call.output(box.of(target), Rows::last_dense, x_rows, y_rows)));
@@ -387,7 +387,7 @@ void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
   const bool is_tiled = choose_tiles(x, x, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);
-  (call.is_banded() ? condense_in_bands : condense)(x, call.target(), engine);
+  (call.is_chunked() ? condense_in_chunks : condense)(x, call.target(), engine);
   call.finish();
 }
 

@@ -50,11 +50,11 @@ ElementwiseOperation operation_for(const Formulas& formulas, hl_dtype dtype, boo
 void run(Call& call, const ElementwiseOperation& operation, const View& a, const View& b) {
   if (!call.has_work()) return;
   const View& target = call.target(true);
-  if (call.is_banded()) {
+  if (call.is_chunked()) {
     const auto bytes = [&](const Box& box) {
       return box.of(a).dense_bytes() + box.of(b).dense_bytes() + box.of(target).dense_bytes();
     };
-    in_bands(call, {target.shape(), bytes}, [&](const Box& box) {
+    in_chunks(call, {target.shape(), bytes}, [&](const Box& box) {
       run_elementwise(call, operation, box.of(a), box.of(b), box.of(target));
     });
   } else {

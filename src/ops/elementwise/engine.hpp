@@ -5,7 +5,7 @@
 
 namespace hl {
 
-// For all or a band of the call's arrays. The inputs broadcast to `out`.
+// For all or a chunk of the call's arrays. The inputs broadcast to `out`.
 void run_elementwise(Call& call, const ElementwiseOperation& operation, const View& a,
                      const View& b, const View& out);
 

@@ -75,8 +75,8 @@ struct Result : View {
     return format.has_alpha ? static_cast<int>(format.channels()) : 0;
   }
 
-  // A band holds the result, and each input before and after widening.
-  [[nodiscard]] Banding banding() const {
+  // A chunk holds the result, and each input before and after widening.
+  [[nodiscard]] Chunking chunking() const {
     return {shape().first(2), [this](const Box& box) {
               return (of_a == of_b ? 3 : 5) * box.of(*this, ndim - 2).dense_bytes();
             }};
@@ -95,7 +95,7 @@ void mix(const Argument& a, const Argument& b, const Result& result,
   if (!call.has_work()) return;
   const View target = call.target(true);
   const int ndim = result.ndim;
-  in_bands(call, result.banding(), [&](const Box& box) {
+  in_chunks(call, result.chunking(), [&](const Box& box) {
     const View wide_a = widened(box.of(a, a.ndim - 2), result.of_a, result.format, ndim, call);
     const View wide_b = widened(box.of(b, b.ndim - 2), result.of_b, result.format, ndim, call);
     run_elementwise(call, operation, wide_a, wide_b, box.of(target, ndim - 2));
@@ -167,8 +167,8 @@ void composite(const Argument& top, const Argument& bottom, const std::array<i64
   const View target = call.target();
   const Format& format = result.format;
   const int ndim = result.ndim;
-  in_bands(call, result.banding(), [&](const Box& box) {
-    // What the top covers of this band, in the band's pixels and in the top's.
+  in_chunks(call, result.chunking(), [&](const Box& box) {
+    // What the top covers of this chunk, in the chunk's pixels and in the top's.
     Window covered = {};
     Window covering = {};
     for (int axis = 0; axis < 2; ++axis) {

@@ -12,14 +12,14 @@ constexpr double kDefaultTruncate = 4;
 // A wider Gaussian's taps would sum to more than float64 holds.
 constexpr double kLargestSigma = 1e300;
 
-struct Bell {
+struct GaussianTaps {
   Axis axis;
   std::vector<double> weights;
 };
 
 // The axes that are blurred at all, innermost first.
-std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gaussian,
-                             Context& context) {
+std::vector<GaussianTaps> read_gaussians(const View& image, const hl_gaussian_options& gaussian,
+                                         Context& context) {
   if (!(gaussian.truncate >= 0) || std::isinf(gaussian.truncate)) {
     fail(HL_ERROR_VALUE, "truncate must be finite and not negative, but is ", gaussian.truncate);
   }
@@ -32,7 +32,7 @@ std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gauss
     fail(HL_ERROR_VALUE, "axes has ", gaussian.num_axes, " values, but image has ", image.ndim,
          " axes");
   }
-  std::vector<Bell> bells;
+  std::vector<GaussianTaps> gaussians;
   std::array<bool, kMaxAxes> is_named{};
   for (int k = 0; k < (gaussian.num_axes > 0 ? gaussian.num_axes : image.ndim); ++k) {
     const int index = gaussian.num_axes > 0 ? axis_index(gaussian.axes[k], image) : k;
@@ -48,10 +48,11 @@ std::vector<Bell> read_bells(const View& image, const hl_gaussian_options& gauss
     const double radius = image.count() > 0 ? std::floor(sigma * truncate + 0.5) : 0;
     std::vector<double> taps = gaussian_taps(sigma, radius, length, gaussian.border, context);
     const i64 count = std::ssize(taps);
-    if (count > 1) bells.push_back({{index, count, count / 2, length}, std::move(taps)});
+    if (count > 1) gaussians.push_back({{index, count, count / 2, length}, std::move(taps)});
   }
-  std::ranges::sort(bells, std::greater(), [](const Bell& bell) { return bell.axis.index; });
-  return bells;
+  std::ranges::sort(gaussians, std::greater(),
+                    [](const GaussianTaps& gaussian) { return gaussian.axis.index; });
+  return gaussians;
 }
 
 void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_array* out,
@@ -61,18 +62,18 @@ void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_a
   check_code(gaussian.method, HL_METHOD_FFT, "method");
   const Missing missing = read_missing(gaussian.nan_policy, gaussian.has_nodata, gaussian.nodata);
   Context context(read_options(options), true);
-  std::vector<Bell> bells = read_bells(image, gaussian, context);
-  if (bells.empty()) bells.push_back({{image.ndim - 1, 1, 0, image.last_extent()}, {1}});
+  std::vector<GaussianTaps> gaussians = read_gaussians(image, gaussian, context);
+  if (gaussians.empty()) gaussians.push_back({{image.ndim - 1, 1, 0, image.last_extent()}, {1}});
 
-  // Each bell sums to 1, so every pass sees the same constant border.
+  // Each Gaussian sums to 1, so every pass sees the same constant border.
   const double cval = gaussian.border == HL_BORDER_CONSTANT ? gaussian.cval : 0;
   std::vector<Pass> passes;
-  for (std::size_t k = 0; k < bells.size(); k += 2) {
-    const Bell& inner = bells[k];
-    if (k + 1 == bells.size()) {
+  for (std::size_t k = 0; k < gaussians.size(); k += 2) {
+    const GaussianTaps& inner = gaussians[k];
+    if (k + 1 == gaussians.size()) {
       passes.push_back(pass_for(inner.axis, {}, image.shape(), {inner.weights, {1}}, cval));
     } else {
-      const Bell& outer = bells[k + 1];
+      const GaussianTaps& outer = gaussians[k + 1];
       passes.push_back(
           pass_for(outer.axis, inner.axis, image.shape(), {outer.weights, inner.weights}, cval));
     }

@@ -78,7 +78,7 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
   const auto planes_of = [&, &down = down, &across = across](const View& given) {
     // Dense arrays coalesce, so that one walk covers their planes.
     const View view =
-        given.ndim > kWalkAxes ? call.dense_input(given, real) : call.input(given, real, Rows::any);
+        given.ndim > kLoopAxes ? call.dense_input(given, real) : call.input(given, real, Rows::any);
     return as_planes(view, down, across);
   };
   TapsPlan plan = {};
@@ -86,11 +86,11 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
       {}, {}, {}, down.taps, across.taps, down.before, across.before, forward.filter.border};
   plan.cval = forward.filter.cval;
   plan.real = real;
-  for_each_walk(std::array{planes_of(forward.image), planes_of(forward.upstream)}, 2,
-                [&](const Walk& walk, const auto& part) {
+  for_each_loop(std::array{planes_of(forward.image), planes_of(forward.upstream)}, 2,
+                [&](const StridedLoop& loop, const auto& part) {
                   plan.image = part[0].address;
                   plan.upstream = part[1].address;
-                  plan.shape.walk = walk;
+                  plan.shape.loop = loop;
                   plan.shape.image = plane_of(part[0]);
                   plan.shape.out = plane_of(part[1]);
                 });

@@ -3,7 +3,7 @@
 namespace hl {
 namespace {
 
-// Positions from `to` on in a band that hold the image's from `from` on, `step` apart.
+// Positions from `to` on in a chunk that hold the image's from `from` on, `step` apart.
 struct Stretch {
   i64 to, from, step, length;
 };
@@ -49,8 +49,8 @@ std::array<i64, kMaxAxes> halos_of(const Filtering& filtering) {
   return halos;
 }
 
-// Along an axis that is cut, the band brings its own border, unless that is the constant one.
-HaloedBand band_with_halo(const Filtering& filtering, Shape result, const Box& box, Call& call) {
+// Along an axis that is cut, the chunk brings its own border, unless that is the constant one.
+HaloedChunk chunk_with_halo(const Filtering& filtering, Shape result, const Box& box, Call& call) {
   const View& image = filtering.image;
   const std::array halos = halos_of(filtering);
   std::vector<Pass> passes = filtering.passes;
@@ -78,9 +78,9 @@ HaloedBand band_with_halo(const Filtering& filtering, Shape result, const Box& b
     stretches[index] = stretches_of(filtering.border, begin, end, length);
     inside = inside.sliced(index, begin, end - begin);
   }
-  const View band = temporary(inside.shape(), image.dtype, call.device(), call.context());
-  assemble(image, band, stretches, 0, call.context());
-  return {band, std::move(passes)};
+  const View chunk = temporary(inside.shape(), image.dtype, call.device(), call.context());
+  assemble(image, chunk, stretches, 0, call.context());
+  return {chunk, std::move(passes)};
 }
 
 }  // namespace hl

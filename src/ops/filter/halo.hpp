@@ -1,4 +1,4 @@
-// The pixels that a band of a filter's output reads.
+// The pixels that a chunk of a filter's output reads.
 #pragma once
 
 #include "ops/filter/passes.hpp"
@@ -6,16 +6,16 @@
 
 namespace hl {
 
-// A band as a filter of its own: its pixels on the device, and the passes over them.
-struct HaloedBand {
+// A chunk as a filter of its own: its pixels on the device, and the passes over them.
+struct HaloedChunk {
   View image;
   std::vector<Pass> passes;
 };
 
 // `box` is a part of a result of shape `result`.
-HaloedBand band_with_halo(const Filtering& filtering, Shape result, const Box& box, Call& call);
+HaloedChunk chunk_with_halo(const Filtering& filtering, Shape result, const Box& box, Call& call);
 
-// How many more pixels than outputs a band has, along each axis.
+// How many more pixels than outputs a chunk has, along each axis.
 std::array<i64, kMaxAxes> halos_of(const Filtering& filtering);
 
 }  // namespace hl

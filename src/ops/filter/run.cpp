@@ -11,8 +11,8 @@ namespace {
 // An output's error, as a share of its own sum|w x|.
 constexpr double kFloatTolerance = 1e-4;
 constexpr double kDoubleTolerance = 1e-10;
-// A band that is thinner than this spends much of its transfer on the halo.
-constexpr i64 kLeastBandInHalos = 4;
+// A chunk that is thinner than this spends much of its transfer on the halo.
+constexpr i64 kLeastChunkInHalos = 4;
 
 // No value of an integer dtype is larger.
 double peak_of(hl_dtype dtype) {
@@ -85,11 +85,12 @@ class FilterRun {
     if (may_need_exact_sums()) sum_exactly(passes.front(), image, out);
   }
 
-  void run_in_bands() const {
+  void run_in_chunks() const {
     const View target = call_.target();
     const std::array halos = halos_of(filtering_);
     std::array<i64, kMaxAxes> least{};
-    std::ranges::transform(halos, least.begin(), [](i64 halo) { return kLeastBandInHalos * halo; });
+    std::ranges::transform(halos, least.begin(),
+                           [](i64 halo) { return kLeastChunkInHalos * halo; });
     const i64 between = bytes_between(filtering_.passes, precision_.real) +
                         temporaries_for(filtering_.missing) * size_of(precision_.real);
     const auto bytes = [&](const Box& box) {
@@ -101,8 +102,8 @@ class FilterRun {
       return pixels * size_of(filtering_.image.dtype) + std::max(pixels, box.count()) * between +
              box.count() * size_of(target.dtype);
     };
-    in_bands(call_, {target.shape(), bytes, least}, [&](const Box& box) {
-      const auto [image, passes] = band_with_halo(filtering_, target.shape(), box, call_);
+    in_chunks(call_, {target.shape(), bytes, least}, [&](const Box& box) {
+      const auto [image, passes] = chunk_with_halo(filtering_, target.shape(), box, call_);
       run(passes, image, call_.output(box.of(target), Rows::any, image, image));
     });
   }
@@ -157,10 +158,10 @@ class FilterRun {
                              const Visit& visit) {
     const std::array planes = {as_planes(image, pass.down, pass.across),
                                as_planes(out, pass.down, pass.across)};
-    for_each_walk(planes, 2, [&](const Walk& walk, const auto& part) {
+    for_each_loop(planes, 2, [&](const StridedLoop& loop, const auto& part) {
       plan.image = part[0].address;
       plan.out = part[1].address;
-      plan.shape.walk = walk;
+      plan.shape.loop = loop;
       plan.shape.image = plane_of(part[0]);
       plan.shape.out = plane_of(part[1]);
       visit();
@@ -252,8 +253,8 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
     const auto [method, reason] = explain(filter.plan(filtering.passes, image), filtering.method);
     return call.explain_method(method, reason);
   }
-  if (call.is_banded()) {
-    filter.run_in_bands();
+  if (call.is_chunked()) {
+    filter.run_in_chunks();
   } else {
     const View pixels = call.input(image, image.dtype, Rows::any);
     // Weights on the host have been copied by now, so the output may lie over them.

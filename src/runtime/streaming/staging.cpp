@@ -24,7 +24,7 @@ struct Shelf {
 
 struct Shelves {
   std::mutex mutex;
-  std::map<Link*, Shelf> of;
+  std::map<HostTransfers*, Shelf> of;
 };
 
 Shelves& shelves() {
@@ -32,9 +32,9 @@ Shelves& shelves() {
   return *all;
 }
 
-std::unique_ptr<PinnedBuffer> take_kept(Link* link) {
+std::unique_ptr<PinnedBuffer> take_kept(HostTransfers* transfers) {
   const std::lock_guard lock(shelves().mutex);
-  auto& kept = shelves().of[link].kept;
+  auto& kept = shelves().of[transfers].kept;
   while (kept.size() > kMostKept && !kept.front()->is_busy()) kept.erase(kept.begin());
   auto found = std::ranges::find_if(kept, [](const auto& buffer) { return !buffer->is_busy(); });
   if (found == kept.end()) {
@@ -47,16 +47,16 @@ std::unique_ptr<PinnedBuffer> take_kept(Link* link) {
 }
 
 BorrowedBuffer borrow_buffer(hl_device device) {
-  Link* link = backend_of(device).link();
-  std::unique_ptr<PinnedBuffer> buffer = take_kept(link);
-  if (!buffer) buffer = link->pin(kBufferBytes);
+  HostTransfers* transfers = backend_of(device).transfers();
+  std::unique_ptr<PinnedBuffer> buffer = take_kept(transfers);
+  if (!buffer) buffer = transfers->pin(kBufferBytes);
   buffer->wait();
   const std::lock_guard lock(shelves().mutex);
-  Shelf& shelf = shelves().of[link];
+  Shelf& shelf = shelves().of[transfers];
   // A destructor hands the buffer back, so that must not need memory.
   shelf.kept.reserve(shelf.kept.size() + shelf.lent + 1);
   ++shelf.lent;
-  return {buffer.release(), {link}};
+  return {buffer.release(), {transfers}};
 }
 
 void for_each_piece(const View& dense, const std::function<void(const Box&)>& visit) {
@@ -72,7 +72,7 @@ void populate(const View& host, Context& context) {
 
 void BufferReturner::operator()(PinnedBuffer* buffer) const {
   const std::lock_guard lock(shelves().mutex);
-  Shelf& shelf = shelves().of[link];
+  Shelf& shelf = shelves().of[transfers];
   shelf.kept.emplace_back(buffer);
   --shelf.lent;
 }

@@ -21,7 +21,7 @@ void populate(const View& host, Context& context);
 
 // Hands a buffer back for reuse, even while it is busy.
 struct BufferReturner {
-  Link* link;
+  HostTransfers* transfers;
   void operator()(PinnedBuffer* buffer) const;
 };
 using BorrowedBuffer = std::unique_ptr<PinnedBuffer, BufferReturner>;

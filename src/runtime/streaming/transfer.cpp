@@ -28,7 +28,7 @@ void copy_in_place(const View& from, const View& to, Context& context, double sc
 // Only dense blocks cross. Conversions happen on the host, which has every dtype.
 bool goes_in_pieces(const View& on_device, Context& context) {
   return on_device.dense_bytes() > kSmallTransfer &&
-         !backend_of(on_device.device).link()->is_recording(context.stream());
+         !backend_of(on_device.device).transfers()->is_recording(context.stream());
 }
 
 void upload(const View& from, const View& dense, Context& context, double scale) {
@@ -41,7 +41,7 @@ void upload(const View& from, const View& dense, Context& context, double scale)
   const View sent = packs ? temporary(from.shape(), dense.dtype, kHost, context) : from;
   if (packs) transfer(from, sent, context, scale);
   backend_of(dense.device)
-      .link()
+      .transfers()
       ->upload(dense.address, sent.address.as(), sent.dense_bytes(), context);
 }
 
@@ -55,7 +55,7 @@ void download(const View& dense, const View& to, Context& context, double scale)
   const bool unpacks = !to.is_dense() || to.dtype != dense.dtype || scale != 1;
   const View received = unpacks ? temporary(to.shape(), dense.dtype, kHost, context) : to;
   backend_of(dense.device)
-      .link()
+      .transfers()
       ->download(received.address.as(), dense.address, dense.dense_bytes(), context);
   if (unpacks) transfer(received, to, context, scale);
 }

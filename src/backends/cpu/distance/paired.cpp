@@ -110,7 +110,7 @@ class Pairs {
 
   void run(Backend& backend, Context& context) const {
     constexpr i64 kSegment = tuning::kPairedSegment;
-    const i64 rows = plan_.runs.walk.count;
+    const i64 rows = plan_.runs.loop.count;
     const i64 length = plan_.runs.length;
     const i64 row_cost = length + 4 * V::kLanes;
     const double work = static_cast<double>(rows) * static_cast<double>(row_cost * sizeof(T));
@@ -130,7 +130,7 @@ class Pairs {
         context.scratch(backend, rows * segments * i64{sizeof(Sums<T>)}).template as<Sums<T>>();
     parallel_for(context, rows * segments, work, [&](i64 task) HWY_ATTR {
       const i64 first = task % segments * kSegment;
-      sum_segment(walk_to(&plan_.runs.walk, task / segments), first,
+      sum_segment(offsets_at(&plan_.runs.loop, task / segments), first,
                   std::min(kSegment, length - first), partials[task]);
     });
     finish_rows(0, rows, [&](i64 row, const Offsets& /*at*/, Sums<T>& totals) HWY_ATTR {
@@ -242,14 +242,14 @@ class Pairs {
     doubts.store(is_near);
     for (i64 row = 0; row < count; ++row) {
       if (is_near[row] > 0)
-        distances[row] = chord_of(walk_to(&plan_.runs.walk, first + row), scales, row);
+        distances[row] = chord_of(offsets_at(&plan_.runs.loop, first + row), scales, row);
     }
   }
 
   void refine_whitened(i64 first, i64 count, T* distances) const {
     const i64 features = plan_.runs.length;
     for (i64 row = 0; row < count; ++row) {
-      const Offsets at = walk_to(&plan_.runs.walk, first + row);
+      const Offsets at = offsets_at(&plan_.runs.loop, first + row);
       const double* x = (plan_.x + at.of[0]).as<double>();
       const double* y = (plan_.y + at.of[1]).as<double>();
       if (distances[row] * distances[row] < x[limit_place(features)]) {
@@ -297,7 +297,7 @@ class Pairs {
       Sums<T> rows[V::kLanes];
       Offsets places[V::kLanes];
       for (i64 row = 0; row < count; ++row) {
-        places[row] = walk_to(&plan_.runs.walk, first + row);
+        places[row] = offsets_at(&plan_.runs.loop, first + row);
         sum(first + row, places[row], rows[row]);
       }
       merge_lanes(rows, count);

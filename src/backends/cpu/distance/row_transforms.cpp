@@ -19,7 +19,7 @@ class Preparer {
 
   void run(Context& context) const {
     constexpr i64 kTaskValues = 32768;
-    const i64 rows = plan_.runs.walk.count;
+    const i64 rows = plan_.runs.loop.count;
     const i64 row_cost = (length_ + 4 * V::kLanes) *
                          (plan_.kind == kProjected || plan_.kind == kWhitened ? length_ : 1);
     const i64 group = ceil_div(kTaskValues, row_cost);
@@ -27,7 +27,7 @@ class Preparer {
         context, ceil_div(rows, group),
         16.0 * static_cast<double>(rows) * static_cast<double>(row_cost), [&](i64 task) HWY_ATTR {
           for (i64 row = task * group; row < std::min((task + 1) * group, rows); ++row) {
-            const Offsets at = walk_to(&plan_.runs.walk, row);
+            const Offsets at = offsets_at(&plan_.runs.loop, row);
             const Address from = plan_.from + at.of[0];
             T* to = (plan_.to + at.of[1]).template as<T>();
             if (plan_.normalises()) {

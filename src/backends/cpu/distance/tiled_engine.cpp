@@ -187,8 +187,8 @@ class Engine {
     // Without a weight to magnify them, subnormals vanish beside a sum that passes the check.
     const Measure& measure = plan_.measure;
     const bool may_flush =
-        measure.formula == Formula::squares_checked ||
-        (measure.formula == Formula::braycurtis_fast && measure.weights.base == nullptr);
+        measure.formula == Formula::euclidean_checked ||
+        (measure.formula == Formula::braycurtis_weighted_fast && measure.weights.base == nullptr);
     if (!may_flush) return sum_strip_(slab_);
     [[maybe_unused]] const SubnormalsFlushed flushed;
     sum_strip_(slab_);

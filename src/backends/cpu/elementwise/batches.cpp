@@ -103,20 +103,20 @@ void deliver(const Layout& layout, hl_dtype real, const std::byte* results, i64 
 }
 
 bool should_stream(const ElementwisePlan& plan) {
-  const Walk& walk = plan.runs.walk;
+  const StridedLoop& loop = plan.runs.loop;
   const i64 run_bytes = plan.runs.length * size_of(plan.dtypes[2]);
-  return is_worth_streaming(plan.out.as() + walk_to(&walk, walk.count / 2).of[2], run_bytes,
-                            walk.count);
+  return is_worth_streaming(plan.out.as() + offsets_at(&loop, loop.count / 2).of[2], run_bytes,
+                            loop.count);
 }
 
 // The walk's innermost axis becomes the run, whose elements stand for whole rows.
 Runs rows_as_elements(const Runs& runs) {
-  const Walk& walk = runs.walk;
-  Runs rows = {{walk.count / walk.shape[0], walk.ndim - 1, {}, {}}, walk.shape[0], {}};
-  std::copy_n(walk.strides[0], kOperands, rows.step);
-  for (int axis = 1; axis < walk.ndim; ++axis) {
-    rows.walk.shape[axis - 1] = walk.shape[axis];
-    std::copy_n(walk.strides[axis], kOperands, rows.walk.strides[axis - 1]);
+  const StridedLoop& loop = runs.loop;
+  Runs rows = {{loop.count / loop.shape[0], loop.ndim - 1, {}, {}}, loop.shape[0], {}};
+  std::copy_n(loop.strides[0], kOperands, rows.step);
+  for (int axis = 1; axis < loop.ndim; ++axis) {
+    rows.loop.shape[axis - 1] = loop.shape[axis];
+    std::copy_n(loop.strides[axis], kOperands, rows.loop.strides[axis - 1]);
   }
   return rows;
 }
@@ -161,11 +161,11 @@ void run_in_batches(const ElementwisePlan& plan, const BatchKernels& kernels, Co
   const Runs& runs = plan.runs;
   // Setting batches up would take a tenth of a tiny call.
   const auto is_real = [&](hl_dtype dtype) { return dtype == plan.operation.real; };
-  if (runs.walk.count == 1 && runs.length <= tuning::kBatchBytes && runs.step[0] != 0 &&
+  if (runs.loop.count == 1 && runs.length <= tuning::kBatchBytes && runs.step[0] != 0 &&
       runs.step[1] != 0 && std::ranges::all_of(plan.dtypes, is_real)) {
     return kernels.apply(plan.operation, plan.a.as(), plan.b.as(), plan.out.as(), runs.length);
   }
-  const bool has_short_rows = runs.walk.ndim > 0 && runs.length > 1 &&
+  const bool has_short_rows = runs.loop.ndim > 0 && runs.length > 1 &&
                               2 * runs.length * size_of(plan.operation.real) <= tuning::kBatchBytes;
   has_short_rows ? run_items(plan, rows_as_elements(runs), runs.length, kernels, context)
                  : run_items(plan, runs, 1, kernels, context);

@@ -16,14 +16,14 @@ namespace hl::cpu::HWY_NAMESPACE {
 
 // The length of the walk's innermost axis if it is dense between the columns, or else 1.
 i64 channels_of(const FilterShape& shape) {
-  const Walk& walk = shape.walk;
+  const StridedLoop& loop = shape.loop;
   const auto interleaves = [&](const Plane& plane, int operand) {
     const i64 size = size_of(static_cast<hl_dtype>(plane.dtype));
-    return walk.strides[0][operand] == size && plane.column_step == walk.shape[0] * size;
+    return loop.strides[0][operand] == size && plane.column_step == loop.shape[0] * size;
   };
-  const bool is_dense = walk.ndim > 0 && interleaves(shape.image, 0) && interleaves(shape.out, 1);
-  const bool fits = is_dense && walk.shape[0] <= tuning::kMostHaloElements / shape.filter_columns;
-  return fits ? walk.shape[0] : 1;
+  const bool is_dense = loop.ndim > 0 && interleaves(shape.image, 0) && interleaves(shape.out, 1);
+  const bool fits = is_dense && loop.shape[0] <= tuning::kMostHaloElements / shape.filter_columns;
+  return fits ? loop.shape[0] : 1;
 }
 
 // Weights, and the size of the pieces that they are summed in: at most kPlainTerms taps.
@@ -94,7 +94,7 @@ class Correlation {
     const i64 bands = ceil_div(shape_.out.rows, kTileRows);
     const i64 cuts[] = {0, inner_begin_, inner_end_, columns_};
     const i64 strips = ceil_div(lead_ + columns_, tile_columns_);
-    const i64 planes = shape_.walk.count / channels_;
+    const i64 planes = shape_.loop.count / channels_;
     const double outputs = static_cast<double>(planes * shape_.out.rows) *
                            static_cast<double>(round_up(columns_, kBlockColumns<T>));
     const i64 terms = is_separable_ ? shape_.filter_rows + shape_.filter_columns : plan_.taps();
@@ -143,14 +143,14 @@ class Correlation {
     const i64 past_line = reinterpret_cast<std::uintptr_t>(plan_.out.as()) / sizeof(T) % kLine;
     const i64 to_line = (kLine - past_line) % kLine;
     lead_ = round_up(to_line, kBlockColumns<T>) - to_line;
-    const i64 planes = shape_.walk.count / channels_;
-    const Address middle = plan_.out + (walk_to(&shape_.walk, planes / 2 * channels_).of[1] +
+    const i64 planes = shape_.loop.count / channels_;
+    const Address middle = plan_.out + (offsets_at(&shape_.loop, planes / 2 * channels_).of[1] +
                                         out.rows / 2 * out.row_step);
     streams_ = is_worth_streaming(middle.as(), row_bytes, planes * out.rows);
   }
 
   void make_tile(i64 plane, const Box& tile) const {
-    const Offsets at = walk_to(&shape_.walk, plane);
+    const Offsets at = offsets_at(&shape_.loop, plane);
     const i64 rows = shape_.filter_rows == 1 ? tile.rows : round_up(tile.rows, kBlockRows);
     const i64 columns = round_up(tile.columns, kBlockColumns<T>);
     const Plane& out = shape_.out;
@@ -271,7 +271,7 @@ class Correlation {
       for (i64 x = 0; x < columns; x += V::kLanes) {
         V total = V::load(result.at(y, x));
         V partial = V::load(piece.at(y, x)) + (is_second ? V(0) : V::load(lost.at(y, x)));
-        fold(&total, &partial);
+        add_compensated(&total, &partial);
         (total * V(scale)).store(result.at(y, x));
         partial.store(lost.at(y, x));
       }

@@ -65,7 +65,7 @@ struct Points {
 
 // Of the 16-byte blocks of a and then b, a gets the even ones and b the odd ones.
 template <class T>
-HWY_INLINE void deal_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& b) {
+HWY_INLINE void map_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& b) {
   [[maybe_unused]] const typename Vec<T>::Tag tag;
 #if HWY_TARGET == HWY_AVX3
   const hn::ScalableTag<float> floats;
@@ -108,7 +108,7 @@ HWY_INLINE void transpose(Vec<T> (&rows)[Vec<T>::kLanes]) {
     HL_UNROLLED
     for (int pair = 0; pair < kLanes / 2; ++pair) {
       const int k = pair / apart * 2 * apart + pair % apart;
-      deal_blocks(rows[k], rows[k + apart]);
+      map_blocks(rows[k], rows[k + apart]);
     }
   }
 #else

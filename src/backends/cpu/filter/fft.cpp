@@ -29,7 +29,7 @@ class OverlapSave {
         header_(plan.weights.as<T>()),
         points_(i64{1} << fft_.log_points),
         pitch_(i64{1} << fft_.log_pitch),
-        pairs_(shape_.walk.count * fft_.pairs),
+        pairs_(shape_.loop.count * fft_.pairs),
         shares_(pairs_ == 1 || fft_.log_points > tuning::kLogOwnPoints),
         spectrum_(context.scratch(backend, 2 * points_ * sizeof(T)).as<T>()),
         buffer_(shares_ ? context.scratch(backend, Points<T>::bytes_for(points_)).as() : nullptr),
@@ -38,7 +38,7 @@ class OverlapSave {
 
   // See transform(), in padded_rows.hpp.
   std::vector<std::uint8_t> run(std::span<const std::uint8_t> only) const {
-    std::vector<PlaneState> planes(shape_.walk.count);
+    std::vector<PlaneState> planes(shape_.loop.count);
     parallel_for(context_, std::ssize(planes), static_cast<double>(planes.size()) * kWorkASample,
                  [&](i64 plane) { start_plane(plane, only, planes[plane]); });
     const auto is_open = [](const PlaneState& plane) { return plane.budget >= 0; };
@@ -72,7 +72,7 @@ class OverlapSave {
   void start_plane(i64 plane, std::span<const std::uint8_t> only, PlaneState& state) const {
     state.budget = -1;
     if (!only.empty() && only[plane] == 0) return;
-    const PlaneSample<T> sample(plan_, plan_.image.as() + walk_to(&shape_.walk, plane).of[0]);
+    const PlaneSample<T> sample(plan_, plan_.image.as() + offsets_at(&shape_.loop, plane).of[0]);
     state.thresholds = sample.thresholds(!only.empty());
     const double terms =
         plan_.fallback.terms * static_cast<double>(shape_.out.rows * shape_.out.columns);
@@ -199,7 +199,7 @@ class OverlapSave {
   }
 
   void filter_pair(i64 pair, PlaneState& plane) const {
-    const Offsets at = walk_to(&shape_.walk, pair / fft_.pairs);
+    const Offsets at = offsets_at(&shape_.loop, pair / fft_.pairs);
     const std::byte* image = plan_.image.as() + at.of[0];
     const auto corner_of = [&](i64 tile) {
       return Corner{tile / fft_.across * fft_.rows, tile % fft_.across * fft_.columns};

@@ -384,7 +384,7 @@ class BlockRepair {
       const i64 x = group * kGroup + v * V::kLanes;
       V total = is_started ? V::load(&scratch_->total[y][x]) : V(0);
       V partial = is_started ? sum.lanes[v] + V::load(&scratch_->lost[y][x]) : sum.lanes[v];
-      fold(&total, &partial);
+      add_compensated(&total, &partial);
       total.store(&scratch_->total[y][x]);
       partial.store(&scratch_->lost[y][x]);
       sum.lanes[v] = V(0);

@@ -53,7 +53,7 @@ HWY_INLINE void add_row(const T* upstream, const T* pixels, i64 columns, i64 tap
 }
 
 i64 count_tiles(const FilterShape& shape) {
-  return shape.walk.count * ceil_div(shape.out.rows, kTileRows) *
+  return shape.loop.count * ceil_div(shape.out.rows, kTileRows) *
          ceil_div(shape.out.columns, kTileColumns);
 }
 
@@ -76,7 +76,7 @@ void sum_piece(const TapsPlan& plan, i64 slice, i64 piece, Context& context) {
   double totals[kPieceTaps] = {};
   const i64 end = slice_start(slice + 1, plan.slices, count_tiles(shape));
   for (i64 tile = slice_start(slice, plan.slices, count_tiles(shape)); tile < end; ++tile) {
-    const Offsets at = walk_to(&shape.walk, tile / across / down);
+    const Offsets at = offsets_at(&shape.loop, tile / across / down);
     const i64 top = tile / across % down * kTileRows;
     const i64 x = tile % across * kTileColumns;
     const i64 columns = std::min(kTileColumns, shape.out.columns - x);
@@ -106,7 +106,7 @@ i64 count_tap_slices(const FilterShape& shape) {
 void run_taps(const TapsPlan& plan, Context& context) {
   const FilterShape& shape = plan.shape;
   const i64 pieces = count_pieces(shape);
-  const double work = static_cast<double>(shape.walk.count * shape.out.rows * shape.out.columns) *
+  const double work = static_cast<double>(shape.loop.count * shape.out.rows * shape.out.columns) *
                       static_cast<double>(shape.filter_rows * (shape.filter_columns + 8));
   const auto sum = plan.real == HL_F32 ? sum_piece<float> : sum_piece<double>;
   parallel_for(context, plan.slices * pieces, work,

@@ -86,15 +86,15 @@ constexpr i64 kExactRun = 1024;
 
 // Calls task(offsets, row, column, count) for runs that cover every plane.
 template <class Task>
-void each_run(const Walk& walk, const Plane& plane, double work, Context& context,
+void each_run(const StridedLoop& loop, const Plane& plane, double work, Context& context,
               const Task& task) {
   const i64 across = ceil_div(plane.columns, kExactRun);
   const i64 rows = std::max<i64>(static_cast<i64>(1e5 / work) / plane.columns, 1);
   const i64 down = ceil_div(plane.rows, rows);
-  parallel_for(context, walk.count * down * across,
-               work * static_cast<double>(walk.count * plane.rows * plane.columns),
+  parallel_for(context, loop.count * down * across,
+               work * static_cast<double>(loop.count * plane.rows * plane.columns),
                [&](i64 number) HWY_ATTR {
-                 const Offsets at = walk_to(&walk, number / across / down);
+                 const Offsets at = offsets_at(&loop, number / across / down);
                  const i64 first = number / across % down * rows;
                  const i64 column = number % across * kExactRun;
                  for (i64 row = first; row < std::min(first + rows, plane.rows); ++row)
@@ -107,7 +107,7 @@ bool may_have_rounded(const ExactPlan& plan, Context& context) {
   const Plane& image = filter.shape.image;
   const double gain = filter.weights.as<double>()[kGain] * filter.weights.as<double>()[kRestore];
   std::atomic<bool> is_found = Exact::may_round(filter.cval, gain, plan.nodata);
-  each_run(filter.shape.walk, image, 8, context,
+  each_run(filter.shape.loop, image, 8, context,
            [&](Offsets at, i64 row, i64 column, i64 count) HWY_ATTR {
              double pixels[kExactRun];
              load_run(
@@ -127,7 +127,7 @@ void run_filter_exactly(const ExactPlan& plan, Context& context) {
   const FilterPlan& filter = plan.filter;
   const Plane& out = filter.shape.out;
   const double work = 30 * static_cast<double>(filter.taps());
-  each_run(filter.shape.walk, out, work, context,
+  each_run(filter.shape.loop, out, work, context,
            [&](Offsets at, i64 row, i64 first, i64 count) HWY_ATTR {
              for (i64 column = first; column < first + count; ++column) {
                if (filter.taps() > kExactRun) context.poll();

@@ -66,7 +66,7 @@ class CudaBackend final : public gpu::GpuBackend {
   void download(std::byte* to, Address from, i64 bytes, Context& context) override;
   std::unique_ptr<PinnedBuffer> pin(i64 bytes) override;
   bool is_recording(Stream stream) override;
-  Stream lane(int number, Stream stream) override;
+  Stream side_stream(int number, Stream stream) override;
 
   Gradients* gradients() override { return gradients_.get(); }
   [[nodiscard]] int index() const { return index_; }
@@ -111,8 +111,8 @@ class CudaBackend final : public gpu::GpuBackend {
   int index_;
   Owned<cudaMemPool_t> pool_;
   std::unique_ptr<Gradients> gradients_;
-  std::once_flag lanes_made_;
-  Owned<cudaStream_t> lanes_[kLanes];
+  std::once_flag side_streams_made_;
+  Owned<cudaStream_t> side_streams_[kSideStreams];
 };
 
 // A grid with one thread for each of `items`, for kernels that stream through memory.

@@ -10,9 +10,9 @@ __global__ void copy_kernel(i64 first_block, const __grid_constant__ CopyPlan pl
   const Runs& runs = plan.runs;
   const i64 index = thread_number(first_block);
   const i64 run = index / runs.length;
-  if (run >= runs.walk.count) return;
+  if (run >= runs.loop.count) return;
   const i64 position = index - run * runs.length;
-  const Offsets at = walk_to(&runs.walk, run);
+  const Offsets at = offsets_at(&runs.loop, run);
   const Address from = plan.from + (at.of[0] + position * runs.step[0]);
   const Address to = plan.to + (at.of[1] + position * runs.step[1]);
   if constexpr (std::is_void_v<Bits>) {
@@ -25,7 +25,7 @@ __global__ void copy_kernel(i64 first_block, const __grid_constant__ CopyPlan pl
 }  // namespace
 
 void CudaBackend::copy(const CopyPlan& plan, Context& context) {
-  const i64 count = plan.runs.walk.count * plan.runs.length;
+  const i64 count = plan.runs.loop.count * plan.runs.length;
   if (plan.is_one_block()) {
     const OnDevice current(index_);
     return check(cudaMemcpyAsync(plan.to.as(), plan.from.as(), count * size_of(plan.to_dtype),

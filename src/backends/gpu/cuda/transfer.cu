@@ -107,16 +107,16 @@ bool CudaBackend::is_recording(Stream stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-Stream CudaBackend::lane(int number, Stream /*stream*/) {
-  std::call_once(lanes_made_, [&] {
+Stream CudaBackend::side_stream(int number, Stream /*stream*/) {
+  std::call_once(side_streams_made_, [&] {
     const OnDevice current(index_);
-    for (Owned<cudaStream_t>& lane : lanes_) {
+    for (Owned<cudaStream_t>& side : side_streams_) {
       cudaStream_t made = nullptr;
       check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "create a stream");
-      lane.reset(made);
+      side.reset(made);
     }
   });
-  return lanes_[number].get();
+  return side_streams_[number].get();
 }
 
 }  // namespace hl::cuda

@@ -29,9 +29,9 @@ typedef struct DistanceJob {
   i64 kind;  // of preparation, ending or launch
   i64 data;
   i64 is_regular;  // the rows are of type `real`, and aligned for packs
-  i64 team;        // threads that share a segment of a row: a power of two
+  i64 subgroup;    // threads that share a segment of a row: a power of two
   i64 across;      // segments of a row, stripes of tiles, or whatever else a row is cut into
-  i64 turns;       // tiles in a stripe
+  i64 iterations;  // tiles in a stripe
   i64 first;  // stripe of the launch, list of a band, pass of normalise.h, or row of merge_block.h
   i64 k;
   Lists lists;
@@ -41,8 +41,8 @@ typedef struct DistanceJob {
 enum {
   kDistanceThreads = 256,
   kFour = 4,  // values that a thread loads together
-  kSegmentTeam = 32,
-  kSegment = kSegmentTeam * 128,  // a thread adds at most kPlainTerms
+  kSegmentSubgroup = 32,
+  kSegment = kSegmentSubgroup * 128,  // a thread adds at most kPlainTerms
 
   kTileSide = 16,  // in threads
   kTileColumns = kTileSide * kFour,

@@ -139,7 +139,7 @@ class Search {
       aim_at_lists(launch);
       launch.job.kind = kToNearest;
       launch.job.across = lists_.count;
-      launch.job.turns = lists_.span / kTileColumns;
+      launch.job.iterations = lists_.span / kTileColumns;
       launch.arrays.spare = context_.scratch(backend_, together * slots * size_of(real_));
       launch.arrays.spare_indices = context_.scratch(backend_, together * slots * size_of(HL_I32));
       for (; launch.job.first < stripes; launch.job.first += together) {

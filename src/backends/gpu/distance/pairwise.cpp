@@ -8,7 +8,7 @@ namespace {
 constexpr double kStreamOperations = 40;
 
 // A group that stores several tiles hides its first loads, but leaves a longer last wave.
-constexpr i64 kMostTurns = 8;
+constexpr i64 kMostIterations = 8;
 constexpr i64 kLeastWaves = 12;
 
 DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
@@ -25,12 +25,12 @@ DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
 
 // Gives `count` rows or segments a team each. A thread takes at least 16 values where it can, which
 // spreads the cost of finding its row and merging its sums.
-void form_teams(DistanceLaunch& launch, i64 count, i64 length, i64 largest) {
+void form_subgroups(DistanceLaunch& launch, i64 count, i64 length, i64 largest) {
   const auto wanted = static_cast<std::uint64_t>(ceil_div(length, i64{4} * kFour));
-  launch.job.team = std::min(static_cast<i64>(std::bit_ceil(wanted)), largest);
-  launch.groups = ceil_div(count * launch.job.team, kDistanceThreads);
+  launch.job.subgroup = std::min(static_cast<i64>(std::bit_ceil(wanted)), largest);
+  launch.groups = ceil_div(count * launch.job.subgroup, kDistanceThreads);
   launch.thread_operations =
-      kStreamOperations * static_cast<double>(ceil_div(length + 1, launch.job.team));
+      kStreamOperations * static_cast<double>(ceil_div(length + 1, launch.job.subgroup));
 }
 
 // How a row is cut depends on its length alone, so that equal rows get equal bits in x and in y.
@@ -40,8 +40,8 @@ void normalise(GpuBackend& backend, DistanceLaunch launch, Context& context) {
   DistanceJob& job = launch.job;
   const i64 figures_bytes = 2 * size_of(launch.real);
   job.across = std::clamp<i64>(job.runs.length / kLeastPart, 1, kDistanceThreads);
-  const i64 parts = job.runs.walk.count * job.across;
-  form_teams(launch, parts, job.runs.length / job.across, kDistanceThreads);
+  const i64 parts = job.runs.loop.count * job.across;
+  form_subgroups(launch, parts, job.runs.length / job.across, kDistanceThreads);
   launch.shared_bytes = kDistanceThreads * figures_bytes;
   if (job.across > 1) {
     launch.arrays.spare = context.scratch(backend, parts * kPasses * figures_bytes);
@@ -71,7 +71,7 @@ void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
   const i64 length = plan.runs.length;
   if (plan.normalises()) return normalise(*this, launch, context);
   launch.job.across = plan.kind == kPacked ? prepared_length(kPacked, length, plan.real) : length;
-  launch.groups = ceil_div(plan.runs.walk.count * launch.job.across, kDistanceThreads);
+  launch.groups = ceil_div(plan.runs.loop.count * launch.job.across, kDistanceThreads);
   const bool reads_matrix =
       plan.kind == kWhitened || plan.kind == kProjected || plan.kind == kBalanced;
   launch.thread_operations = kStreamOperations * static_cast<double>(reads_matrix ? length : 64);
@@ -82,7 +82,7 @@ void GpuBackend::paired(const PairedPlan& plan, Context& context) {
   const Context::Scope scope(context);
   DistanceLaunch launch = launch_with(DistanceKernel::paired, plan.measure);
   const i64 sum_bytes = info_of(launch.formula).sums * size_of(launch.real);
-  const i64 rows = plan.runs.walk.count;
+  const i64 rows = plan.runs.loop.count;
   const i64 segments = std::max<i64>(ceil_div(plan.runs.length, kSegment), 1);
   launch.job.runs = plan.runs;
   launch.job.across = segments;
@@ -91,11 +91,12 @@ void GpuBackend::paired(const PairedPlan& plan, Context& context) {
   launch.arrays.out = plan.out;
   if (segments > 1) launch.arrays.spare = context.scratch(*this, rows * segments * sum_bytes);
   launch.shared_bytes = kDistanceThreads * sum_bytes;
-  form_teams(launch, rows * segments, std::min<i64>(plan.runs.length, kSegment), kSegmentTeam);
+  form_subgroups(launch, rows * segments, std::min<i64>(plan.runs.length, kSegment),
+                 kSegmentSubgroup);
   launch_distance(launch, context);
   if (segments == 1) return;
   launch.job.kind = kMergesSegments;
-  launch.job.team = kDistanceThreads;
+  launch.job.subgroup = kDistanceThreads;
   launch.groups = rows;
   launch_distance(launch, context);
 }
@@ -151,13 +152,13 @@ void Tiles::store(const CdistPlan& part) const {
     const i64 down = ceil_div(part.shape.x_rows, shape.rows());
     const i64 waves =
         down * ceil_div(part.shape.y_rows, kTileColumns) / (backend_.info().units * shape.groups);
-    launch.job.turns = std::clamp<i64>(waves / kLeastWaves, 1, kMostTurns);
-    launch.job.across = ceil_div(part.shape.y_rows, kTileColumns * launch.job.turns);
+    launch.job.iterations = std::clamp<i64>(waves / kLeastWaves, 1, kMostIterations);
+    launch.job.across = ceil_div(part.shape.y_rows, kTileColumns * launch.job.iterations);
     launch.arrays.out = part.out;
     launch.groups = down * launch.job.across;
     launch.thread_operations =
-        static_cast<double>(launch.job.turns * (part.shape.features + kSlab) * shape.thread_rows *
-                            kFour * (info_of(launch.formula).operations + 1));
+        static_cast<double>(launch.job.iterations * (part.shape.features + kSlab) *
+                            shape.thread_rows * kFour * (info_of(launch.formula).operations + 1));
     backend_.launch_distance(launch, context_);
   });
 }

@@ -7,10 +7,10 @@ namespace {
 
 // The planes that lie between each other's columns, as an image's channels do.
 i64 interleaved_planes(const FilterShape& shape) {
-  const Walk& walk = shape.walk;
+  const StridedLoop& loop = shape.loop;
   const bool is_inner =
-      walk.ndim > 0 && std::abs(walk.strides[0][0]) < std::abs(shape.image.column_step);
-  return is_inner ? walk.shape[0] : 1;
+      loop.ndim > 0 && std::abs(loop.strides[0][0]) < std::abs(shape.image.column_step);
+  return is_inner ? loop.shape[0] : 1;
 }
 
 // Too few rows to fill a group, but long ones.
@@ -21,16 +21,16 @@ bool is_signal(const FilterShape& shape) {
 // Whether the plan is from bytes to as many bytes, in rows that are whole packs of dense pixels.
 bool has_packs_of_bytes(const FilterPlan& plan) {
   const FilterShape& shape = plan.shape;
-  const Walk& walk = shape.walk;
+  const StridedLoop& loop = shape.loop;
   const i64 channels = shape.image.column_step;
   if (channels != 1 && channels != 3 && channels != 4) return false;
-  if (channels > 1 && (walk.ndim == 0 || walk.shape[0] != channels)) return false;
+  if (channels > 1 && (loop.ndim == 0 || loop.shape[0] != channels)) return false;
   for (int operand = 0; operand < 2; ++operand) {
     const Plane& plane = operand == 0 ? shape.image : shape.out;
     if (plane.dtype != HL_U8 || plane.column_step != channels || plane.row_step % kPackBytes != 0)
       return false;
-    for (int axis = 0; axis < walk.ndim; ++axis) {
-      const i64 stride = walk.strides[axis][operand];
+    for (int axis = 0; axis < loop.ndim; ++axis) {
+      const i64 stride = loop.strides[axis][operand];
       if (channels > 1 && axis == 0 ? stride != 1 : stride % kPackBytes != 0) return false;
     }
   }
@@ -148,17 +148,17 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   constexpr i64 kThreadsAcross = 32;
   tiling.across = ceil_div(row_bytes, kThreadsAcross * kPackBytes);
   const i64 threads_down = variant.threads / kThreadsAcross;
-  tiling.turns = variant.rows;
+  tiling.iterations = variant.rows;
   if (variant.kernel == Kernel::bytes) {
-    const i64 all_rows = shape.walk.count / tiling.channels * tiling.across * shape.out.rows;
-    tiling.turns = std::clamp(all_rows / threads_down / tuning::kEnoughGroups,
-                              tuning::kLeastByteRows, tuning::kMostByteRows);
+    const i64 all_rows = shape.loop.count / tiling.channels * tiling.across * shape.out.rows;
+    tiling.iterations = std::clamp(all_rows / threads_down / tuning::kEnoughGroups,
+                                   tuning::kLeastByteRows, tuning::kMostByteRows);
   }
-  tiling.down = ceil_div(shape.out.rows, threads_down * tiling.turns);
+  tiling.down = ceil_div(shape.out.rows, threads_down * tiling.iterations);
   launch.job.together = 1;
-  launch.job.groups = shape.walk.count / tiling.channels * tiling.across * tiling.down;
+  launch.job.groups = shape.loop.count / tiling.channels * tiling.across * tiling.down;
   launch.shared_bytes = kVoteBytes;
-  launch.thread_operations = 500 * static_cast<double>(tiling.turns);
+  launch.thread_operations = 500 * static_cast<double>(tiling.iterations);
   launch_filter(launch, context);
   return true;
 }
@@ -202,13 +202,14 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
       ceil_div(shape.out.columns, tiling.columns * (tiling.is_signal ? variant.rows : 1));
   tiling.down = ceil_div(shape.out.rows, tiling.is_signal ? 1 : variant.rows);
 
-  const i64 sets = shape.walk.count / tiling.channels;
+  const i64 sets = shape.loop.count / tiling.channels;
   i64& line = tiling.is_signal ? tiling.across : tiling.down;
-  tiling.turns = !variant.is_long || !launch.job.is_fallback
-                     ? 1
-                     : std::clamp<i64>(sets * tiling.across * tiling.down / tuning::kEnoughGroups,
-                                       1, std::min(tuning::kMostTurns, line));
-  line = ceil_div(line, tiling.turns);
+  tiling.iterations =
+      !variant.is_long || !launch.job.is_fallback
+          ? 1
+          : std::clamp<i64>(sets * tiling.across * tiling.down / tuning::kEnoughGroups, 1,
+                            std::min(tuning::kMostIterations, line));
+  line = ceil_div(line, tiling.iterations);
 
   launch.job.together = interleaved / tiling.channels;
   if (!tiling.is_signal) {
@@ -218,7 +219,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   launch.job.groups = sets * tiling.across * tiling.down;
   launch.shared_bytes = window.spare_bytes + (variant.rows + tallest - 1) * window.row_bytes;
   const i64 terms = variant.is_separable ? shape.filter_rows + shape.filter_columns : plan.taps();
-  launch.thread_operations = static_cast<double>(tiling.turns * variant.rows * (terms + 30));
+  launch.thread_operations = static_cast<double>(tiling.iterations * variant.rows * (terms + 30));
   launch_filter(launch, context);
 }
 
@@ -258,12 +259,12 @@ void GpuBackend::filter(const FilterPlan& plan, Context& context) {
   const double terms =
       plan.fallback.terms * static_cast<double>(job.shape.out.rows * job.shape.out.columns);
   job.fft = plan.fft;
-  job.planes = job.shape.walk.count;
+  job.planes = job.shape.loop.count;
   job.fallback_cost = plan.fallback.cost;
   job.budget = static_cast<i64>(std::min(terms / double{kBudgetTerms}, 0x1p31));
   launch.constants.tolerance = plan.tolerance;
-  launch.arrays.marks =
-      context.scratch(*this, (kFirstPlaneMark + job.planes * kPlaneMarks) * i64{sizeof(unsigned)});
+  launch.arrays.flags =
+      context.scratch(*this, (kFirstPlaneFlag + job.planes * kPlaneFlags) * i64{sizeof(unsigned)});
   transform(launch, context);
   run_fallback(plan, launch, context);
 }

@@ -48,7 +48,7 @@ Launch spectrum_launch(Launch launch) {
   const i64 size = size_of(real);
   const i64 rows = job.shape.filter_rows;
   const i64 columns = job.shape.filter_columns;
-  job.shape = {.walk = {.count = 1, .ndim = 0, .shape = {}, .strides = {}},
+  job.shape = {.loop = {.count = 1, .ndim = 0, .shape = {}, .strides = {}},
                .image = {real, rows, columns, weights_pitch(columns) * size, size},
                .out = {real, 1, 1, size, size},
                .filter_rows = rows,

@@ -2,13 +2,13 @@
 
 // How the kernels that sum cover the planes.
 typedef struct SumTiling {
-  i64 across;    // groups along a row of a plane
-  i64 down;      // and along a column
-  i64 turns;     // tiles that a group makes, or rows that a thread does, each below the last
-  i64 channels;  // interleaved planes that share a group
-  i64 columns;   // of outputs that a group makes in each of its channels
-  i64 window;    // columns of pixels that it can hold for each channel
-  i64 segment;   // from one channel's window to the next, in shared memory
+  i64 across;      // groups along a row of a plane
+  i64 down;        // and along a column
+  i64 iterations;  // tiles that a group makes, or rows that a thread does, each below the last
+  i64 channels;    // interleaved planes that share a group
+  i64 columns;     // of outputs that a group makes in each of its channels
+  i64 window;      // columns of pixels that it can hold for each channel
+  i64 segment;     // from one channel's window to the next, in shared memory
   i64 piece_rows;
   i64 piece_columns;
   i64 is_signal;  // a group's rows are consecutive stretches of one row of the image
@@ -47,8 +47,8 @@ typedef struct FilterJob {
 } FilterJob;
 
 // A transform's marks are these words, and then some for each plane.
-enum { kAnyLook, kAnyRepair, kAnyAbandoned, kFirstPlaneMark };
-enum { kSpent, kIsAbandoned, kPlaneMarks };
+enum { kAnyLook, kAnyRepair, kAnyAbandoned, kFirstPlaneFlag };
+enum { kSpent, kIsAbandoned, kPlaneFlags };
 
 enum {
   kVoteBytes = 16,  // at the start of shared memory

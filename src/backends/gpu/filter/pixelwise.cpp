@@ -45,19 +45,20 @@ void GpuBackend::filter_exactly(const ExactPlan& plan, Context& context) {
   launch.arrays.image = plan.filter.image;
   launch.arrays.out = plan.filter.out;
   launch.arrays.weights = resident_weights(plan.filter, context);
-  launch.arrays.marks = context.scratch(*this, sizeof(unsigned));
+  launch.arrays.flags = context.scratch(*this, sizeof(unsigned));
   launch.constants.cval = plan.filter.cval;
   launch.constants.nodata = plan.nodata;
   launch.shared_bytes = kVoteBytes;
   const std::array<std::byte, sizeof(unsigned)> clear{};
-  upload(launch.arrays.marks, clear.data(), std::ssize(clear), context);
+  upload(launch.arrays.flags, clear.data(), std::ssize(clear), context);
   const auto cover = [&](int stage, const Plane& plane, i64 terms) {
     const i64 groups =
-        ceil_div(shape.walk.count * plane.rows * plane.columns, tuning::kStreamThreads);
+        ceil_div(shape.loop.count * plane.rows * plane.columns, tuning::kStreamThreads);
     launch.job.stage = stage;
-    launch.job.sum.turns = std::clamp<i64>(groups / tuning::kEnoughGroups, 1, tuning::kExactTurns);
-    launch.job.groups = ceil_div(groups, launch.job.sum.turns);
-    launch.thread_operations = 100 * static_cast<double>(launch.job.sum.turns * terms);
+    launch.job.sum.iterations =
+        std::clamp<i64>(groups / tuning::kEnoughGroups, 1, tuning::kExactIterations);
+    launch.job.groups = ceil_div(groups, launch.job.sum.iterations);
+    launch.thread_operations = 100 * static_cast<double>(launch.job.sum.iterations * terms);
     launch_filter(launch, context);
   };
   cover(kSurvey, shape.image, 1);

@@ -4,10 +4,10 @@
 HL_FUNCTION bool locate(const Runs* runs, i64 index, Offsets* at) {
   const i64 run = index / runs->length;
   const i64 position = index - run * runs->length;
-  *at = walk_to(&runs->walk, run);
+  *at = offsets_at(&runs->loop, run);
   at->of[0] += position * runs->step[0];
   at->of[1] += position * runs->step[1];
-  return run < runs->walk.count;
+  return run < runs->loop.count;
 }
 
 kernel void move_elements(i64 first_group, ARRAY(from), ARRAY(to), Runs runs, i64 size) {

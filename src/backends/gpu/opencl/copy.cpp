@@ -3,7 +3,7 @@
 namespace hl::opencl {
 
 void OpenClBackend::copy(const CopyPlan& plan, Context& context) {
-  const i64 count = plan.runs.walk.count * plan.runs.length;
+  const i64 count = plan.runs.loop.count * plan.runs.length;
   const i64 size = size_of(plan.to_dtype);
   if (plan.is_one_block()) {
     return check(driver().clEnqueueCopyBuffer(

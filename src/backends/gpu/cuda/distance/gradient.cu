@@ -88,7 +88,7 @@ __device__ __forceinline__ void load_own(const SlopePlan& plan, const Tile& at, 
 
 // Whether every row has every row of the other input for a partner, in order.
 bool is_all_against_all(const Pairing& pairing) {
-  const Walk &rows = pairing.by_row, &partners = pairing.by_partner;
+  const StridedLoop &rows = pairing.by_row, &partners = pairing.by_partner;
   return pairing.kind == Pairing::kCondensed ||
          (pairing.kind == Pairing::kBroadcast && rows.ndim == 1 && rows.strides[0][0] == 0 &&
           partners.ndim == 1 && partners.strides[0][0] == 1);

@@ -14,7 +14,7 @@ using arithmetic::Weights;
 
 // How runs are dealt to threads. The threads of a group take neighbouring packs, several times
 // over.
-struct Deal {
+struct ThreadMapping {
   i64 threads_per_run;
   int group;             // a power of two: a warp, unless the runs are short
   int sizes[kOperands];  // of the dtypes
@@ -128,21 +128,21 @@ __device__ __forceinline__ Lanes<T, kLanes> apply(const ElementwiseOperation& op
 template <class T, int kPacks, int kLanes, bool kTakesPixels>
 __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBlocks)
     elementwise_kernel(i64 first_block, const __grid_constant__ ElementwisePlan plan,
-                       const __grid_constant__ Deal deal,
+                       const __grid_constant__ ThreadMapping mapping,
                        const __grid_constant__ Weights<T> weights) {
   const Runs& runs = plan.runs;
   const ElementwiseOperation& operation = plan.operation;
   const i64 index = thread_number(first_block);
-  const i64 run = runs.walk.count > 1 ? quotient(index, deal.threads_per_run) : 0;
-  const i64 thread = index - run * deal.threads_per_run;
-  const int in_group = static_cast<int>(thread) & (deal.group - 1);
+  const i64 run = runs.loop.count > 1 ? quotient(index, mapping.threads_per_run) : 0;
+  const i64 thread = index - run * mapping.threads_per_run;
+  const int in_group = static_cast<int>(thread) & (mapping.group - 1);
   const i64 first = ((thread - in_group) * kPacks + in_group) * kLanes;
-  if (run >= runs.walk.count || first >= runs.length) return;
+  if (run >= runs.loop.count || first >= runs.length) return;
 
-  const int gap = deal.group * kLanes;
+  const int gap = mapping.group * kLanes;
   const int room = static_cast<int>(min(runs.length - first, i64{kPacks * gap}));
-  const Share share = {gap, room, deal.is_aligned && room % kLanes == 0};
-  const Offsets at = walk_to(&runs.walk, run);
+  const Share share = {gap, room, mapping.is_aligned && room % kLanes == 0};
+  const Offsets at = offsets_at(&runs.loop, run);
   const auto place = [&](Address start, int k) {
     return (start + (at.of[k] + first * runs.step[k])).as();
   };
@@ -150,10 +150,10 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
   using Operand = Packs<kPacks, kLanes>;
   Operand a = {};
   Operand b = {};
-  a.load(place(plan.a, 0), deal.sizes[0], runs.step[0] == 0, share);
-  b.load(place(plan.b, 1), deal.sizes[1], runs.step[1] == 0, share);
-  if (runs.step[0] == 0) a.repeat(deal.sizes[0]);
-  if (runs.step[1] == 0) b.repeat(deal.sizes[1]);
+  a.load(place(plan.a, 0), mapping.sizes[0], runs.step[0] == 0, share);
+  b.load(place(plan.b, 1), mapping.sizes[1], runs.step[1] == 0, share);
+  if (runs.step[0] == 0) a.repeat(mapping.sizes[0]);
+  if (runs.step[1] == 0) b.repeat(mapping.sizes[1]);
   auto x = a.template promoted<T>(plan.dtypes[0], operation.real);
   const auto y = b.template promoted<T>(plan.dtypes[1], operation.real);
   const auto apply_to_packs = [&]<class Kernel>(Kernel) {
@@ -166,13 +166,13 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
       }
     }
   };
-  if (!std::is_floating_point_v<T> || !deal.is_tame_division) {
+  if (!std::is_floating_point_v<T> || !mapping.is_tame_division) {
     arithmetic::visit_formula<T>(operation.formula, apply_to_packs);
   } else if constexpr (std::is_floating_point_v<T>) {
     apply_to_packs(TameDivision{});
   }
   Operand::template of<T>(x, plan.dtypes[2], operation.real)
-      .store(place(plan.out, 2), deal.sizes[2], share);
+      .store(place(plan.out, 2), mapping.sizes[2], share);
 }
 
 template <class T, int kPacks, int kLanes = kPackBytes / sizeof(T), bool kTakesPixels = false>
@@ -181,17 +181,17 @@ void launch_elementwise(CudaBackend& backend, const ElementwisePlan& plan, Conte
   const Runs& runs = plan.runs;
   const i64 threads = ceil_div(runs.length, kPacks * kLanes);
   const auto group = static_cast<int>(std::min(kWarp, std::bit_ceil<std::uint64_t>(threads)));
-  Deal deal = {round_up(threads, group), group, {}, true, TameDivision::serves(plan)};
+  ThreadMapping mapping = {round_up(threads, group), group, {}, true, TameDivision::serves(plan)};
   const Address starts[] = {plan.a, plan.b, plan.out};
   for (int k = 0; k < kOperands; ++k) {
-    deal.sizes[k] = static_cast<int>(size_of(plan.dtypes[k]));
+    mapping.sizes[k] = static_cast<int>(size_of(plan.dtypes[k]));
     auto places = reinterpret_cast<std::uintptr_t>(starts[k].as());
-    for (int axis = 0; axis < runs.walk.ndim; ++axis) places |= runs.walk.strides[axis][k];
-    deal.is_aligned &= runs.step[k] == 0 || places % (kLanes * deal.sizes[k]) == 0;
+    for (int axis = 0; axis < runs.loop.ndim; ++axis) places |= runs.loop.strides[axis][k];
+    mapping.is_aligned &= runs.step[k] == 0 || places % (kLanes * mapping.sizes[k]) == 0;
   }
   backend.launch(elementwise_kernel<T, kPacks, kLanes, kTakesPixels>,
-                 thread_each(runs.walk.count * deal.threads_per_run, 100 * kPacks), context, plan,
-                 deal, Weights<T>(plan.operation));
+                 thread_each(runs.loop.count * mapping.threads_per_run, 100 * kPacks), context,
+                 plan, mapping, Weights<T>(plan.operation));
 }
 
 }  // namespace

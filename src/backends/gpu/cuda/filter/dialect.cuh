@@ -110,7 +110,7 @@ HL_FUNCTION void copy_out(int dtype, char* to, i64 step, int count, const T* own
 // K::kGroups groups are to fit a multiprocessor, which caps their registers.
 template <class K>
 __global__ void __launch_bounds__(K::kThreads, K::kGroups)
-    enter(i64 first_group, char* image, char* out, typename K::Real* weights, unsigned* marks,
+    enter(i64 first_group, char* image, char* out, typename K::Real* weights, unsigned* flags,
           unsigned* masks, typename K::Real* records, typename K::Real* sums,
           typename K::real2* spectrum, typename K::real2* buffer,
           const __grid_constant__ FilterJob job,
@@ -120,7 +120,7 @@ __global__ void __launch_bounds__(K::kThreads, K::kGroups)
                                  image,
                                  out,
                                  weights,
-                                 marks,
+                                 flags,
                                  masks,
                                  records,
                                  sums,
@@ -141,7 +141,7 @@ void start(const Launch& launch, CudaBackend& backend, Context& context) {
       enter<K>,
       {launch.job.groups, dim3(K::kThreads), launch.thread_operations, launch.shared_bytes},
       context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
-      at.marks.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(), at.sums.as<real>(),
+      at.flags.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(), at.sums.as<real>(),
       at.spectrum.as<typename K::real2>(), at.buffer.as<typename K::real2>(), launch.job,
       same_bits<typename K::Constants>(launch.constants_as<real>()));
 }

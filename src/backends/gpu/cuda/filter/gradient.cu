@@ -25,7 +25,7 @@ __global__ void fold_border(i64 first_block, const __grid_constant__ FoldPlan pl
 }
 
 __host__ __device__ i64 count_strips(const FilterShape& shape) {
-  return shape.walk.count * ceil_div(shape.out.rows, kStripRows) * shape.out.columns;
+  return shape.loop.count * ceil_div(shape.out.rows, kStripRows) * shape.out.columns;
 }
 
 __host__ __device__ i64 count_patches(const FilterShape& shape) {
@@ -50,7 +50,7 @@ __device__ __forceinline__ void add_strip(const TapsPlan& plan, i64 strip, i64 i
   const i64 plane = quotient(band, down);
   const i64 x = strip - band * shape.out.columns;
   const i64 y = (band - plane * down) * kStripRows;
-  const Offsets at = walk_to(&shape.walk, plane);
+  const Offsets at = offsets_at(&shape.loop, plane);
   const Address upstream =
       plan.upstream + (at.of[1] + y * shape.out.row_step + x * shape.out.column_step);
   const T* columns[kPatchColumns];  // null in a constant border

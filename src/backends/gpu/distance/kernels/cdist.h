@@ -169,10 +169,10 @@ HL_FUNCTION Stripe own_stripe(const Operands* at) {
   Stripe stripe;
   stripe.number = number - down * job->across;
   stripe.first_row = down * TILE_ROWS;
-  stripe.first_column = stripe.number * job->turns * kTileColumns;
+  stripe.first_column = stripe.number * job->iterations * kTileColumns;
   stripe.rows = (int)smaller(job->shape.x_rows - stripe.first_row, TILE_ROWS);
-  stripe.turns = (int)smaller(
-      job->turns, (job->shape.y_rows - stripe.first_column + kTileColumns - 1) / kTileColumns);
+  stripe.iterations = (int)smaller(
+      job->iterations, (job->shape.y_rows - stripe.first_column + kTileColumns - 1) / kTileColumns);
   stripe.bounds = at->shared + BUFFERS * SLAB_VALUES;
   stripe.queued = (HL_LOCAL int*)(stripe.bounds + TILE_ROWS);
   return stripe;
@@ -184,7 +184,7 @@ HL_FUNCTION void run(const Operands* at) {
   const Stripe stripe = own_stripe(at);
   if ((job->data != kAnyData && (*at->extreme != 0) != (job->data == kExtremeData)) ||
       (job->kind == kToTriangle &&
-       stripe.first_column + stripe.turns * kTileColumns <= stripe.first_row + 1)) {
+       stripe.first_column + stripe.iterations * kTileColumns <= stripe.first_row + 1)) {
     return;
   }
   start_stripe(&stripe);
@@ -208,7 +208,7 @@ HL_FUNCTION void run(const Operands* at) {
       done += kSlab;
       const bool is_last = done >= features;
       if (is_last) aim_at_y(at, &stripe, &share, turn + 1);
-      if (!is_last || turn + 1 < stripe.turns) fetch(at, &share, is_last ? 0 : done);
+      if (!is_last || turn + 1 < stripe.iterations) fetch(at, &share, is_last ? 0 : done);
       sum_slab(sums, slab, count, at->parameter);
       if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
         // The totals are seldom used, and a variable index keeps them out of the registers.
@@ -218,6 +218,6 @@ HL_FUNCTION void run(const Operands* at) {
       buffer = BUFFERS - 1 - buffer;
     } while (done < features);
     end_tile(at, &stripe, sums, turn);
-  } while (++turn < stripe.turns);
+  } while (++turn < stripe.iterations);
   HL_END_OF_GROUP
 }

@@ -13,7 +13,7 @@ typedef struct Stripe {
   i64 first_row;
   i64 first_column;
   int rows;
-  int turns;
+  int iterations;
   HL_LOCAL real* bounds;
   HL_LOCAL int* queued;  // for each row; and then the last turn that left a queue long
 } Stripe;
@@ -270,7 +270,7 @@ HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* 
   if (CANCELS || HAS_LIMITS || IS_CHECKED) repair_cells(at, stripe, failed, turn);
   sync_with_global();
   if (selects && ITEM < stripe->rows &&
-      (stripe->queued[TILE_ROWS] == turn || turn + 1 == stripe->turns)) {
+      (stripe->queued[TILE_ROWS] == turn || turn + 1 == stripe->iterations)) {
     empty_queue(at, stripe, ITEM + nothing, turn);
   }
 }

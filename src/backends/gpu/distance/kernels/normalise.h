@@ -14,12 +14,12 @@ typedef struct Turns {
 } Turns;
 
 HL_FUNCTION void survey_row(const Operands* at, int pass, const real* facts, real* totals,
-                            const HL_GLOBAL char* row, Turns turns) {
+                            const HL_GLOBAL char* row, Turns iterations) {
   const DistanceJob* job = at->job;
   real figures[2] = {totals[0], totals[1]};
   int terms = 0;
-  for (i64 first = turns.first; first < turns.end; first += turns.stride) {
-    const int count = (int)smaller(turns.end - first, kFour);
+  for (i64 first = iterations.first; first < iterations.end; first += iterations.stride) {
+    const int count = (int)smaller(iterations.end - first, kFour);
     const Four weights = fetch_weights(at, first, count);
     const Four values = read_four(job, job->x_dtype, row, first, count);
     HL_UNROLL
@@ -45,15 +45,15 @@ HL_FUNCTION void store_with_logs(Four shares, HL_GLOBAL real* to, int count) {
   }
 }
 
-HL_FUNCTION void write_row(const Operands* at, const real* facts, Offsets row, Turns turns) {
+HL_FUNCTION void write_row(const Operands* at, const real* facts, Offsets row, Turns iterations) {
   const DistanceJob* job = at->job;
   HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);
-  for (i64 first = turns.first; first < turns.end; first += turns.stride) {
+  for (i64 first = iterations.first; first < iterations.end; first += iterations.stride) {
     if (job->kind == kInverseSpread) {
       if (first == 0) *to = facts[kFactor];
       break;
     }
-    const int count = (int)smaller(turns.end - first, kFour);
+    const int count = (int)smaller(iterations.end - first, kFour);
     const Four weights = fetch_weights(at, first, count);
     Four values = read_four(job, job->x_dtype, at->x + row.of[0], first, count);
     HL_UNROLL
@@ -73,13 +73,13 @@ HL_FUNCTION void write_row(const Operands* at, const real* facts, Offsets row, T
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
-  const i64 team = (at->group * THREADS + ITEM) >> (31 - leading_zeros((int)job->team));
-  const i64 number = quotient(team, job->across);
-  const i64 part = team - number * job->across;
-  const Offsets row = walk_to(&job->runs.walk, number);
-  const Turns turns = {(part * job->team + (ITEM & (job->team - 1))) * kFour,
-                       job->across * job->team * kFour,
-                       number < job->runs.walk.count ? job->runs.length : 0};
+  const i64 subgroup = (at->group * THREADS + ITEM) >> (31 - leading_zeros((int)job->subgroup));
+  const i64 number = quotient(subgroup, job->across);
+  const i64 part = subgroup - number * job->across;
+  const Offsets row = offsets_at(&job->runs.loop, number);
+  const Turns iterations = {(part * job->subgroup + (ITEM & (job->subgroup - 1))) * kFour,
+                            job->across * job->subgroup * kFour,
+                            number < job->runs.loop.count ? job->runs.length : 0};
   const bool is_shared = job->across > 1;
   real facts[kFacts] = {0};
   int pass = kFindsRange;
@@ -88,13 +88,13 @@ HL_FUNCTION void run(const Operands* at) {
     const i64 kept = (number * kPasses + pass) * job->across * 2;
     real totals[2] = {(real)survey_start(pass), (real)survey_start(pass)};
     if (!is_shared || pass == job->first) {
-      survey_row(at, pass, facts, totals, at->x + row.of[0], turns);
+      survey_row(at, pass, facts, totals, at->x + row.of[0], iterations);
     } else if (ITEM < job->across) {
       totals[0] = at->spare[kept + 2 * ITEM];
       totals[1] = at->spare[kept + 2 * ITEM + 1];
     }
     HL_NO_UNROLL
-    for (int distance = (int)job->team / 2; distance > 0; distance /= 2) {
+    for (int distance = (int)job->subgroup / 2; distance > 0; distance /= 2) {
       real theirs[2];
       exchange(theirs, totals, 2, distance, at->shared);
       merge_survey(pass, totals, theirs);
@@ -106,6 +106,6 @@ HL_FUNCTION void run(const Operands* at) {
     conclude(pass, (int)job->kind, totals, facts);
     pass = pass_after(pass, (int)job->kind);
   } while (pass < kPasses && pass <= job->first);
-  if (job->first == kPasses) write_row(at, facts, row, turns);
+  if (job->first == kPasses) write_row(at, facts, row, iterations);
   HL_END_OF_GROUP
 }

@@ -20,7 +20,7 @@ HL_FUNCTION void add_fours(real* sums, Four x, Four y, Four w, real parameter) {
 HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 first, int member) {
   const DistanceJob* job = at->job;
   const int count = (int)smaller(kSegment, job->runs.length - first);
-  const int stride = (int)job->team * kFour;
+  const int stride = (int)job->subgroup * kFour;
   const HL_GLOBAL real* x = (const HL_GLOBAL real*)(at->x + rows.of[0]) + first;
   const HL_GLOBAL real* y = (const HL_GLOBAL real*)(at->y + rows.of[1]) + first;
   int index = member * kFour;
@@ -68,7 +68,7 @@ HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i
   real total = 0;
   real sum = 0;
   HL_NO_UNROLL
-  for (i64 first = member * kFour; first < length; first += job->team * kFour) {
+  for (i64 first = member * kFour; first < length; first += job->subgroup * kFour) {
     const int count = (int)smaller(length - first, kFour);
     const Four xs = read_four(job, job->x_dtype, at->x + rows.of[0], first, count);
     const Four ys = read_four(job, job->y_dtype, at->y + rows.of[1], first, count);
@@ -76,10 +76,10 @@ HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i
     HL_UNROLL
     for (int k = 0; k < kFour; ++k)
       sum = add_chord_term(sum, LANE(xs, k), LANE(ys, k), LANE(weights, k), scales);
-    fold(&total, &sum);
+    add_compensated(&total, &sum);
   }
   HL_NO_UNROLL
-  for (int distance = (int)job->team / 2; distance > 0; distance /= 2) {
+  for (int distance = (int)job->subgroup / 2; distance > 0; distance /= 2) {
     exchange(&sum, &total, 1, distance, at->shared);
     total += sum;
   }
@@ -88,19 +88,19 @@ HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
-  const int size = (int)job->team;
-  const i64 team = (at->group * THREADS + ITEM) >> (31 - leading_zeros(size));
+  const int size = (int)job->subgroup;
+  const i64 subgroup = (at->group * THREADS + ITEM) >> (31 - leading_zeros(size));
   const int member = ITEM & (size - 1);
   const bool is_partial = job->across > 1 && job->kind == kSumsSegments;
-  const i64 row = is_partial ? quotient(team, job->across) : team;
-  const bool is_busy = row < job->runs.walk.count;
-  const Offsets rows = walk_to(&job->runs.walk, row);
+  const i64 row = is_partial ? quotient(subgroup, job->across) : subgroup;
+  const bool is_busy = row < job->runs.loop.count;
+  const Offsets rows = offsets_at(&job->runs.loop, row);
 
   real sums[SUMS] = {0};
   if (job->kind == kMergesSegments) {
     gather_segments(at, sums, row);
   } else if (is_busy) {
-    sum_segment(at, sums, rows, (team - row * job->across) * kSegment, member);
+    sum_segment(at, sums, rows, (subgroup - row * job->across) * kSegment, member);
   }
   HL_NO_UNROLL
   for (int distance = size / 2; distance > 0; distance /= 2) {
@@ -119,7 +119,7 @@ HL_FUNCTION void run(const Operands* at) {
   if (is_busy && member == 0) {
     if (is_partial) {
       HL_UNROLL
-      for (int s = 0; s < SUMS; ++s) at->spare[team * SUMS + s] = sums[s];
+      for (int s = 0; s < SUMS; ++s) at->spare[subgroup * SUMS + s] = sums[s];
     } else {
       if (HAS_LIMITS && value < limit_of(at->x + rows.of[0], job->runs.length)) {
         value = whiten_difference(at, at->x + rows.of[0], at->y + rows.of[1], job->runs.length);

@@ -88,9 +88,9 @@ HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
   const i64 index = at->group * THREADS + ITEM;
   const i64 number = quotient(index, job->across);
-  if (number >= job->runs.walk.count) return;
+  if (number >= job->runs.loop.count) return;
   const i64 place = index - number * job->across;
-  const Offsets row = walk_to(&job->runs.walk, number);
+  const Offsets row = offsets_at(&job->runs.loop, number);
   const HL_GLOBAL char* from = at->x + row.of[0];
   HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);
   if (job->kind == kPacked) {

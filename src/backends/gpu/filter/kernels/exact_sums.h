@@ -8,25 +8,25 @@ HL_FUNCTION void run(const Work* work) {
   const FilterShape* shape = &job->shape;
   const Constants* constants = work->constants;
   const bool surveys = job->stage == kSurvey;
-  if (!surveys && work->marks[0] == 0) return;
+  if (!surveys && work->flags[0] == 0) return;
   const i64 rows = surveys ? shape->image.rows : shape->out.rows;
   const i64 columns = surveys ? shape->image.columns : shape->out.columns;
   const real gain = work->weights[kGain] * work->weights[kRestore];
-  for (int turn = 0; turn < (int)job->sum.turns; ++turn) {
-    const i64 index = (work->group * job->sum.turns + turn) * THREADS + ITEM;
+  for (int turn = 0; turn < (int)job->sum.iterations; ++turn) {
+    const i64 index = (work->group * job->sum.iterations + turn) * THREADS + ITEM;
     const i64 line = quotient(index, columns);
     const i64 plane = quotient(line, rows);
-    if (plane >= shape->walk.count) return;
+    if (plane >= shape->loop.count) return;
     const i64 y = line - plane * rows;
     const i64 x = index - line * columns;
-    const Offsets at = walk_to(&shape->walk, plane);
+    const Offsets at = offsets_at(&shape->loop, plane);
     const HL_GLOBAL char* image = work->image + at.of[0];
     if (surveys) {
       const real pixel = real_of(load_integer(
           shape->image.dtype, image + y * shape->image.row_step + x * shape->image.column_step));
       if (may_round(pixel, gain, constants->nodata) ||
           may_round(constants->cval, gain, constants->nodata)) {
-        work->marks[0] = 1;
+        work->flags[0] = 1;
       }
       continue;
     }

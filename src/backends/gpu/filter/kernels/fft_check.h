@@ -14,7 +14,7 @@ HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
   const int count = samples_of(image);
   Sample sample = {0, false, false};
   if (ITEM < count) {
-    const HL_GLOBAL char* row = work->image + walk_to(&job->shape.walk, plane).of[0] +
+    const HL_GLOBAL char* row = work->image + offsets_at(&job->shape.loop, plane).of[0] +
                                 sample_row(image, ITEM) * image->row_step;
     const i64 first = sample_column(image, ITEM);
     HL_NO_UNROLL
@@ -75,7 +75,7 @@ HL_FUNCTION void judge_pairs(const Work* work) {
                                  work->constants->tolerance, job->fft.log_points);
     if (work->sums) verdict.flags |= kNeedsLook;
     if (!is_wanted) verdict.flags = 0;
-    if ((verdict.flags & kNeedsLook) != 0) work->marks[kAnyLook] = 1;
+    if ((verdict.flags & kNeedsLook) != 0) work->flags[kAnyLook] = 1;
     write_verdict(&verdict, tallies);
   }
 }

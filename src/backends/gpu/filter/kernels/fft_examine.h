@@ -134,7 +134,7 @@ HL_FUNCTION void work_on(const Work* work, const Block* block) {
   const bool needs_repair = any_of_group(findings.doubtful != 0, work->vote);
   if (ITEM == 0) {
     *block->flag = needs_repair ? 1 : 0;
-    if (needs_repair) work->marks[kAnyRepair] = 1;
+    if (needs_repair) work->flags[kAnyRepair] = 1;
   }
   write_block(work, block, !needs_repair && (work->sums || findings.changed != 0));
 }

@@ -110,11 +110,11 @@ HL_FUNCTION void write_span(const Work* work, const Pair* pair, i64 number, int 
 }
 
 // The launches that make the first spectrum come before all others, so they do this.
-HL_FUNCTION void clear_marks(const Work* work) {
+HL_FUNCTION void clear_flags(const Work* work) {
   const FilterJob* job = work->job;
-  const i64 marks = job->is_fallback ? 0 : kFirstPlaneMark + job->planes * kPlaneMarks;
-  for (i64 mark = work->group * THREADS + ITEM; mark < marks; mark += job->groups * THREADS) {
-    work->marks[mark] = 0;
+  const i64 flags = job->is_fallback ? 0 : kFirstPlaneFlag + job->planes * kPlaneFlags;
+  for (i64 mark = work->group * THREADS + ITEM; mark < flags; mark += job->groups * THREADS) {
+    work->flags[mark] = 0;
   }
 }
 
@@ -123,7 +123,7 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
                            Slots slots, real* re, real* im, HL_LOCAL real* tallies) {
   Thresholds thresholds = {(real)INFINITY, 0};
   if (work->job->makes_spectrum) {
-    clear_marks(work);
+    clear_flags(work);
   } else {
     thresholds = thresholds_at(work, pair->plane);
   }

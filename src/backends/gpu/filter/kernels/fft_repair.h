@@ -98,7 +98,7 @@ HL_FUNCTION bool add_line(const Work* work, const Lines* lines, int line, i64 do
   }
   if (++sums->lines % (kPlainTerms / kLine / 2) == 0) {
     HL_UNROLL
-    for (int k = 0; k < kLine; ++k) fold(&sums->total[k], &sums->partial[k]);
+    for (int k = 0; k < kLine; ++k) add_compensated(&sums->total[k], &sums->partial[k]);
   }
   sums->finite += has_special ? 0 : 1;
   return has_special;
@@ -184,7 +184,7 @@ HL_FUNCTION void report_work(const Work* work, const Block* block) {
   if (ITEM < kLineWords) line_bits(work)[ITEM] = 0;
   if (ITEM == 0 && !work->job->is_fallback && (*added += kLinesOfAUnit) >= kLinesOfAReport) {
     const unsigned units = *added / kLinesOfAUnit;
-    HL_GLOBAL unsigned* spent = work->marks + kFirstPlaneMark + block->plane * kPlaneMarks + kSpent;
+    HL_GLOBAL unsigned* spent = work->flags + kFirstPlaneFlag + block->plane * kPlaneFlags + kSpent;
     if ((i64)add_global(spent, units) + units > work->job->budget) {
       abandon(work, block->plane);
       added[1] = 1;

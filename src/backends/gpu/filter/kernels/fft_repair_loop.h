@@ -15,7 +15,7 @@ HL_FUNCTION void run(const Work* work) {
   const Block block = block_at(work, number, part);
   work_on(work, &block);
 #else
-  if (has_nothing_to_redo(work) || work->marks[STAGE == kExamine ? kAnyLook : kAnyRepair] == 0)
+  if (has_nothing_to_redo(work) || work->flags[STAGE == kExamine ? kAnyLook : kAnyRepair] == 0)
     return;
   HL_NO_UNROLL
   for (i64 index = work->group; index < job->pairs * parts; index += job->groups) {

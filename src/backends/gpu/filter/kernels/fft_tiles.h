@@ -14,7 +14,7 @@ HL_FUNCTION Pair pair_at(const Work* work, i64 number) {
   const FilterJob* job = work->job;
   const FftTiling* fft = &job->fft;
   const Place place = place_of(job, job->first_pair + number, fft->pairs);
-  const Offsets at = walk_to(&job->shape.walk, place.plane);
+  const Offsets at = offsets_at(&job->shape.loop, place.plane);
   const i64 i = quotient(2 * place.part, fft->across);
   const i64 j = 2 * place.part - i * fft->across;
   const bool wraps = j + 1 == fft->across;
@@ -102,7 +102,7 @@ HL_FUNCTION Thresholds thresholds_at(const Work* work, i64 plane) {
 }
 
 HL_FUNCTION HL_GLOBAL real* tally_at(const Work* work, i64 index) {
-  return work->records + 2 * work->job->shape.walk.count + index * kTallied;
+  return work->records + 2 * work->job->shape.loop.count + index * kTallied;
 }
 
 // A pair's masks are the words of each tile, and then a flag for each block of fft_blocks.h. Bit k
@@ -129,6 +129,6 @@ HL_FUNCTION Verdict read_verdict(const HL_GLOBAL real* from) {
 }
 
 HL_FUNCTION void abandon(const Work* work, i64 plane) {
-  work->marks[kAnyAbandoned] = 1;
-  work->marks[kFirstPlaneMark + plane * kPlaneMarks + kIsAbandoned] = 1;
+  work->flags[kAnyAbandoned] = 1;
+  work->flags[kFirstPlaneFlag + plane * kPlaneFlags + kIsAbandoned] = 1;
 }

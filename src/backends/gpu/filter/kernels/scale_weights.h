@@ -53,7 +53,7 @@ HL_FUNCTION void survey(const Work* work, i64 first, i64 step, real* totals) {
                                  (real)(weight < 0 ? 1 : 0),
                                  (real)(rint(weight) == weight ? 0 : 1)};
     HL_MERGE_TOTALS(totals, own, 1)
-    fold(&sum, &totals[kSum]);
+    add_compensated(&sum, &totals[kSum]);
   }
   totals[kSum] += sum;
 }

@@ -87,7 +87,7 @@ HL_FUNCTION void slide(Sums* sums, const HL_LOCAL real* start, const HL_GLOBAL r
                        int taps, bool is_down, bool has_zeros) {
   if (LONG && (sums->terms += taps) > kPlainTerms) {
     HL_UNROLL
-    for (int k = 0; k < ROWS; ++k) fold(&sums->total[k], &sums->partial[k]);
+    for (int k = 0; k < ROWS; ++k) add_compensated(&sums->total[k], &sums->partial[k]);
     sums->terms = taps;
   }
   if (HL_COMPACT || has_zeros) {

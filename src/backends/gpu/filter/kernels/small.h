@@ -162,7 +162,7 @@ HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
   const FilterShape* shape = &job->shape;
   const Place place = place_of(job, work->group, job->sum.across * job->sum.down);
-  const Offsets plane = walk_to(&shape->walk, place.plane);
+  const Offsets plane = offsets_at(&shape->loop, place.plane);
   const i64 band = quotient(place.part, job->sum.across);
   const i64 y = (band * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
   const i64 first_x = (place.part - band * job->sum.across) * kThreadsAcross * LANES;

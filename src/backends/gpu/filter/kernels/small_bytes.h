@@ -24,7 +24,8 @@ HL_FUNCTION Edge edge_at(const FilterShape* shape, bool is_outside, i64 first_co
   HL_UNROLL
   for (int p = 0; p < RADIUS; ++p) {
     if (is_outside)
-      edge.columns[p] = (int)fold_index(shape->border, first_column + p, shape->image.columns);
+      edge.columns[p] =
+          (int)border_index_out_of_line(shape->border, first_column + p, shape->image.columns);
   }
   return edge;
 }
@@ -99,9 +100,9 @@ HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
   const FilterShape* shape = &job->shape;
   const Place place = place_of(job, work->group, job->sum.across * job->sum.down);
-  const Offsets plane = walk_to(&shape->walk, place.plane * CHANNELS);
+  const Offsets plane = offsets_at(&shape->loop, place.plane * CHANNELS);
   const i64 band = quotient(place.part, job->sum.across);
-  const i64 y = (band * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * job->sum.turns;
+  const i64 y = (band * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * job->sum.iterations;
   const int x =
       ((int)(place.part - band * job->sum.across) * kThreadsAcross + ITEM % kThreadsAcross) *
       kBytes;
@@ -110,7 +111,7 @@ HL_FUNCTION void run(const Work* work) {
 
   const Edge edges[2] = {edge_at(shape, x == 0, -RADIUS),
                          edge_at(shape, x + kBytes == width, shape->image.columns)};
-  const int rows = (int)min(job->sum.turns, shape->out.rows - y);
+  const int rows = (int)min(job->sum.iterations, shape->out.rows - y);
   HL_GLOBAL char* to = work->out + plane.of[1] + y * shape->out.row_step + x;
   real sums[kSide * kBytes];
   HL_UNROLL

@@ -42,11 +42,12 @@ HL_FUNCTION Role role_of(const Work* work) {
   role.position = channels == 3 ? ITEM / 3 : ITEM >> channels / 2;
   const int channel = ITEM - role.position * channels;
   role.plane = place.plane * channels + channel;
-  const Offsets at = walk_to(&job->shape.walk, role.plane);
+  const Offsets at = offsets_at(&job->shape.loop, role.plane);
   role.image = work->image + at.of[0];
   role.out = work->out + at.of[1];
-  role.y = i * (tiling->is_signal ? 1 : ROWS * tiling->turns);
-  role.x = j * tiling->columns * (tiling->is_signal ? ROWS * tiling->turns : 1) + role.position;
+  role.y = i * (tiling->is_signal ? 1 : ROWS * tiling->iterations);
+  role.x =
+      j * tiling->columns * (tiling->is_signal ? ROWS * tiling->iterations : 1) + role.position;
   role.column = work->shared + channel * (int)tiling->segment + role.position;
 
   const int unit = ITEM / kUnit;
@@ -287,7 +288,7 @@ HL_FUNCTION void run(const Work* work) {
   const bool has_zeros = work->weights[kHasZeros] != 0;
   Role role = role_of(work);
   HL_NO_UNROLL
-  for (int turn = 0; turn < (LONG ? (int)job->sum.turns : 1); ++turn) {
+  for (int turn = 0; turn < (LONG ? (int)job->sum.iterations : 1); ++turn) {
     count_outputs(job, &role);
     if (job->is_fallback) {
       if (role.outputs > 0 && is_skipped(work, role.plane)) role.outputs = 0;

@@ -31,7 +31,7 @@ typedef struct Work {
   HL_GLOBAL char* image;
   HL_GLOBAL char* out;
   HL_GLOBAL real* weights;
-  HL_GLOBAL unsigned* marks;
+  HL_GLOBAL unsigned* flags;
   HL_GLOBAL unsigned* masks;
   HL_GLOBAL real* records;
   HL_GLOBAL real* sums;
@@ -43,23 +43,23 @@ typedef struct Work {
   const Constants* constants;
 } Work;
 
-HL_OUT_OF_LINE i64 fold_index(i64 border, i64 index, i64 length) {
+HL_OUT_OF_LINE i64 border_index_out_of_line(i64 border, i64 index, i64 length) {
   return border_index(border, index, length);
 }
 
 HL_FUNCTION i64 source_index(i64 border, i64 index, i64 length) {
-  return index >= 0 && index < length ? index : fold_index(border, index, length);
+  return index >= 0 && index < length ? index : border_index_out_of_line(border, index, length);
 }
 
 // A fallback's kernels are launched whether or not a plane needs them.
 HL_FUNCTION bool has_nothing_to_redo(const Work* work) {
-  return work->job->is_fallback && work->marks[kAnyAbandoned] == 0;
+  return work->job->is_fallback && work->flags[kAnyAbandoned] == 0;
 }
 
 // Whether the plane is not this launch's to filter.
 HL_FUNCTION bool is_skipped(const Work* work, i64 plane) {
-  const HL_GLOBAL unsigned* marks = work->marks + kFirstPlaneMark + plane * kPlaneMarks;
-  return (marks[kIsAbandoned] != 0) != (work->job->is_fallback != 0);
+  const HL_GLOBAL unsigned* flags = work->flags + kFirstPlaneFlag + plane * kPlaneFlags;
+  return (flags[kIsAbandoned] != 0) != (work->job->is_fallback != 0);
 }
 
 // Which plane, or set of channels, and which of its `parts` a number in the grid stands for.
@@ -70,7 +70,7 @@ typedef struct Place {
 
 HL_FUNCTION Place place_of(const FilterJob* job, i64 number, i64 parts) {
   Place place = {0, number};
-  if (job->shape.walk.count > job->sum.channels) {
+  if (job->shape.loop.count > job->sum.channels) {
     const i64 rest = quotient(number, job->together);
     const i64 outer = quotient(rest, parts);
     place.plane = (outer - rest) * job->together + number;

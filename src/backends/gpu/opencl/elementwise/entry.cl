@@ -40,12 +40,12 @@ kernel void elementwise(i64 first_group, ARRAY(a), ARRAY(b), ARRAY(out), Runs ru
   dtypes = (int4)(DTYPES);
 #endif
   const i64 index = THREAD_NUMBER(first_group);
-  const i64 run = runs.walk.count > 1 ? quotient(index, items_per_run) : 0;
+  const i64 run = runs.loop.count > 1 ? quotient(index, items_per_run) : 0;
   const i64 first = (index - run * items_per_run) * LANES;
   const i64 count = runs.length - first;
-  if (index >= runs.walk.count * items_per_run || count <= 0) return;
+  if (index >= runs.loop.count * items_per_run || count <= 0) return;
 
-  const Offsets at = walk_to(&runs.walk, run);
+  const Offsets at = offsets_at(&runs.loop, run);
   const i64* step = runs.step;
   const global char* a = START(a) + at.of[0] + first * step[0];
   const global char* b = START(b) + at.of[1] + first * step[1];

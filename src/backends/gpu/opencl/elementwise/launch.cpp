@@ -35,7 +35,7 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
       defines += " -cl-fp32-correctly-rounded-divide-sqrt";
     const arithmetic::Weights<T> weights(operation);
     launch({files, "elementwise", operation.real, defines},
-           thread_each(plan.runs.walk.count * items), context, plan.a, plan.b, plan.out, plan.runs,
+           thread_each(plan.runs.loop.count * items), context, plan.a, plan.b, plan.out, plan.runs,
            items, dtypes, weights.of[0], weights.of[1], weights.of[2], operation.alpha_period,
            static_cast<int>(operation.alpha_rule));
   });

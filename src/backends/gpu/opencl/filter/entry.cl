@@ -1,14 +1,14 @@
 // The way into each of the kernels in gpu/kernels/.
 
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void enter(
-    i64 first_group, ARRAY(image), ARRAY(out), ARRAY(weights), ARRAY(marks), ARRAY(masks),
+    i64 first_group, ARRAY(image), ARRAY(out), ARRAY(weights), ARRAY(flags), ARRAY(masks),
     ARRAY(records), ARRAY(sums), ARRAY(spectrum), ARRAY(buffer), FilterJob job, Constants constants,
     local uint4* shared) {
   const Work work = {first_group + (i64)get_group_id(0),
                      START(image),
                      START(out),
                      REALS(START(weights)),
-                     (global unsigned*)START(marks),
+                     (global unsigned*)START(flags),
                      (global unsigned*)START(masks),
                      REALS(START(records)),
                      REALS(START(sums)),

@@ -35,7 +35,7 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   const gpu::Arrays& at = filter.arrays;
   visit_real(variant.real, [&]<class T>(T) {
     launch(spec, {filter.job.groups, variant.threads, filter.thread_operations}, context, at.image,
-           at.out, at.weights, at.marks, at.masks, at.records, at.sums, at.spectrum, at.buffer,
+           at.out, at.weights, at.flags, at.masks, at.records, at.sums, at.spectrum, at.buffer,
            filter.job, filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
   });
 }
