@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <cfenv>
 #include <condition_variable>
 #include <exception>

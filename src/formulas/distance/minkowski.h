@@ -97,7 +97,7 @@ HL_STEP(minkowski_small_p) {
 }
 HL_MERGE(merge_split_powers) {
   add_compensated(totals, sums);
-  add_compensated(totals + 1, sums[1]);
+  add_term_compensated(totals + 1, sums[1]);
   totals[2] = totals[2] + sums[2];
   sums[1] = sums[2] = (real)0;
 }

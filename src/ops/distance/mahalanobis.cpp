@@ -1,5 +1,7 @@
 #include "ops/distance/mahalanobis.hpp"
 
+#include "formulas/distance/shapes.hpp"
+
 namespace hl {
 namespace {
 

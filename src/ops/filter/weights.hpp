@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/context.hpp"
+#include "backends/plans/filter.hpp"
 #include "core/view.hpp"
 
 namespace hl {
