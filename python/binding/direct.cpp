@@ -92,7 +92,8 @@ bool holds(nb::handle dictionary, nb::handle name, long value) {
 }
 
 // False if a trace, a dispatch mode or forward-mode differentiation may be watching the tensors.
-// _tracing.py then finds out. A mode that comes before dispatch is not on the stack of modes.
+// _runtime/tracing.py then finds out. A mode that comes before dispatch is not on the stack of
+// modes.
 bool is_torch_eager() {
   if (!holds(torch.forward_ad, torch.dual_level, -1) ||
       !holds(torch.dispatch, torch.in_any_mode, 0) ||

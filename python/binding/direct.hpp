@@ -1,6 +1,6 @@
 // A short cut for calls on plain NumPy arrays and PyTorch tensors, which would otherwise spend more
-// time in Python than a small kernel takes. It declines all else, and python/hotloop/_call.py then
-// does the work or names the fault.
+// time in Python than a small kernel takes. It declines all else, and
+// python/hotloop/_runtime/calls.py then does the work or names the fault.
 #pragma once
 
 #include "gil.hpp"

@@ -21,7 +21,8 @@ auto or_hang_at_exit(const Function& function) {
 
 void restore_gil(PyThreadState* thread);
 
-// Makes other threads wait in restore_gil until this time has passed. See hotloop/_exit.py.
+// Makes other threads wait in restore_gil until this time has passed. See
+// hotloop/_runtime/shutdown.py.
 void hold_other_threads(double seconds);
 bool is_thread_held();
 

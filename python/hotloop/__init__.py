@@ -1,15 +1,15 @@
 """Filters, distances and image arithmetic on CUDA, OpenCL and SIMD CPUs."""
 
 from hotloop import image
-from hotloop._arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
-from hotloop._array import Array
-from hotloop._call import Explanation, asarray, explain
 from hotloop._core import DeviceError
 from hotloop._core import version as __version__
 from hotloop._devices import Device, devices, get_num_threads, set_num_threads
-from hotloop._distances import cdist, knn, paired_distances, pdist
-from hotloop._filters import convolve, correlate, gaussian_filter
-from hotloop._paths import include_dir, library_path
+from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
+from hotloop._ops.distances import cdist, knn, paired_distances, pdist
+from hotloop._ops.filters import convolve, correlate, gaussian_filter
+from hotloop._runtime.array import Array
+from hotloop._runtime.calls import Explanation, asarray, explain
+from hotloop._runtime.paths import include_dir, library_path
 
 __all__ = [
     "Array",

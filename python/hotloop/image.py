@@ -9,9 +9,10 @@ import numbers
 import operator
 from typing import Any
 
-from hotloop import _call, _core
-from hotloop._image_files import read, write
-from hotloop._operands import adopt
+from hotloop import _core
+from hotloop._io.images import read, write
+from hotloop._runtime import calls
+from hotloop._runtime.operands import adopt
 
 __all__ = ["add", "blend", "composite", "read", "write"]
 
@@ -30,7 +31,7 @@ def add(a: Any, b: Any, *, alpha: str = "add", out: Any = None, device: object =
 
     `alpha` is "add" (like any channel), "opaque", or "first" (`a`'s).
     """
-    rule = _call.choice(alpha, _ALPHA_RULES, "image.add", "alpha")
+    rule = calls.choice(alpha, _ALPHA_RULES, "image.add", "alpha")
     return _run("image.add", a, b, out, device, rule)
 
 
@@ -62,7 +63,7 @@ def composite(
     return _run("image.composite", top, bottom, out, device, row, column)
 
 
-_call.explainable(add, blend, composite)
+calls.explainable(add, blend, composite)
 
 
 def _run(name: str, a: Any, b: Any, out: Any, device: object, *settings: float) -> Any:
@@ -70,4 +71,4 @@ def _run(name: str, a: Any, b: Any, out: Any, device: object, *settings: float) 
     if (result := directly(a, b, out, device, *settings)) is not None:
         return result
     first, second = adopt(a, name, labels[0]), adopt(b, name, labels[1])
-    return _call.run(name, function, first, second, settings, out=out, device=device)
+    return calls.run(name, function, first, second, settings, out=out, device=device)

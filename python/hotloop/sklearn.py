@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import hotloop as hl
-from hotloop._dropin import arrays
+from hotloop._compat import arrays
 from hotloop.scipy.spatial.distance import METRICS
 
 __all__ = ["KNeighborsTransformer"]

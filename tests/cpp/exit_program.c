@@ -1,4 +1,4 @@
-/* For tests/python/test_exit.py: calls exit() while another thread makes calls on a device.
+/* For tests/python/runtime/test_exit.py: calls exit() while another thread makes calls on a device.
  * Usage: exit_program DEVICE main|thread|join */
 #include <hotloop/hotloop.h>
 #include <pthread.h>

@@ -15,7 +15,7 @@ from hotloop._bench.calls import Automatic
 from hotloop._bench.filters import Filter
 from hotloop._bench.first_call import FirstCall
 from hotloop._bench.work import Work
-from hotloop._files import replace_file
+from hotloop._io.files import replace_file
 
 
 @dataclasses.dataclass

@@ -33,14 +33,14 @@ def _list_devices(_: argparse.Namespace) -> int:
     return 0
 
 
-def _demo(arguments: argparse.Namespace) -> int:
+def demo(arguments: argparse.Namespace) -> int:
     try:
-        from hotloop import _demo
+        from hotloop._cli import demo
     except ModuleNotFoundError as error:
         raise ValueError(
             f"demo: {error.name} is missing; run: pip install scipy scikit-image scikit-learn"
         ) from None
-    return 0 if _demo.run(arguments.device, arguments.output) else 1
+    return 0 if demo.run(arguments.device, arguments.output) else 1
 
 
 def _bench(arguments: argparse.Namespace) -> int:
@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command = add_job(commands, "demo", "run each job on real data, and check it against SciPy")
     command.add_argument("-o", "--output", default="hotloop-demo.png", help="the picture to save")
-    command.set_defaults(run=_demo)
+    command.set_defaults(run=demo)
 
     command = add_job(commands, "bench", "time each job beside the peers that are installed")
     command.add_argument("rows", nargs="*", metavar="ROW", help="a name, its start, or a glob")

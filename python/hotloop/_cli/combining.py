@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 import hotloop as hl
 from hotloop._cli.missing import holes_of, marked
-from hotloop._image_files import Page
-from hotloop._image_files.appearance import full_scale, rounded
-from hotloop._image_files.pages import Bands
-from hotloop._image_files.tiff.colours import PLACE_TAGS
+from hotloop._io.images import Page
+from hotloop._io.images.appearance import full_scale, rounded
+from hotloop._io.images.pages import Bands
+from hotloop._io.images.tiff.colours import PLACE_TAGS
 
 
 def page_by_page(

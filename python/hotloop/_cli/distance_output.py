@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hotloop import _files
 from hotloop._cli import heat_map
 from hotloop._cli.distance_results import Dialect, Result
 from hotloop._cli.jobs import progress
+from hotloop._io import files
 
 _NPY_BATCH = 1 << 24  # bytes written between updates of the bar
 
@@ -25,7 +25,7 @@ def check_outputs(arguments: argparse.Namespace, inputs: Sequence[str]) -> None:
     if arguments.plot:
         heat_map.format_of(arguments.plot)
     for path in {arguments.output, arguments.plot} - {"-", None}:
-        _files.check_replaceable(path)
+        files.check_replaceable(path)
         if os.path.isfile(path) and os.path.realpath(path) in map(os.path.realpath, inputs):
             raise ValueError(f"{path} is an input, and the result would replace it")
 
@@ -36,7 +36,7 @@ def write_outputs(result: Result, arguments: argparse.Namespace) -> None:
             kind = heat_map.format_of(arguments.plot)
             with progress("Drawing", None):
                 picture = heat_map.draw(*result.grid(), arguments.metric, kind)
-            file = stack.enter_context(_files.replacing(arguments.plot))
+            file = stack.enter_context(files.replacing(arguments.plot))
             file.write(picture)
             file.flush()
         separator = "\t" if arguments.output.lower().endswith(".tsv") else ","
@@ -66,7 +66,7 @@ def _print(result: Result, dialect: Dialect) -> None:
 
 def _save(result: Result, path: str, dialect: Dialect) -> None:
     array = result.array
-    with _files.replacing(path) as file, progress("Writing", len(array)) as advance:
+    with files.replacing(path) as file, progress("Writing", len(array)) as advance:
         if path.lower().endswith(".npy"):
             fields = np.lib.format.header_data_from_array_1_0(array)
             np.lib.format.write_array_header_1_0(file, fields)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotloop._cli.heat_map import Axis, sample
-from hotloop._tables import Table
-from hotloop._tables.names import to_cell
+from hotloop._io.tables import Table
+from hotloop._io.tables.names import to_cell
 
 _BATCH = 1 << 16  # values turned into text at a time
 

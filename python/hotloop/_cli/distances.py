@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop import _memory
 from hotloop._cli.distance_output import check_outputs, write_outputs
 from hotloop._cli.distance_results import Condensed, Matrix, Neighbours, Paired, Result
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.table_options import add_table_options, table_options
 from hotloop._cli.table_report import report_reading
-from hotloop._distances import takes
-from hotloop._tables import Table, read_table
-from hotloop._tables.matching import check_pairs, match_columns
+from hotloop._io.tables import Table, read_table
+from hotloop._io.tables.matching import check_pairs, match_columns
+from hotloop._ops.distances import takes
+from hotloop._runtime import memory
 
 # Long work is done in bands of rows, so that the bar can move. Each band prepares or uploads the
 # other table again, so there are few, and none is small.
@@ -36,7 +36,7 @@ def _plan(
     # knn has indices too, and holds each band twice.
     item_size = 32 if operation is hl.knn else np.dtype(plan.dtype).itemsize
     shape = " x ".join(f"{length:,}" for length in plan.shape)
-    _memory.require(math.prod(plan.shape) * item_size, f"a result of {shape} distances")
+    memory.require(math.prod(plan.shape) * item_size, f"a result of {shape} distances")
     return plan, keywords | {"device": plan.device}
 
 

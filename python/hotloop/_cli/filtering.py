@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop import _memory
 from hotloop._cli.kernels import Kernel
 from hotloop._cli.missing import holes_of, marked
-from hotloop._image_files import Header, Page
-from hotloop._image_files.appearance import rounded, working_float
+from hotloop._io.images import Header, Page
+from hotloop._io.images.appearance import rounded, working_float
+from hotloop._runtime import memory
 
 _FAINTEST_FLOAT = 1e-6  # alpha below this may be an FFT's rounding
 _WIDEST_IN_ONE_TRIP = 64  # a wider filter may pass through an image of floats
@@ -41,7 +41,7 @@ def filter_page(page: Page, kernel: Kernel, **settings: Any) -> Page:
             result[:, :, alpha] = pixels[:, :, alpha]
         return marked(page._replace(pixels=result), None)
 
-    _memory.require(page.header.nbytes + _band_by_band_bytes(page.header), "filtering it")
+    memory.require(page.header.nbytes + _band_by_band_bytes(page.header), "filtering it")
     missing = np.zeros(pixels.shape, bool) if holes is None else holes.copy()
     for band, floats in _Bands(page, holes, kernel, settings):
         missing[:, :, band] |= np.isnan(floats)

@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 
 import hotloop as hl
-from hotloop import _filters, _memory
 from hotloop._cli import combining, filtering, kernels, outputs
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.pipeline import Pipeline, in_background
-from hotloop._image_files import ENDINGS, MAX_PIXELS, QUALITY, ImageFile, Page
+from hotloop._io.images import ENDINGS, MAX_PIXELS, QUALITY, ImageFile, Page
+from hotloop._ops import filters
+from hotloop._runtime import memory
 
 # Options whose value may begin with a minus, and yet not be a number.
 SIGNED_OPTIONS = ("--kernel", "--offset")
@@ -57,7 +58,7 @@ def _combine(arguments: argparse.Namespace, name: str, operation: Callable[..., 
     with _quiet_codecs():
         targets = _plan(arguments, [arguments.first])
         shared = _open(arguments, arguments.first)
-        _memory.require(shared.peak_bytes(), arguments.first)
+        memory.require(shared.peak_bytes(), arguments.first)
         with progress(name, None):
             firsts = in_background(shared.decode).result()
 
@@ -179,7 +180,7 @@ def add_commands(commands: Commands) -> None:
     command = _add_image_job(commands, "filter", "blur, sharpen or find edges in images", "IN")
     command.add_argument("--kernel", required=True, metavar="K", help=kernels.FORMS)
     command.add_argument("--normalize", action="store_true", help="scale the weights to sum to 1")
-    command.add_argument("--mode", default="reflect", choices=_filters.BORDERS, help="the border")
+    command.add_argument("--mode", default="reflect", choices=filters.BORDERS, help="the border")
     command.set_defaults(run=_filter)
 
     command = _add_image_job(commands, "add", "add two images, saturating", "A", "B")

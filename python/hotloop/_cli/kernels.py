@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import hotloop as hl
-from hotloop import _memory
-from hotloop._tables import read_table
-from hotloop._tables.table import shown
+from hotloop._io.tables import read_table
+from hotloop._io.tables.table import shown
+from hotloop._runtime import memory
 
 NAMED = {
     "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
@@ -45,7 +45,7 @@ def parse(text: str, normalize: bool) -> Kernel:
         sigma = _number(size)
         if not sigma >= 0:
             raise ValueError(f"{flag}: give a sigma of 0 or more, as in gaussian:2.5")
-        _memory.require(int(min(sigma, _LARGEST_SIZE)) * _SIDE_A_SIGMA * _BYTES_A_TAP, flag)
+        memory.require(int(min(sigma, _LARGEST_SIZE)) * _SIDE_A_SIGMA * _BYTES_A_TAP, flag)
         return Kernel(
             partial(hl.gaussian_filter, sigma=sigma, axes=(0, 1)), _SIDE_A_SIGMA * sigma, 1.0
         )
@@ -53,7 +53,7 @@ def parse(text: str, normalize: bool) -> Kernel:
         if not size.strip().isdecimal() or float(size.strip()) == 0:
             raise ValueError(f"{flag}: give a whole side of 1 or more, as in box:5")
         side = int(min(float(size.strip()), _LARGEST_SIZE))
-        _memory.require(side**2 * _BYTES_A_TAP, flag)
+        memory.require(side**2 * _BYTES_A_TAP, flag)
         matrix: ArrayLike = np.full((side, side), 1 / side**2)
     else:
         matrix = NAMED[name] if name in NAMED and not size else _matrix(text, flag)

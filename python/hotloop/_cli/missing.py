@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop._image_files import Page
+from hotloop._io.images import Page
 
 _FLOAT32_LIMIT = 3.4028e38  # programs round the largest float32 in many ways when they declare it
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hotloop import _files, _image_files
+from hotloop._io import files, images
 
 
 def plan(
@@ -16,8 +16,8 @@ def plan(
     if len(inputs) == 1 and not (output.endswith(os.sep) or target.is_dir()):
         if ending:
             raise ValueError(f"--format is for a folder of results, but {output} is not a folder")
-        _image_files.format_of(target)
-        _files.check_replaceable(output)
+        images.format_of(target)
+        files.check_replaceable(output)
         return {inputs[0]: target}
 
     if not target.is_dir() and (target.exists() or _names_an_image(output)):
@@ -40,7 +40,7 @@ def plan(
 
 def _names_an_image(text: str) -> bool:
     try:
-        _image_files.format_of(text)
+        images.format_of(text)
     except ValueError:
         return False
     return not text.endswith(os.sep)

@@ -14,10 +14,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hotloop import _image_files, _memory
 from hotloop._cli.jobs import progress, report
-from hotloop._files import check_replaceable, replace_file
-from hotloop._image_files import ImageFile, Page
+from hotloop._io import images
+from hotloop._io.files import check_replaceable, replace_file
+from hotloop._io.images import ImageFile, Page
+from hotloop._runtime import memory
 
 _T = TypeVar("_T")
 
@@ -79,12 +80,12 @@ class Pipeline:
                 if job.file is None:
                     job.file = self.open(job.source)
                     job.cost = self.cost(job.file)
-                    _image_files.check_fits(job.target, job.file.headers, job.file.is_animation)
+                    images.check_fits(job.target, job.file.headers, job.file.is_animation)
                     if job.target.exists():
                         check_replaceable(job.target)
                 if self._running and not _has_room(job.cost + sum(self._running.values())):
                     return
-                _memory.require(job.cost, job.source)
+                memory.require(job.cost, job.source)
             except _FAULTS_OF_ONE_FILE as error:
                 self._finish(job, error)
             else:
@@ -104,7 +105,7 @@ class Pipeline:
             pages = self.transform(outcome)
             if self.strips:
                 pages = [page._replace(metadata=page.metadata.stripped()) for page in pages]
-            self._start(job, lambda: _image_files.encode(job.target, pages, self.quality))
+            self._start(job, lambda: images.encode(job.target, pages, self.quality))
         except _FAULTS_OF_ONE_FILE as error:
             self._finish(job, error)
 
@@ -122,7 +123,7 @@ class Pipeline:
 
 def _has_room(size: int) -> bool:
     try:
-        _memory.require(size, "")
+        memory.require(size, "")
     except MemoryError:
         return False
     return size <= _BUDGET

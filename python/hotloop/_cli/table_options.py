@@ -4,9 +4,9 @@ import argparse
 import codecs
 from collections.abc import Callable, Mapping
 
-from hotloop._tables import Options
-from hotloop._tables.numbers import MARKS
-from hotloop._tables.sheet import SEPARATORS
+from hotloop._io.tables import Options
+from hotloop._io.tables.numbers import MARKS
+from hotloop._io.tables.sheet import SEPARATORS
 
 _ANSWERS = {"yes": True, "no": False}
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from hotloop._tables import Table
+from hotloop._io.tables import Table
 
 _MOST_LISTED = 8
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._arithmetic import weighted_sum
-from hotloop._dropin import arrays
+from hotloop._compat import arrays
+from hotloop._ops.arithmetic import weighted_sum
 from hotloop.cv2._common import DEPTHS, error, shaped_for
 
 _SCALAR_LENGTH = 4

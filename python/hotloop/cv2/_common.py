@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hotloop._dropin import arrays
+from hotloop._compat import arrays
 
 BORDER_CONSTANT = 0
 BORDER_REPLICATE = 1

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._dropin import arrays, gaussian, sums
+from hotloop._compat import arrays, gaussian, sums
 from hotloop.cv2._common import (
     ALGO_HINT_DEFAULT,
     BORDER_CONSTANT,

@@ -10,7 +10,7 @@ from dask.array.overlap import ensure_minimum_chunksize
 from dask.array.utils import meta_from_array
 
 import hotloop as hl
-from hotloop._wrappers import unwrap_lazily
+from hotloop._runtime.wrappers import unwrap_lazily
 from hotloop.dask._checks import is_stored
 
 Chunks = tuple[int, ...]  # along one axis

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._wrappers import check_together, unwrap_lazily
+from hotloop._runtime.wrappers import check_together, unwrap_lazily
 
 _ACCELERATOR = re.compile(r"(cuda|opencl)(:\d+)?")
 

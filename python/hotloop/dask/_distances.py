@@ -11,7 +11,7 @@ import numpy as np
 from dask.core import flatten
 
 import hotloop as hl
-from hotloop._distances import ARRAY_PARAMETERS, takes
+from hotloop._ops.distances import ARRAY_PARAMETERS, takes
 from hotloop.dask import _neighbours, _statistics
 from hotloop.dask._blocks import as_dask, empty, meta_for, native
 from hotloop.dask._checks import check, stand_in

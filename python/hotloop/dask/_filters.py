@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from hotloop._filters import MODES
+from hotloop._ops.filters import MODES
 from hotloop.dask._blocks import as_dask, empty, meta_for, native
 from hotloop.dask._checks import check
 from hotloop.dask._halos import map_with_halos

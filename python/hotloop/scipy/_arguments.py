@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.exceptions import AxisError
 
-from hotloop._dropin import arrays
-from hotloop._filters import MODES
+from hotloop._compat import arrays
+from hotloop._ops.filters import MODES
 
 _FLOATS = ("float32", "float64", "complex64", "complex128")
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
 import hotloop as hl
-from hotloop._dropin import arrays, gaussian, sums
-from hotloop._dropin.sums import Filter
+from hotloop._compat import arrays, gaussian, sums
+from hotloop._compat.sums import Filter
 from hotloop.scipy import _arguments as read
 
 __all__ = [

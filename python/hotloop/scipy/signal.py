@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop._dropin import arrays, sums
+from hotloop._compat import arrays, sums
 from hotloop.scipy import _arguments as read
 
 __all__ = ["convolve2d", "correlate2d", "fftconvolve", "oaconvolve"]

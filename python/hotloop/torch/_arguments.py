@@ -11,9 +11,9 @@ import torch
 from torch.autograd.forward_ad import unpack_dual
 
 import hotloop as hl
-from hotloop import _dtypes, _tracing
-from hotloop._operands import real_number
-from hotloop._wrappers import check_together, unwrap
+from hotloop._runtime import dtypes, tracing
+from hotloop._runtime.operands import real_number
+from hotloop._runtime.wrappers import check_together, unwrap
 
 # What the conversions below and PyTorch's check of a schema raise. Neither names the argument.
 REFUSALS = (RuntimeError, TypeError, ValueError)
@@ -23,7 +23,7 @@ _BARE_KINDS = (torch.Tensor, torch.fx.Proxy, int, float, np.generic)
 def explain_refusal(native: Callable[..., Any], *arguments: Any, **options: Any) -> None:
     """Raises the native call's error for these arguments, if it has one."""
     tensors = [it for it in (*arguments, *options.values()) if isinstance(it, torch.Tensor)]
-    if torch.compiler.is_compiling() or any(it.is_meta or _tracing.is_traced(it) for it in tensors):
+    if torch.compiler.is_compiling() or any(it.is_meta or tracing.is_traced(it) for it in tensors):
         return
     device = None if any(tensor.is_cuda for tensor in tensors) else "cpu"
     try:
@@ -87,4 +87,4 @@ def dtype_of(dtype: Any) -> Any:
     if dtype is None or isinstance(dtype, torch.dtype):
         return dtype
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-    return getattr(torch, _dtypes.NAMES[_dtypes.code_of(name)])
+    return getattr(torch, dtypes.NAMES[dtypes.code_of(name)])

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 import hotloop as hl
-from hotloop import _gradients
-from hotloop._distances import ARRAY_PARAMETERS
+from hotloop._ops import gradients
+from hotloop._ops.distances import ARRAY_PARAMETERS
 from hotloop.torch._registry import define, define_gradient, home_of
 
 _SINGLES = (torch.float32, torch.float16, torch.bfloat16)
@@ -16,7 +16,7 @@ _SINGLES = (torch.float32, torch.float16, torch.bfloat16)
 _needed = define_gradient(
     "distance_gradient",
     "str metric, float? p, Tensor distances, Tensor upstream, Tensor? indices",
-    _gradients.distance_gradient,
+    gradients.distance_gradient,
 )
 
 
@@ -42,7 +42,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         *_, ctx.metric, ctx.p, w, V, VI = inputs
-        _gradients.check_metric(name, ctx.metric)
+        gradients.check_metric(name, ctx.metric)
         for label, array in zip(ARRAY_PARAMETERS, (w, V, VI), strict=True):
             if array is not None:
                 raise NotImplementedError(f"{name}: a distance with {label} has no gradient")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 import hotloop as hl
-from hotloop import _gradients
+from hotloop._ops import gradients
 from hotloop.torch._registry import define, define_gradient, home_of
 
 _SETTINGS = "str mode, float cval, int[] origin, str extent, int[]? axes, str method"
@@ -28,7 +28,7 @@ def _native_gradient(
     *settings: Any,
     device: str | None,
 ) -> Any:
-    return _gradients.filter_gradient(
+    return gradients.filter_gradient(
         operation, of, image, weights, upstream, **keywords_of(settings), device=device
     )
 

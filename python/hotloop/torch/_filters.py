@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import hotloop as hl
-from hotloop._filters import masked_as_nan
+from hotloop._ops.filters import masked_as_nan
 from hotloop.torch._arguments import (
     REFUSALS,
     check_constants,

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._library.autograd import Info, make_autograd_impl
 
-from hotloop import _tracing
+from hotloop._runtime import tracing
 
 _library = torch.library.Library("hotloop", "DEF")
 
@@ -54,9 +54,9 @@ def _register_autograd(name: str, operator: Any, backward: Any, save: Any) -> No
     labels = [argument.name for argument in operator._schema.arguments]
 
     def differentiate(keyset: Any, *arguments: Any) -> Any:
-        if _tracing.is_in_forward_mode():
+        if tracing.is_in_forward_mode():
             for label, argument in zip(labels, arguments, strict=False):
-                if isinstance(argument, torch.Tensor) and _tracing.has_tangent(argument):
+                if isinstance(argument, torch.Tensor) and tracing.has_tangent(argument):
                     raise NotImplementedError(f"{name}: {label} has no forward-mode derivative")
         return reverse_mode(keyset, *arguments)
 

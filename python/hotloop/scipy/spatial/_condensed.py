@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop._dropin import arrays
+from hotloop._compat import arrays
 
 __all__ = ["is_valid_dm", "is_valid_y", "num_obs_dm", "num_obs_y", "squareform"]
 

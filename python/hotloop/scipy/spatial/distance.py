@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop import _dtypes
-from hotloop._distances import ARRAY_PARAMETERS, takes
-from hotloop._dropin import arrays
+from hotloop._compat import arrays
+from hotloop._ops.distances import ARRAY_PARAMETERS, takes
+from hotloop._runtime import dtypes
 from hotloop.scipy import _arguments as read
 from hotloop.scipy.spatial import _condensed
 from hotloop.scipy.spatial._condensed import (
@@ -225,7 +225,7 @@ def _take(value: Any, name: str, ndim: int | None = None) -> Any:
     x = arrays.take(value, name)
     if ndim not in (None, x.ndim):
         raise ValueError(f"{name} must be {ndim}-D, but has shape {tuple(x.shape)}")
-    if arrays.name_of(x.dtype) not in _dtypes.CODES:
+    if arrays.name_of(x.dtype) not in dtypes.CODES:
         raise NotImplementedError(f"{name} has the dtype {x.dtype}, which hotloop lacks")
     return x
 

@@ -1,0 +1,207 @@
+"""SciPy's sums from native calls: complex values, weights of any rank, and C's integer casts."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+import hotloop as hl
+from hotloop._compat import arrays
+
+# The longest 1-D filters that are joined in an outer product, which the core takes apart again
+# and runs in one trip through memory. Longer ones would cost more to examine than that saves.
+MAX_JOINED_TAPS = 128
+# The core's error in float64, as a share of sum|w| * max|x|.
+_AUTO_ERROR = 1e-13
+# The narrowest dtype that holds each sum|w| * max|x|.
+_SUM_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (math.inf, "int64"))
+_PEAKS = {"bool": 1, "uint8": 2**8, "int8": 2**7, "uint16": 2**16, "int16": 2**15}
+
+
+@dataclasses.dataclass(frozen=True)
+class Filter:
+    """A native call's arguments, but the weights may be complex and have any number of axes."""
+
+    weights: Any
+    axes: tuple[int, ...]
+    origins: tuple[int, ...]
+    mode: str
+    cval: Any
+    extent: str = "same"
+    flipped: bool = False
+
+    def but(self, **changes: Any) -> "Filter":
+        return dataclasses.replace(self, **changes)
+
+
+def is_whole(*values: Any) -> bool:
+    """For numbers and NumPy arrays."""
+    return all((np.isfinite(value) & (np.rint(value) == value)).all() for value in values)
+
+
+def largest_sum(image: Any, weights: Any, cval: float) -> float:
+    """A bound on sum|w| * max|x|, for an integer image and NumPy weights."""
+    peak: float | None = _PEAKS.get(arrays.name_of(image.dtype))
+    if peak is None:
+        values = arrays.editable(image)
+        if arrays.name_of(values.dtype).startswith("uint"):  # PyTorch cannot reduce these
+            values = arrays.cast(values, "float64")
+        peak = max(-float(values.min()), float(values.max())) if math.prod(image.shape) else 0
+    return float(np.abs(weights, dtype=np.float64).sum()) * max(peak, abs(cval))
+
+
+def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
+    """The filtered image as `dtype`. It is `out` only if a native call could write there."""
+    if image.ndim == 0:
+        row = taps.but(weights=arrays.editable(taps.weights)[None], axes=(0,), origins=(0,))
+        return apply(arrays.editable(image)[None], row, dtype).reshape(())
+    if arrays.is_complex(dtype):
+        return _complex(arrays.editable(image), taps, dtype)
+    taps = taps.but(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
+    out = arrays.native_out(out)
+    from_integers, to_integers = arrays.is_integer(image.dtype), arrays.is_integer(dtype)
+    if not to_integers and (not from_integers or dtype == "float64"):
+        return _slide(image, taps, dtype, "auto", out)
+
+    taps = taps.but(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
+    bound = largest_sum(image, taps.weights, taps.cval) if from_integers else math.inf
+    whole = from_integers and is_whole(taps.weights, taps.cval)
+    if not to_integers:
+        if not whole or bound < 2**24:
+            return _slide(image, taps, dtype, "auto", out)
+        return arrays.convert(_slide(_wide(image), taps, "float64", "auto"), dtype, out)
+    if not whole or np.abs(taps.weights).sum() >= 2**53:
+        return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
+    if bound >= 2**53 and sum(length > 1 for length in taps.weights.shape) > 2:
+        raise NotImplementedError("integer sums that may pass 2**53 are exact only over two axes")
+    if dtype in ("int16", "int32", "int64") and bound < np.iinfo(dtype).max:
+        return _slide(image, taps, dtype, "auto", out)
+    return arrays.cast(_whole(arrays.editable(image), taps, bound), dtype)
+
+
+def _whole(image: Any, taps: Filter, bound: float) -> Any:
+    """Exact sums. The upper half of uint64 goes through int64 as negative numbers."""
+    total = _slide(image, taps, next(name for limit, name in _SUM_DTYPES if bound < limit), "auto")
+    if bound < 2**63:
+        return total
+    unsigned = arrays.cast(_slide(image, taps, "uint64", "auto"), "int64")
+    return arrays.library(image).where(total < 0, total, unsigned)
+
+
+def _wide(image: Any) -> Any:
+    """The image in a kind that can hold 64-bit results, which JAX by default cannot."""
+    return image if arrays.library(image) else hl.asarray(image)
+
+
+def _truncated(image: Any, taps: Filter, bound: float) -> Any:
+    """The sums without their fractions. One within its error of a whole number is that number."""
+    xp = arrays.library(image)
+    small = bound < 1e6  # so one allowance, of at most 1e-7, serves all sums
+    total = _slide(image, taps, "float64", "auto" if small else "direct")
+    if small:
+        allowance = _AUTO_ERROR * bound
+    else:
+        sizes = taps.but(weights=abs(taps.weights), cval=abs(taps.cval))
+        allowance = _slide(abs(arrays.cast(image, "float64")), sizes, "float64", "direct")
+        allowance *= taps.weights.size * math.ulp(1)
+    unsigned = not arrays.name_of(image.dtype).startswith("int")
+    if small and unsigned and min(taps.weights.min(), taps.cval) >= 0:
+        total += allowance
+    else:
+        with np.errstate(invalid="ignore"):
+            nearest = xp.round(total)
+            total = xp.where(abs(total - nearest) <= allowance, nearest, total)
+    if small:
+        return arrays.cast(total, "int32")
+    # The upper half of uint64 goes through int64 as negative numbers.
+    return arrays.cast(xp.where(total >= 2.0**63, total - 2.0**64, total), "int64")
+
+
+def _complex(image: Any, taps: Filter, dtype: str) -> Any:
+    real = "float32" if dtype == "complex64" else "float64"
+    weights, cval = arrays.editable(taps.weights), complex(taps.cval)
+    if cval.imag and not arrays.is_complex(image.dtype):
+        image = arrays.cast(image, dtype)
+
+    def term(pixels: Any, fill: float, factors: Any) -> Any:
+        return apply(pixels, taps.but(weights=factors, cval=fill), real)
+
+    if not arrays.is_complex(image.dtype):
+        re, im = term(image, cval.real, weights.real), term(image, cval.real, weights.imag)
+    else:
+        re = term(image.real, cval.real, weights.real)
+        im = term(image.imag, cval.imag, weights.real)
+        if arrays.is_complex(weights.dtype):
+            re -= term(image.imag, cval.imag, weights.imag)
+            im += term(image.real, cval.real, weights.imag)
+    result = arrays.empty(re, tuple(re.shape), dtype)
+    result.real[...], result.imag[...] = re, im
+    return result
+
+
+def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -> Any:
+    """One native call, unless the weights are longer than 1 on more than two axes."""
+    if taps.weights.ndim not in (1, 2):
+        shape = taps.weights.shape
+        long = [axis for axis, length in enumerate(shape) if length > 1]
+        taps = taps.but(
+            weights=arrays.editable(taps.weights).reshape([shape[axis] for axis in long] or [1]),
+            axes=tuple(taps.axes[axis] for axis in long) or (-1,),
+            origins=tuple(taps.origins[axis] for axis in long) or (0,),
+        )
+    if taps.weights.ndim > 2:
+        total = _kept_flat(_sum_of_layers(_wide(image), taps, method), _wide(image), taps, dtype)
+        return arrays.convert(total, dtype, out)
+    return (hl.convolve if taps.flipped else hl.correlate)(
+        image,
+        taps.weights,
+        mode=taps.mode,
+        cval=taps.cval,
+        origin=taps.origins,
+        extent=taps.extent,
+        axes=taps.axes,
+        method=method,
+        dtype=dtype,
+        out=out,
+    )
+
+
+def _sum_of_layers(image: Any, taps: Filter, method: str) -> Any:
+    """Each layer of the weights filters the image, shifted by a filter that has a single 1."""
+    total = None
+    for layer, spike in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
+        shift = taps.but(weights=spike, axes=taps.axes[:1], origins=taps.origins[:1])
+        rest = taps.but(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
+        part = _slide(_slide(image, shift, "float64", "direct"), rest, "float64", method)
+        total = part if total is None else hl.add(total, part, out=total)
+    return total
+
+
+def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
+    """Keeps a sum of layers flat where the image is, and an average in range, as the core does."""
+    weights = np.asarray(arrays.to_numpy(taps.weights), np.float64)
+    gain, level = np.abs(weights).sum(), float(weights.min() >= 0)
+    rounding = 16 * 2.0 ** (-53 if dtype == "float64" else -24)
+    is_exact = arrays.is_integer(image.dtype) and is_whole(weights, taps.cval)
+    if is_exact or not abs(weights.sum() - level) <= rounding * gain < math.inf or 0 in total.shape:
+        return total
+    # A flat footprint has the value of the pixel under the largest weight.
+    pixels = arrays.editable(image)
+    for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
+        spike = np.eye(weights.shape[axis])[index]
+        along = {"axes": (taps.axes[axis],), "origins": (taps.origins[axis],)}
+        pixels = _slide(pixels, taps.but(weights=spike, **along), "float64", "direct")
+    xp, total = arrays.library(pixels), arrays.editable(total)
+    error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
+    with np.errstate(invalid="ignore"):
+        is_flat = abs(total - level * pixels) < error * abs(pixels)
+        total = xp.where(is_flat, level * pixels + 0.0, total)
+    if level == 0:
+        return total
+    values = arrays.cast(arrays.editable(image), "float64")
+    low = float(xp.where(values == values, values, math.inf).min())
+    high = float(xp.where(values == values, values, -math.inf).max())
+    if taps.mode == "constant":
+        low, high = min(low, taps.cval), max(high, taps.cval)
+    return total.clip(low, high) if low <= high else total

@@ -1,6 +1,0 @@
-"""TIFF, by tifffile, which gives the samples as they are stored."""
-
-from hotloop._image_files.tiff.reading import SIGNATURES, decode, headers, metadata
-from hotloop._image_files.tiff.writing import encode
-
-__all__ = ["SIGNATURES", "decode", "encode", "headers", "metadata"]

@@ -1,0 +1,1 @@
+"""Reading and writing files of images and tables."""

@@ -1,0 +1,1 @@
+"""The native operations, a module for each family."""

@@ -1,0 +1,1 @@
+"""Takes in other libraries' arrays, and calls the core on them."""

@@ -1,0 +1,134 @@
+import json
+import re
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+from scipy import ndimage
+
+import hotloop as hl
+from support import output_of, run
+from support.distance_reference import METRICS
+
+HOTLOOP = (sys.executable, "-m", "hotloop")
+
+
+@pytest.fixture
+def photos(tmp_path, rng):
+    pixels = rng.integers(0, 256, (2, 30, 41, 4), np.uint8)
+    for name, image in zip(("a.png", "b.png"), pixels, strict=True):
+        Image.fromarray(image).save(tmp_path / name)
+    return pixels.astype(int)
+
+
+def test_devices_lists_each_device_and_explains_each_absence():
+    listing = output_of(*HOTLOOP, "devices")
+    starts = [line.split()[0] for line in listing.splitlines()]
+    assert starts[: len(hl.devices())] == hl.devices()
+    assert {start.split(":")[0] for start in starts} == {"cpu", "cuda", "opencl"}
+
+
+def test_filter_sharpens_the_colours_and_keeps_alpha(tmp_path, photos, device):
+    command = f"filter a.png out.png --kernel sharpen --device {device}"
+    output_of(*HOTLOOP, *command.split(), cwd=tmp_path)
+    sharpen = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]])[:, :, None]
+    expected = np.clip(ndimage.correlate(photos[0], sharpen), 0, 255)
+    expected[..., 3] = photos[0, ..., 3]
+    with Image.open(tmp_path / "out.png") as file:
+        assert_array_equal(file, expected)
+
+
+def test_add_makes_a_third_png_from_two(tmp_path, photos, device):
+    command = f"add a.png b.png out.png --alpha first --device {device}"
+    output_of(*HOTLOOP, *command.split(), cwd=tmp_path)
+    expected = np.minimum(photos[0] + photos[1], 255)
+    expected[..., 3] = photos[0, ..., 3]
+    with Image.open(tmp_path / "out.png") as file:
+        assert_array_equal(file, expected)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("add a.png missing.png out.png", "missing.png: No such file"),
+        ("add a.png notes.png out.png", "notes.png is not a PNG, JPEG or TIFF file"),
+        ("add a.png small.png out.png", "a is 30 x 41 and b is 2 x 3"),
+        ("add a.png b.png nowhere/out.png", "nowhere/out.png: No such file"),
+        ("filter a.png out.png --kernel sharpen --device cuda:99", "cuda"),
+        ("bench fiter", "no row matches 'fiter'"),
+    ],
+)
+def test_a_failure_is_one_line_and_keeps_the_old_output(tmp_path, photos, command, message):
+    for name in ("notes.png", "out.png"):
+        (tmp_path / name).write_text("text")
+    Image.new("L", (3, 2)).save(tmp_path / "small.png")
+    flags = ["--overwrite"] * ("out.png" in command)
+    done = run(*HOTLOOP, *command.split(), *flags, cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert message in done.stderr
+    assert (tmp_path / "out.png").read_text() == "text"
+
+
+def test_demo_checks_three_jobs_and_saves_a_picture(tmp_path, device):
+    report = output_of(*HOTLOOP, "demo", "--device", device, cwd=tmp_path)
+    assert report.count(" ok\n") == 3
+    before, after = np.split(hl.image.read(tmp_path / "hotloop-demo.png"), 2)
+    assert (before != after).mean() > 0.3
+
+
+def bench(folder, arguments):
+    """What a quick run prints, and its results."""
+    printed = output_of(
+        *HOTLOOP, "bench", *arguments.split(), "--quick", "--json", "out.json", cwd=folder
+    )
+    return printed, json.loads((folder / "out.json").read_text())["results"]
+
+
+def test_bench_runs_every_row(tmp_path, device):
+    printed, results = bench(tmp_path, f"--no-peers --device {device}")
+    skipped = re.findall(r"^(\S+): skipped: (?:torch|PyTorch|cupy)\b", printed, re.MULTILINE)
+    listed = output_of(*HOTLOOP, "bench", "--list", "--device", device).split()
+    assert [result["row"] for result in results] == [it for it in listed if it not in skipped]
+    assert all(it["ms"] > 0 and it["error"] <= it["error_bound"] for it in results)
+
+
+def test_the_sweep_times_auto_beside_each_method(tmp_path):
+    printed, results = bench(tmp_path, "--sweep --device cpu")
+    assert "worst" in printed
+    assert [it["auto"]["method"] for it in results] == ["direct", "direct", "fft"]
+    assert all({"direct", "separable", "fft"} < set(it["ms"]) for it in results)
+
+
+def test_bench_picks_rows_and_checks_the_peers_too(tmp_path):
+    printed, results = bench(tmp_path, "filter-[35]x --device cpu")
+    assert "SciPy" in printed
+    assert [result["row"] for result in results] == ["filter-3x3", "filter-5x5"]
+    assert all(peer["error"] < 1e-5 for result in results for peer in result["peers"])
+
+
+def test_bench_has_a_row_for_every_metric():
+    listed = output_of(*HOTLOOP, "bench", "--list", "--device", "cpu").split()
+    assert {f"cdist-{metric}" for metric in METRICS} < set(listed)
+
+
+def test_bench_checks_the_peers_of_distances(tmp_path):
+    _, results = bench(tmp_path, "cdist-seuclidean cdist-dice pdist knn-3 --device cpu")
+    assert len(results) == 4
+    for result in results:
+        errors = {peer["name"]: peer["error"] for peer in result["peers"]}
+        assert errors.get("SciPy", errors.get("SciPy KDTree")) < 1e-12
+
+
+def test_bench_checks_the_peers_of_tiny_calls(tmp_path):
+    _, results = bench(tmp_path, "tiny --device cpu")
+    errors = {peer["name"]: peer["error"] for result in results for peer in result["peers"]}
+    assert errors == {"NumPy": 0, "OpenCV": pytest.approx(0, abs=1e-5)}
+
+
+def test_bench_sets_the_automatic_device_against_each_named_one(tmp_path, cuda):
+    printed, [result] = bench(tmp_path, "auto-add-64 --device cuda")
+    assert {"cpu", "cuda:0"} <= {peer["name"] for peer in result["peers"]}
+    assert result["chosen_device"] == "cpu"
+    assert "chose cpu" in printed
