@@ -89,8 +89,8 @@ HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pa
 
 #include "core/strides.h"
 #if REAL_DTYPE == HL_F32 || REAL_DTYPE == HL_F64
-#include "backends/gpu/opencl/convert.cl"
-#include "formulas/filter/butterflies.h"
 #include "formulas/summation.h"
+#include "formulas/filter/butterflies.h"
 #include "formulas/filter/weight_scaling.h"
+#include "backends/gpu/opencl/convert.cl"
 #endif

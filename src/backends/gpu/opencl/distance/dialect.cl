@@ -81,8 +81,8 @@ HL_FUNCTION void exchange(real* theirs, const real* own, int count, int distance
   sync_group();
 }
 
+#include "formulas/distance/row_transforms.h"
+#include "formulas/distance/metrics.h"
 #include "formulas/distance/cosine.h"
 #include "formulas/distance/mahalanobis.h"
-#include "formulas/distance/metrics.h"
 #include "formulas/distance/minkowski.h"
-#include "formulas/distance/row_transforms.h"
