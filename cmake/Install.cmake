@@ -6,7 +6,13 @@ endif()
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS hotloop EXPORT hotloop INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(HOTLOOP_PYTHON)
+  # A wheel would hold a symbolic link as a second copy, so a linker script serves -lhotloop.
+  set(link_option LIBRARY NAMELINK_SKIP)
+  file(GENERATE OUTPUT libhotloop.so CONTENT "INPUT($<TARGET_FILE_NAME:hotloop>)\n")
+  install(FILES ${PROJECT_BINARY_DIR}/libhotloop.so TYPE LIB)
+endif()
+install(TARGETS hotloop EXPORT hotloop ${link_option} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/hotloop TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/hotloop)

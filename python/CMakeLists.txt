@@ -9,9 +9,13 @@ execute_process(COMMAND ${Python_EXECUTABLE} -c
   OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_path(HOTLOOP_DLPACK_HEADERS dlpack/dlpack.h HINTS ${tvm_ffi}/include NO_CACHE REQUIRED)
 
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
-  binding/direct.cpp binding/gil.cpp binding/module.cpp binding/view.cpp)
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core SYSTEM PRIVATE ${HOTLOOP_DLPACK_HEADERS})
 target_link_libraries(_core PRIVATE hotloop hotloop_warnings Python::NumPy)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
 install(TARGETS _core DESTINATION .)
+
+nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
+  DEPENDS _core PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/binding/stub_patterns.txt)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION .)

@@ -24,8 +24,8 @@ target_link_libraries(hotloop PRIVATE hotloop_warnings Threads::Threads ${CMAKE_
 target_link_options(hotloop PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined
   LINKER:-z,nodelete)
-# The ABI only grows, so the name carries no version. That also spares a wheel the symbolic links.
-set_target_properties(hotloop PROPERTIES
+# Raise SOVERSION with any change to hotloop.h but an addition.
+set_target_properties(hotloop PROPERTIES SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
 add_sources(backends/cpu/*.cpp)

@@ -5,7 +5,8 @@
  *   hl_options.stream, and its arrays must outlive that work. A call whose output is in host
  *   memory blocks. Host inputs may be reused as soon as a call returns.
  * - Structs that begin with `size` can grow. Fill them with their _init function, then set fields.
- *   Wherever a pointer to one is taken as an input, NULL means the defaults.
+ *   Wherever a pointer to one is taken as an input, NULL means the defaults. A library refuses a
+ *   struct in which a field that it does not know is set.
  * - Every function may be called from many threads at once. */
 #ifndef HOTLOOP_HOTLOOP_H_
 #define HOTLOOP_HOTLOOP_H_
@@ -155,12 +156,19 @@ typedef struct hl_options {
   /* If set, the call checks its arguments and fills this in, and does not run. `out` may then be
    * NULL, which is the way to learn a result's shape and dtype. */
   hl_plan* plan;
-  /* If set, `out` may be NULL, and the call asks for it once, on the calling thread. The array
-   * comes as hl_plan.result does, and the callback gives it data and, if need be, a device. A
-   * non-zero return ends the call with HL_ERROR_CANCELLED. Not for hl_copy, or for hl_knn's
-   * indices. */
+  /* If set, an output may be NULL, and the call asks for it on the calling thread, once it knows
+   * the size. Several outputs are asked for in the order of the arguments. The array comes as
+   * hl_plan.result does, and the callback gives it data and, if need be, a device. A non-zero
+   * return ends the call with HL_ERROR_CANCELLED. */
   int (*make_out)(void* context, hl_array* out);
   void* make_out_context;
+  /* If set, temporary arrays on a CUDA or OpenCL device come from these two, on the calling thread.
+   * `allocate` gives a cl_mem, or a CUDA pointer that is a multiple of 256; NULL ends the call with
+   * HL_ERROR_MEMORY. Both are ordered on `stream`, as cudaMallocAsync and cudaFreeAsync are: work
+   * that is already queued there may still use the memory that `release` is given. */
+  void* (*allocate)(void* context, hl_device device, int64_t bytes, void* stream);
+  void (*release)(void* context, hl_device device, void* memory, void* stream);
+  void* allocator_context;
 } hl_options;
 
 HL_API void hl_options_init(hl_options* options, size_t size);
@@ -198,14 +206,14 @@ typedef enum hl_nan_policy {
 
 typedef struct hl_filter_options {
   size_t size;
-  int32_t border;     /* hl_border */
-  int32_t extent;     /* hl_extent */
-  double cval;        /* the value outside the image, for HL_BORDER_CONSTANT */
-  int64_t origin[2];  /* for each axis of the weights, as in scipy.ndimage */
-  int32_t method;     /* hl_method */
-  int32_t num_axes;   /* 0 if the image has as many axes as the weights */
-  int32_t axes[2];    /* the image axis for each axis of the weights; may count from the end */
-  int32_t nan_policy; /* hl_nan_policy */
+  int32_t border;              /* hl_border */
+  int32_t extent;              /* hl_extent */
+  double cval;                 /* the value outside the image, for HL_BORDER_CONSTANT */
+  int64_t origin[HL_MAX_DIMS]; /* for each axis of the weights, as in scipy.ndimage */
+  int32_t method;              /* hl_method */
+  int32_t num_axes;            /* 0 if the image has as many axes as the weights */
+  int32_t axes[HL_MAX_DIMS];   /* of the image, for each of the weights; may count from the end */
+  int32_t nan_policy;          /* hl_nan_policy */
   int32_t has_nodata;
   double nodata;
 } hl_filter_options;
@@ -259,6 +267,10 @@ typedef struct hl_metric {
 
 HL_API void hl_metric_init(hl_metric* metric, size_t size);
 
+/* The parameters that a metric takes, with spaces between them, such as "p w". The string lives as
+ * long as the library. */
+HL_API int hl_metric_parameters(const char* name, const char** parameters);
+
 /* The d features lie on the last axis. `out` is HL_F32 if x and y are floats of at most 32 bits,
  * and otherwise HL_F64. hl_paired_distances broadcasts the other axes; hl_cdist takes n x d and m x
  * d, and gives n x m. hl_pdist gives the n (n - 1) / 2 distances above the diagonal, row by row. */
@@ -275,7 +287,7 @@ HL_API int hl_pdist(const hl_array* x, const hl_metric* metric, const hl_array* 
 HL_API int hl_knn(const hl_array* queries, const hl_array* data, int64_t k, const hl_metric* metric,
                   const hl_array* distances, const hl_array* indices, const hl_options* options);
 
-/* ---- Gradients, on the CPU and CUDA ---- */
+/* ---- Gradients ---- */
 
 /* Each gives the gradient of a loss with respect to one input of the operation of its name: the
  * first if `of` is 0, and the second if it is 1. `upstream` is the loss's gradient with respect to
@@ -292,7 +304,7 @@ HL_API int hl_convolve_gradient(const hl_array* image, const hl_array* weights,
 
 /* For braycurtis, canberra, cityblock, cosine, euclidean, minkowski and sqeuclidean, without w.
  * `distances` and `indices` are the operation's results, and `out` has the dtype of `distances`.
- * At a kink the slope is 0. */
+ * At a kink the gradient is 0. */
 HL_API int hl_paired_distances_gradient(const hl_array* x, const hl_array* y,
                                         const hl_metric* metric, const hl_array* distances,
                                         const hl_array* upstream, int of, const hl_array* out,

@@ -7,8 +7,8 @@ from hotloop._devices import Device, devices, get_num_threads, set_num_threads
 from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
 from hotloop._ops.distances import cdist, knn, paired_distances, pdist
 from hotloop._ops.filters import convolve, correlate, gaussian_filter
-from hotloop._runtime.array import Array
-from hotloop._runtime.calls import Explanation, asarray, explain
+from hotloop._runtime.array import Array, asarray
+from hotloop._runtime.explaining import Explanation, explain
 from hotloop._runtime.paths import include_dir, library_path
 
 __all__ = [

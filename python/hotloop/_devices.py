@@ -1,10 +1,14 @@
-"""Listing devices, and the CPU's threads."""
+"""Listing devices, and the CPU's threads.
+
+A pickled estimator may name `Device` by this module, which therefore cannot move.
+"""
 
 import operator
 
 from hotloop import _core
 
 KINDS = ("cpu", "cuda", "opencl")  # in the order of hl_device_kind
+HOST = (0, 0)  # a device's place is its kind and its index
 
 
 class Device(str):
@@ -42,7 +46,18 @@ def synchronize(device: Device) -> None:
 
 
 def devices() -> list[Device]:
-    """Every device that hotloop can use: the CPU, then CUDA's, then OpenCL's."""
+    """Lists every device that hotloop can use: the CPU, then CUDA's, then OpenCL's.
+
+    Returns
+    -------
+    list of Device
+        Names such as "cuda:0", each with `kind`, `model`, `memory`, `is_gpu` and `has_float64`.
+
+    Examples
+    --------
+    >>> hl.devices()[0]
+    'cpu'
+    """
     return [
         describe((kind, index))
         for kind in range(len(KINDS))
@@ -51,10 +66,33 @@ def devices() -> list[Device]:
 
 
 def set_num_threads(n: int) -> None:
-    """Sets how many threads a CPU call may use. 0 restores one for each core."""
+    """Sets how many threads a call on the CPU may use.
+
+    Parameters
+    ----------
+    n
+        The number of threads, or 0 for one for each core.
+
+    Examples
+    --------
+    >>> hl.set_num_threads(1)
+    >>> hl.get_num_threads()
+    1
+    """
     _core.set_num_threads(min(operator.index(n), 2**16))
 
 
 def get_num_threads() -> int:
-    """How many threads a CPU call may use."""
+    """Gives the number of threads that a call on the CPU may use.
+
+    Returns
+    -------
+    int
+        One for each core, unless `set_num_threads` has changed it.
+
+    Examples
+    --------
+    >>> hl.get_num_threads() >= 1
+    True
+    """
     return _core.get_num_threads()

@@ -38,8 +38,11 @@ class Context : public CallControl {
     std::size_t kept_;
   };
 
-  // Allows this much scratch memory, in all, off the host.
-  void limit_device(i64 bytes) { device_limit_ = bytes; }
+  // Names the device on which the call runs, and allows this much scratch memory there in all.
+  void use_device(hl_device device, i64 limit) {
+    device_ = device;
+    device_limit_ = limit;
+  }
 
   // How much more scratch memory the limits allow, on the call's device.
   [[nodiscard]] i64 scratch_left() const {
@@ -57,11 +60,14 @@ class Context : public CallControl {
   [[nodiscard]] i64 memory_left() const {
     return options_.memory_limit > 0 ? options_.memory_limit - allocated_ : INT64_MAX;
   }
+  [[nodiscard]] bool has_allocator_for(Backend& backend) const;
+  void* allocate(Backend& backend, i64 bytes);
   void release_beyond(std::size_t kept) noexcept;
 
   std::vector<Allocation> allocations_;
   i64 allocated_ = 0;
   i64 on_device_ = 0;
+  hl_device device_{};
   i64 device_limit_ = INT64_MAX;
 };
 

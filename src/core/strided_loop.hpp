@@ -1,4 +1,4 @@
-// Turns views into the walks and runs that kernels take.
+// Turns views into the strided loops and runs that kernels take.
 #pragma once
 
 #include "core/view.hpp"
@@ -10,7 +10,7 @@ inline Runs one_run(i64 count, hl_dtype dtype) {
   return {{1, 0, {}, {}}, count, {size_of(dtype), size_of(dtype), size_of(dtype)}};
 }
 
-// Calls visit(walk, views) to cover all but the last `kept` axes, on which the views must agree.
+// Calls visit(loop, views) to cover all but the last `kept` axes, on which the views must agree.
 // That is one call, unless more than kLoopAxes axes are left after coalescing.
 template <std::size_t N, class Visit>
 void for_each_loop(std::array<View, N> views, int kept, const Visit& visit) {

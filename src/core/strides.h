@@ -37,7 +37,7 @@ HL_FUNCTION Offsets offsets_at(const StridedLoop* loop, i64 index) {
   return offsets;
 }
 
-// One run of `length` elements at each stop of a walk.
+// A run of `length` elements for each index of a strided loop.
 typedef struct Runs {
   StridedLoop loop;
   i64 length;

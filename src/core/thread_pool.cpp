@@ -114,7 +114,7 @@ class Pool {
     ++posts_;
     const int asleep = helpers - awake_;
     lock.unlock();
-    // Each wakes two more, so that the caller can start.
+    // Each worker wakes two more, so that the caller need not wake them all.
     if (asleep > 0) posted_.notify_one();
 
     job.work();

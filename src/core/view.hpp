@@ -18,8 +18,8 @@ constexpr hl_device kHost = {HL_DEVICE_CPU, 0};
 // Two more than a caller may pass, for the axes that normalising adds.
 constexpr int kMaxAxes = HL_MAX_DIMS + 2;
 
-// No array is larger, or reaches further: no process can address more. It leaves 64-bit sums room
-// for an array's widest form, and for several arrays.
+// No array is larger, or reaches further: no process can address more. A 64-bit sum can still hold
+// the sizes of several arrays, each in its widest dtype.
 constexpr i64 kMostBytes = i64{1} << 56;
 
 using Shape = std::span<const i64>;
@@ -66,7 +66,7 @@ struct View {
 bool may_overlap(const View& a, const View& b);
 bool same_elements(const View& a, const View& b);
 
-// In views of one shape, drops axes of length 1 and merges neighbours that all can walk as one.
+// In views of one shape, drops axes of length 1, and merges neighbours that are contiguous in all.
 // The last `kept` axes stay as they are.
 void coalesce(std::span<View> views, int kept = 0);
 

@@ -72,6 +72,8 @@ hl_options read_options(const hl_options* options) {
   const hl_options ours = read_sized(options, "options");
   if (ours.threads < 0) fail(HL_ERROR_VALUE, "threads is negative: ", ours.threads);
   if (ours.memory_limit < 0) fail(HL_ERROR_VALUE, "memory_limit is negative: ", ours.memory_limit);
+  if ((ours.allocate == nullptr) != (ours.release == nullptr))
+    fail(HL_ERROR_VALUE, "options has only one of allocate and release");
   return ours;
 }
 

@@ -33,7 +33,8 @@ T& required(T* pointer, const char* name) {
 }
 
 // A caller's struct may be older and shorter than ours, or newer and longer. In all of them a
-// field's default is zero, which is also what the fields that a caller lacks read as.
+// field's default is zero, which is also what the fields that a caller lacks read as. A new field
+// must start past the struct's old size, and not in its padding, or older libraries will miss it.
 template <class Sized>
 void init_sized(Sized* given, std::size_t size) {
   if (given == nullptr || size < sizeof given->size) return;
@@ -55,7 +56,17 @@ std::size_t shared_size(const Sized* given, const char* name) {
 template <class Sized>
 Sized read_sized(const Sized* given, const char* name) {
   Sized ours{};
-  if (given != nullptr) std::memcpy(&ours, given, shared_size(given, name));
+  if (given == nullptr) return ours;
+  if (given->size == sizeof ours) return *given;
+  std::memcpy(&ours, given, shared_size(given, name));
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  for (std::size_t place = sizeof ours; place < given->size; ++place) {
+    if (bytes[place] != 0) {
+      fail(HL_ERROR_VALUE, name, " sets a field at byte ", place,
+           ", which hotloop " HL_VERSION
+           " does not know; use the library that the header came with");
+    }
+  }
   return ours;
 }
 
@@ -64,6 +75,15 @@ void write_sized(Sized* given, Sized ours, const char* name) {
   const std::size_t size = shared_size(given, name);
   ours.size = given->size;
   std::memcpy(given, &ours, size);
+}
+
+// The filter options of release 0.1.0 had two axes and another layout, which must not be misread.
+inline hl_filter_options read_filter_options(const hl_filter_options* given) {
+  if (given != nullptr && shared_size(given, "filter") < offsetof(hl_filter_options, nan_policy)) {
+    fail(HL_ERROR_VALUE, "filter has size ", given->size,
+         "; rebuild the program with this library's hotloop.h");
+  }
+  return read_sized(given, "filter");
 }
 
 // Throws unless `code` is one of an enumeration's, which are 0 to `last`.

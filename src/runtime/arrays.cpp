@@ -37,13 +37,14 @@ int hl_free(hl_array* array, void* stream) {
 int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options) {
   return entry("copy", [&] {
     const Argument source(from, "from");
-    const Argument target(to, "to");
     hl_options settings = read_options(options);
+    const View layout = View::dense(source.shape(), source.dtype);
+    const Argument target = find_output({to, layout, "to"}, settings).value_or(source);
     if (!std::ranges::equal(source.shape(), target.shape())) {
       fail(HL_ERROR_VALUE, "from has shape ", text_of(source.shape()), " but to has shape ",
            text_of(target.shape()));
     }
-    check_writable(target);
+    if (to != nullptr || settings.plan == nullptr) check_writable(target);
     const hl_device device = device_of(std::array{&source, &target});
     if (settings.plan != nullptr) {
       const hl_array result = to_array(View::dense(target.shape(), target.dtype));
@@ -52,7 +53,7 @@ int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options)
                          "plan");
     }
     Context context(cancelled_by_exit(settings), target.on_host());
-    context.limit_device(memory_budget_on(device));
+    context.use_device(device, memory_budget_on(device));
     const bool overlaps = may_overlap(source, target);
     transfer(overlaps ? copy_of(source, source.dtype, device, context) : View(source), target,
              context);

@@ -7,22 +7,19 @@
 namespace hl {
 namespace {
 
-std::optional<Argument> read_output(const Job& job, const hl_array* array,
-                                    const hl_options& options) {
-  std::optional<Argument> out;
-  if (array == nullptr && options.plan != nullptr) return out;
-  hl_array made;
-  if (array == nullptr && options.make_out != nullptr) {
-    made = to_array(job.result);
-    pause_driver_use();
-    if (options.make_out(options.make_out_context, &made) != 0) {
-      fail(HL_ERROR_CANCELLED, "make_out gave no output");
-    }
-    array = &made;
+std::optional<Argument> read_output(const Output& output, const hl_options& options) {
+  std::optional<Argument> out = find_output(output, options);
+  if (!out) return out;
+  const View& layout = output.layout;
+  if (!std::ranges::equal(out->shape(), layout.shape())) {
+    fail(HL_ERROR_VALUE, out->name, " has shape ", text_of(out->shape()),
+         " but the result has shape ", text_of(layout.shape()));
   }
-  out.emplace(array, job.out_name);
-  check_output(*out, job.result.shape(),
-               job.any_out_dtype && out->dtype != HL_BOOL ? out->dtype : job.result.dtype);
+  if (out->dtype != layout.dtype && !(output.takes_any_dtype && out->dtype != HL_BOOL)) {
+    fail(HL_ERROR_TYPE, out->name, " has dtype ", name_of(out->dtype), " but the result has dtype ",
+         name_of(layout.dtype));
+  }
+  check_writable(*out);
   return out;
 }
 
@@ -50,49 +47,70 @@ void check_writable(const Argument& out) {
   }
 }
 
-void check_output(const Argument& out, Shape shape, hl_dtype dtype) {
-  if (!std::ranges::equal(out.shape(), shape)) {
-    fail(HL_ERROR_VALUE, out.name, " has shape ", text_of(out.shape()),
-         " but the result has shape ", text_of(shape));
-  }
-  if (out.dtype != dtype) {
-    fail(HL_ERROR_TYPE, out.name, " has dtype ", name_of(out.dtype), " but the result has dtype ",
-         name_of(dtype));
-  }
-  check_writable(out);
+std::optional<Argument> find_output(const Output& output, const hl_options& options) {
+  if (output.given == nullptr && options.plan != nullptr) return std::nullopt;
+  if (output.given != nullptr || options.make_out == nullptr)
+    return std::make_optional<Argument>(output.given, output.name);
+  hl_array made = to_array(output.layout);
+  pause_driver_use();
+  if (options.make_out(options.make_out_context, &made) != 0)
+    fail(HL_ERROR_CANCELLED, "make_out gave no output");
+  return std::make_optional<Argument>(&made, output.name);
 }
 
-Call::Call(const Job& job, const hl_array* out, const hl_options* options)
+Call::Call(const Job& job, const hl_options* options)
     : options_(read_options(options)),
-      out_(read_output(job, out, options_)),
-      inputs_{&job.a, &job.b, job.others[0], job.others[1], job.others[2]},
-      context_(cancelled_by_exit(options_), out_ && out_->on_host()),
-      out_dtype_(out_ ? out_->dtype : job.result.dtype) {
-  const Argument* arguments[] = {&job.a,        &job.b,        out_ ? &*out_ : nullptr,
-                                 job.others[0], job.others[1], job.others[2]};
-  const auto result_bytes = static_cast<double>(job.result.dense_bytes());
-  const double bytes = static_cast<double>(job.a.dense_bytes()) + result_bytes +
-                       static_cast<double>(&job.b == &job.a ? 0 : job.b.dense_bytes());
-  const std::optional<Placement> given = given_place(arguments, options_.device);
+      outputs_{read_output(job.output, options_)},
+      output_count_(1),
+      context_(cancelled_by_exit(options_), outputs_[0] && out().on_host()),
+      out_dtype_(outputs_[0] ? out().dtype : job.output.layout.dtype) {
+  if (job.inputs.size() > kMostInputs) fail(HL_ERROR_INTERNAL, "too many inputs");
+  const auto result_bytes = static_cast<double>(job.output.layout.dense_bytes());
+  double bytes = result_bytes;
+  const Argument* arguments[kMostInputs + 1];
+  std::size_t count = 0;
+  for (const Argument* input : job.inputs) {
+    if (input == nullptr) continue;
+    bytes += static_cast<double>(input->dense_bytes());
+    inputs_[count] = arguments[count] = input;
+    ++count;
+  }
+  if (outputs_[0]) arguments[count++] = &out();
+  const std::optional<Placement> given = given_place({arguments, count}, options_.device);
   const Placement placement = given ? *given
                                     : quickest_place(job.find_cost ? job.find_cost() : job.cost,
                                                      bytes, result_bytes, threads_for(context_));
   device_ = placement.device;
   if (device_ != kHost) {
-    context_.limit_device(memory_budget_on(device_));
+    context_.use_device(device_, memory_budget_on(device_));
     // Kernels may need many times the arrays' bytes, as when they widen them.
     const auto small = static_cast<double>(std::min(kLeastChunkBytes, memory_budget() / 64));
-    if (has_work() && out_->on_host() && bytes > small &&
+    if (has_work() && out().on_host() && bytes > small &&
         !backend().transfers()->is_recording(options_.stream)) {
       arrivals_.emplace();
     }
   }
   if (options_.plan != nullptr) {
-    const View result = View::dense(job.result.shape(), out_dtype_);
+    const View result = View::dense(job.output.layout.shape(), out_dtype_);
     write_sized(options_.plan,
                 {0, to_array(result), device_, job.method, placement.reason, "it suits the shapes"},
                 "plan");
   }
+}
+
+const Argument* Call::add_output(const Output& output) {
+  if (output_count_ == kMostOutputs) fail(HL_ERROR_INTERNAL, "too many outputs");
+  const std::span earlier(outputs_, output_count_);
+  const std::optional<Argument>& added = outputs_[output_count_++] = read_output(output, options_);
+  if (device_ != kHost) begin_driver_use();
+  for (const std::optional<Argument>& other : earlier) {
+    if (!added || !other) continue;
+    if (other->device != added->device)
+      fail(HL_ERROR_VALUE, other->name, " and ", added->name, " are on different devices");
+    if (may_overlap(*other, *added))
+      fail(HL_ERROR_VALUE, other->name, " and ", added->name, " overlap");
+  }
+  return added ? &*added : nullptr;
 }
 
 void Call::explain_method(const char* method, const char* reason) {
@@ -129,15 +147,15 @@ View Call::dense_input(const View& view, hl_dtype dtype) {
 
 bool Call::is_overwritten(bool elementwise) const {
   return std::ranges::any_of(inputs_, [&](const Argument* input) {
-    return input != nullptr && clash(*out_, *input, elementwise);
+    return input != nullptr && clash(out(), *input, elementwise);
   });
 }
 
 const View& Call::target(bool elementwise) {
-  if (!is_chunked()) return *out_;
+  if (!is_chunked()) return out();
   if (is_overwritten(elementwise))
-    stand_in_ = temporary(out_->shape(), out_->dtype, kHost, context_);
-  const View& target = stand_in_ ? *stand_in_ : *out_;
+    stand_in_ = temporary(out().shape(), out().dtype, kHost, context_);
+  const View& target = stand_in_ ? *stand_in_ : static_cast<const View&>(out());
   populate(target, context_);
   return target;
 }
@@ -150,9 +168,9 @@ View Call::output(const View& out, Rows rows, const View& a, const View& b, bool
 }
 
 View Call::dense_output(hl_dtype dtype) {
-  if (out_->device == device_ && out_->dtype == dtype && out_->is_dense() && !is_overwritten(false))
-    return *out_;
-  return stand_in_.emplace(temporary(out_->shape(), dtype, device_, context_));
+  if (out().device == device_ && out().dtype == dtype && out().is_dense() && !is_overwritten(false))
+    return out();
+  return stand_in_.emplace(temporary(out().shape(), dtype, device_, context_));
 }
 
 void Call::send_outputs() {
@@ -166,7 +184,7 @@ void Call::send_outputs() {
 void Call::finish() {
   send_outputs();
   if (is_chunked()) arrivals_->land_all();
-  if (stand_in_) transfer(*stand_in_, *out_, context_);
+  if (stand_in_) transfer(*stand_in_, out(), context_);
 }
 
 }  // namespace hl

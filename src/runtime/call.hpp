@@ -1,4 +1,4 @@
-// The steps that every operation shares: check the output, choose the device, and bring the arrays
+// The steps that every operation shares: check the outputs, choose the device, and bring the arrays
 // into the form that its kernels take.
 #pragma once
 
@@ -17,26 +17,36 @@ enum class Rows { any, dense, dense_or_repeated, last_dense };
 // Work on fewer bytes than this is not cut into chunks, unless memory is short.
 constexpr i64 kLeastChunkBytes = i64{17} << 20;
 
+// One of an operation's outputs.
+struct Output {
+  const hl_array* given;  // null for a dry run, or to ask the caller's make_out
+  const View& layout;     // the shape, and the dtype that it has by default
+  const char* name = "out";
+  bool takes_any_dtype = false;  // but bool
+};
+
 // An operation, as far as its inputs determine it.
 struct Job {
-  const Argument& a;
-  const Argument& b;   // `a` again, for an operation on one array
-  const View& result;  // the shape, and the dtype that the output has by default
-  Cost cost;
+  std::initializer_list<const Argument*> inputs;  // null for an optional one that is absent
+  Output output;                                  // the first; see Call::add_output
   const char* method;
-  bool any_out_dtype = false;
-  std::array<const Argument*, 3> others{};  // that have a say in the device
-  const char* out_name = "out";
+  Cost cost{};
   // Gives `cost`, if that is slow to find. Only an automatic device needs it.
   std::function<Cost()> find_cost{};
 };
 
 class Call {
  public:
-  Call(const Job& job, const hl_array* out, const hl_options* options);
+  static constexpr int kMostInputs = 8;
+  static constexpr int kMostOutputs = 3;
+
+  Call(const Job& job, const hl_options* options);
+
+  // Takes a further output, at any time once its size is known. Null in a dry run that lacks it.
+  const Argument* add_output(const Output& output);
 
   // False for a dry run, whose plan is then already written, and for an empty result.
-  [[nodiscard]] bool has_work() const { return options_.plan == nullptr && out_->count() > 0; }
+  [[nodiscard]] bool has_work() const { return options_.plan == nullptr && out().count() > 0; }
 
   [[nodiscard]] hl_device device() const { return device_; }
   [[nodiscard]] Backend& backend() const;
@@ -58,14 +68,14 @@ class Call {
   View input(const View& view, hl_dtype dtype, Rows rows);
   View dense_input(const View& view, hl_dtype dtype);
 
-  // The caller's output, or a stand-in if its first chunks would overwrite inputs of later ones.
+  // The first output, or a stand-in if its first chunks would overwrite inputs of later ones.
   // An elementwise kernel can write over the very element that it has read.
   const View& target(bool elementwise = false);
 
   // `out` if the kernel can write it while reading `a` and `b`, else a temporary.
   View output(const View& out, Rows rows, const View& a, const View& b, bool elementwise = false);
 
-  // The caller's output if it is dense, of `dtype` and apart from every argument, else a temporary.
+  // The first output if it is dense, of `dtype` and apart from every argument, else a temporary.
   View dense_output(hl_dtype dtype);
 
   // Moves the temporaries from `output` to their places. A chunked call only starts that.
@@ -75,11 +85,13 @@ class Call {
   void finish();
 
  private:
+  [[nodiscard]] const Argument& out() const { return *outputs_[0]; }
   [[nodiscard]] bool is_overwritten(bool elementwise) const;
 
   hl_options options_;
-  std::optional<Argument> out_;
-  std::array<const Argument*, 5> inputs_;  // some may be null
+  std::array<const Argument*, kMostInputs> inputs_{};  // some are null
+  std::optional<Argument> outputs_[kMostOutputs];
+  int output_count_ = 0;
   Context context_;
   hl_dtype out_dtype_;
   hl_device device_ = kHost;
@@ -88,10 +100,10 @@ class Call {
   std::optional<Arrivals> arrivals_;
 };
 
+// The output as the caller gave or made it, unchecked. Nothing in a dry run that lacks it.
+std::optional<Argument> find_output(const Output& output, const hl_options& options);
+
 // Throws unless every element of `out` can be written, each at a place of its own.
 void check_writable(const Argument& out);
-
-// The same, and unless it has the result's shape and dtype.
-void check_output(const Argument& out, Shape shape, hl_dtype dtype);
 
 }  // namespace hl

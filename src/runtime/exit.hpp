@@ -21,7 +21,7 @@ class CallScope {
 // Makes an exit wait for this thread's call. Throws if another thread has begun one.
 void begin_driver_use();
 
-// Takes that back, before a callback that may never return.
+// Undoes begin_driver_use, before a callback that may never return.
 void pause_driver_use();
 
 // To be called after a driver has started, and so registered its own handlers for the exit.

@@ -39,7 +39,7 @@ double seconds_on_gpu(const Cost& cost, double bytes, double cores) {
 const Argument* resident_of(std::span<const Argument* const> arguments) {
   const Argument* resident = nullptr;
   for (const Argument* argument : arguments) {
-    if (argument == nullptr || argument->on_host()) continue;
+    if (argument->on_host()) continue;
     if (resident == nullptr) resident = argument;
     if (argument->device != resident->device) {
       fail(HL_ERROR_VALUE, resident->name, " is on ", name_of(resident->device), " but ",

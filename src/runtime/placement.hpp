@@ -13,7 +13,7 @@ struct Placement {
   const char* reason;
 };
 
-// Of those in Cost, a second.
+// The operations, as Cost counts them, that one core does in a second.
 constexpr double kCoreOperations = 6e10;
 
 // What a job takes, besides moving its arrays.
@@ -27,7 +27,7 @@ struct Cost {
 hl_device device_of(std::span<const Argument* const> arguments);
 
 // The device that the arguments, `requested` (hl_options.device) or the environment settle, if they
-// do. An argument may be null.
+// do.
 std::optional<Placement> given_place(std::span<const Argument* const> arguments,
                                      const char* requested);
 

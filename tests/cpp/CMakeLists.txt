@@ -13,7 +13,7 @@ if(highway_type STREQUAL SHARED_LIBRARY)
   target_link_libraries(hotloop_support PRIVATE hotloop_highway)
 endif()
 
-add_executable(hotloop_tests arithmetic_test.cpp chunks_test.cpp distances_test.cpp
+add_executable(hotloop_tests allocator_test.cpp arithmetic_test.cpp chunks_test.cpp distances_test.cpp
   filter_contract_test.cpp gradients_test.cpp interface_test.cpp kernels_test.cpp threads_test.cpp)
 target_link_libraries(hotloop_tests PRIVATE hotloop_support)
 gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

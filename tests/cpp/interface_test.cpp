@@ -134,6 +134,46 @@ TEST_F(Interface, OptionsFromOlderAndNewerHeadersWork) {
   EXPECT_TRUE(fails(hl_add(&in, &in, 0, &out, &blank), HL_ERROR_VALUE, "its _init function"));
 }
 
+TEST_F(Interface, AFieldThatTheLibraryDoesNotKnowIsRefusedIfItIsSet) {
+  const auto with_more = []<class Known>(const Known& known) {
+    std::pair<Known, i64> newer = {known, 1};
+    newer.first.size = sizeof newer;
+    return newer;
+  };
+  const auto options = with_more(hotloop::Options());
+  const auto filter = with_more(hotloop::FilterOptions());
+  const auto gaussian = with_more(hotloop::GaussianOptions(1));
+  const auto metric = with_more(hotloop::Metric());
+  const hl_array one = view(results.data(), {1});
+  EXPECT_TRUE(fails(hl_add(&in, &in, 0, &out, &options.first), HL_ERROR_VALUE,
+                    "options sets a field at byte " + std::to_string(sizeof(hl_options))));
+  EXPECT_TRUE(fails(hl_correlate(&in, &in, &filter.first, &out, nullptr), HL_ERROR_VALUE,
+                    "filter sets a field"));
+  EXPECT_TRUE(fails(hl_gaussian_filter(&in, &gaussian.first, &out, nullptr), HL_ERROR_VALUE,
+                    "gaussian sets a field"));
+  EXPECT_TRUE(
+      fails(hl_pdist(&in, &metric.first, &one, nullptr), HL_ERROR_VALUE, "metric sets a field"));
+  EXPECT_EQ(results, (std::array<float, 6>{}));
+}
+
+TEST_F(Interface, FilterOptionsWithTwoAxesAreRefusedAndNotMisread) {
+  hotloop::FilterOptions filter;
+  filter.size = 56;  // in release 0.1.0
+  EXPECT_TRUE(fails(hl_correlate(&in, &in, &filter, &out, nullptr), HL_ERROR_VALUE, "rebuild"));
+}
+
+TEST_F(Interface, AMetricNamesItsParameters) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"minkowski", "p w"}, {"L1", "w"}, {nullptr, "w"}, {"seuclidean", "V"}, {"mahalanobis", "VI"}};
+  const char* parameters = nullptr;
+  for (const auto& [name, expected] : cases) {
+    ASSERT_EQ(hl_metric_parameters(name, &parameters), HL_OK) << hl_last_error();
+    EXPECT_STREQ(parameters, expected);
+  }
+  EXPECT_TRUE(fails(hl_metric_parameters("furlong", &parameters), HL_ERROR_VALUE, "unknown metric"));
+  EXPECT_TRUE(fails(hl_metric_parameters("cosine", nullptr), HL_ERROR_VALUE, "is NULL"));
+}
+
 TEST_F(Interface, APlanGivesTheResultsShapeAndDtype) {
   hl_plan plan;
   hl_plan_init(&plan, sizeof plan);
@@ -213,6 +253,36 @@ TEST_F(Interface, MakeOutIsGivenTheResultsShapeAndMayRefuse) {
   EXPECT_EQ(results[5], 12);
   EXPECT_TRUE(fails(hl_cdist(&in, &in, nullptr, nullptr, &options), HL_ERROR_CANCELLED,
                     "make_out gave no output"));
+}
+
+TEST_F(Interface, MakeOutIsAskedForEachMissingOutputInTurn) {
+  struct Made {
+    std::array<float, 6> floats;
+    std::array<i64, 4> integers;
+    std::vector<int> dtypes;
+  } made{};
+  hotloop::Options options("cpu");
+  options.make_out_context = &made;
+  options.make_out = [](void* context, hl_array* array) {
+    Made& it = *static_cast<Made*>(context);
+    it.dtypes.push_back(array->dtype);
+    array->data = array->dtype == HL_I64 ? static_cast<void*>(&it.integers) : &it.floats;
+    return 0;
+  };
+  const hotloop::Metric metric("cityblock");
+  ASSERT_EQ(hl_knn(&in, &in, 2, &metric, nullptr, nullptr, &options), HL_OK);
+  EXPECT_EQ(made.dtypes, (std::vector<int>{HL_F32, HL_I64}));
+  EXPECT_EQ(made.floats, (std::array<float, 6>{0, 9, 0, 9}));
+  EXPECT_EQ(made.integers, (std::array<i64, 4>{0, 1, 1, 0}));
+
+  ASSERT_EQ(hl_copy(&in, nullptr, &options), HL_OK);
+  EXPECT_EQ(made.floats, values);
+}
+
+TEST_F(Interface, HalfAnAllocatorIsRefused) {
+  hotloop::Options options;
+  options.release = [](void*, hl_device, void*, void*) {};
+  EXPECT_TRUE(fails(hl_add(&in, &in, 0, &out, &options), HL_ERROR_VALUE, "only one of allocate"));
 }
 
 TEST_F(Interface, GradientsCheckTheirArguments) {

@@ -193,7 +193,7 @@ const hl_filter_options* Arguments::filter(int weights_ndim, int image_ndim) {
   const int first = choose_.below(std::max(image_ndim, 1));
   filter.axes[0] = choose_.usually(first);
   filter.axes[1] = choose_.usually(first - 1 - choose_.below(2));
-  for (i64& origin : filter.origin)
+  for (i64& origin : std::span(filter.origin, 3))
     origin = choose_.usually<i64>(choose_.sometimes() ? choose_.below(5) - 2 : 0);
   filter.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
   filter.has_nodata = choose_.sometimes() ? 1 : 0;

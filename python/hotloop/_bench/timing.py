@@ -56,10 +56,9 @@ def copy_of(bytes_moved: int, device: hl.Device) -> Contender:
     """A copy on the device that reads and writes `bytes_moved` in all."""
     noise = np.random.default_rng(0).integers(0, 2**63, bytes_moved // 16)
     source, target = hl.asarray(noise, device), hl.asarray(noise, device)
-    call = _core.Call(None, 0)
     return Contender(
         "copy",
-        lambda: _core.copy(call, source._view, target._view),
+        lambda: _core.copy(source, 0, target),
         lambda: _devices.synchronize(device),
     )
 

@@ -1,118 +1,111 @@
-"""Elementwise arithmetic, with NumPy's broadcasting and promotion. `out` may overlap an input."""
+"""Elementwise arithmetic, with NumPy's broadcasting and promotion."""
 
 from typing import Any
 
-import numpy as np
-
 from hotloop import _core
-from hotloop._runtime import calls, dtypes
-from hotloop._runtime.operands import Operand, adopt
+from hotloop._ops import COMMON_FIELDS
+from hotloop._runtime import docstrings, dtypes
+from hotloop._runtime.explaining import explainable
 
-_PYTHON_NUMBERS = (int, float)
+__all__ = ["absdiff", "add", "divide", "maximum", "minimum", "multiply", "subtract"]
+
+_FIELDS = """
+    a, b: Arrays or numbers, which broadcast and promote as they do in NumPy.
+    saturate: Whether an integer result that does not fit stops at its limit, and does not wrap.
+    returns: An array of the inputs' kind, in their promoted dtype.
+"""
 
 
+@explainable
 def add(a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None) -> Any:
-    """`a + b`. Integers wrap unless `saturate` is true."""
-    saturates = 1 if saturate else 0
-    if (result := _core.add_directly(a, b, out, device, saturates)) is not None:
-        return result
-    return _run("add", a, b, out, device, saturates)
+    """Computes `a + b`.
+
+    >>> hl.add(np.uint8([100, 200]), 100, saturate=True).tolist()
+    [200, 255]
+    """
+    return _core.add(a, b, 1 if saturate else 0, out, device)
 
 
+@explainable
 def subtract(
     a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
 ) -> Any:
-    """`a - b`. Integers wrap unless `saturate` is true."""
-    saturates = 1 if saturate else 0
-    if (result := _core.subtract_directly(a, b, out, device, saturates)) is not None:
-        return result
-    return _run("subtract", a, b, out, device, saturates)
+    """Computes `a - b`.
+
+    >>> hl.subtract(np.uint8([3, 9]), 5, saturate=True).tolist()
+    [0, 4]
+    """
+    return _core.subtract(a, b, 1 if saturate else 0, out, device)
 
 
+@explainable
 def multiply(
     a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
 ) -> Any:
-    """`a * b`. Integers wrap unless `saturate` is true."""
-    saturates = 1 if saturate else 0
-    if (result := _core.multiply_directly(a, b, out, device, saturates)) is not None:
-        return result
-    return _run("multiply", a, b, out, device, saturates)
+    """Computes `a * b`.
+
+    >>> hl.multiply([[1], [2]], [10, 20]).tolist()
+    [[10, 20], [20, 40]]
+    """
+    return _core.multiply(a, b, 1 if saturate else 0, out, device)
 
 
+@explainable
 def divide(a: Any, b: Any, *, out: Any = None, device: object = None) -> Any:
-    """`a / b`. Two integers give float64."""
-    if (result := _core.divide_directly(a, b, out, device)) is not None:
-        return result
-    return _run("divide", a, b, out, device)
+    """Computes `a / b`. Two integers give float64.
+
+    >>> hl.divide([1, 3], 2).tolist()
+    [0.5, 1.5]
+    """
+    return _core.divide(a, b, out, device)
 
 
+@explainable
 def absdiff(
     a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
 ) -> Any:
-    """`|a - b|`, exactly. A signed result that does not fit wraps unless `saturate` is true."""
-    saturates = 1 if saturate else 0
-    if (result := _core.absdiff_directly(a, b, out, device, saturates)) is not None:
-        return result
-    return _run("absdiff", a, b, out, device, saturates)
+    """Computes `|a - b|` from the exact difference, which is right for unsigned integers too.
+
+    >>> hl.absdiff(np.uint8([3, 9]), 5).tolist()
+    [2, 4]
+    """
+    return _core.absdiff(a, b, 1 if saturate else 0, out, device)
 
 
+@explainable
 def minimum(
     a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
 ) -> Any:
-    """The smaller of `a` and `b`, or NaN if either is. `saturate` changes nothing."""
-    if (result := _core.minimum_directly(a, b, out, device)) is not None:
-        return result
-    return _run("minimum", a, b, out, device)
+    """Takes the smaller of `a` and `b`, or NaN if either is NaN.
+
+    >>> hl.minimum([1, 7, np.nan], 5).tolist()
+    [1.0, 5.0, nan]
+    """
+    return _core.minimum(a, b, out, device)
 
 
+@explainable
 def maximum(
     a: Any, b: Any, *, saturate: bool = False, out: Any = None, device: object = None
 ) -> Any:
-    """The larger of `a` and `b`, or NaN if either is. `saturate` changes nothing."""
-    if (result := _core.maximum_directly(a, b, out, device)) is not None:
-        return result
-    return _run("maximum", a, b, out, device)
+    """Takes the larger of `a` and `b`, or NaN if either is NaN.
+
+    >>> hl.maximum([1, 7, np.nan], 5).tolist()
+    [5.0, 7.0, nan]
+    """
+    return _core.maximum(a, b, out, device)
 
 
-calls.explainable(add, subtract, multiply, divide, absdiff, minimum, maximum)
+docstrings.complete(__name__, COMMON_FIELDS + _FIELDS)
 
 
 def weighted_sum(
     a: Any, b: Any, weights: tuple[float, float, float], dtype: str, out: Any = None
 ) -> Any:
     """`a * weights[0] + b * weights[1] + weights[2]`, rounded and saturated to `dtype`."""
-    name = "weighted_sum"
-    first, second = adopt(a, name, "a"), adopt(b, name, "b")
-    code = dtypes.CODES[dtype]
-    return calls.run(
-        name, _core.weighted_sum, first, second, weights, out=out, device=None, dtype=code
-    )
+    return _core.weighted_sum(a, b, *weights, dtypes.CODES[dtype], out)
 
 
-def _run(name: str, a: Any, b: Any, out: Any, device: object, *settings: int) -> Any:
-    first, second = _adopt_pair(a, b, name)
-    return calls.run(name, getattr(_core, name), first, second, settings, out=out, device=device)
-
-
-def _adopt_pair(a: Any, b: Any, operation: str) -> tuple[Operand, Operand]:
-    if type(a) in _PYTHON_NUMBERS and type(b) not in _PYTHON_NUMBERS:
-        second = adopt(b, operation, "b")
-        return _adopt_number(a, second, operation, "a"), second
-    first = adopt(a, operation, "a")
-    if type(b) in _PYTHON_NUMBERS:
-        return first, _adopt_number(b, first, operation, "b")
-    return first, adopt(b, operation, "b")
-
-
-def _adopt_number(number: float, other: Operand, operation: str, name: str) -> Operand:
-    """As in NumPy 2, a Python number takes the array's dtype if that is of its kind or above."""
-    dtype = dtypes.NAMES[other.view.dtype].replace("bfloat16", "float32")
-    if operation == "divide" and "float" not in dtype:
-        return adopt(float(number), operation, name)
-    if dtype == "bool" and other.is_32_bit and isinstance(number, int):
-        dtype = "int32"  # as in JAX
-    if dtype == "bool" or (isinstance(number, float) and "int" in dtype):
-        return adopt(number, operation, name)
-    if "int" in dtype and not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
-        raise ValueError(f"{operation}: {name} is {number}, which does not fit the other's {dtype}")
-    return adopt(np.dtype(dtype).type(number), operation, name)
+def cast(x: Any, dtype: str, *, out: Any = None) -> Any:
+    """`x` in `dtype`, where it lies. Integers round half to even, and saturate."""
+    return _core.copy(x, dtypes.CODES[dtype], out)

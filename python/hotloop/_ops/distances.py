@@ -1,21 +1,30 @@
 """paired_distances, cdist, pdist and knn."""
 
 import operator
-from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
 from hotloop import _core
-from hotloop._runtime import calls
-from hotloop._runtime.operands import Operand, adopt, real_number
+from hotloop._ops import COMMON_FIELDS
+from hotloop._runtime import docstrings
+from hotloop._runtime.explaining import explainable
+from hotloop._runtime.settings import real_number
+
+__all__ = ["cdist", "knn", "paired_distances", "pdist"]
 
 ARRAY_PARAMETERS = ("w", "V", "VI")
-_SHORT_CUTS = {
-    "paired_distances": _core.paired_distances_directly,
-    "cdist": _core.cdist_directly,
-    "pdist": _core.pdist_directly,
-}
+_FIELDS = """
+    x, y, queries, data: Arrays with a row for each point and a column for each feature.
+    metric: The name of one of `scipy.spatial.distance.cdist`'s metrics, such as "cosine".
+    p: The power of "minkowski", which is 2 by default.
+    w: A weight for each feature.
+    V, VI: The variances for "seuclidean", and the inverse covariance for "mahalanobis". By default
+        they come from all rows of the inputs, and `V` leaves a constant feature out.
+    returns: An array of the inputs' kind. It is float32 if they are floats of at most 32 bits, and
+        otherwise float64.
+"""
 
 
+@explainable
 def paired_distances(
     x: Any,
     y: Any,
@@ -28,17 +37,18 @@ def paired_distances(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """The distance from each row of `x` to the same row of `y`.
+    """Computes the distance from each row of `x` to the same row of `y`.
 
-    Features lie on the last axis, and the other axes broadcast. The metrics and their parameters
-    are those of `scipy.spatial.distance.cdist`: weights `w`, Minkowski's `p`, and `V` and `VI` for
-    "seuclidean" and "mahalanobis", which by default come from the rows of both inputs. The default
-    `V` leaves a constant feature out. The result is float32 if both inputs are floats of at most
-    32 bits, and otherwise float64.
+    x, y: Arrays with the features on the last axis. The other axes broadcast.
+
+    >>> hl.paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]]).tolist()
+    [5.0, 1.0]
     """
-    return _run("paired_distances", x, y, metric, p, (w, V, VI), out, device)
+    described = describe_metric("paired_distances", metric, p, w, V, VI)
+    return _core.paired_distances(x, y, described, out, device)
 
 
+@explainable
 def cdist(
     x: Any,
     y: Any,
@@ -51,13 +61,15 @@ def cdist(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """The n x m distances from the n rows of `x` to the m rows of `y`.
+    """Computes the n x m distances from the n rows of `x` to the m rows of `y`.
 
-    Metrics and dtypes are those of `paired_distances`.
+    >>> hl.cdist([[0, 0], [1, 1]], [[3, 4]], "cityblock").tolist()
+    [[7.0], [5.0]]
     """
-    return _run("cdist", x, y, metric, p, (w, V, VI), out, device)
+    return _core.cdist(x, y, describe_metric("cdist", metric, p, w, V, VI), out, device)
 
 
+@explainable
 def pdist(
     x: Any,
     metric: str = "euclidean",
@@ -69,13 +81,15 @@ def pdist(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """The n (n - 1) / 2 distances between the rows of `x`: (0, 1), (0, 2), ..., (1, 2), ...
+    """Computes the n (n - 1) / 2 distances between the rows of `x`: (0, 1), (0, 2), ..., (1, 2), ...
 
-    Metrics and dtypes are those of `paired_distances`.
+    >>> hl.pdist([[0], [1], [5]]).tolist()
+    [1.0, 5.0, 4.0]
     """
-    return _run("pdist", x, x, metric, p, (w, V, VI), out, device)
+    return _core.pdist(x, describe_metric("pdist", metric, p, w, V, VI), out, device)
 
 
+@explainable
 def knn(
     queries: Any,
     data: Any,
@@ -88,11 +102,16 @@ def knn(
     VI: Any = None,
     device: object = None,
 ) -> tuple[Any, Any]:
-    """For each query, the distances to the `k` nearest rows of `data`, and their int64 indices.
+    """Finds the exact nearest rows of `data` for each query, without a matrix of all distances.
 
-    The nearest comes first, ties go to the lowest index, and NaN comes last. The matrix of all
-    distances is never made. Metrics and dtypes are those of `paired_distances`, but the default
-    `V` and `VI` come from `data` alone, so no query's neighbours depend on the other queries.
+    k: How many neighbours to find for each query.
+    V, VI: As in `cdist`, but by default from `data` alone, so that queries are independent.
+    returns: The distances, in `cdist`'s dtype, and the int64 indices. Each has a row of `k` for each
+        query. The nearest comes first, ties go to the lowest index, and NaN comes last.
+
+    >>> distances, indices = hl.knn([[4]], [[0], [5], [2]], 2)
+    >>> distances.tolist(), indices.tolist()
+    ([[1.0, 2.0]], [[1, 2]])
     """
     try:
         count = operator.index(k)
@@ -100,72 +119,33 @@ def knn(
         raise TypeError(f"knn: k must be an integer, but is {k!r}") from None
     if count.bit_length() > 63:
         raise ValueError(f"knn: k is {count}, but must be from 0 to the number of rows of data")
-    found: tuple[Any, Any] = _run("knn", queries, data, metric, p, (w, V, VI), None, device, count)
+    described = describe_metric("knn", metric, p, w, V, VI)
+    found: tuple[Any, Any] = _core.knn(queries, data, count, described, device)
     return found
 
 
-calls.explainable(paired_distances, cdist, pdist, knn)
+docstrings.complete(__name__, COMMON_FIELDS + _FIELDS)
 
 
-def takes(metric: str, **parameter: Any) -> bool:
-    """Whether `metric` has this parameter, given for one feature. The core knows every alias."""
-    try:
-        calls.explain(cdist, [[0]], [[0]], metric, **parameter, device="cpu")
-    except TypeError:
-        return False
-    return True
+def parameters_of(metric: str) -> frozenset[str]:
+    """Those of p, w, V and VI that the metric takes."""
+    return frozenset(_core.metric_parameters(describe_metric("hotloop", metric)[0]).split())
 
 
-def _power(p: object, name: str) -> float:
-    """As the core takes it, where 0 means none."""
+def describe_metric(
+    name: str, metric: str, p: object = None, w: Any = None, V: Any = None, VI: Any = None
+) -> tuple[str, float, Any, Any, Any]:
+    """The metric as the binding takes it, where a power of 0 means none."""
+    if not isinstance(metric, str) or "\0" in metric:
+        raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
     if p is None:
-        return 0.0
+        return metric, 0.0, w, V, VI
     if isinstance(p, str | bytes) or not isinstance(p, SupportsFloat):
         raise TypeError(f"{name}: p must be a number, but is {p!r}")
     if (power := real_number(p, name, "p")) == 0:
         raise ValueError(f"{name}: p must be greater than 0, but is {p}")
-    return power
+    return metric, power, w, V, VI
 
 
-def describe_metric(
-    name: str, metric: str, p: object, arrays: Sequence[Operand | None] = (None, None, None)
-) -> tuple[Any, ...]:
-    """The metric, with its w, V and VI, as the core takes it."""
-    if not isinstance(metric, str) or "\0" in metric:
-        raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
-    return (metric, _power(p, name), *[operand and operand.view for operand in arrays])
-
-
-def _run(
-    name: str,
-    x: Any,
-    y: Any,
-    metric: str,
-    p: object,
-    arrays: tuple[Any, Any, Any],
-    out: Any,
-    device: object,
-    k: int | None = None,
-) -> Any:
-    if k is None and arrays[0] is arrays[1] is arrays[2] is None:
-        result = _SHORT_CUTS[name](x, y, out, device, describe_metric(name, metric, p))
-        if result is not None:
-            return result
-    first = adopt(x, name, "x" if k is None else "queries")
-    second = first if name == "pdist" else adopt(y, name, "y" if k is None else "data")
-    given = [
-        None if array is None else adopt(array, name, label)
-        for array, label in zip(arrays, ARRAY_PARAMETERS, strict=True)
-    ]
-    described = describe_metric(name, metric, p, given)
-    return calls.run(
-        name,
-        getattr(_core, name),
-        first,
-        second,
-        (described,) if k is None else (described, k, None),
-        out=out,
-        device=device,
-        others=[operand for operand in given if operand is not None],
-        has_indices=k is not None,
-    )
+def takes(metric: str, **parameter: Any) -> bool:
+    return set(parameter) <= parameters_of(metric)

@@ -1,6 +1,5 @@
 """correlate, convolve and gaussian_filter."""
 
-import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +7,12 @@ from typing import Any
 import numpy as np
 
 from hotloop import _core
-from hotloop._runtime import calls, dtypes, wrappers
-from hotloop._runtime.operands import adopt, real_number
+from hotloop._ops import COMMON_FIELDS
+from hotloop._runtime import docstrings, dtypes, wrappers
+from hotloop._runtime.explaining import explainable
+from hotloop._runtime.settings import choice, integers, is_sequence, real_number
+
+__all__ = ["convolve", "correlate", "gaussian_filter"]
 
 BORDERS = {"reflect": 0, "constant": 1, "nearest": 2, "mirror": 3, "wrap": 4}
 # Every name that `mode` takes, with the border that it means.
@@ -22,12 +25,27 @@ _MODE_CODES = {name: BORDERS[border] for name, border in MODES.items()}
 _EXTENTS = {"same": 0, "valid": 1, "full": 2}
 _METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
 _NAN_POLICIES = {"propagate": 0, "omit": 1}
-_FUNCTIONS = {
-    "correlate": (_core.correlate_directly, _core.correlate),
-    "convolve": (_core.convolve_directly, _core.convolve),
-}
+_FIELDS = """
+    image: An array of bools, integers or floats.
+    weights: A 1-D or 2-D array.
+    mode, cval: How the image goes on past its edges: "reflect", "nearest", "mirror", "wrap", or
+        "constant" with the value `cval`.
+    origin: Shifts the filter, on all of its axes or on each.
+    extent: "same" keeps the image's size, "valid" keeps the outputs that need no border, and "full"
+        keeps all that the image reaches.
+    axes: The image axis for each axis of the weights, if the image has more: (0, 1) for H x W x C,
+        or (-2, -1) for a batch.
+    method: "direct", "separable" (for an outer product), "fft", or "auto" for the quickest.
+    nan_policy: With "propagate", an output that gives a missing pixel any weight is missing. With
+        "omit", the valid pixels' weights are scaled up to the sum of all weights.
+    nodata: A value that is missing, as NaN is. Missing outputs get it in place of NaN.
+    dtype: That of the result. By default a float image keeps its own, integers of up to 16 bits give
+        float32, and wider ones float64. Integer results round half to even, and saturate.
+    returns: The filtered image, as an array of the inputs' kind.
+"""
 
 
+@explainable
 def correlate(
     image: Any,
     weights: Any,
@@ -44,33 +62,18 @@ def correlate(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """Slides 1-D or 2-D `weights` over `image`, as `scipy.ndimage.correlate` does.
+    """Slides `weights` over `image` and sums the products, as `scipy.ndimage.correlate` does.
 
-    Args:
-        mode: How the image goes on past its edges: "reflect", "constant" (with `cval`), "nearest",
-            "mirror" or "wrap".
-        origin: Shifts the filter, on all of its axes or on each.
-        extent: "same" keeps the image's size, "valid" only the outputs that need no border, and
-            "full" all that the image reaches.
-        axes: The image axis for each axis of the weights, if the image has more: (0, 1) for
-            H x W x C, or (-2, -1) for a batch.
-        method: "direct", "separable" (for an outer product), "fft", or "auto" for the quickest.
-        nan_policy: With "propagate", an output that gives a missing pixel any weight is missing.
-            With "omit", the valid pixels' weights are scaled up to the sum of all weights.
-        nodata: A value that is missing, as NaN is. Missing outputs get it in place of NaN.
-        dtype: By default a float image's own; float32 for integers of up to 16 bits, else float64.
-            Integer results round half to even, and saturate.
-        out: An array for the result. It may overlap `image`.
-        device: Such as "cpu", "cuda" or "opencl:1". By default, where the arrays are.
+    >>> hl.correlate([0, 1, 0, 0], [1, 2, 3]).tolist()
+    [3.0, 2.0, 1.0, 0.0]
     """
-    coded = describe_filter(
-        "correlate", weights, mode, cval, origin, extent, axes, method, nan_policy, nodata
-    )
-    if nan_policy == "omit":
-        image = masked_as_nan(image, "correlate")
-    return _filter("correlate", image, weights, coded, dtype, out, device)
+    name = "correlate"
+    coded = describe_filter(name, mode, cval, origin, extent, axes, method, nan_policy, nodata)
+    pixels = masked_as_nan(image, name) if nan_policy == "omit" else image
+    return _core.correlate(pixels, weights, coded, _result_dtype(dtype, name), out, device)
 
 
+@explainable
 def convolve(
     image: Any,
     weights: Any,
@@ -87,15 +90,18 @@ def convolve(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """`correlate` with the filter flipped, as `scipy.ndimage.convolve` does."""
-    coded = describe_filter(
-        "convolve", weights, mode, cval, origin, extent, axes, method, nan_policy, nodata
-    )
-    if nan_policy == "omit":
-        image = masked_as_nan(image, "convolve")
-    return _filter("convolve", image, weights, coded, dtype, out, device)
+    """Correlates `image` with the flipped `weights`, as `scipy.ndimage.convolve` does.
+
+    >>> hl.convolve([0, 1, 0, 0], [1, 2, 3]).tolist()
+    [1.0, 2.0, 3.0, 0.0]
+    """
+    name = "convolve"
+    coded = describe_filter(name, mode, cval, origin, extent, axes, method, nan_policy, nodata)
+    pixels = masked_as_nan(image, name) if nan_policy == "omit" else image
+    return _core.convolve(pixels, weights, coded, _result_dtype(dtype, name), out, device)
 
 
+@explainable
 def gaussian_filter(
     image: Any,
     sigma: float | Sequence[float],
@@ -111,67 +117,68 @@ def gaussian_filter(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """Blurs `image`, as `scipy.ndimage.gaussian_filter` does. See `correlate` for the rest.
+    """Blurs `image`, as `scipy.ndimage.gaussian_filter` does.
 
-    Args:
-        sigma: The standard deviation in pixels, for all of `axes` or for each. It may be 0.
-        truncate: The filter's radius, in standard deviations.
-        axes: Those to blur along, required if the image has more than two: (0, 1) for H x W x C,
-            (-2, -1) for a batch, or (0, 1, 2) for a volume.
+    sigma: The standard deviation in pixels, for all of `axes` or for each. It may be 0.
+    truncate: The filter's radius, in standard deviations.
+    axes: Those to blur along, which an image of more than two must name: (0, 1) for H x W x C,
+        (-2, -1) for a batch, or (0, 1, 2) for a volume.
+
+    >>> hl.gaussian_filter([0, 0, 100, 0, 0], 1, dtype="uint8").tolist()
+    [6, 24, 40, 24, 6]
     """
     name = "gaussian_filter"
-    missing = _describe_missing(name, nan_policy, nodata)
-    if nan_policy == "omit":
-        image = masked_as_nan(image, name)
-    pixels = adopt(image, name, "image")
-    chosen = [] if axes is None else _integers(axes, 1, name, "axes")
-    count = len(chosen) or len(pixels.view.shape)
-    given: Any = sigma if _is_sequence(sigma) else [sigma] * count
+    given: Any = sigma if is_sequence(sigma) else [sigma]
     sigmas = [real_number(each, name, "sigma") for each in given]
-    # With no axes for a larger image, the core's message is the helpful one.
-    if len(sigmas) != count and (chosen or count <= 2):
-        raise ValueError(f"{name}: sigma has {len(sigmas)} values, for {count} axes")
-    coded = (
-        calls.choice(mode, _MODE_CODES, name, "mode"),
-        real_number(cval, name, "cval"),
+    return _core.gaussian_filter(
+        masked_as_nan(image, name) if nan_policy == "omit" else image,
+        sigmas if is_sequence(sigma) else sigmas[0],
         real_number(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
-        sigmas,
-        chosen,
-        calls.choice(method, _METHODS, name, "method"),
-        missing,
+        _describe_shared(name, mode, cval, method, axes, nan_policy, nodata),
+        _result_dtype(dtype, name),
+        out,
+        device,
     )
-    directly = _core.gaussian_filter_directly
-    if dtype is None and (result := directly(image, image, out, device, *coded)) is not None:
-        return result
-    code = _result_dtype(dtype, name)
-    function = _core.gaussian_filter
-    return calls.run(name, function, pixels, pixels, coded, out=out, device=device, dtype=code)
 
 
-calls.explainable(correlate, convolve, gaussian_filter)
+docstrings.complete(__name__, COMMON_FIELDS + _FIELDS)
 
 
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+def describe_filter(
+    name: str,
+    mode: str,
+    cval: float,
+    origin: Any,
+    extent: str,
+    axes: Any,
+    method: str,
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
+) -> tuple[Any, int, Any]:
+    """The settings of correlate or convolve, as the binding takes them."""
+    if type(origin) is not int or origin != 0:
+        origins = integers(origin, name, "origin")
+        origin = origins if is_sequence(origin) else origins[0]
+    shared = _describe_shared(name, mode, cval, method, axes, nan_policy, nodata)
+    return shared, choice(extent, _EXTENTS, name, "extent"), origin
 
 
-def _integers(value: Any, count: int, operation: str, name: str) -> list[int]:
-    """A sequence of integers, or one integer `count` times."""
-    try:
-        if _is_sequence(value):
-            numbers = [operator.index(item) for item in value]
-        else:
-            numbers = [operator.index(value)] * count
-    except TypeError:
-        raise TypeError(f"{operation}: {name} must hold integers, but is {value!r}") from None
-    if not numbers or any(abs(number) >= 2**31 for number in numbers):
-        raise ValueError(f"{operation}: {name} is empty or out of range: {value!r}")
-    return numbers
+def _describe_shared(
+    name: str, mode: str, cval: float, method: str, axes: Any, nan_policy: str, nodata: Any
+) -> tuple[int, float, int, Sequence[int], int, float | None]:
+    return (
+        choice(mode, _MODE_CODES, name, "mode"),
+        cval if type(cval) is float else real_number(cval, name, "cval"),
+        choice(method, _METHODS, name, "method"),
+        () if axes is None else integers(axes, name, "axes"),
+        choice(nan_policy, _NAN_POLICIES, name, "nan_policy"),
+        None if nodata is None else real_number(nodata, name, "nodata"),
+    )
 
 
-def _result_dtype(dtype: Any, operation: str) -> int | None:
+def _result_dtype(dtype: Any, operation: str) -> int:
     if dtype is None:
-        return None
+        return 0
     try:
         code = dtypes.code_of(dtype)
     except TypeError:
@@ -189,8 +196,7 @@ def masked_as_nan(image: Any, operation: str) -> Any:
         raise wrappers.refusal(error, operation, "image") from error
     if mask is None:
         return data
-    pixels = adopt(data, operation, "image")
-    dtype = dtypes.NAMES[pixels.view.dtype]
+    dtype = dtypes.NAMES[_core.adopt(data, operation, "image").dtype]
     if "float" not in dtype:
         dtype = np.result_type(dtype, np.float32).name
     if isinstance(data, np.ndarray):
@@ -198,57 +204,3 @@ def masked_as_nan(image: Any, operation: str) -> Any:
     torch = sys.modules["torch"]  # whose masked tensors are the only others
     holes = torch.tensor(mask, device=data.device)
     return data.to(getattr(torch, dtype)).masked_fill(holes, np.nan)
-
-
-def _describe_missing(name: str, nan_policy: str, nodata: Any) -> tuple[int, float | None]:
-    policy = calls.choice(nan_policy, _NAN_POLICIES, name, "nan_policy")
-    return policy, None if nodata is None else real_number(nodata, name, "nodata")
-
-
-def describe_filter(
-    name: str,
-    weights: Any,
-    mode: str,
-    cval: float,
-    origin: Any,
-    extent: str,
-    axes: Any,
-    method: str,
-    nan_policy: str = "propagate",
-    nodata: float | None = None,
-) -> tuple[Any, ...]:
-    """The settings of correlate or convolve, as the core takes them."""
-    origins: Sequence[int] = ()
-    if type(origin) is not int or origin != 0:
-        rank = len(adopt(weights, name, "weights").view.shape)
-        origins = _integers(origin, max(rank, 1), name, "origin")
-        if rank > 0 and len(origins) != rank:
-            raise ValueError(
-                f"{name}: origin has {len(origins)} values, but weights has {rank} axes"
-            )
-    return (
-        calls.choice(mode, _MODE_CODES, name, "mode"),
-        cval if type(cval) is float else real_number(cval, name, "cval"),
-        calls.choice(extent, _EXTENTS, name, "extent"),
-        calls.choice(method, _METHODS, name, "method"),
-        origins,
-        () if axes is None else _integers(axes, 1, name, "axes"),
-        _describe_missing(name, nan_policy, nodata),
-    )
-
-
-def _filter(
-    name: str,
-    image: Any,
-    weights: Any,
-    coded: tuple[Any, ...],
-    dtype: Any,
-    out: Any,
-    device: object,
-) -> Any:
-    directly, function = _FUNCTIONS[name]
-    if dtype is None and (result := directly(image, weights, out, device, coded)) is not None:
-        return result
-    pixels, taps = adopt(image, name, "image"), adopt(weights, name, "weights")
-    code = _result_dtype(dtype, name)
-    return calls.run(name, function, pixels, taps, (coded,), out=out, device=device, dtype=code)

@@ -9,17 +9,9 @@ from typing import Any
 import numpy as np
 
 from hotloop import _core
-from hotloop._ops import distances as metrics
-from hotloop._ops import filters
-from hotloop._runtime import calls
-from hotloop._runtime.operands import adopt
+from hotloop._ops.distances import describe_metric
+from hotloop._ops.filters import describe_filter
 
-_DISTANCES = {
-    "paired_distances": _core.paired_distances_gradient,
-    "cdist": _core.cdist_gradient,
-    "pdist": _core.pdist_gradient,
-    "knn": _core.knn_gradient,
-}
 _FILTERS = {"correlate": _core.correlate_gradient, "convolve": _core.convolve_gradient}
 
 
@@ -35,20 +27,11 @@ def distance_gradient(
     indices: Any = None,
     device: object = None,
 ) -> Any:
-    """`distances` and `indices` are the operation's results. For pdist, `y` is `x`."""
-    results = [adopt(distances, operation, "distances"), adopt(upstream, operation, "upstream")]
-    if indices is not None:
-        results.append(adopt(indices, operation, "indices"))
-    settings = (
-        metrics.describe_metric(operation, metric, p),
-        results[0].view,
-        results[1].view,
-        None if indices is None else results[2].view,
-        of,
+    """`distances` and `indices` are the operation's results. pdist does not read `y`."""
+    described, partners = describe_metric(operation, metric, p), None if operation == "pdist" else y
+    return _core.distance_gradient(
+        operation, of, x, partners, described, distances, upstream, indices, device
     )
-    rows = adopt(x, operation, "x"), adopt(y, operation, "y")
-    function = _DISTANCES[operation]
-    return calls.run(operation, function, *rows, settings, out=None, device=device, others=results)
 
 
 @functools.lru_cache(maxsize=64)
@@ -71,10 +54,5 @@ def filter_gradient(
     **settings: Any,
 ) -> Any:
     """`settings` are the operation's mode, cval, origin, extent, axes and method."""
-    pixels, taps = adopt(image, operation, "image"), adopt(weights, operation, "weights")
-    given = adopt(upstream, operation, "upstream")
-    coded = (filters.describe_filter(operation, weights, **settings), given.view, of)
-    function = _FILTERS[operation]
-    return calls.run(
-        operation, function, pixels, taps, coded, out=None, device=device, others=[given]
-    )
+    described = describe_filter(operation, **settings)
+    return _FILTERS[operation](image, weights, described, upstream, of, device)

@@ -18,16 +18,16 @@ class Array:
     Work on it is ordered on CUDA's default stream, or on hotloop's OpenCL queue.
     """
 
-    __slots__ = ("_view",)
+    __slots__ = ("_buffer",)
 
-    def __init__(self, view: _core.View) -> None:
-        if not isinstance(view, _core.View):
+    def __init__(self, buffer: _core.Buffer) -> None:
+        if not isinstance(buffer, _core.Buffer):
             raise TypeError("Array: make one with hotloop.asarray")
-        self._view = view
+        self._buffer = buffer
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._view.shape
+        return self._buffer.shape
 
     @property
     def ndim(self) -> int:
@@ -40,18 +40,17 @@ class Array:
     @property
     def dtype(self) -> np.dtype[Any] | str:
         """A NumPy dtype, or the string "bfloat16"."""
-        name = dtypes.NAMES[self._view.dtype]
+        name = dtypes.NAMES[self._buffer.dtype]
         return name if name == "bfloat16" else np.dtype(name)
 
     @property
     def device(self) -> _devices.Device:
-        return _devices.describe(self._view.device)
+        return _devices.describe(self._buffer.device)
 
     def to_numpy(self) -> NDArray[Any]:
         """Waits for the data, and copies it to the host. bfloat16 becomes float32."""
         host = np.empty(self.shape, self.dtype if isinstance(self.dtype, np.dtype) else np.float32)
-        view = _core.View.of_buffer(host, dtypes.code_of_numpy(host.dtype))
-        _core.copy(_core.Call(None, 0), self._view, view)
+        _core.copy(self, 0, host)
         return host
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -60,7 +59,7 @@ class Array:
         return np.asarray(self.to_numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_DEVICE_TYPES[self.device.kind], self._view.device[1]
+        return _DLPACK_DEVICE_TYPES[self.device.kind], self._buffer.device[1]
 
     def __dlpack__(
         self,
@@ -70,23 +69,55 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        view = self._view
+        buffer = self._buffer
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if dl_device[0] != _DLPACK_DEVICE_TYPES["cpu"] or copy is False:
                 raise BufferError(f"Array: it is on {self.device}, and copies only to the host")
-            view = self._copy_to((0, 0))
+            buffer = self._copy_to(_devices.HOST)
         elif copy:
-            view = self._copy_to(view.device)
-        if _devices.KINDS[view.device[0]] != "cuda":
-            _core.synchronize(view.device, 0)
+            buffer = self._copy_to(buffer.device)
+        if _devices.KINDS[buffer.device[0]] != "cuda":
+            _core.synchronize(buffer.device, 0)
         elif stream not in (None, -1, 1):
-            _core.stream_wait(view.device, stream or 0, 0)
-        return view.share().__dlpack__(max_version=max_version)
+            _core.stream_wait(buffer.device, stream or 0, 0)
+        return buffer.share().__dlpack__(max_version=max_version)
 
-    def _copy_to(self, place: tuple[int, int]) -> _core.View:
-        view = _core.View.allocate(*place, self._view.dtype, self.shape)
-        _core.copy(_core.Call(None, 0), self._view, view)
-        return view
+    def _copy_to(self, place: tuple[int, int]) -> _core.Buffer:
+        buffer = _core.Buffer(place, self._buffer.dtype, self.shape)
+        _core.copy(self, 0, Array(buffer))
+        return buffer
 
     def __repr__(self) -> str:
         return f"hotloop.Array(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
+
+
+def asarray(x: Any, device: object = None) -> Array:
+    """Copies an array to a device, where it stays from call to call.
+
+    Parameters
+    ----------
+    x
+        An array of any kind.
+    device
+        Such as "cpu", "cuda" or "opencl:1". By default, the one that `x` is on.
+
+    Returns
+    -------
+    Array
+        The copy, or `x` itself if it is an Array on that device already.
+
+    Examples
+    --------
+    >>> hl.add(hl.asarray([1, 2], "cpu"), 10).to_numpy().tolist()
+    [11, 12]
+    """
+    source = _core.adopt(x, "asarray", "x")
+    place = source.device
+    if device is not None and str(device) != _devices.KINDS[place[0]]:
+        place = _core.find_device(str(device))
+    if isinstance(x, Array) and place == source.device:
+        return x
+    target = Array(_core.Buffer(place, source.dtype, source.shape))
+    is_direct = place == source.device or _devices.HOST in (place, source.device)
+    _core.copy(source if is_direct else asarray(source, "cpu"), 0, target)
+    return target

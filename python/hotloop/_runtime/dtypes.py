@@ -23,9 +23,3 @@ def code_of(dtype: Any) -> int:
     """For anything that NumPy reads as a dtype, and for PyTorch's dtypes."""
     name = str(dtype).removeprefix("torch.")
     return CODES[name] if name in CODES else code_of_numpy(np.dtype(dtype))
-
-
-def numpy_name(code: int) -> str:
-    if NAMES[code] == "bfloat16":
-        raise TypeError("the result would be bfloat16, which NumPy lacks; pass dtype='float32'")
-    return NAMES[code]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop._core import View
+from hotloop._core import Operand
 
 # Up to here, copying the result takes less time than reading the process's mappings.
 _MOST_COPIED_ELEMENTS = 1 << 18
@@ -30,7 +30,7 @@ class _Extent:
     is_shared: bool  # whether writes reach the file
 
 
-def lender_of(array: Any) -> object | None:
+def _lender_of(array: Any) -> object | None:
     """The object whose memory a host array borrows, or None if it has allocated its own."""
     while (base := getattr(array, "base", None)) is not None:
         array = base
@@ -43,12 +43,16 @@ def lender_of(array: Any) -> object | None:
     return lender
 
 
-def reveal_overlap(out: View, inputs: Sequence[View]) -> list[View] | None:
-    """The inputs to use while `out` is written, or None if the result needs a buffer of its own.
+def find_hidden_overlap(out: Operand, inputs: Sequence[Operand]) -> list[int] | None:
+    """Which inputs are `out` itself in another mapping, or None if the result needs a buffer.
 
-    An input that is `out` itself in another mapping becomes `out`. The core can then see that, and
-    arithmetic in place on a file larger than memory takes no copy.
+    The core can be told of the former, so arithmetic in place on a file larger than memory takes no
+    copy.
     """
+    lender = _lender_of(out.source)
+    others = (_lender_of(it.source) for it in inputs if it.may_be_mapped)
+    if lender is None or all(other is None or other is lender for other in others):
+        return []
     if math.prod(out.shape) <= _MOST_COPIED_ELEMENTS:
         return None
     try:
@@ -57,20 +61,18 @@ def reveal_overlap(out: View, inputs: Sequence[View]) -> list[View] | None:
     except OSError:
         return None
     written = [extent for extent in _extents(out, mappings) if extent.is_shared]
-    revealed = []
-    for view in inputs:
-        read = _extents(view, mappings) if written else []
-        if not any(_is_alias(ours, theirs) for ours in written for theirs in read):
-            revealed.append(view)
-        elif read[0].is_shared and _layout(view, read) == _layout(out, written):
-            revealed.append(out)
-        else:
-            return None
-    return revealed
+    aliases = []
+    for index, operand in enumerate(inputs):
+        read = _extents(operand, mappings) if written and operand.may_be_mapped else []
+        if any(_is_alias(ours, theirs) for ours in written for theirs in read):
+            if not read[0].is_shared or _layout(operand, read) != _layout(out, written):
+                return None
+            aliases.append(index)
+    return aliases
 
 
-def _extents(view: View, mappings: Sequence[tuple[bytes, ...]]) -> list[_Extent]:
-    begin, end = view.span
+def _extents(operand: Operand, mappings: Sequence[tuple[bytes, ...]]) -> list[_Extent]:
+    begin, end = operand.span
     found = []
     for first, last, sharing, offset, file in mappings:
         start, stop = int(first, 16), int(last, 16)
@@ -86,6 +88,6 @@ def _is_alias(one: _Extent, other: _Extent) -> bool:
     return meet and one.shift != other.shift
 
 
-def _layout(view: View, extents: Sequence[_Extent]) -> tuple[Any, ...]:
+def _layout(operand: Operand, extents: Sequence[_Extent]) -> tuple[Any, ...]:
     places = [(extent.file, extent.begin, extent.end) for extent in extents]
-    return places, view.dtype, view.shape, view.strides
+    return places, operand.dtype, operand.shape, operand.strides

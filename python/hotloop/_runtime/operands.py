@@ -1,4 +1,4 @@
-"""Takes in each library's arrays without a copy, and makes results of the same kind.
+"""Adapts the arguments that the binding does not read by itself, with no copy where it can.
 
 No library but NumPy is imported here: whoever holds a tensor has imported PyTorch already.
 """
@@ -10,187 +10,145 @@ from typing import Any
 
 import numpy as np
 
-from hotloop import _core
-from hotloop._core import View
+from hotloop import _core, _devices
+from hotloop._core import Library, Operand
 from hotloop._runtime import dtypes, tracing
 from hotloop._runtime.array import Array
-from hotloop._runtime.mappings import lender_of
-from hotloop._runtime.meaning import Meaning
-from hotloop._runtime.wrappers import is_plain, refusal, unwrap, unwrap_number
+from hotloop._runtime.wrappers import refusal, unwrap
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
 _LEGACY_STREAM = 1  # how DLPack and the CUDA array interface write the default stream
+_PYTHON_NUMBERS = (int, float)
 
 
-class Operand:
-    """An argument or a result. Subclasses set `view` from `source`, the caller's object."""
-
-    view: View
-    stream = 0  # the CUDA stream on which its owner orders work
-    # Whether its owner may reuse the memory out of stream order, so that a call has to wait.
-    must_wait = False
-    name = ""  # the argument's
-    meaning: Meaning | None = None  # its unit and labels
-    is_32_bit = False  # whether its library narrows a result of 64 bits
-
-    def __init__(self, source: Any) -> None:
-        self.source = source
-
-    def empty(self, shape: tuple[int, ...], dtype: int) -> "Operand":
-        """A new array on the same device."""
-        return OwnOperand(Array(View.allocate(*self.view.device, dtype, shape)))
-
-    def deliver(self, result: Any) -> Any:
-        """The finished array from `empty`, as the caller should get it."""
-        return result
-
-    def mark_written(self) -> None:
-        """Tells the owner that the array is about to change."""
-
-    def lender(self) -> object | None:
-        """What lends it host memory that may be mapped elsewhere too, or None."""
-        return lender_of(self.source) if self.view.on_host else None
-
-
-class OwnOperand(Operand):
-    def __init__(self, source: Array) -> None:
-        super().__init__(source)
-        self.view = source._view
-
-    def lender(self) -> None:
-        return None
-
-
-class NumpyOperand(Operand):
-    """NumPy's arrays, and all else that NumPy can read."""
-
-    def __init__(self, source: Any) -> None:
-        super().__init__(source)
-        array = np.asarray(source)
-        is_native = array.dtype.isnative
-        if not is_native:
-            array = array.astype(array.dtype.newbyteorder("="))
-        self.view = View.of_buffer(array, dtypes.code_of_numpy(array.dtype))
-        self._array = array
-        if not (is_native and isinstance(source, np.ndarray)):
-            self.view.writable = False
-
-    def lender(self) -> object | None:
-        return None if self._array.base is None else lender_of(self._array)
-
-    def empty(self, shape: tuple[int, ...], dtype: int) -> Operand:
-        return NumpyOperand(np.empty(shape, dtypes.numpy_name(dtype)))
-
-    def deliver(self, result: Any) -> Any:
-        return result if result.ndim > 0 else result[()]
-
-
-class TorchOperand(Operand):
-    def __init__(self, source: Any, is_result: bool = False) -> None:
-        super().__init__(source)
-        torch = sys.modules["torch"]
-        if not is_result:
-            tracing.check_tensor(source)
-        if source.layout != torch.strided or not (source.is_cuda or source.is_cpu):
-            raise TypeError(
-                f"it is a {source.layout} tensor on {source.device}, not a dense one on the CPU "
-                "or CUDA"
-            )
-        # DLPack would drop a pending negation.
-        plain = source.resolve_neg()
-        try:
-            self.view = View.of_capsule(torch.utils.dlpack.to_dlpack(plain))
-        except RuntimeError as error:
-            raise TypeError(f"it has no plain memory of its own ({error})") from error
-        self.view.writable = plain is source
-        if source.is_cuda:
-            self.stream = torch.cuda.current_stream(self.view.device[1]).cuda_stream
-
-    def empty(self, shape: tuple[int, ...], dtype: int) -> Operand:
-        torch = sys.modules["torch"]
-        try:
-            tensor = self.source.new_empty(shape, dtype=getattr(torch, dtypes.NAMES[dtype]))
-        except RuntimeError as error:
-            # The CPU's allocator has no exception of its own.
-            if self.view.on_host or isinstance(error, torch.cuda.OutOfMemoryError):
-                raise MemoryError(str(error)) from error
-            raise
-        return TorchOperand(tensor, is_result=True)
-
-    def mark_written(self) -> None:
-        # Lets autograd notice if it had saved the old values.
-        if not self.source.is_inference():
-            sys.modules["torch"].autograd.graph.increment_version(self.source)
-
-
-class CupyOperand(Operand):
-    def __init__(self, source: Any) -> None:
-        super().__init__(source)
-        index = source.device.id
-        dtype = dtypes.code_of_numpy(source.dtype)
-        self.view = View.of_cuda_pointer(
-            source, source.data.ptr, index, dtype, source.shape, source.strides, True
-        )
-        self.stream = sys.modules["cupy"].cuda.get_current_stream(index).ptr
-
-    def empty(self, shape: tuple[int, ...], dtype: int) -> Operand:
-        with self.source.device:
-            return CupyOperand(sys.modules["cupy"].empty(shape, dtypes.numpy_name(dtype)))
-
-
-class DlpackOperand(Operand):
-    """Any other DLPack producer. It does not tell its stream, but makes ours wait for it."""
-
-    def __init__(self, source: Any) -> None:
-        super().__init__(source)
-        self.must_wait = source.__dlpack_device__()[0] in _DLPACK_CUDA
-        stream = _LEGACY_STREAM if self.must_wait else None
-        try:
-            capsule = source.__dlpack__(stream=stream, max_version=(1, 0))
-        except TypeError:
-            capsule = source.__dlpack__(stream=stream)
-        # Only a versioned capsule can say that its array is immutable.
-        can_say = "dltensor_versioned" in repr(capsule)
-        self.view = View.of_capsule(capsule)
-        if not can_say or _is_jax(source):
-            self.view.writable = False
-        self.is_32_bit = is_32_bit(source)
-
-    def deliver(self, result: Any) -> Any:
-        if hasattr(self.source, "__array_namespace__"):
-            return self.source.__array_namespace__().from_dlpack(result)
-        return result
-
-
-class CudaInterfaceOperand(Operand):
-    def __init__(self, source: Any) -> None:
-        super().__init__(source)
-        interface = source.__cuda_array_interface__
-        if interface.get("mask") is not None:
-            raise ValueError("it has a mask; fill the masked cells first")
-        pointer, read_only = interface["data"]
-        dtype = dtypes.code_of_numpy(np.dtype(interface["typestr"]))
-        shape, strides = tuple(interface["shape"]), interface.get("strides")
-        self.view = View.of_cuda_pointer(
-            source, pointer or 0, -1, dtype, shape, strides, not read_only
-        )
-        self.must_wait = interface.get("stream") is None
-        self.stream = interface.get("stream") or 0
+def adapt(source: Any, operation: str, name: str) -> Operand:
+    """`name` is the argument's, for the errors."""
+    try:
+        found = unwrap(source)
+        data = found.unmasked()
+        kind: type = type(data)
+        operand = _adapter_for(kind)(data)
+    except (TypeError, ValueError, BufferError) as error:
+        raise refusal(error, operation, name) from error
+    is_converted = isinstance(operand.source, np.ndarray) and not isinstance(source, np.ndarray)
+    if name == "out" and is_converted:
+        raise TypeError(f"{operation}: out must be an array, not a {type(source).__name__}")
+    if found.meaning is not None:
+        operand.meaning = found.meaning
+    return operand
 
 
 @functools.lru_cache(maxsize=64)
-def _class_for(kind: type) -> type[Operand] | None:
+def _adapter_for(kind: type) -> Callable[[Any], Operand]:
     if issubclass(kind, Array):
-        return OwnOperand
+        return lambda array: Operand.of_array(array, Library.OWN)
     if issubclass(kind, np.ndarray | np.generic | list | tuple | int | float):
-        return NumpyOperand
+        return _from_numpy
     if "torch" in sys.modules and issubclass(kind, sys.modules["torch"].Tensor):
-        torch = sys.modules["torch"]
-        _core.admit_torch(torch, tuple(getattr(torch, name, None) for name in dtypes.CODES))
-        return TorchOperand
+        _core.admit_torch(sys.modules["torch"])
+        return _from_tensor
     if "cupy" in sys.modules and issubclass(kind, sys.modules["cupy"].ndarray):
-        return CupyOperand
-    return DlpackOperand if hasattr(kind, "__dlpack__") else None
+        _core.admit_cupy(sys.modules["cupy"])
+        return _from_cupy
+    return _from_dlpack if hasattr(kind, "__dlpack__") else _from_other
+
+
+def _from_numpy(source: Any) -> Operand:
+    """For all that NumPy can read."""
+    array = np.asarray(source)
+    native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    dtypes.code_of_numpy(native.dtype)
+    operand = Operand.of_array(native, Library.NUMPY)
+    operand.is_writable &= native is array
+    operand.is_number = isinstance(source, int | float | np.generic)
+    return operand
+
+
+def _from_cupy(source: Any) -> Operand:
+    dtypes.code_of_numpy(source.dtype)
+    return Operand.of_array(source, Library.CUPY)
+
+
+def _from_tensor(source: Any) -> Operand:
+    torch = sys.modules["torch"]
+    tracing.check_tensor(source)
+    if source.layout != torch.strided or not (source.is_cuda or source.is_cpu):
+        raise TypeError(
+            f"it is a {source.layout} tensor on {source.device}, not a dense one on the CPU or CUDA"
+        )
+    plain = source.resolve_neg()  # DLPack would drop a pending negation
+    try:
+        operand = Operand.of_capsule(source, Library.TORCH, torch.utils.dlpack.to_dlpack(plain))
+    except RuntimeError as error:
+        raise TypeError(f"it has no plain memory of its own ({error})") from error
+    operand.is_writable = plain is source
+    if source.is_cuda:
+        operand.stream = torch.cuda.current_stream(source.device).cuda_stream
+    return operand
+
+
+def _from_dlpack(source: Any) -> Operand:
+    """The producer does not tell its stream, but makes ours wait for it."""
+    on_cuda = source.__dlpack_device__()[0] in _DLPACK_CUDA
+    stream = _LEGACY_STREAM if on_cuda else None
+    try:
+        capsule = source.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        capsule = source.__dlpack__(stream=stream)
+    # Only a versioned capsule can say that its array is immutable.
+    can_say = "dltensor_versioned" in repr(capsule)
+    operand = Operand.of_capsule(source, Library.FOREIGN, capsule)
+    operand.is_writable &= can_say and not _is_jax(source)
+    operand.must_wait, operand.is_32_bit = on_cuda, is_32_bit(source)
+    return operand
+
+
+def _from_other(source: Any) -> Operand:
+    interface = getattr(source, "__cuda_array_interface__", None)
+    if interface is None:
+        return _from_numpy(source)
+    if interface.get("mask") is not None:
+        raise ValueError("it has a mask; fill the masked cells first")
+    pointer, is_read_only = interface["data"]
+    dtype = dtypes.code_of_numpy(np.dtype(interface["typestr"]))
+    shape, strides = tuple(interface["shape"]), interface.get("strides")
+    operand = Operand.of_cuda_pointer(source, pointer or 0, dtype, shape, tuple(strides or ()))
+    operand.is_writable = not is_read_only
+    operand.must_wait = interface.get("stream") is None
+    operand.stream = interface.get("stream") or 0
+    return operand
+
+
+def adapt_numbers(operation: str, a: Any, b: Any) -> tuple[Operand, Operand]:
+    """The operands of arithmetic, of which at least one is a Python number."""
+    if type(b) in _PYTHON_NUMBERS:
+        first = _core.adopt(a, operation, "a")
+        return first, _number_beside(first, b, operation, "b")
+    second = _core.adopt(b, operation, "b")
+    return _number_beside(second, a, operation, "a"), second
+
+
+def _number_beside(other: Operand, number: float, operation: str, name: str) -> Operand:
+    """As in NumPy 2, a Python number takes the array's dtype if that is of its kind or above."""
+    dtype = dtypes.NAMES[other.dtype]
+    if "float" not in dtype and (operation == "divide" or isinstance(number, float)):
+        dtype = "float64"
+    elif dtype == "bool":
+        if not other.is_32_bit:
+            return adapt(number, operation, name)
+        dtype = "int32"  # as in JAX
+    try:
+        if dtype == "bfloat16":  # which NumPy lacks
+            rounded = Array(_core.Buffer(_devices.HOST, other.dtype, ()))
+            operand = Operand.of_array(_core.copy(np.array(float(number)), 0, rounded), Library.OWN)
+        else:
+            operand = Operand.of_array(np.array(number, dtype), Library.NUMPY)
+    except OverflowError:
+        raise ValueError(
+            f"{operation}: {name} is {number}, which does not fit the other's {dtype}"
+        ) from None
+    operand.is_number = True
+    return operand
 
 
 def _is_jax(array: Any) -> bool:
@@ -210,53 +168,3 @@ def narrowed(dtype: str, operation: str) -> str:
             "it to; use narrower dtypes, or turn on jax_enable_x64"
         )
     return "float32" if dtype == "float64" else dtype
-
-
-def adopt(source: Any, operation: str, name: str) -> Operand:
-    kind: type = type(source)
-    try:
-        operand = _plain_kinds.get(kind, _adopt_wrapped)(source)
-    except (TypeError, ValueError, BufferError) as error:
-        raise refusal(error, operation, name) from error
-    operand.name = name
-    return operand
-
-
-# Those that have no mask, unit or labels. Others are added as they turn up.
-_plain_kinds: dict[type, Callable[[Any], Operand]] = {np.ndarray: NumpyOperand, Array: OwnOperand}
-
-
-def _adopt_wrapped(source: Any) -> Operand:
-    found = unwrap(source)
-    data = found.unmasked()
-    kind: type = type(data)
-    taker = _class_for(kind)
-    if taker is None:
-        is_cuda = hasattr(data, "__cuda_array_interface__")
-        taker = CudaInterfaceOperand if is_cuda else NumpyOperand
-    elif is_plain(kind) or (kind.__module__, kind.__name__) == ("torch", "Tensor"):
-        _plain_kinds[kind] = taker
-    operand = taker(data)
-    operand.meaning = found.meaning
-    return operand
-
-
-def real_number(value: Any, operation: str, name: str) -> float:
-    """A setting such as `cval`. `float` alone would drop a mask, a unit or a derivative."""
-    if type(value) not in (int, float):
-        if not hasattr(value, "__float__"):
-            raise TypeError(f"{operation}: {name} must be a real number, but is {value!r}")
-        try:
-            value = unwrap_number(value)
-        except (TypeError, ValueError) as error:
-            raise refusal(error, operation, name) from error
-    return float(value)
-
-
-def adopt_output(out: Any, operation: str) -> Operand:
-    operand = adopt(out, operation, "out")
-    if isinstance(operand, NumpyOperand) and not isinstance(out, np.ndarray):
-        raise TypeError(f"{operation}: out must be an array, not a {type(out).__name__}")
-    if not operand.view.writable:
-        raise ValueError(f"{operation}: out is read-only, or not in the machine's byte order")
-    return operand

@@ -6,10 +6,32 @@ from hotloop import _core
 
 
 def library_path() -> str:
-    """The path of libhotloop.so, for ctypes or a linker."""
-    return str(Path(_core.__file__).parent / "lib" / "libhotloop.so")
+    """Finds the C library, for ctypes or a linker.
+
+    Returns
+    -------
+    str
+        The path of the file.
+
+    Examples
+    --------
+    >>> hl.library_path().rpartition("/")[2]
+    'libhotloop.so.1'
+    """
+    return str(Path(_core.__file__).parent / "lib" / "libhotloop.so.1")
 
 
 def include_dir() -> str:
-    """The folder that holds hotloop/hotloop.h."""
+    """Finds the C headers, for a compiler.
+
+    Returns
+    -------
+    str
+        The folder that holds hotloop/hotloop.h.
+
+    Examples
+    --------
+    >>> hl.include_dir().endswith("include")
+    True
+    """
     return str(Path(_core.__file__).parent / "include")

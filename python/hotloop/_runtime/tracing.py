@@ -1,7 +1,7 @@
 """Refuses arrays whose library is recording or differentiating what is done to them.
 
 A native call writes its result behind that library's back. A trace would hold only the result's
-allocation, and a derivative would be lost. binding/direct.cpp declines the same tensors.
+allocation, and a derivative would be lost. binding/tensors.cpp sends such tensors here.
 """
 
 import sys

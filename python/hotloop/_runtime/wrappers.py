@@ -78,11 +78,6 @@ def unwrap_number(source: Any) -> Any:
     return found.data
 
 
-def is_plain(kind: type) -> bool:
-    """Whether no object of this type has anything to take off."""
-    return _reader_for(kind) is Unwrapped
-
-
 def check_together(operation: str, arguments: Mapping[str, Any]) -> None:
     """For a caller that converts its arguments one by one before a native call sees them."""
     meanings = {}

@@ -12,7 +12,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 import hotloop as hl
 from hotloop._runtime import dtypes, tracing
-from hotloop._runtime.operands import real_number
+from hotloop._runtime.settings import real_number
 from hotloop._runtime.wrappers import check_together, unwrap
 
 # What the conversions below and PyTorch's check of a schema raise. Neither names the argument.

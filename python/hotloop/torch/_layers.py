@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from hotloop._runtime.operands import adopt
+from hotloop._core import adopt
 from hotloop.torch._arguments import tensor_of
 from hotloop.torch._distances import paired_distances
 

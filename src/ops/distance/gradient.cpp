@@ -204,14 +204,10 @@ void distance_gradient(const Forward& forward, const hl_metric* given, const Arg
   }
   const bool is_of_y = is_of_second(of);
   const View gradient = View::dense((is_of_y ? forward.y : forward.x).shape(), metric.real());
-  Call call({forward.x,
-             forward.y,
-             gradient,
-             {},
-             "slopes",
-             false,
-             {&forward.distances, &upstream, forward.indices}},
-            out, options);
+  Call call({{&forward.x, &forward.y, &forward.distances, &upstream, forward.indices},
+             {out, gradient},
+             "slopes"},
+            options);
   if (!call.has_work()) return;
   Gradients& gradients = gradients_of(call);
   const View sum = call.dense_output(metric.real());

@@ -310,3 +310,13 @@ Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
 }
 
 }  // namespace hl
+
+int hl_metric_parameters(const char* name, const char** parameters) {
+  using namespace hl;
+  return entry("metric", [&] {
+    constexpr const char* kArrays[] = {"", "w", "V", "VI"};  // in the order of Takes
+    const MetricInfo& info = find_metric(name);
+    required(parameters, "parameters") =
+        info.metric == metric_minkowski ? "p w" : kArrays[static_cast<int>(info.takes)];
+  });
+}

@@ -51,11 +51,6 @@ void require_table(const Argument& argument) {
   }
 }
 
-Job job_for(const Argument& x, const Argument& y, const MetricRequest& metric, const View& result,
-            const Cost& cost) {
-  return {x, y, result, cost, "rows", false, {metric.array()}};
-}
-
 // Before the tiles, the rows are scanned or prepared, by one of the CPU's threads unless there are
 // many. No thread has less to do than one tile.
 Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, double pairs) {
@@ -264,20 +259,11 @@ void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* 
   }
   const MetricRequest metric(given, queries, data, Sample::y_alone);
   const View result = View::dense(std::array{queries.extents[0], k}, metric.real());
-  std::optional<Argument> indices;
-  if (given_indices != nullptr || read_options(options).plan == nullptr) {
-    check_output(indices.emplace(given_indices, "indices"), result.shape(), HL_I64);
-  }
-  Job job = job_for(queries, data, metric, result, cost_of_knn(queries, data, k, metric));
-  job.others[1] = indices ? &*indices : nullptr;
-  job.out_name = "distances";
-  Call call(job, distances, options);
-  if (indices && distances != nullptr) {
-    const Argument first(distances, job.out_name);
-    if (first.device != indices->device)
-      fail(HL_ERROR_VALUE, "distances and indices are on different devices");
-    if (may_overlap(first, *indices)) fail(HL_ERROR_VALUE, "distances and indices overlap");
-  }
+  const Cost cost = cost_of_knn(queries, data, k, metric);
+  Call call({{&queries, &data, metric.array()}, {distances, result, "distances"}, "rows", cost},
+            options);
+  const Argument* indices =
+      call.add_output({given_indices, View::dense(result.shape(), HL_I64), "indices"});
   const bool is_tiled = choose_tiles(queries, data, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);
@@ -309,7 +295,7 @@ View cdist_result(const Argument& x, const Argument& y, hl_dtype dtype) {
 View pdist_result(const Argument& x, hl_dtype dtype) {
   require_table(x);
   const i64 count = x.extents[0];
-  // Twice the result, which checks that it is not too large.
+  // A view of twice the result's size, so that one which is too large is refused.
   const i64 pairs = View::dense(std::array{count, std::max<i64>(count - 1, 0)}, HL_U8).count() / 2;
   return View::dense(std::array{pairs}, dtype);
 }
@@ -319,7 +305,7 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
   const View result = paired_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
   const Cost cost = {static_cast<double>(result.count()) * metric.operations_for_pair()};
-  Call call(job_for(x, y, metric, result, cost), out, options);
+  Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
   if (!call.has_work()) return;
   const Comparer comparer(metric, false, call);
   const View target = call.target();
@@ -353,7 +339,7 @@ void cdist(const Argument& x, const Argument& y, const hl_metric* given, const h
   const View result = cdist_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
   const Cost cost = cost_of_matrix(x, y, metric, static_cast<double>(result.count()));
-  Call call(job_for(x, y, metric, result, cost), out, options);
+  Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
   const bool is_tiled = choose_tiles(x, y, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);
@@ -383,7 +369,7 @@ void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
   const View result = pdist_result(x, real_of_rows(x, x));
   const MetricRequest metric(given, x, x);
   const Cost cost = cost_of_matrix(x, x, metric, static_cast<double>(result.count()));
-  Call call(job_for(x, x, metric, result, cost), out, options);
+  Call call({{&x, metric.array()}, {out, result}, "rows", cost}, options);
   const bool is_tiled = choose_tiles(x, x, metric, call);
   if (!call.has_work()) return;
   const Engine engine(metric, is_tiled, call);

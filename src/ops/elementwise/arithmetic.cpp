@@ -69,14 +69,14 @@ void combine(const Formulas& formulas, const Argument& a, const Argument& b, boo
   const View result =
       broadcast_result(a, b, 0, formulas.wrapped || is_float(common) ? common : HL_F64);
   const ElementwiseOperation operation = operation_for(formulas, result.dtype, saturate);
-  Call call({a, b, result, {}, "elementwise"}, out, options);
+  Call call({{&a, &b}, {out, result}, "elementwise"}, options);
   run(call, operation, a, b);
 }
 
 void weigh(const Argument& a, const Argument& b, double of_a, double of_b, double offset,
            const hl_array* out, const hl_options* options) {
   const View result = broadcast_result(a, b, 0, promote(a.dtype, b.dtype));
-  Call call({a, b, result, {}, "elementwise", true}, out, options);
+  Call call({{&a, &b}, {out, result, "out", true}, "elementwise"}, options);
   const bool is_single =
       fits_float32(a.dtype) && fits_float32(b.dtype) && fits_float32(call.out_dtype());
   run(call,

@@ -11,7 +11,7 @@ using Operands = std::array<View, kOperands>;
 
 // Rows that start at multiples of this many elements get a GPU's wide loads, and whole sectors.
 constexpr i64 kAlignedElements = 32;
-// Rows this long keep a GPU's threads from spending their time on finding their places.
+// Rows this long keep a GPU's threads from spending their time on index arithmetic.
 constexpr i64 kLongRow = 2048;
 constexpr i64 kJoinedRow = 16384;
 // Joining rows takes two more launches, and a copy that should be small beside the job.
@@ -31,7 +31,7 @@ void launch_all(Call& call, const ElementwiseOperation& operation, const Operand
   });
 }
 
-// How many rows to take as one, where one row meets each of a dense matrix's; else 1.
+// How many rows to take as one, where a single row is broadcast over a dense matrix; else 1.
 i64 rows_to_join(Call& call, const Operands& views) {
   const View& out = views[2];
   if (out.on_host() || out.ndim != 2 || out.count() < kLeastJoinedElements) return 1;
@@ -71,7 +71,7 @@ void launch_joined(Call& call, const ElementwiseOperation& operation, const Oper
 
 void run_elementwise(Call& call, const ElementwiseOperation& operation, const View& a,
                      const View& b, const View& out) {
-  // The usual case is one run, and finding that out the long way would take most of a small call.
+  // The usual case is one dense run. Coalescing the axes would take most of a small call's time.
   const i64 count = out.count();
   const auto is_one_run = [&](const View& view) {
     return view.device == call.device() && view.dtype == out.dtype && view.count() == count &&

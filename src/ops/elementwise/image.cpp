@@ -91,7 +91,7 @@ void mix(const Argument& a, const Argument& b, const Result& result,
     fail(HL_ERROR_VALUE, "the images differ in size: a is ", a.extents[0], " x ", a.extents[1],
          " and b is ", b.extents[0], " x ", b.extents[1], " (height x width)");
   }
-  Call call({a, b, result, {}, "elementwise"}, out, options);
+  Call call({{&a, &b}, {out, result}, "elementwise"}, options);
   if (!call.has_work()) return;
   const View target = call.target(true);
   const int ndim = result.ndim;
@@ -162,7 +162,7 @@ void copy_around(const Window& hole, const View& from, const View& to, Context& 
 void composite(const Argument& top, const Argument& bottom, const std::array<i64, 2>& offset,
                const hl_array* out, const hl_options* options) {
   const Result result(top, bottom);
-  Call call({top, bottom, result, {}, "elementwise"}, out, options);
+  Call call({{&top, &bottom}, {out, result}, "elementwise"}, options);
   if (!call.has_work()) return;
   const View target = call.target();
   const Format& format = result.format;

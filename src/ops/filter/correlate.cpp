@@ -59,7 +59,7 @@ void filter_image(const Argument& image, const Argument& weights, const hl_filte
   const auto [first, second] = read_axes(image, weights, filter, flip);
   const double cval = filter.border == HL_BORDER_CONSTANT ? filter.cval : 0;
   run_filtering({image,
-                 weights,
+                 &weights,
                  {pass_for(first, second, image.shape(), Weights(as_taps(weights, flip)), cval)},
                  filter.border,
                  static_cast<hl_method>(filter.method),
@@ -94,7 +94,7 @@ void hl_filter_options_init(hl_filter_options* filter, size_t size) { init_sized
 int hl_correlate(const hl_array* image, const hl_array* weights, const hl_filter_options* filter,
                  const hl_array* out, const hl_options* options) {
   return entry("correlate", [&] {
-    filter_image({image, "image"}, {weights, "weights"}, read_sized(filter, "filter"), false, out,
+    filter_image({image, "image"}, {weights, "weights"}, read_filter_options(filter), false, out,
                  options);
   });
 }
@@ -102,7 +102,7 @@ int hl_correlate(const hl_array* image, const hl_array* weights, const hl_filter
 int hl_convolve(const hl_array* image, const hl_array* weights, const hl_filter_options* filter,
                 const hl_array* out, const hl_options* options) {
   return entry("convolve", [&] {
-    filter_image({image, "image"}, {weights, "weights"}, read_sized(filter, "filter"), true, out,
+    filter_image({image, "image"}, {weights, "weights"}, read_filter_options(filter), true, out,
                  options);
   });
 }

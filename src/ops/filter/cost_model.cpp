@@ -16,7 +16,7 @@ constexpr int kLogLeastPitch = 5;
 constexpr double kRowPoints = 6;
 // What the check of a transform keeps for each plane.
 constexpr i64 kPlaneBytes = 32;
-// Smaller squares in registers cost one copy.
+// A smaller filter that stays in registers takes no longer than a copy.
 constexpr double kLargestSquareCopies = 1.25;
 
 double real_of(i64 count) { return static_cast<double>(count); }
@@ -83,7 +83,7 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
   for (int log_points = log_rows + log_columns; log_points <= last; ++log_points) {
     const TransformCost& cost = costs.transforms[log_points];
     const double points = real_of(i64{1} << log_points);
-    // The filter goes only one way.
+    // The filter needs only a forward transform, which is half of a tile's work.
     const double start = cost.start + cost.output * outputs + cost.point * points / 2;
     if (cost.point == 0 || start + cost.point * outputs / 2 >= ceiling) continue;
     for (int log_pitch = log_columns; log_pitch <= log_points - log_rows; ++log_pitch) {

@@ -78,7 +78,7 @@ void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_a
           pass_for(outer.axis, inner.axis, image.shape(), {outer.weights, inner.weights}, cval));
     }
   }
-  run_filtering({image, image, std::move(passes), gaussian.border,
+  run_filtering({image, nullptr, std::move(passes), gaussian.border,
                  static_cast<hl_method>(gaussian.method), missing},
                 out, options);
 }

@@ -64,8 +64,8 @@ std::vector<double> gaussian_taps(double sigma, double radius, i64 length, int b
                      : border == HL_BORDER_MIRROR  ? std::max<i64>(2 * length - 2, 1)
                                                    : 0;
   const i64 most = period > 0 ? period / 2 : length;
-  const bool folds = radius > static_cast<double>(most);
-  const i64 reach = folds ? most : static_cast<i64>(radius);
+  const bool is_shortened = radius > static_cast<double>(most);
+  const i64 reach = is_shortened ? most : static_cast<i64>(radius);
   if (reach == 0) return {1};
 
   std::vector<double> taps(2 * reach + 1);
@@ -74,11 +74,11 @@ std::vector<double> gaussian_taps(double sigma, double radius, i64 length, int b
     const auto place = static_cast<double>(k);
     const auto step = static_cast<double>(period);
     double tap = density(place / sigma);
-    if (folds && period > 0) {
-      // The two ends of an even period are one tap, so each has one side's share.
+    if (is_shortened && period > 0) {
+      // The two ends of an even period meet the same pixel, so each takes only one side's sum.
       tap = sum_of_taps(sigma, place, step, radius);
       if (2 * k < period) tap += sum_of_taps(sigma, step - place, step, radius);
-    } else if (folds && k == reach) {
+    } else if (is_shortened && k == reach) {
       tap = sum_of_taps(sigma, place, 1, radius);
     }
     taps[reach - k] = taps[reach + k] = tap;

@@ -117,7 +117,7 @@ void filter_gradient(const Argument& image, const Argument& weights,
   const hl_dtype real = fits_float32(image.dtype) && fits_float32(upstream.dtype) ? HL_F32 : HL_F64;
   const bool is_of_weights = is_of_second(of);
   const View gradient = View::dense((is_of_weights ? weights : image).shape(), real);
-  Call call({image, weights, gradient, {}, "direct", true, {&upstream}}, out, options);
+  Call call({{&image, &weights, &upstream}, {out, gradient, "out", true}, "direct"}, options);
   if (!call.has_work()) return;
   gradients_of(call);
   const View sum = call.dense_output(real);
@@ -139,7 +139,7 @@ int hl_correlate_gradient(const hl_array* image, const hl_array* weights,
                           const hl_filter_options* filter, const hl_array* upstream, int of,
                           const hl_array* out, const hl_options* options) {
   return entry("correlate", [&] {
-    filter_gradient({image, "image"}, {weights, "weights"}, read_sized(filter, "filter"), false,
+    filter_gradient({image, "image"}, {weights, "weights"}, read_filter_options(filter), false,
                     {upstream, "upstream"}, of, out, options);
   });
 }
@@ -148,7 +148,7 @@ int hl_convolve_gradient(const hl_array* image, const hl_array* weights,
                          const hl_filter_options* filter, const hl_array* upstream, int of,
                          const hl_array* out, const hl_options* options) {
   return entry("convolve", [&] {
-    filter_gradient({image, "image"}, {weights, "weights"}, read_sized(filter, "filter"), true,
+    filter_gradient({image, "image"}, {weights, "weights"}, read_filter_options(filter), true,
                     {upstream, "upstream"}, of, out, options);
   });
 }

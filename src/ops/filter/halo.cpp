@@ -15,10 +15,10 @@ std::vector<Stretch> stretches_of(int border, i64 begin, i64 end, i64 length) {
     const auto source = [&](i64 ahead) { return border_index(border, position + ahead, length); };
     Stretch next = {position - begin, source(0), 1, std::min(end, length) - position};
     if (position < 0 || position >= length) {
-      const i64 stop = position < 0 ? std::min<i64>(end, 0) : end;
+      const i64 limit = position < 0 ? std::min<i64>(end, 0) : end;
       next.step = std::clamp<i64>(source(1) - source(0), -1, 1);
       next.length = 1;
-      while (position + next.length < stop &&
+      while (position + next.length < limit &&
              source(next.length) == next.from + next.length * next.step) {
         ++next.length;
       }

@@ -3,7 +3,7 @@
 namespace hl {
 namespace {
 
-// Weights whose sum is a smaller share of their gain are taken to sum to 0.
+// Weights whose sum is a smaller fraction of their gain are taken to sum to 0.
 constexpr double kLeastSum = 1e-5;
 // The range of the valid pixels is found in parts.
 constexpr i64 kLeastPartPixels = 16384;

@@ -50,7 +50,7 @@ struct Missing {
 
 struct Filtering {
   const Argument& image;
-  const Argument& weights;  // the image again if the caller passed none
+  const Argument* weights;  // null if the operation makes its own
   std::vector<Pass> passes;
   int border;
   hl_method method;

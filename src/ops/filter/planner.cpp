@@ -5,9 +5,9 @@
 namespace hl {
 namespace {
 
-// A direct sum rounds less, so it wins a near tie.
+// Direct sums have the least rounding error, so they win a near tie.
 constexpr double kWorthSeparating = 0.97;
-// A transform rounds more still, and may need repair.
+// An FFT has more rounding error still, and may need repair.
 constexpr double kWorthTransforming = 0.96;
 // For the temporary between two trips.
 constexpr double kSecondTripFactor = 1.2;
@@ -20,8 +20,8 @@ constexpr double kWorthWidening = 2;
 constexpr double kCheapFactor = 2.6;
 constexpr double kFairFactor = 10;
 constexpr double kDoubleFairFactor = 3;
-// Under a smaller filter of both signs, a tile's tally seldom clears it, so its outputs are
-// examined.
+// Under a smaller filter of both signs, a tile's range of values seldom proves all its outputs
+// accurate, so they are examined one by one.
 constexpr i64 kLeastClearedTaps = 140;
 
 const FilterCosts& costs_on(hl_device device, hl_dtype real) {
@@ -146,7 +146,7 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
 
 // On the CPU the filter's spectrum is made by one thread, and so is each tile.
 Cost cost_of(const Plan& plan, hl_dtype real) {
-  // In a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
+  // Operations in a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
   constexpr double kOperations = 0.7e-12 * kCoreOperations;
   const FilterCosts& costs = costs_on(kHost, real);
   Cost cost = {plan.cost * kOperations, 0, 0};

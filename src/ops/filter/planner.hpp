@@ -33,7 +33,7 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
 // For each pixel, in the temporaries between passes.
 i64 bytes_between(std::span<const Pass> passes, hl_dtype real);
 
-// Of a plan for the CPU.
+// The cost of a plan for the CPU, as the choice of a device counts it.
 Cost cost_of(const Plan& plan, hl_dtype real);
 
 // A transform's fallback as a back end takes it, but for its factors.

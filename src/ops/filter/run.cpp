@@ -8,7 +8,7 @@
 namespace hl {
 namespace {
 
-// An output's error, as a share of its own sum|w x|.
+// An output's error, as a fraction of its own sum|w x|.
 constexpr double kFloatTolerance = 1e-4;
 constexpr double kDoubleTolerance = 1e-10;
 // A chunk that is thinner than this spends much of its transfer on the halo.
@@ -241,8 +241,9 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
       cost = {2 * cost.operations, 2 * cost.serial, 2 * cost.launches + 2};
     return cost;
   };
-  Call call({image, filtering.weights, result, {}, "auto", true, {}, "out", std::ref(find_cost)},
-            out, options);
+  Call call(
+      {{&image, filtering.weights}, {out, result, "out", true}, "auto", {}, std::ref(find_cost)},
+      options);
   check_weights(filtering, call);
   // A plan that has no output yet may be for one of another dtype.
   if (out != nullptr || call.has_work()) check_result_holds(filtering.missing, call.out_dtype());
@@ -258,7 +259,8 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
   } else {
     const View pixels = call.input(image, image.dtype, Rows::any);
     // Weights on the host have been copied by now, so the output may lie over them.
-    const View& weights = filtering.weights.on_host() ? pixels : filtering.weights;
+    const bool has_resident_weights = filtering.weights != nullptr && !filtering.weights->on_host();
+    const View& weights = has_resident_weights ? *filtering.weights : pixels;
     const View to = call.output(call.target(), Rows::any, pixels, weights);
     const bool is_planned = on_host && call.device() == kHost && precision == usual &&
                             call.context().scratch_left() == INT64_MAX;

@@ -12,14 +12,14 @@ namespace {
 #include "formulas/filter/formulas.inc"
 using Kinds = FilterFormulas<double>;
 
-// The share of each precision's error bounds that the factors may use up: a tenth.
+// The fraction of each precision's error bounds that the factors may use up: a tenth.
 constexpr double kFloatMisfit = 1e-6;
 constexpr double kDoubleMisfit = 1e-14;
 constexpr double kFloatWorstMisfit = 1e-5;
 constexpr double kDoubleWorstMisfit = 1e-11;
 
-// In several lanes, since a large filter's weights would otherwise take as long as a GPU's
-// transform.
+// The sums are interleaved so that they vectorise. A large filter's would otherwise take as long
+// as the FFT on a GPU.
 Weights::Totals totals_of(std::span<const double> weights) {
   constexpr std::size_t kLanes = 4;
   using Lanes = std::array<double, kLanes>;
@@ -194,9 +194,9 @@ void Weights::factorise() {
   for (i64 i = 0; i < rows_ && misfit <= kFloatMisfit * totals_.gain; ++i) {
     for (i64 j = 0; j < columns_; ++j) {
       const double weight = values_[i * columns_ + j];
-      const double gap = std::abs(weight - column_[i] * row_[j]);
-      misfit += gap;
-      if (gap > worst_misfit_ * std::abs(weight)) worst_misfit_ = gap / std::abs(weight);
+      const double error = std::abs(weight - column_[i] * row_[j]);
+      misfit += error;
+      if (error > worst_misfit_ * std::abs(weight)) worst_misfit_ = error / std::abs(weight);
       if (weight == 0 && column_[i] != 0 && row_[j] != 0) worst_misfit_ = INFINITY;
     }
   }
@@ -237,7 +237,8 @@ bool Weights::underflow_float32() const {
   return are_finite() && totals_.least < totals_.gain * 2 * std::numeric_limits<float>::min();
 }
 
-// A whole filter's half may sum to 1 by its scaling, but its sums must stay exact.
+// Scaling may make a factor of an integer filter sum to 1. It is then no average, since its sums
+// must stay exact.
 int Weights::kind(hl_dtype precision) const {
   const int kind = kind_of(totals_, precision);
   return kind == Kinds::kAverage && unit_ > 0 && unit_ < 1 ? Kinds::kOtherWeights : kind;

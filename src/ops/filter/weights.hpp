@@ -43,7 +43,7 @@ class Weights {
   [[nodiscard]] bool are_average(hl_dtype precision) const;
   [[nodiscard]] bool are_difference(hl_dtype precision) const;
 
-  // Whether the factors give the weights back to within rounding, as a share of their gain.
+  // Whether the factors give the weights back to within rounding, as a fraction of their gain.
   [[nodiscard]] bool have_rank_one(hl_dtype precision) const;
   // Whether they also give back each weight, however small, and keep whole and flat sums exact.
   [[nodiscard]] bool separate_unseen(hl_dtype precision) const;
@@ -68,8 +68,8 @@ class Weights {
   std::vector<double> values_;  // row by row; empty for an outer product
   std::vector<double> column_, row_;
   Totals totals_;
-  double misfit_;            // of the factors, as a share of the gain
-  double worst_misfit_ = 0;  // and as a share of any one weight
+  double misfit_;            // of the factors, as a fraction of the gain
+  double worst_misfit_ = 0;  // and as a fraction of any one weight
   // Powers of two, which the weights and their row are multiples of. 0 unless they came whole.
   double unit_ = 0;
   double row_unit_ = 0;

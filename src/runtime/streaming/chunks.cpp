@@ -8,7 +8,7 @@ namespace {
 constexpr i64 kChunks = 4;
 constexpr i64 kMostChunkBytes = i64{33} << 20;
 constexpr i64 kMostBlockBytes = i64{1} << 30;
-// A chunk's arrays, and a block, take at most this share of the memory budget. The rest is for the
+// A chunk's arrays, and a block, take at most this fraction of the memory budget. The rest is for the
 // kernels.
 constexpr i64 kShareOfBudget = 4;
 

@@ -10,31 +10,31 @@
 namespace hl {
 namespace {
 
-// Filling one takes several times as long as waking the threads that do it.
+// Filling a buffer takes several times as long as waking the threads that do it.
 constexpr i64 kBufferBytes = i64{16} << 20;
-// In each direction. More would only let the host run further ahead of the device.
+// Transfers under way in each direction. More would only let the host run further ahead of the device.
 constexpr std::size_t kMostUnderWay = 3;
 constexpr std::size_t kMostKept = 8;
 
 // Pinning memory takes longer than copying it, so buffers are kept, the longest unused first.
-struct Shelf {
-  std::vector<std::unique_ptr<PinnedBuffer>> kept;  // with room for all that are lent
+struct Pool {
+  std::vector<std::unique_ptr<PinnedBuffer>> kept;  // its capacity covers the lent ones too
   std::size_t lent = 0;
 };
 
-struct Shelves {
+struct Pools {
   std::mutex mutex;
-  std::map<HostTransfers*, Shelf> of;
+  std::map<HostTransfers*, Pool> of;
 };
 
-Shelves& shelves() {
-  static auto* const all = new Shelves;  // never destroyed, like the devices
+Pools& pools() {
+  static auto* const all = new Pools;  // never destroyed, like the devices
   return *all;
 }
 
 std::unique_ptr<PinnedBuffer> take_kept(HostTransfers* transfers) {
-  const std::lock_guard lock(shelves().mutex);
-  auto& kept = shelves().of[transfers].kept;
+  const std::lock_guard lock(pools().mutex);
+  auto& kept = pools().of[transfers].kept;
   while (kept.size() > kMostKept && !kept.front()->is_busy()) kept.erase(kept.begin());
   auto found = std::ranges::find_if(kept, [](const auto& buffer) { return !buffer->is_busy(); });
   if (found == kept.end()) {
@@ -51,11 +51,11 @@ BorrowedBuffer borrow_buffer(hl_device device) {
   std::unique_ptr<PinnedBuffer> buffer = take_kept(transfers);
   if (!buffer) buffer = transfers->pin(kBufferBytes);
   buffer->wait();
-  const std::lock_guard lock(shelves().mutex);
-  Shelf& shelf = shelves().of[transfers];
+  const std::lock_guard lock(pools().mutex);
+  Pool& pool = pools().of[transfers];
   // A destructor hands the buffer back, so that must not need memory.
-  shelf.kept.reserve(shelf.kept.size() + shelf.lent + 1);
-  ++shelf.lent;
+  pool.kept.reserve(pool.kept.size() + pool.lent + 1);
+  ++pool.lent;
   return {buffer.release(), {transfers}};
 }
 
@@ -71,10 +71,10 @@ void populate(const View& host, Context& context) {
 }
 
 void BufferReturner::operator()(PinnedBuffer* buffer) const {
-  const std::lock_guard lock(shelves().mutex);
-  Shelf& shelf = shelves().of[transfers];
-  shelf.kept.emplace_back(buffer);
-  --shelf.lent;
+  const std::lock_guard lock(pools().mutex);
+  Pool& pool = pools().of[transfers];
+  pool.kept.emplace_back(buffer);
+  --pool.lent;
 }
 
 void upload_in_pieces(const View& to, Context& context, const PieceVisitor& fill) {

@@ -6,7 +6,7 @@
 namespace hl {
 namespace {
 
-// Below this length, starting a run costs more than walking a longer, strided axis.
+// Below this length, starting a run costs more than stepping along a longer, strided axis.
 constexpr i64 kShortRun = 8;
 
 // Up to this size the driver's own staging is as quick as ours.
@@ -25,7 +25,7 @@ void copy_in_place(const View& from, const View& to, Context& context, double sc
   });
 }
 
-// Only dense blocks cross. Conversions happen on the host, which has every dtype.
+// Only dense blocks go between host and device. Conversions happen on the host, which has every dtype.
 bool goes_in_pieces(const View& on_device, Context& context) {
   return on_device.dense_bytes() > kSmallTransfer &&
          !backend_of(on_device.device).transfers()->is_recording(context.stream());

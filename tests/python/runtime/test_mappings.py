@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop as hl
+from hotloop._runtime.mappings import find_hidden_overlap
 from hotloop.scipy import ndimage
 
 CALLS = {
@@ -70,9 +71,11 @@ def test_tensors_that_map_one_file(tmp_path, rng, torch, side):
     assert_array_equal(out, values + values.T)
 
 
-def test_separate_files_and_arithmetic_in_place_take_no_buffer(tmp_path, rng, monkeypatch):
+def test_separate_files_and_arithmetic_in_place_take_no_buffer(tmp_path, rng):
     values, mapped = stored(tmp_path / "image", rng, 600)
     _, other = stored(tmp_path / "other", rng, 600)
-    monkeypatch.delattr(hl._core, "copy")
+    source, target, again = (hl._core.adopt(it("r+"), "add", "a") for it in (mapped, other, mapped))
+    assert find_hidden_overlap(target, [source]) == []
+    assert find_hidden_overlap(again, [target, source]) == [1]
     assert_array_equal(hl.add(mapped("r").T, 1, out=other("r+")), values.T + 1)
     assert_array_equal(hl.add(mapped("r"), 1, out=mapped("r+")), values + 1)

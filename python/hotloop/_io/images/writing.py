@@ -12,7 +12,7 @@ from hotloop._io.files import replace_file
 from hotloop._io.images import jpeg, png, tiff
 from hotloop._io.images.metadata import Metadata
 from hotloop._io.images.pages import Bands, Header, Page
-from hotloop._runtime import calls
+from hotloop._runtime.array import asarray
 
 QUALITY = 95
 
@@ -91,7 +91,7 @@ def encode(path: str | os.PathLike[str], pages: Sequence[Page], quality: int) ->
 def _as_samples(image: Any, is_stack: bool) -> NDArray[Any]:
     """Pages x H x W x bands."""
     is_plain = type(image) is np.ndarray and image.dtype.kind in "iuf" and image.dtype.isnative
-    pixels = image if is_plain else calls.asarray(image, "cpu").to_numpy()
+    pixels = image if is_plain else asarray(image, "cpu").to_numpy()
     if pixels.size == 0 or pixels.ndim - is_stack not in (2, 3):
         front = "pages x " * is_stack
         raise ValueError(

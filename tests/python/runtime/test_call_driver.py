@@ -1,6 +1,7 @@
-"""Calls on plain NumPy arrays or plain tensors take a short cut, which nothing but time shows.
+"""The call driver takes every kind of array and setting, and leaks nothing.
 
-Subclasses take the general path, so each call here is made a second time on subclasses.
+The binding reads plain arrays and tensors by itself, and Python adapts their subclasses. To compare
+the two readers, many calls here are made a second time on subclasses.
 """
 
 import concurrent.futures
@@ -19,7 +20,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop as hl
-from test_layouts import LAYOUTS
+from support.layouts import LAYOUTS
 
 # Each takes two arrays of one shape.
 CALLS = {
@@ -33,6 +34,7 @@ CALLS = {
     "pdist": lambda a, _, **options: hl.pdist(a, **options),
     "knn": lambda a, b, k=2, **options: hl.knn(a, b, k, **options),
 }
+ONE_INPUT = ("gaussian_filter", "pdist")
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 A, B = np.random.default_rng(0).uniform(0, 9, (2, 4, 5)).astype(np.float32)
 
@@ -70,17 +72,16 @@ def traits(x):
     return x
 
 
-def outcome(call, *arguments, **options):
-    try:
-        result = call(*arguments, **options)
-    except Exception as error:
-        return type(error), str(error)
-    return traits(result)
-
-
-def assert_alike(call, *arguments, **options):
-    general = outcome(call, *map(as_subclass, arguments), **options)
-    assert outcome(call, *arguments, **options) == general, options
+def is_accepted(call, *arguments):
+    """Checks that both readers give the same result, or the same refusal."""
+    outcomes = []
+    for given in (arguments, map(as_subclass, arguments)):
+        try:
+            outcomes.append((True, traits(call(*given))))
+        except (TypeError, ValueError) as error:
+            outcomes.append((False, type(error), str(error)))
+    assert outcomes[0] == outcomes[1]
+    return outcomes[0][0]
 
 
 @pytest.fixture(params=["numpy", "torch", "cuda_torch"])
@@ -109,32 +110,49 @@ def test_results_are_of_the_inputs_kind_and_match_those_of_own_arrays(plain, cal
         assert result.tolist() == wanted.to_numpy().tolist()
 
 
-@each_call
-def test_every_pair_of_dtypes_is_alike(plain, call):
+@pytest.mark.parametrize("name", CALLS)
+def test_every_pair_of_real_dtypes_is_taken(plain, name):
+    taken = "BHf" if name == "image.add" else "?BbHhIiLlefd"
     for first, second in itertools.product("?BbHhIiLlefdF", repeat=2):
-        assert_alike(call, plain(A.astype(first)), plain(B.astype(second)))
+        expected = first in taken and (second in taken or name in ONE_INPUT)
+        a, b = plain(A.astype(first)), plain(B.astype(second))
+        assert is_accepted(CALLS[name], a, b) == expected, (first, second)
 
 
-@each_call
+@pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("dtype", ["q", "Q", "g", ">i4", "m8[s]", "S4", "V4", "O", "f4,f4"])
-def test_numpy_s_rarer_dtypes_are_alike(call, dtype):
+def test_numpy_s_rarer_dtypes_are_taken_if_they_are_integers(name, dtype):
     odd = np.zeros(A.shape, dtype) if dtype in ("V4", "f4,f4") else A.astype(int).astype(dtype)
-    assert_alike(call, odd, B)
-    assert_alike(call, A, odd)
+    expected = odd.dtype.kind in "iu" and name != "image.add"
+    assert is_accepted(CALLS[name], odd, B) == expected
+    assert is_accepted(CALLS[name], A, odd) == (expected or name in ONE_INPUT)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_bfloat16_is_taken_and_float8_is_refused(torch, tensor, name):
+    narrow, narrower = tensor.to(torch.bfloat16), tensor.to(torch.float8_e5m2)
+    assert is_accepted(CALLS[name], narrow, narrow) == (name != "image.add")
+    assert is_accepted(CALLS[name], narrow, tensor) == (name != "image.add")
+    assert not is_accepted(CALLS[name], narrower, narrower)
+
+
+def test_a_python_number_leaves_bfloat16_as_it_is(torch, tensor):
+    narrow = tensor.to(torch.bfloat16)
+    for number in (2, 0.5):
+        assert traits(hl.add(narrow, number)) == traits(narrow + number)
+        assert traits(hl.multiply(number, narrow)) == traits(number * narrow)
 
 
 @each_call
-def test_torch_s_own_dtypes_are_alike(torch, tensor, call):
-    for dtype in (torch.bfloat16, torch.float8_e5m2):
-        assert_alike(call, tensor.to(dtype), tensor.to(dtype))
-        assert_alike(call, tensor, tensor.to(dtype))
-
-
-@each_call
-def test_every_pair_of_shapes_is_alike(plain, call):
+def test_both_readers_take_the_same_shapes(plain, call):
     shapes = [(), (1,), (5,), (0,), (4, 1), (0, 5), (4, 0), (4, 5), (4, 5, 3), (1,) * 16, (1,) * 17]
-    for first, second in itertools.product(shapes, repeat=2):
-        assert_alike(call, plain(np.resize(A, first)), plain(np.resize(B, second)))
+    taken = {
+        (first, second)
+        for first, second in itertools.product(shapes, repeat=2)
+        if is_accepted(call, plain(np.resize(A, first)), plain(np.resize(B, second)))
+    }
+    assert ((4, 5), (4, 5)) in taken
+    assert max(len(first) for first, _ in taken) <= 16
 
 
 def test_no_axes_give_numpy_a_scalar():
@@ -144,22 +162,22 @@ def test_no_axes_give_numpy_a_scalar():
 
 @each_call
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-def test_numpy_s_layouts_are_alike(call, layout):
-    assert_alike(call, layout(A), B)
-    assert_alike(call, A, layout(B))
+def test_numpy_s_layouts_are_taken(call, layout):
+    assert is_accepted(call, layout(A), B)
+    assert is_accepted(call, A, layout(B))
 
 
 @each_call
-def test_views_of_tensors_are_alike(tensor, call):
+def test_views_of_tensors_are_taken(tensor, call):
     for view in (tensor.T, tensor[1:, 1:], tensor[:, ::2], tensor[1].expand(4, 5)):
-        assert_alike(call, view, view)
+        assert is_accepted(call, view, view)
 
 
 @each_call
-def test_mixed_kinds_are_alike(tensor, call):
-    for other in (B, tensor.cpu(), B.tolist(), 2, np.float32(2)):
-        assert_alike(call, tensor, other)
-        assert_alike(call, other, tensor)
+def test_kinds_may_be_mixed(tensor, call):
+    for other in (B, tensor.cpu(), hl.asarray(B)):
+        assert is_accepted(call, tensor, other)
+    assert is_accepted(call, B, tensor)
 
 
 @each_call
@@ -173,10 +191,9 @@ def test_gradients_are_refused_only_while_they_are_recorded(torch, tensor, call)
     weight = tensor.clone().requires_grad_()
     with pytest.raises(ValueError, match="needs gradients"):
         call(weight, tensor)
-    for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+    for mode in (torch.no_grad, torch.inference_mode):
         with mode():
-            assert_alike(call, weight, tensor)
-            assert_alike(call, tensor, weight)
+            assert is_accepted(call, weight, weight)
 
 
 @each_call
@@ -215,59 +232,44 @@ def test_a_default_device_does_not_move_the_result(torch, tensor):
     assert torch.equal(result, 2 * tensor)
 
 
-FILTER_OPTIONS = {
-    "mode": [
-        "wrap",
-        "grid-wrap",
-        "constant",
-        np.str_("mirror"),
-        "edge",
-        "wrap\0",
-        b"wrap",
-        1,
-        None,
-    ],
-    "cval": [2, True, np.float32(2), 10**400, "0", None, 1j],
-    "axes": [(1, 0), [-2, -1], np.arange(2), 0, (), (0, 0), (0, 2), (0, 1, 2), (0.0, 1.0), "01"],
-    "dtype": ["uint8", np.float64, np.dtype("f2"), int, bool, "bfloat16", ">f4", "x"],
-}
-WEIGHT_OPTIONS = {
-    "origin": [1, True, np.int8(-1), (1, -2), [0, 1], (1,), (0, 0, 0), (), 9, 2**32, 2**70, 0.0],
-    "extent": ["valid", "full", "all", None],
-    "method": ["direct", "fft", "separable", "magic", 0],
-}
-METRIC_OPTIONS = {
-    "metric": ["canberra", "l1", "seuclidean", "mahalanobis", "Cosine", "", "e\0", "é", b"e", None],
-    "p": [3, 0, -1, np.nan, "3"],
-    "w": [B[0], B[0].tolist(), -B[0], B, 2],
-    "V": [B[0]],
-    "VI": [np.eye(5)],
-}
-OPTIONS = {
-    "add": {"saturate": [True, 1, "yes", None, [], A]},
-    "image.add": {"alpha": ["opaque", "first", "over", 0, None]},
-    "correlate": FILTER_OPTIONS | WEIGHT_OPTIONS,
-    "convolve": FILTER_OPTIONS | WEIGHT_OPTIONS,
-    "gaussian_filter": FILTER_OPTIONS
-    | {"sigma": [0, (1, 2), np.ones(2), (1,), -1, np.nan, "1"], "truncate": [0, 2, -1, None]},
-    "paired_distances": METRIC_OPTIONS,
-    "cdist": METRIC_OPTIONS,
-    "pdist": METRIC_OPTIONS,
-    "knn": METRIC_OPTIONS | {"k": [0, 4, True, np.int8(3), 5, -1, 2**63, 2.0, None]},
-}
-COMMON_OPTIONS = {
-    "device": [None, "cpu", "cpu:1", "gpu", "", "cpu\0", 0],
-    "out": [None],
-    "typo": [1],
-}
+FILTERS = ("correlate", "convolve", "gaussian_filter")
+DISTANCES = ("paired_distances", "cdist", "pdist", "knn")
+# The operations, an option, pairs of values that mean the same, and values that are refused.
+OPTIONS = [
+    (["add"], "saturate", [(1, True), (None, False)], []),
+    (["image.add"], "alpha", [(np.str_("first"), "first")], ["over", 0, None]),
+    (FILTERS, "mode", [("grid-wrap", "wrap")], ["edge", "wrap\0", b"wrap", 1, None]),
+    (FILTERS, "cval", [(2, 2.0), (True, 1.0), (np.float32(2), 2.0)], ["0", None, 1j, 10**400]),
+    (FILTERS, "axes", [([-2, -1], (0, 1)), (np.arange(2), (0, 1))], [(), (0, 0), (0, 2), "01"]),
+    (FILTERS, "dtype", [(np.dtype("f2"), "float16"), (int, "int64")], [bool, ">f4", "x"]),
+    (FILTERS, "method", [(np.str_("fft"), "fft")], ["magic", 0]),
+    (FILTERS[:2], "origin", [(True, 1), (np.int8(-1), [-1, -1])], [(1,), (), 9, 2**70, 0.0]),
+    (FILTERS[:2], "extent", [(np.str_("full"), "full")], ["all", None]),
+    (FILTERS[2:], "sigma", [(np.ones(2), 1), ((2, 2), 2.0)], [(1,), -1, np.nan, "1"]),
+    (FILTERS[2:], "truncate", [(np.int8(2), 2.0)], [-1, None]),
+    (DISTANCES, "metric", [("L1", "cityblock")], ["", "e\0", "é", b"e", None]),
+    (DISTANCES, "p", [(np.int8(3), 3.0)], [0, -1, np.nan, "3", 10**400]),
+    (DISTANCES, "w", [(B[0].tolist(), B[0])], [-B[0], B, 2]),
+    (["knn"], "k", [(True, 1), (np.int8(3), 3)], [5, -1, 2**63, 2.0, None]),
+    (CALLS, "device", [(hl.devices()[0], None)], ["gpu", "", "cpu\0", 0]),
+]
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_options_and_their_errors_are_alike(plain, name):
-    for option, values in (OPTIONS[name] | COMMON_OPTIONS).items():
-        context = {"cval": {"mode": "constant"}, "p": {"metric": "minkowski"}}.get(option, {})
-        for value in values:
-            assert_alike(CALLS[name], plain(A), plain(B), **context, **{option: value})
+@pytest.mark.parametrize(
+    ("name", "option", "synonyms", "refused"),
+    [pytest.param(name, *it[1:], id=f"{name}-{it[1]}") for it in OPTIONS for name in it[0]],
+)
+def test_an_option_takes_its_synonyms_and_names_a_bad_value(name, option, synonyms, refused):
+    context = {"cval": {"mode": "constant"}, "p": {"metric": "minkowski"}}.get(option, {})
+
+    def call(value):
+        return traits(CALLS[name](A, B, **context, **{option: value}))
+
+    for value, same in synonyms:
+        assert call(value) == call(same), value
+    for value in refused:
+        with pytest.raises((TypeError, ValueError), match=rf"^{name}: .*\b{option[:-2] or option}"):
+            call(value)
 
 
 def test_arguments_may_be_given_by_place_or_name_but_once(plain):
@@ -301,10 +303,9 @@ def test_a_huge_result_is_a_memory_error(plain):
 
 
 @pytest.mark.parametrize("name", ["add", "correlate", "paired_distances", "cdist"])
-def test_explain_is_alike(plain, name):
-    explain = functools.partial(hl.explain, CALLS[name])
-    assert isinstance(explain(plain(A), plain(B)), hl.Explanation)
-    assert_alike(explain, plain(A), plain(B))
+def test_explain_gives_the_result_s_shape(plain, name):
+    a, b = plain(A), plain(B)
+    assert hl.explain(CALLS[name], a, b).shape == CALLS[name](a, b).shape
 
 
 def test_other_threads_compute_while_one_explains():

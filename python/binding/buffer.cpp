@@ -1,0 +1,61 @@
+#include "buffer.hpp"
+
+#include <vector>
+
+#include "dlpack.hpp"
+
+namespace binding {
+
+Integers tuple_of(const std::int64_t* values, int count) {
+  nb::list items;
+  for (int index = 0; index < count; ++index) items.append(values[index]);
+  return nb::tuple(items);
+}
+
+hl_array layout_of(int dtype, const Integers& shape) {
+  if (shape.size() > HL_MAX_DIMS) throw nb::value_error("it has more than 16 axes");
+  std::int64_t extents[HL_MAX_DIMS] = {};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    extents[axis] = nb::cast<std::int64_t>(shape[axis]);
+  hl_array array;
+  check(hl_array_init(&array, nullptr, dtype, static_cast<int>(shape.size()), extents));
+  return array;
+}
+
+Buffer::Buffer(const hl_array& layout) : array(layout) { check(hl_allocate(&array, nullptr)); }
+
+Buffer::~Buffer() {
+  // Another library may still be using shared memory, on a stream that it never named.
+  // A failure here means a failed device, which its next call reports.
+  if (is_shared_) hl_synchronize(array.device, HL_ALL_STREAMS);
+  hl_free(&array, nullptr);
+}
+
+nb::ndarray<nb::array_api> Buffer::share() {
+  constexpr int kDlpackDevices[] = {nb::device::cpu::value, nb::device::cuda::value,
+                                    nb::device::opencl::value};
+  is_shared_ = true;
+  const std::vector<std::size_t> shape(array.shape, array.shape + array.ndim);
+  const DLDataType type = kDlpackTypes[array.dtype - HL_BOOL];
+  return {array.data,
+          shape.size(),
+          shape.data(),
+          nb::find(this),
+          nullptr,
+          {type.code, type.bits, type.lanes},
+          kDlpackDevices[array.device.kind],
+          array.device.index};
+}
+
+void Buffer::bind(nb::module_& module) {
+  bind_layout(nb::class_<Buffer>(module, "Buffer"))
+      .def("__init__",
+           [](Buffer* self, Device device, int dtype, const Integers& shape) {
+             hl_array layout = layout_of(dtype, shape);
+             layout.device = {device.first, device.second};
+             new (self) Buffer(layout);
+           })
+      .def("share", &Buffer::share, nb::sig("def share(self) -> typing.Any"));
+}
+
+}  // namespace binding

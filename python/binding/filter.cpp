@@ -1,0 +1,110 @@
+// The filters, and their gradients.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "call.hpp"
+
+namespace binding {
+namespace {
+
+// The border, cval, method, axes, NaN policy and no-data value, which every filter has.
+using Shared = std::tuple<int, double, int, std::vector<int>, int, std::optional<double>>;
+
+// One value for all axes, or one for each.
+template <class T>
+using ForAxes = std::variant<T, std::vector<T>>;
+
+template <class T>
+void copy_values(const std::vector<T>& given, T (&values)[HL_MAX_DIMS]) {
+  std::copy_n(given.begin(), std::min(given.size(), std::size(values)), values);
+}
+
+template <class Options>
+Options options_from(const Shared& shared) {
+  const auto& [border, cval, method, axes, nan_policy, nodata] = shared;
+  Options options{};
+  options.size = sizeof options;
+  options.border = border;
+  options.cval = cval;
+  options.method = method;
+  options.num_axes = static_cast<int>(axes.size());
+  copy_values(axes, options.axes);
+  options.nan_policy = nan_policy;
+  options.has_nodata = nodata ? 1 : 0;
+  options.nodata = nodata.value_or(0);
+  return options;
+}
+
+// A `count` of 0 leaves the error to the core.
+template <class T>
+void set_for_axes(const ForAxes<T>& given, T (&values)[HL_MAX_DIMS], int count,
+                  const char* operation, const char* name) {
+  const auto* each = std::get_if<std::vector<T>>(&given);
+  if (each == nullptr) return std::fill(values, values + HL_MAX_DIMS, std::get<T>(given));
+  if (count > 0 && std::ssize(*each) != count) {
+    PyErr_Format(PyExc_ValueError, "%s: %s has %zu values, for %d axes", operation, name,
+                 each->size(), count);
+    throw nb::python_error();
+  }
+  copy_values(*each, values);
+}
+
+// The shared settings, the extent and the origin.
+using Filter = std::tuple<Shared, int, ForAxes<std::int64_t>>;
+
+struct Correlation {
+  Correlation(Call& call, const char* operation, Object pixels, Object taps, const Filter& given)
+      : image(call.input(pixels, "image")),
+        weights(call.input(taps, "weights")),
+        filter(options_from<hl_filter_options>(std::get<0>(given))) {
+    filter.extent = std::get<1>(given);
+    set_for_axes(std::get<2>(given), filter.origin, weights->ndim, operation, "origin");
+  }
+
+  const hl_array* image;
+  const hl_array* weights;
+  hl_filter_options filter;
+};
+
+template <auto kForward, auto kGradient>
+void bind_correlation(nb::module_& module, const char* name, const char* gradient_name) {
+  module.def(name, [name](Object image, Object weights, const Filter& filter, int dtype, Object out,
+                          Object device) {
+    Call call(name, out, device, dtype);
+    const Correlation it(call, name, image, weights, filter);
+    return call.run(
+        [&](auto... rest) { return kForward(it.image, it.weights, &it.filter, rest...); });
+  });
+  module.def(gradient_name, [name](Object image, Object weights, const Filter& filter,
+                                   Object given_upstream, int of, Object device) {
+    Call call(name, {}, device);
+    const Correlation it(call, name, image, weights, filter);
+    const hl_array* upstream = call.input(given_upstream, "upstream");
+    return call.run([&](auto... rest) {
+      return kGradient(it.image, it.weights, &it.filter, upstream, of, rest...);
+    });
+  });
+}
+
+nb::any gaussian_filter(Object given_image, const ForAxes<double>& sigma, double truncate,
+                        const Shared& shared, int dtype, Object out, Object device) {
+  Call call("gaussian_filter", out, device, dtype);
+  const hl_array* image = call.input(given_image, "image");
+  auto gaussian = options_from<hl_gaussian_options>(shared);
+  gaussian.truncate = truncate;
+  const int count = gaussian.num_axes > 0 || image->ndim > 2 ? gaussian.num_axes : image->ndim;
+  set_for_axes(sigma, gaussian.sigma, count, "gaussian_filter", "sigma");
+  return call.run([&](auto... rest) { return hl_gaussian_filter(image, &gaussian, rest...); });
+}
+
+}  // namespace
+
+void bind_filters(nb::module_& module) {
+  bind_correlation<hl_correlate, hl_correlate_gradient>(module, "correlate", "correlate_gradient");
+  bind_correlation<hl_convolve, hl_convolve_gradient>(module, "convolve", "convolve_gradient");
+  module.def("gaussian_filter", gaussian_filter);
+}
+
+}  // namespace binding
