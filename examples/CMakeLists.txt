@@ -1,3 +1,4 @@
+# Builds the C and C++ examples against an installed hotloop:
 # cmake -S examples -B build/examples -DCMAKE_PREFIX_PATH=<where hotloop is installed>
 cmake_minimum_required(VERSION 3.22)
 project(hotloop_examples LANGUAGES C CXX)

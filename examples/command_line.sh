@@ -1,5 +1,5 @@
 #!/bin/sh
-# The command line, on the demo's picture. Usage: command_line.sh [DEVICE]
+# Makes the demo's picture, then sharpens and brightens it. Usage: command_line.sh [DEVICE]
 set -e
 device=${1:-cpu}
 hotloop devices

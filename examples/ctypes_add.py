@@ -1,4 +1,4 @@
-"""Adds ten million int32 in NumPy's own memory, through ctypes and libhotloop.so."""
+"""Calls the C library through ctypes, to add two NumPy arrays without copying them."""
 
 import ctypes
 
@@ -14,6 +14,6 @@ library.hl_last_error.restype = ctypes.c_char_p
 a = np.arange(10_000_000, dtype=np.int32)
 b = 2 * a
 out = np.empty_like(a)
-if library.hl_add_i32(a, b, out, a.size, None) != 0:  # None: choose the device
+if library.hl_add_i32(a, b, out, a.size, None) != 0:  # None lets hotloop choose the device
     raise RuntimeError(library.hl_last_error().decode())
 print(out[:3], out[-1], np.array_equal(out, a + b))

@@ -10,13 +10,17 @@ import hotloop as hl
 import hotloop.dask as hd
 
 SHAPE, CHUNKS = (76_000, 4000), (512, 4000)  # 1,216 MB of float32
-# Bytes each. Dask imports CuPy if it is installed, and an idle worker then holds 300 MB.
+# The limit is in bytes for each worker. It leaves room for CuPy, which Dask imports if it is
+# installed, and which makes an idle worker hold 300 MB.
 WORKERS, MEMORY_LIMIT = 2, 600_000_000
-SIGMA, FREQUENCY = 2, 2 * np.pi / 100  # in pixels, and radians a pixel
+SIGMA, FREQUENCY = 2, 2 * np.pi / 100  # in pixels, and in radians per pixel
 
 
 def waves():
-    """Crossed cosines that run on smoothly into a reflected border. A blur only dims them."""
+    """A product of two cosines that continue smoothly into a reflected border.
+
+    A Gaussian blur only scales such an image, so the right answer is known for every pixel.
+    """
     down, across = (
         da.cos(FREQUENCY * (da.arange(length, chunks=chunk) + 0.5)).astype(np.float32)
         for length, chunk in zip(SHAPE, CHUNKS, strict=True)
@@ -34,7 +38,8 @@ def main():
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     )
     with tempfile.TemporaryDirectory() as folder, cluster, Client(cluster) as client:
-        client.register_worker_callbacks(lambda: hl.set_num_threads(1))  # Dask fills the cores
+        # Dask's workers already use the cores, so each call gets one thread.
+        client.register_worker_callbacks(lambda: hl.set_num_threads(1))
         waves().to_zarr(f"{folder}/image.zarr")
 
         image = da.from_zarr(f"{folder}/image.zarr")

@@ -17,7 +17,7 @@ parts = train_test_split(images.astype("float32") / 16, labels, random_state=0)
 train, test, train_labels, test_labels = (torch.as_tensor(it, device=device) for it in parts)
 
 torch.manual_seed(0)
-# Canberra compares ratios, and has no slope between opposite signs: keep the features positive.
+# Canberra's gradient is 0 between values of opposite signs, so keep the features positive.
 embed = torch.nn.Sequential(
     torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 8), torch.nn.Softplus()
 ).to(device)
@@ -25,7 +25,7 @@ embed = torch.nn.Sequential(
 
 @torch.no_grad()
 def accuracy():
-    """Of giving each held-out image the label of its nearest training image."""
+    """The share of held-out images whose nearest training image shows the same digit."""
     _, nearest = ht.knn(embed(test), embed(train), 1, "canberra")
     return (train_labels[nearest[:, 0]] == test_labels).float().mean().item()
 
@@ -33,7 +33,8 @@ def accuracy():
 before = accuracy()
 optimizer = torch.optim.Adam(embed.parameters(), lr=0.01)
 for _ in range(200):
-    # Each image of one half picks a neighbour in the other, which should be the same digit.
+    # Each image in one half of the batch picks a neighbour in the other half, and is more likely
+    # to pick a near one. The loss is low if that neighbour probably shows the same digit.
     queries, others = torch.randperm(len(train), device=device)[:256].chunk(2)
     distances = ht.cdist(embed(train[queries]), embed(train[others]), "canberra")
     is_same = train_labels[queries, None] == train_labels[others]

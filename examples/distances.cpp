@@ -1,4 +1,4 @@
-// Canberra distances from C++. Usage: distances_cpp [DEVICE]
+// Computes Canberra distances from C++. Usage: distances_cpp [DEVICE]
 #include <hotloop/hotloop.hpp>
 #include <iostream>
 #include <vector>

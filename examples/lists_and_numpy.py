@@ -1,4 +1,4 @@
-"""The four jobs on lists and NumPy arrays, which are read and written where they lie."""
+"""Adds, measures and filters lists and NumPy arrays. NumPy arrays are used without a copy."""
 
 import numpy as np
 

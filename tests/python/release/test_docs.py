@@ -51,7 +51,7 @@ FRAGMENTS = {
     ("docs/architecture.md", "HL_STEP"): "a formula, which compiles only inside the library",
     ("docs/architecture.md", "X"): "its lines in the library's lists",
 }
-OPTIONAL_LIBRARIES = {"cv2", "dask", "pycuda", "pyopencl", "scipy", "sklearn", "torch"}
+OPTIONAL_LIBRARIES = {"cv2", "dask", "pandas", "pycuda", "pyopencl", "scipy", "sklearn", "torch"}
 DEVICES_OF_LIBRARIES = {"pycuda": "cuda", "pyopencl": "opencl"}
 COMPILERS = {"c": ("cc", "-std=c99"), "cpp": ("c++", "-std=c++17")}
 LANGUAGES = ("python", *COMPILERS, "sh", "console")
