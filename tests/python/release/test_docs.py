@@ -1,12 +1,13 @@
-"""Runs every fenced example in the manual, and follows its links.
+"""Runs every fenced example in the manual, follows its links, and checks its Python reference.
 
 - A comment after a line that prints states its output.
 - In Python, each value given to `after` must equal `before`.
-- Such Python continues its page's first block, and so do Python with no import of hotloop and C
-  with no `main`.
+- A block continues its page's first block if it sets `before`, if it is Python that does not import
+  hotloop, or if it is C with no `main`.
 """
 
 import ast
+import inspect
 import os
 import re
 import shutil
@@ -20,6 +21,7 @@ import pytest
 import hotloop as hl
 from conftest import present
 from hotloop import _cli
+from interface_listing import bare_signature
 from support import output_of
 from support.manual import (
     BLOCKS,
@@ -28,6 +30,7 @@ from support.manual import (
     first_on_page,
     headings_of,
     links_of,
+    quoted_in,
     shell_lines,
     stated_output,
     text_of,
@@ -41,7 +44,7 @@ PICTURES = ROOT / "docs" / "pictures"
 NOT_RUN = {
     r"make|apt|pip install": "installs or builds",
     r"hotloop bench": "takes minutes, and most rows need a GPU",
-    r"(python )?tools/\S+": "is for maintainers, and builds or measures",
+    r"(python )?(tools|benchmarks)/\S+": "is for maintainers, and builds or measures",
     r"(python -m )?pytest|compute-sanitizer": "runs tests",
     r"dask (scheduler|worker)": "serves a cluster until it is stopped",
 }
@@ -54,6 +57,13 @@ FRAGMENTS = {
 OPTIONAL_LIBRARIES = {"cv2", "dask", "pandas", "pycuda", "pyopencl", "scipy", "sklearn", "torch"}
 DEVICES_OF_LIBRARIES = {"pycuda": "cuda", "pyopencl": "opencl"}
 COMPILERS = {"c": ("cc", "-std=c99"), "cpp": ("c++", "-std=c++17")}
+REFERENCE = [
+    f"docs/{name}.md" for name in ("filters", "distances", "arithmetic", "arrays", "image-files")
+]
+PUBLIC = {name: getattr(hl, name) for name in hl.__all__ if name != "image"} | {
+    f"image.{name}": getattr(hl.image, name) for name in hl.image.__all__
+}
+FUNCTIONS = {name: it for name, it in PUBLIC.items() if inspect.isroutine(it)}
 LANGUAGES = ("python", *COMPILERS, "sh", "console")
 
 
@@ -220,7 +230,7 @@ def check_without_running(words):
     if begins_with("hotloop bench", words):
         _cli._parse(words[1:])  # exits if it cannot
     for word in words:
-        if word.startswith(("tools/", "tests/")):
+        if word.startswith(("tools/", "tests/", "benchmarks/")):
             assert list(ROOT.glob(word.partition("::")[0])), f"{word} is missing"
 
 
@@ -241,9 +251,29 @@ def test_every_block_is_run_or_is_a_listed_fragment():
 @pytest.mark.parametrize("page", PAGES)
 def test_every_link_reaches_its_file_and_heading(page):
     for path, heading in links_of(page):
-        assert path.exists()
-        assert not heading or heading in headings_of(path), path
+        assert path.exists(), path
+        assert not heading or heading in headings_of(path), f"{path}#{heading}"
 
 
 def test_the_readme_links_to_every_page():
-    assert {path for path, _ in links_of("README.md")} >= {ROOT / it for it in PAGES[1:]}
+    others = {ROOT / page for page in PAGES if page != "README.md"}
+    assert {path for path, _ in links_of("README.md")} >= others
+
+
+def quoted_in_the_reference():
+    return [code for page in REFERENCE for code in quoted_in(page)]
+
+
+def test_the_python_reference_has_every_name_and_no_other():
+    assert set(re.findall(r"\bhl\.([\w.]+)", " ".join(quoted_in_the_reference()))) == set(PUBLIC)
+
+
+def test_the_python_reference_has_each_function_s_whole_signature():
+    calls = (re.fullmatch(r"hl\.([\w.]+)\((.*)\)", it) for it in quoted_in_the_reference())
+    shown = {it[1]: inspect.signature(eval(f"lambda {it[2]}: 0")) for it in calls if it}
+    assert shown == {name: bare_signature(function) for name, function in FUNCTIONS.items()}
+
+
+def test_the_python_reference_has_an_example_of_each_function():
+    examples = "".join(it.code for it in BLOCKS if it.page in REFERENCE)
+    assert [name for name in FUNCTIONS if f"hl.{name}(" not in examples] == []

@@ -8,7 +8,9 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+PAGES = sorted(
+    str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+)
 
 _FENCE = re.compile(r"^ *(`{3,}|~{3,})([^\n]*)\n(.*?)^ *\1$", re.DOTALL | re.MULTILINE)
 _STATED_OUTPUT = re.compile(r"^ *(?:print\(|printf\(|std::cout).* (?:#|//) (.*)$", re.MULTILINE)
@@ -46,6 +48,11 @@ def first_on_page(block):
 
 def _prose(page):
     return _FENCE.sub("", text_of(page))
+
+
+def quoted_in(page):
+    """The page's `code`, outside its examples."""
+    return [" ".join(it.split()) for it in re.findall(r"`([^`]+)`", _prose(page))]
 
 
 def links_of(page):
