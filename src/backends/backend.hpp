@@ -12,10 +12,10 @@
 #include "backends/plans/distance.hpp"
 #include "backends/plans/elementwise.hpp"
 #include "backends/plans/filter.hpp"
+#include "backends/plans/gradient.hpp"
 
 namespace hl {
 
-class Gradients;      // in gradient.hpp
 class HostTransfers;  // in transfer.hpp
 
 // One device. Work is queued on context.stream; on the CPU it is done on return.
@@ -41,10 +41,20 @@ class Backend {
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;
   virtual void nearest(const NearestPlan& plan, Context& context) = 0;
 
+  // How many slices of a gradient would keep the device busy.
+  [[nodiscard]] virtual i64 slices_for(const DistanceGradientPlan& plan) const = 0;
+  [[nodiscard]] virtual i64 slices_for(const WeightsGradientPlan& plan) const = 0;
+  virtual void distance_gradient(const DistanceGradientPlan& plan, Context& context) = 0;
+  virtual void weights_gradient(const WeightsGradientPlan& plan, Context& context) = 0;
+  // Adds each pixel of the border to the pixel that it is a copy of.
+  virtual void border_adjoint(const BorderAdjointPlan& plan, Context& context) = 0;
+  // Fills plan.sizes for Bray-Curtis, for a pairing of kNeighbours.
+  virtual void neighbour_cityblocks(const DistanceGradientPlan& plan, Context& context) = 0;
+  // A stable sort of int64 keys, which also gives the place that each had.
+  virtual void sort(Address keys, i64 count, Address sorted, Address order, Context& context) = 0;
+
   // Null for the CPU, whose memory is the host's.
   virtual HostTransfers* transfers() { return nullptr; }
-  // Null for a back end that has none.
-  virtual Gradients* gradients() { return nullptr; }
 };
 
 struct DeviceInfo {

@@ -1,7 +1,6 @@
 #include "ops/gradient.hpp"
 
 #include "core/strided_loop.hpp"
-#include "runtime/devices.hpp"
 
 namespace hl {
 namespace {
@@ -20,14 +19,6 @@ void check_like_result(const Argument& argument, Shape result) {
     fail(HL_ERROR_VALUE, argument.name, " has shape ", text_of(argument.shape()),
          " but the operation's result has shape ", text_of(result));
   }
-}
-
-Gradients& gradients_of(Call& call) {
-  Gradients* gradients = call.backend().gradients();
-  if (gradients == nullptr) {
-    fail(HL_ERROR_DEVICE, name_of(call.device()), " has no gradients; use the CPU or CUDA");
-  }
-  return *gradients;
 }
 
 void sum_slices(const View& sum, i64 wanted, Call& call,

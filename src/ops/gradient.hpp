@@ -1,7 +1,6 @@
 // What the gradients of filters and of distances share.
 #pragma once
 
-#include "backends/plans/gradient.hpp"
 #include "runtime/call.hpp"
 
 namespace hl {
@@ -11,9 +10,6 @@ bool is_of_second(int of);
 
 // Throws unless the argument has the shape of the operation's result.
 void check_like_result(const Argument& argument, Shape result);
-
-// Throws if the call's device has none.
-Gradients& gradients_of(Call& call);
 
 // Has `make` write some dense arrays like `sum`, one after another, and adds them up into it. There
 // are as many as are `wanted`, within a fixed budget of memory.

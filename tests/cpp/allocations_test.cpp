@@ -33,7 +33,7 @@ class FailedAllocations : public OnEachDevice {
     hotloop::Options options(GetParam().c_str());
     options.threads = 3;
     int failures = 0;
-    for (const i64 limit : {0, 4 << 20}) {  // which brings bands on a GPU
+    for (const i64 limit : {0, 4 << 20}) {  // which makes a GPU work in chunks
       options.memory_limit = limit;
       for (const Jobs::Job& job : jobs.all()) check_job(jobs, job, options, scarce, failures);
     }

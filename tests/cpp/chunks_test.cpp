@@ -1,5 +1,5 @@
-// Host arrays that go through a device in bands, between guards. Whole numbers make the sums exact,
-// so the CPU's bits are the reference.
+// Host arrays that go through a device in chunks, between guards. Whole numbers make the sums
+// exact, so the CPU's bits are the reference.
 #include <functional>
 
 #include "support.hpp"
@@ -9,7 +9,7 @@ namespace {
 
 constexpr hl_device kHost = {};
 
-class Bands : public OnEachDevice {
+class Chunks : public OnEachDevice {
  protected:
   // With a limit far below the arrays' size, and with none.
   void check(i64 rows, i64 columns, Layout layout,
@@ -28,7 +28,7 @@ class Bands : public OnEachDevice {
   }
 };
 
-TEST_P(Bands, OfFiltersAndSumsWriteEachOutputAndNothingElse) {
+TEST_P(Chunks, OfFiltersAndSumsWriteEachOutputAndNothingElse) {
   for (const Layout layout : kLayouts) {
     Matrix<float> image(kHost, 1100, 701, layout);
     Matrix<float> weights(kHost, 5, 4, layout);
@@ -43,7 +43,7 @@ TEST_P(Bands, OfFiltersAndSumsWriteEachOutputAndNothingElse) {
   }
 }
 
-TEST_P(Bands, OfDistancesWriteEachOutputAndNothingElse) {
+TEST_P(Chunks, OfDistancesWriteEachOutputAndNothingElse) {
   for (const Layout layout : {Layout::dense, Layout::transposed}) {
     constexpr i64 kRows = 1500;
     Matrix<float> x(kHost, kRows, 50, layout);
@@ -58,7 +58,7 @@ TEST_P(Bands, OfDistancesWriteEachOutputAndNothingElse) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Bands, testing::Values("cuda", "opencl"),
+INSTANTIATE_TEST_SUITE_P(On, Chunks, testing::Values("cuda", "opencl"),
                          [](const auto& device) { return device.param; });
 
 }  // namespace

@@ -138,7 +138,7 @@ class Gradients : public OnEachDevice {
     });
   }
 
-  // Each term of the filter sends its share back to the pixel and the weight that it multiplied.
+  // Each term of the filter sends its gradient back to the pixel and the weight that it multiplied.
   template <class T>
   void check_filter(std::array<i64, 4> shape, bool is_flipped, Layout layout) {
     const auto [rows, columns, down, across] = shape;
@@ -237,13 +237,7 @@ TEST_P(Gradients, OfKnnWriteEachOutputAndNothingElse) {
   });
 }
 
-std::vector<std::string> devices_with_gradients() {
-  std::vector<std::string> names = OnEachDevice::names();
-  std::erase(names, "opencl");
-  return names;
-}
-
-INSTANTIATE_TEST_SUITE_P(On, Gradients, testing::ValuesIn(devices_with_gradients()),
+INSTANTIATE_TEST_SUITE_P(On, Gradients, testing::ValuesIn(OnEachDevice::names()),
                          [](const auto& device) { return device.param; });
 
 }  // namespace

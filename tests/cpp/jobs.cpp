@@ -23,7 +23,7 @@ Jobs::Jobs(float value, hl_device device)
   add_filters(value);
   add_distances(value);
   add_arithmetic(value, device);
-  if (device.kind != HL_DEVICE_OPENCL) add_gradients(value);
+  add_gradients(value);
 }
 
 const hl_array* Jobs::result(std::initializer_list<i64> shape) {
@@ -40,10 +40,11 @@ void Jobs::add_filters(float value) {
            return hl_correlate(&table_, &weights, &filter, result({kRows, kColumns}), options);
          }});
   }
-  jobs_.push_back({"gaussian_filter", value, [this](const hl_options* options) {
-                     const hotloop::GaussianOptions bell(1);
-                     return hl_gaussian_filter(&table_, &bell, result({kRows, kColumns}), options);
-                   }});
+  jobs_.push_back(
+      {"gaussian_filter", value, [this](const hl_options* options) {
+         const hotloop::GaussianOptions gaussian(1);
+         return hl_gaussian_filter(&table_, &gaussian, result({kRows, kColumns}), options);
+       }});
 }
 
 void Jobs::add_distances(float value) {
@@ -80,7 +81,8 @@ void Jobs::add_gradients(float value) {
   jobs_.push_back({"cdist_gradient", 2 * (1 - value) * kRows, [this](const hl_options* options) {
                      const hl_array few = view(ones_.data(), {kFewRows, kColumns});
                      const hl_array pairs = view(ones_.data(), {kRows, kFewRows});
-                     const hotloop::Metric squares("sqeuclidean");  // whose slope needs no distance
+                     const hotloop::Metric squares(
+                         "sqeuclidean");  // whose gradient needs no distance
                      return hl_cdist_gradient(&table_, &few, &squares, &pairs, &pairs, 1,
                                               result({kFewRows, kColumns}), options);
                    }});

@@ -29,11 +29,11 @@ TEST_P(Threads, EightCallersEachGetTheirOwnAnswers) {
     Jobs jobs(static_cast<float>(2 + caller), device);
     hotloop::Options options(GetParam().c_str());
     options.threads = 1 + caller % 4;
-    options.memory_limit = caller % 2 == 0 ? 0 : 4 << 20;  // which brings bands on a GPU
+    options.memory_limit = caller % 2 == 0 ? 0 : 4 << 20;  // which makes a GPU work in chunks
     // Pairs of callers keep in step, and meet the others in different calls.
     const std::vector<Jobs::Job>& all = jobs.all();
-    for (std::size_t turn = 0; turn < 2 * all.size(); ++turn) {
-      const Jobs::Job& job = all[(turn + caller / 2) % all.size()];
+    for (std::size_t step = 0; step < 2 * all.size(); ++step) {
+      const Jobs::Job& job = all[(step + caller / 2) % all.size()];
       ASSERT_EQ(jobs.run(job, options), HL_OK) << hl_last_error();
       EXPECT_TRUE(jobs.has_answer(job));
     }

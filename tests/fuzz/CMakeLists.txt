@@ -10,7 +10,8 @@ if(HOTLOOP_FUZZ)
   target_link_libraries(hotloop_fuzz PRIVATE hotloop_fuzz_target hotloop_allocations)
   target_link_options(hotloop_fuzz PRIVATE -fsanitize=fuzzer)
   # Only the checks and plans guide the fuzzer. Tracing the kernels would slow it many times.
-  file(GLOB guides CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cpp)
+  file(GLOB_RECURSE guides CONFIGURE_DEPENDS
+    ${PROJECT_SOURCE_DIR}/src/ops/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
   set_property(SOURCE ${guides} TARGET_DIRECTORY hotloop
     APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()

@@ -171,9 +171,9 @@ class Session {
   void gaussian() {
     const Shape shape = make_.shape(1 + choose_.below(4));
     const hl_array* image = input(shape);
-    const hl_gaussian_options* bell = make_.gaussian(static_cast<int>(shape.size()));
+    const hl_gaussian_options* gaussian = make_.gaussian(static_cast<int>(shape.size()));
     run([&](const hl_array* out, const hl_options* options) {
-      return hl_gaussian_filter(image, bell, out, options);
+      return hl_gaussian_filter(image, gaussian, out, options);
     });
   }
 

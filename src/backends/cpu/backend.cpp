@@ -6,7 +6,6 @@
 
 #include <cstdlib>
 
-#include "backends/cpu/gradients.hpp"
 #include "backends/cpu/tuning.hpp"
 #include "core/error.hpp"
 
@@ -53,11 +52,6 @@ void* CpuBackend::allocate(i64 bytes, Stream /*stream*/) {
 }
 
 void CpuBackend::release(void* memory, Stream /*stream*/) { std::free(memory); }
-
-Gradients* CpuBackend::gradients() {
-  static auto* const shared = new CpuGradients;  // outlives the destructors that run at exit
-  return shared;
-}
 
 Inventory discover() {
   const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;

@@ -1,5 +1,4 @@
-// The CPU back end. Each operation is compiled for several instruction sets, in the file of its
-// name.
+// The CPU back end. Its kernels are compiled for several instruction sets.
 #pragma once
 
 #include <algorithm>
@@ -8,6 +7,9 @@
 #include "core/thread_pool.hpp"
 
 namespace hl::cpu {
+
+// Enough tasks for a gradient on any machine. The thread count must not decide its slices.
+constexpr i64 kEnoughTasks = 128;
 
 class CpuBackend final : public Backend {
  public:
@@ -26,7 +28,13 @@ class CpuBackend final : public Backend {
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
   void nearest(const NearestPlan& plan, Context& context) override;
-  Gradients* gradients() override;
+  [[nodiscard]] i64 slices_for(const DistanceGradientPlan& plan) const override;
+  [[nodiscard]] i64 slices_for(const WeightsGradientPlan& plan) const override;
+  void distance_gradient(const DistanceGradientPlan& plan, Context& context) override;
+  void weights_gradient(const WeightsGradientPlan& plan, Context& context) override;
+  void border_adjoint(const BorderAdjointPlan& plan, Context& context) override;
+  void neighbour_cityblocks(const DistanceGradientPlan& plan, Context& context) override;
+  void sort(Address keys, i64 count, Address sorted, Address order, Context& context) override;
 };
 
 // Between `count` stored elements that lie `step` bytes apart, and dense floats or doubles.

@@ -1,5 +1,5 @@
-// What the CUDA and OpenCL back ends have in common: their filters and distances, whose kernels
-// are in kernels/.
+// What the CUDA and OpenCL back ends have in common: the launchers in filter/ and distance/, whose
+// kernels are in the kernels/ folder of each.
 #pragma once
 
 #include <bit>
@@ -24,7 +24,9 @@ enum class Kernel {
   examine,
   repair,
   missing,
-  exact
+  exact,
+  gradient,
+  border_adjoint
 };
 
 // A kernel and its compile-time parameters. Each kernel's file says which it has.
@@ -41,13 +43,14 @@ struct Variant {
   bool is_separable = false;
   bool is_long = false;
 
-  // The most that a thread should use.
+  // The most registers that a thread should use.
   [[nodiscard]] int registers() const {
     const int bytes = static_cast<int>(size_of(real));
     const bool is_fourier = kernel == Kernel::fft || kernel == Kernel::fft_passes;
-    const int groups = kernel == Kernel::square  ? tuning::square_groups(bytes, radius, is_dense)
-                       : kernel == Kernel::bytes ? tuning::byte_groups(radius)
-                       : kernel == Kernel::tiles ? tuning::tile_groups(threads)
+    const int groups = kernel == Kernel::square     ? tuning::square_groups(bytes, radius, is_dense)
+                       : kernel == Kernel::bytes    ? tuning::byte_groups(radius)
+                       : kernel == Kernel::tiles    ? tuning::tile_groups(threads)
+                       : kernel == Kernel::gradient ? tuning::weights_gradient_groups(bytes)
                        : stage == kExamine || stage == kRepair
                            ? tuning::repair_groups(stage == kExamine)
                        : is_fourier ? tuning::fft_groups(bytes, threads, radix)
@@ -90,7 +93,8 @@ struct Launch {
   }
 };
 
-struct DistanceLaunch;  // in distance.hpp
+struct DistanceLaunch;  // in distance/launch.hpp
+struct GradientLaunch;
 
 class GpuBackend : public Backend, public HostTransfers {
  public:
@@ -103,6 +107,12 @@ class GpuBackend : public Backend, public HostTransfers {
   void paired(const PairedPlan& plan, Context& context) final;
   void cdist(const CdistPlan& plan, Context& context) final;
   void nearest(const NearestPlan& plan, Context& context) final;
+  [[nodiscard]] i64 slices_for(const DistanceGradientPlan& plan) const final;
+  [[nodiscard]] i64 slices_for(const WeightsGradientPlan& plan) const final;
+  void distance_gradient(const DistanceGradientPlan& plan, Context& context) final;
+  void weights_gradient(const WeightsGradientPlan& plan, Context& context) final;
+  void border_adjoint(const BorderAdjointPlan& plan, Context& context) final;
+  void neighbour_cityblocks(const DistanceGradientPlan& plan, Context& context) final;
 
   virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
@@ -115,6 +125,7 @@ class GpuBackend : public Backend, public HostTransfers {
 
   // Queues launch.job.groups groups.
   virtual void launch_filter(const Launch& launch, Context& context) = 0;
+  virtual void launch_gradient(const GradientLaunch& gradient, Context& context) = 0;
 
   DeviceInfo info_;
 

@@ -1,4 +1,4 @@
-// Group shapes for the filter kernels of both GPU back ends, chosen on an H100.
+// Group shapes for the filter and gradient kernels of both GPU back ends, chosen on an H100.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +18,8 @@ constexpr int kSquareThreads = 128;
 constexpr int kSquareRows[] = {4, 4, 8};
 // Without wide loads, larger squares are quicker in tiled.h.
 constexpr int kLargestUnalignedRadius = 1;
-// And so are the largest if much of it is padding, and those of float64 that test for zeros.
+// tiled.h is also quicker for a 7 x 7 square that is mostly padding, and for larger squares of
+// float64 that must test for zero weights.
 constexpr i64 kLeastTapsOfLargest = 43;
 constexpr int kLargestTestedDoubleRadius = 1;
 
@@ -35,7 +36,7 @@ constexpr int tile_threads(i64 shared_bytes, i64 real_bytes) {
 constexpr int tile_rows(i64 real_bytes, bool is_long) {
   return real_bytes == 4 && !is_long ? 32 : 16;
 }
-// A fallback seldom has anything to do, so a group looks after several tiles.
+// A fallback seldom has anything to do, so a group takes several tiles.
 constexpr i64 kMostIterations = 4;
 // A group prefetches the tile of one that starts this much later. Much further, and the cache drops
 // it.
@@ -64,7 +65,8 @@ constexpr std::size_t kUsualBlock = 1;
 constexpr int kPassThreads = 128;
 constexpr int pass_levels(hl_dtype real) { return real == HL_F32 ? 5 : 4; }
 // The buffer may always hold this many points. Each batch of pairs has to fill the device and drain
-// it again, so the buffer grows to this share of the device's memory, if the call's limits allow.
+// it again, so the buffer grows to this fraction of the device's memory, if the call's limits
+// allow.
 constexpr i64 kBufferedPoints = i64{1} << 22;
 constexpr i64 kBufferShare = 160;
 // How far ahead blocks are prefetched, for each multiprocessor. The second-level cache bounds it.
@@ -72,7 +74,7 @@ constexpr i64 kPrefetchedBytes = 32 << 10;
 // A pass within the buffer costs this many times the first, whose other end is the image.
 constexpr double kInnerPass = 1.55;
 
-// fft_blocks.h. A block's sums fit OpenCL's least shared memory. Groups take blocks in turn, so
+// fft_blocks.h. A block's sums fit OpenCL's least shared memory. Each group loops over blocks, so
 // that a launch with nothing to do ends soon.
 constexpr int repair_threads(i64 real_bytes) { return real_bytes == 4 ? 256 : 128; }
 constexpr int repair_groups(bool only_examines) { return only_examines ? 4 : 2; }
@@ -82,6 +84,10 @@ constexpr double kExaminedCopies = 2;  // what examining an output costs, in cop
 // exact_sums.h. A thread's pixels or outputs.
 constexpr i64 kExactIterations = 16;
 
+// A gradient is cut into several waves of groups, so that the last, which is not full, costs
+// little.
+constexpr i64 kGradientGroupsAUnit = 16;
+
 // How many groups of each filter kernel are to fit a multiprocessor, which caps their registers.
 constexpr int kRegisters = 65536;
 constexpr int square_groups(int real_bytes, int radius, bool is_dense) {
@@ -90,6 +96,7 @@ constexpr int square_groups(int real_bytes, int radius, bool is_dense) {
 }
 constexpr int byte_groups(int radius) { return radius == 1 ? 5 : radius == 2 ? 4 : 2; }
 constexpr int tile_groups(int threads) { return 512 / threads; }
+constexpr int weights_gradient_groups(int real_bytes) { return real_bytes == 4 ? 3 : 2; }
 constexpr int fft_groups(int real_bytes, int threads, int radix) {
   // The points take half of a thread's registers, of which it needs 64 at least.
   return std::max(kRegisters / (threads * std::max(radix * real_bytes, 64)), 1);
@@ -100,9 +107,9 @@ struct Rates {
   SumCosts sums;
   std::array<double, 4> block_point;  // for each of the blocks; 0 for one that is not to be used
   std::array<double, 4> block_output;
-  // More, if the block is the whole transform, and so tallies its own pixels and outputs.
+  // The extra cost if the block is the whole transform, and so tallies its own pixels and outputs.
   std::array<double, 4> tallied_point = {};
-  double pass_point;  // there and back
+  double pass_point;  // forward and inverse
   double transform_start;
   double pass_start;
   double least_points;

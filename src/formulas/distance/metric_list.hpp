@@ -1,69 +1,72 @@
-// The lists that name the metrics and their formulas. The API and every back end are generated
-// from them.
+// The lists that name the metrics and their formulas. The operations and every back end are
+// generated from them.
 #pragma once
 
 #include "formulas/distance/shapes.hpp"
 
 // X(metric, aliases, the array that it takes, what is first done to the rows,
-//   its formula without weights, and with them)
+//   its formula without weights, and with them, its gradient or `none`)
 // clang-format off
 #define HL_METRICS(X) \
-  X(braycurtis,     "",                         weights,   kAsGiven,    braycurtis_fast,         braycurtis_weighted_fast) \
-  X(canberra,       "",                         weights,   kAsGiven,    canberra_fast,        canberra_weighted_fast) \
-  X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev) \
-  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    cityblock_fast,             cityblock_weighted_fast) \
-  X(correlation,    "co",                       weights,   kCentred,    dot,              dot) \
-  X(cosine,         "cos",                      weights,   kUnitLength, dot,              dot) \
-  X(dice,           "",                         weights,   kPacked,     bits,             truths) \
-  X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    euclidean_fast,          seuclidean_fast) \
-  X(hamming,        "matching hamm ha h",       weights,   kAsGiven,    hamming,          hamming) \
-  X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,             truths) \
-  X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon) \
-  X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast) \
-  X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast) \
-  X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths) \
-  X(russellrao,     "",                         weights,   kPacked,     bits,             truths) \
-  X(seuclidean,     "se s",                     variances, kAsGiven,    seuclidean_fast,           seuclidean_fast) \
-  X(sokalsneath,    "",                         weights,   kPacked,     bits,             truths) \
-  X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    euclidean_fast,          seuclidean_fast) \
-  X(yule,           "",                         weights,   kPacked,     bits,             truths)
+  X(braycurtis,     "",                         weights,   kAsGiven,    braycurtis_fast,  braycurtis_weighted_fast, braycurtis) \
+  X(canberra,       "",                         weights,   kAsGiven,    canberra_fast,    canberra_weighted_fast,   canberra) \
+  X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev,                none) \
+  X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    cityblock_fast,   cityblock_weighted_fast,  cityblock) \
+  X(correlation,    "co",                       weights,   kCentred,    dot,              dot,                      none) \
+  X(cosine,         "cos",                      weights,   kUnitLength, dot,              dot,                      cosine) \
+  X(dice,           "",                         weights,   kPacked,     bits,             truths,                   none) \
+  X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    euclidean_fast,   seuclidean_fast,          euclidean) \
+  X(hamming,        "matching hamm ha h",       weights,   kAsGiven,    hamming,          hamming,                  none) \
+  X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,             truths,                   none) \
+  X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon,            none) \
+  X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast,         none) \
+  X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast,           minkowski) \
+  X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths,                   none) \
+  X(russellrao,     "",                         weights,   kPacked,     bits,             truths,                   none) \
+  X(seuclidean,     "se s",                     variances, kAsGiven,    seuclidean_fast,  seuclidean_fast,          none) \
+  X(sokalsneath,    "",                         weights,   kPacked,     bits,             truths,                   none) \
+  X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    euclidean_fast,   seuclidean_fast,          euclidean) \
+  X(yule,           "",                         weights,   kPacked,     bits,             truths,                   none)
 
 // X(formula, its exact form, which paired rows use and which repairs the pairs that fail a check,
 //   the form that the tiles use if a value is extreme,
 //   how many sums it keeps, how many values a step takes from each row, about how many operations
 //   that is for each, what it does to a value on loading, how its sums merge, traits)
 #define HL_FORMULAS(X) \
-  X(bits,                bits,                bits,              3, 1, 6,  as_it_is,        add_counts,         kNeverRounds | kReadsBits) \
-  X(braycurtis,          braycurtis,          braycurtis,        4, 1, 8,  as_it_is,        add_sums,           kNotForTiles) \
-  X(braycurtis_weighted_fast,     braycurtis_weighted, braycurtis_weighted_fast,   2, 1, 4,  as_it_is,        add_sums,           kWeighted | kChecked) \
-  X(braycurtis_weighted, braycurtis_weighted, braycurtis_weighted, 6, 1, 40, as_it_is,      add_sums,           kWeighted | kNotForTiles) \
-  X(canberra,            canberra,            canberra,          1, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
-  X(canberra_weighted_fast,       canberra,            canberra_weighted_fast,     1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
-  X(chebyshev,           chebyshev,           chebyshev,         1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds) \
-  X(chord,               chord,               chord,             1, 1, 2,  as_it_is,        add_sums,           kNotForTiles) \
-  X(cityblock,           cityblock,           cityblock,         1, 1, 8,  as_it_is,        add_sums,           kWeighted | kNotForTiles) \
-  X(cityblock_weighted_fast,      cityblock,           cityblock_weighted_fast,    1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked) \
-  X(braycurtis_fast,            braycurtis,          braycurtis_weighted_fast,   2, 1, 4,  as_it_is,        add_sums,           0) \
-  X(cosine,              cosine,              cosine,            5, 1, 20, masked,          merge_products,     kWeighted | kCancels | kNotForTiles) \
-  X(dot,                 chord,               dot,               1, 1, 1,  as_it_is,        add_sums,           kCancels) \
-  X(euclidean,           euclidean,           euclidean,         3, 1, 12, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
-  X(cityblock_fast,                cityblock_fast,                cityblock_fast,              1, 1, 2,  as_it_is,        add_sums,           0) \
-  X(hamming,             hamming,             hamming,           2, 1, 3,  as_it_is,        add_sums,           kWeighted) \
-  X(hamming_int64,       hamming_int64,       hamming_int64,     2, 1, 3,  as_it_is,        add_sums,           kWeighted | kFloat64Only) \
-  X(jensenshannon,       jensenshannon,       jensenshannon,     1, 2, 14, as_it_is,        add_sums,           kSquared) \
-  X(mahalanobis,         mahalanobis,         mahalanobis,       3, 4, 5,  as_it_is,        merge_forms,        kNotForTiles) \
-  X(mahalanobis_fast,    mahalanobis,         mahalanobis_fast,  2, 4, 2,  as_it_is,        add_sums,           kChecked) \
-  X(minkowski,           minkowski,           minkowski,         2, 1, 50, masked,          merge_wide_powers,  kWeighted | kNotForTiles) \
-  X(minkowski_fast,      minkowski,           minkowski_fast,    2, 1, 40, masked,          merge_powers,       kWeighted | kChecked) \
-  X(minkowski_small_p,   minkowski_small_p,   minkowski_small_p, 3, 1, 70, masked,          merge_split_powers, kWeighted | kFloat64Only) \
-  X(canberra_fast,           canberra,            canberra_weighted_fast,     1, 2, 5,  lift_zero,       add_sums,           0) \
-  X(seuclidean_fast,              seuclidean,        seuclidean_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
-  X(seuclidean_checked,      seuclidean,        seuclidean_checked,    1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
-  X(euclidean_fast,             euclidean,           euclidean_checked,   1, 1, 2,  as_it_is,        add_sums,           kSquared) \
-  X(euclidean_checked,     euclidean,           euclidean_checked,   1, 1, 2,  as_it_is,        add_sums,           kChecked) \
-  X(seuclidean,        seuclidean,        seuclidean,      3, 1, 16, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
-  X(truths,              truths,              truths,            4, 1, 5,  truth_of,        add_sums,           kWeighted) \
-  X(whitened,            whitened,            whitened,          1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits)
+  X(bits,                     bits,                bits,                     3, 1, 6,  as_it_is,        add_counts,         kNeverRounds | kReadsBits) \
+  X(braycurtis,               braycurtis,          braycurtis,               4, 1, 8,  as_it_is,        add_sums,           kNotForTiles) \
+  X(braycurtis_fast,          braycurtis,          braycurtis_weighted_fast, 2, 1, 4,  as_it_is,        add_sums,           0) \
+  X(braycurtis_weighted,      braycurtis_weighted, braycurtis_weighted,      6, 1, 40, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(braycurtis_weighted_fast, braycurtis_weighted, braycurtis_weighted_fast, 2, 1, 4,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(canberra,                 canberra,            canberra,                 1, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(canberra_fast,            canberra,            canberra_weighted_fast,   1, 2, 5,  lift_zero,       add_sums,           0) \
+  X(canberra_weighted_fast,   canberra,            canberra_weighted_fast,   1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
+  X(chebyshev,                chebyshev,           chebyshev,                1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds) \
+  X(chord,                    chord,               chord,                    1, 1, 2,  as_it_is,        add_sums,           kNotForTiles) \
+  X(cityblock,                cityblock,           cityblock,                1, 1, 8,  as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(cityblock_fast,           cityblock_fast,      cityblock_fast,           1, 1, 2,  as_it_is,        add_sums,           0) \
+  X(cityblock_weighted_fast,  cityblock,           cityblock_weighted_fast,  1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(cosine,                   cosine,              cosine,                   5, 1, 20, masked,          merge_products,     kWeighted | kCancels | kNotForTiles) \
+  X(dot,                      chord,               dot,                      1, 1, 1,  as_it_is,        add_sums,           kCancels) \
+  X(euclidean,                euclidean,           euclidean,                3, 1, 12, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
+  X(euclidean_checked,        euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kChecked) \
+  X(euclidean_fast,           euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kSquared) \
+  X(hamming,                  hamming,             hamming,                  2, 1, 3,  as_it_is,        add_sums,           kWeighted) \
+  X(hamming_int64,            hamming_int64,       hamming_int64,            2, 1, 3,  as_it_is,        add_sums,           kWeighted | kFloat64Only) \
+  X(jensenshannon,            jensenshannon,       jensenshannon,            1, 2, 14, as_it_is,        add_sums,           kSquared) \
+  X(mahalanobis,              mahalanobis,         mahalanobis,              3, 4, 5,  as_it_is,        merge_forms,        kNotForTiles) \
+  X(mahalanobis_fast,         mahalanobis,         mahalanobis_fast,         2, 4, 2,  as_it_is,        add_sums,           kChecked) \
+  X(minkowski,                minkowski,           minkowski,                2, 1, 50, masked,          merge_wide_powers,  kWeighted | kNotForTiles) \
+  X(minkowski_fast,           minkowski,           minkowski_fast,           2, 1, 40, masked,          merge_powers,       kWeighted | kChecked) \
+  X(minkowski_small_p,        minkowski_small_p,   minkowski_small_p,        3, 1, 70, masked,          merge_split_powers, kWeighted | kFloat64Only) \
+  X(seuclidean,               seuclidean,          seuclidean,               3, 1, 16, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
+  X(seuclidean_checked,       seuclidean,          seuclidean_checked,       1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
+  X(seuclidean_fast,          seuclidean,          seuclidean_checked,       1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
+  X(truths,                   truths,              truths,                   4, 1, 5,  truth_of,        add_sums,           kWeighted) \
+  X(whitened,                 whitened,            whitened,                 1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits)
+
+// The cases of gradients.h. Chebyshev's serves only Minkowski's metric with an infinite p.
+#define HL_GRADIENTS(X) X(braycurtis) X(canberra) X(chebyshev) X(cityblock) X(cosine) X(euclidean) X(minkowski)
 // clang-format on
 
 namespace hl {
@@ -75,6 +78,19 @@ enum Metric : int { HL_METRICS(HL_ENUMERATOR) };
 #define HL_ENUMERATOR(name, ...) name,
 enum class Formula : int { HL_FORMULAS(HL_ENUMERATOR) };
 #undef HL_ENUMERATOR
+
+#define HL_ENUMERATOR(name) gradient_##name,
+enum Gradient : int { gradient_none, HL_GRADIENTS(HL_ENUMERATOR) };
+#undef HL_ENUMERATOR
+
+// Calls visitor(G{}), where G::value is the gradient.
+template <class Visitor>
+void visit_gradient(i64 gradient, const Visitor& visitor) {
+#define HL_CASE(name) \
+  if (gradient == gradient_##name) visitor(std::integral_constant<int, gradient_##name>{});
+  HL_GRADIENTS(HL_CASE)
+#undef HL_CASE
+}
 
 constexpr int kWeighted = 1;     // it reads a weight for each feature
 constexpr int kRootWeights = 2;  // which is the root of the caller's

@@ -2,7 +2,6 @@
 // gradient of the second input is that of the first with the two swapped.
 #include "ops/gradient.hpp"
 #include "core/strided_loop.hpp"
-#include "formulas/distance/metric_list.hpp"
 #include "ops/distance/metric.hpp"
 #include "ops/distance/pairwise.hpp"
 
@@ -20,32 +19,6 @@ struct Forward {
   const Argument* indices = nullptr;
 };
 
-Slope slope_of(const MetricRequest& metric) {
-  if (metric.array() != nullptr && metric.array()->name == std::string_view("w")) {
-    fail(HL_ERROR_UNSUPPORTED, "a metric with w has no gradient");
-  }
-  switch (metric.metric()) {
-    case metric_braycurtis:
-      return Slope::contrast;
-    case metric_canberra:
-      return Slope::quotients;
-    case metric_cityblock:
-      return Slope::gaps;
-    case metric_cosine:
-      return Slope::products;
-    case metric_euclidean:
-    case metric_sqeuclidean:
-      return Slope::squares;
-    case metric_minkowski:
-      return Slope::powers;
-    default:
-      if (metric.power() > 0) return Slope::largest;  // Minkowski's, for an infinite p
-      fail(HL_ERROR_UNSUPPORTED, "the metric ", metric.name(),
-           " has no gradient; those that have one are braycurtis, canberra, cityblock, cosine, "
-           "euclidean, minkowski and sqeuclidean");
-  }
-}
-
 View result_of(const Forward& forward, hl_dtype real) {
   if (forward.operation == Operation::paired) return paired_result(forward.x, forward.y, real);
   if (forward.operation == Operation::pdist) return pdist_result(forward.x, real);
@@ -61,13 +34,13 @@ View result_of(const Forward& forward, hl_dtype real) {
 View row_numbers(const View& rows) { return View::dense(rows.shape().first(rows.ndim - 1), HL_U8); }
 
 // Splits the axes of the pairs into those that `own` has, and those that it is repeated along.
-void split_loops(const View& own, const View& other, Shape pairs, Pairing& pairing) {
+void split_loops(const View& own, const View& other, Shape pairs, GradientShape& shape) {
   const View repeated = own.broadcast_to(pairs);
   const std::array all = {other.broadcast_to(pairs), View::dense(pairs, HL_U8)};
-  for (StridedLoop* loop : {&pairing.by_row, &pairing.by_partner}) {
+  for (StridedLoop* loop : {&shape.by_row, &shape.by_partner}) {
     std::array views = all;
     for (int axis = 0; axis < repeated.ndim; ++axis) {
-      if ((repeated.strides[axis] == 0) == (loop == &pairing.by_partner)) continue;
+      if ((repeated.strides[axis] == 0) == (loop == &shape.by_partner)) continue;
       for (View& view : views) view.extents[axis] = 1;
     }
     for_each_loop(views, 0, [&](const StridedLoop& found, const auto& /*part*/) {
@@ -77,7 +50,7 @@ void split_loops(const View& own, const View& other, Shape pairs, Pairing& pairi
       *loop = found;
     });
   }
-  pairing.partners = pairing.by_partner.count;
+  shape.partners = shape.by_partner.count;
 }
 
 // Builds the plan for one input, and queues all that it reads.
@@ -93,17 +66,17 @@ class Planner {
         indices_(forward.indices != nullptr ? call.dense_input(*forward.indices, HL_I64) : View()) {
   }
 
-  SlopePlan plan(const MetricRequest& metric, const View& upstream) {
-    SlopePlan plan = rows_for(is_of_y_);
+  DistanceGradientPlan plan(const MetricRequest& metric, const View& upstream) {
+    DistanceGradientPlan plan = rows_for(is_of_y_);
     plan.upstream = call_.dense_input(upstream, real_).address;
     plan.distances = call_.dense_input(forward_.distances, real_).address;
-    plan.metric = metric.metric();
-    plan.slope = slope_of(metric);
+    plan.shape.metric = metric.metric();
+    plan.shape.gradient = metric.gradient();
     plan.power = metric.power();
-    if (plan.slope == Slope::contrast) plan.gaps = gaps();
-    if (plan.slope == Slope::products) {
-      plan.own_sizes = plan.other_sizes = sizes_of(x_);
-      if (&forward_.x != &forward_.y) (is_of_y_ ? plan.own_sizes : plan.other_sizes) = sizes_of(y_);
+    if (plan.shape.gradient == gradient_braycurtis) plan.sizes = cityblocks();
+    if (plan.shape.gradient == gradient_cosine) {
+      plan.own_sizes = plan.sizes = sizes_of(x_);
+      if (&forward_.x != &forward_.y) (is_of_y_ ? plan.own_sizes : plan.sizes) = sizes_of(y_);
     }
     return plan;
   }
@@ -113,54 +86,48 @@ class Planner {
     return temporary(shape, dtype, call_.device(), call_.context());
   }
 
-  SlopePlan rows_for(bool is_of_y) {
-    SlopePlan plan = {};
+  DistanceGradientPlan rows_for(bool is_of_y) {
+    DistanceGradientPlan plan = {};
     plan.own = (is_of_y ? y_ : x_).address;
     plan.others = (is_of_y ? x_ : y_).address;
-    plan.pairing = pairing_for(is_of_y);
-    plan.features = x_.last_extent();
-    plan.slices = 1;
     plan.real = real_;
-    return plan;
-  }
-
-  Pairing pairing_for(bool is_of_y) {
+    GradientShape& shape = plan.shape;
+    shape.features = x_.last_extent();
+    shape.slices = 1;
     View own = row_numbers(x_);
     View other = row_numbers(y_);
     if (forward_.operation == Operation::cdist) own = own.with_axis(1);
     if (is_of_y) std::swap(own, other);
-    Pairing pairing = {};
-    pairing.rows = own.count();
-    pairing.other_rows = pairing.partners = other.count();
+    shape.rows = own.count();
+    shape.other_rows = shape.partners = other.count();
     if (forward_.operation == Operation::pdist) {
-      pairing.kind = Pairing::kCondensed;
+      shape.pairing = kCondensed;
     } else if (forward_.operation != Operation::knn) {
-      pairing.kind = Pairing::kBroadcast;
-      split_loops(own, other, forward_.distances.shape(), pairing);
+      shape.pairing = kBroadcast;
+      split_loops(own, other, forward_.distances.shape(), shape);
     } else if (!is_of_y) {
-      pairing.kind = Pairing::kNeighbours;
-      pairing.partners = pairing.k = indices_.last_extent();
-      pairing.indices = indices_.address.as<i64>();
+      shape.pairing = kNeighbours;
+      shape.partners = shape.k = indices_.last_extent();
+      plan.indices = indices_.address;
     } else {
-      const Address sorted = make(indices_.shape(), HL_I64).address;
-      const Address order = make(indices_.shape(), HL_I64).address;
-      gradients_of(call_).sort(indices_.address, indices_.count(), sorted, order, call_.context());
-      pairing.kind = Pairing::kNeighbourOf;
-      pairing.k = indices_.last_extent();
-      pairing.partners = ceil_div(indices_.count(), pairing.rows);
-      pairing.indices = sorted.as<i64>();
-      pairing.order = order.as<i64>();
+      plan.indices = make(indices_.shape(), HL_I64).address;
+      plan.order = make(indices_.shape(), HL_I64).address;
+      call_.backend().sort(indices_.address, indices_.count(), plan.indices, plan.order,
+                           call_.context());
+      shape.pairing = kNeighbourOf;
+      shape.k = indices_.last_extent();
+      shape.partners = ceil_div(indices_.count(), shape.rows);
     }
-    return pairing;
+    return plan;
   }
 
   // Each pair's cityblock distance.
-  Address gaps() {
+  Address cityblocks() {
     const View out = make(forward_.distances.shape(), real_);
     if (forward_.operation == Operation::knn) {
-      SlopePlan plan = rows_for(false);
-      plan.gaps = out.address;
-      gradients_of(call_).neighbour_gaps(plan, call_.context());
+      DistanceGradientPlan plan = rows_for(false);
+      plan.sizes = out.address;
+      call_.backend().neighbour_cityblocks(plan, call_.context());
     } else {
       measure(forward_.operation, x_, y_, "cityblock", out);
     }
@@ -198,7 +165,7 @@ void distance_gradient(const Forward& forward, const hl_metric* given, const Arg
                        int of, const hl_array* out, const hl_options* options) {
   const View result = result_of(forward, HL_U8);
   const MetricRequest metric(given, forward.x, forward.y);
-  slope_of(metric);
+  static_cast<void>(metric.gradient());  // a metric with none is refused even for empty arrays
   for (const Argument* argument : {&forward.distances, forward.indices, &upstream}) {
     if (argument != nullptr) check_like_result(*argument, result.shape());
   }
@@ -208,22 +175,21 @@ void distance_gradient(const Forward& forward, const hl_metric* given, const Arg
              forward.y,
              gradient,
              {},
-             "slopes",
+             "gradient",
              false,
              {&forward.distances, &upstream, forward.indices}},
             out, options);
   if (!call.has_work()) return;
-  Gradients& gradients = gradients_of(call);
   const View sum = call.dense_output(metric.real());
   if (result.count() == 0 || forward.y.count() == 0) {
     fill(sum, 0, call.context());
     return call.finish();
   }
-  SlopePlan plan = Planner(forward, is_of_y, metric.real(), call).plan(metric, upstream);
-  sum_slices(sum, gradients.slices_for(plan), call, [&](Address slices, i64 count) {
+  DistanceGradientPlan plan = Planner(forward, is_of_y, metric.real(), call).plan(metric, upstream);
+  sum_slices(sum, call.backend().slices_for(plan), call, [&](Address slices, i64 count) {
     plan.out = slices;
-    plan.slices = count;
-    gradients.slopes(plan, call.context());
+    plan.shape.slices = count;
+    call.backend().distance_gradient(plan, call.context());
   });
   call.finish();
 }

@@ -4,7 +4,6 @@
 
 #include "backends/gpu/grid.hpp"
 #include "core/strided_loop.hpp"
-#include "formulas/distance/metric_list.hpp"
 #include "ops/distance/default_scales.hpp"
 #include "ops/distance/wide_integers.hpp"
 #include "runtime/devices.hpp"
@@ -21,13 +20,14 @@ struct MetricInfo {
   int preparation;
   Formula plain;
   Formula weighted;
+  Gradient gradient;
 };
 
 namespace {
 
-#define HL_ROW(name, aliases, takes, preparation, plain, weighted)         \
-  {metric_##name, #name,          " " #name " " aliases " ", Takes::takes, \
-   preparation,   Formula::plain, Formula::weighted},
+#define HL_ROW(name, aliases, takes, preparation, plain, weighted, gradient) \
+  {metric_##name, #name,          " " #name " " aliases " ", Takes::takes,   \
+   preparation,   Formula::plain, Formula::weighted,         gradient_##gradient},
 constexpr MetricInfo kMetrics[] = {HL_METRICS(HL_ROW)};
 #undef HL_ROW
 
@@ -39,7 +39,7 @@ constexpr i64 kMostPackedSingles = i64{1} << 24;
 constexpr double kSmallPower = 0.25;
 constexpr double kLeastSinglePower = 0.125;
 
-// float32 has no room for the products of weights beyond this, or below its inverse.
+// The products of weights beyond this, or below its inverse, are outside the range of float32.
 constexpr double kLargestSingleWeight = 0x1p60;
 
 // With fewer rows than this for each feature, factorising VI takes longer than whitening saves.
@@ -53,6 +53,15 @@ i64 stored_length(int kind, i64 features, hl_dtype real) {
          (kind == kProjected ? kPackBytes / size_of(real) : 0);
 }
 
+std::string list_metrics(bool needs_gradient) {
+  std::string names;
+  for (const MetricInfo& row : kMetrics) {
+    if (!needs_gradient || row.gradient != gradient_none)
+      names.append(names.empty() ? "" : ", ").append(row.name);
+  }
+  return names;
+}
+
 const MetricInfo& find_metric(const char* name) {
   if (name == nullptr) return kMetrics[metric_euclidean];
   std::string word = lower_case(name);
@@ -61,9 +70,7 @@ const MetricInfo& find_metric(const char* name) {
   for (const MetricInfo& row : kMetrics) {
     if (is_one_word && row.spaced_names.find(word) != std::string_view::npos) return row;
   }
-  std::string known;
-  for (const MetricInfo& row : kMetrics) known.append(known.empty() ? "" : ", ").append(row.name);
-  fail(HL_ERROR_VALUE, "unknown metric '", name, "'; the metrics are ", known);
+  fail(HL_ERROR_VALUE, "unknown metric '", name, "'; the metrics are ", list_metrics(false));
 }
 
 bool is_single(hl_dtype dtype) { return is_float(dtype) && fits_float32(dtype); }
@@ -125,6 +132,17 @@ MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Ar
 
 Metric MetricRequest::metric() const { return info_->metric; }
 std::string_view MetricRequest::name() const { return info_->name; }
+
+Gradient MetricRequest::gradient() const {
+  if (array_ && info_->takes == Takes::weights)
+    fail(HL_ERROR_UNSUPPORTED, "a metric with w has no gradient");
+  if (info_->metric == metric_chebyshev && power_ > 0) return gradient_chebyshev;
+  if (info_->gradient == gradient_none) {
+    fail(HL_ERROR_UNSUPPORTED, "the metric ", name(), " has no gradient; those that have one are ",
+         list_metrics(true));
+  }
+  return info_->gradient;
+}
 
 void MetricRequest::read_array(const hl_metric& given) {
   const std::tuple<Takes, const char*, const hl_array*> arrays[] = {
@@ -280,15 +298,15 @@ View Comparer::rows(const View& given) const {
   View shaped = rows;
   shaped.extents[rows.ndim - 1] = stored_length(kind_, features_, real_);
   const View prepared = temporary(shaped.shape(), real_, call_.device(), call_.context());
-  View walked = prepared;
-  walked.extents = rows.extents;
-  for_each_runs(std::array{rows, walked}, [&](const Runs& runs, const auto& part) {
+  View strided = prepared;
+  strided.extents = rows.extents;
+  for_each_runs(std::array{rows, strided}, [&](const Runs& runs, const auto& part) {
     call_.backend().prepare(
         {part[0].address, part[1].address, runs, kind_, rows.dtype, real_, weights_},
         call_.context());
   });
-  if (kind_ == kProjected) walked.extents[rows.ndim - 1] = features_ * kProjectedWidth;
-  return kind_ == kWhitened || kind_ == kProjected ? walked : prepared;
+  if (kind_ == kProjected) strided.extents[rows.ndim - 1] = features_ * kProjectedWidth;
+  return kind_ == kWhitened || kind_ == kProjected ? strided : prepared;
 }
 
 i64 Comparer::row_bytes() const { return features_ * size_of(request_.real()) + prepared_bytes(); }

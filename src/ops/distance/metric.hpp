@@ -1,6 +1,7 @@
 // From the caller's metric and rows to what the engines take.
 #pragma once
 
+#include "formulas/distance/metric_list.hpp"
 #include "runtime/call.hpp"
 
 namespace hl {
@@ -24,6 +25,8 @@ class MetricRequest {
   [[nodiscard]] std::string_view name() const;
   // Minkowski's p, or 0.
   [[nodiscard]] double power() const { return power_; }
+  // Throws if the metric has no gradient.
+  [[nodiscard]] Gradient gradient() const;
   // The result's dtype.
   [[nodiscard]] hl_dtype real() const { return real_; }
   // w, V or VI, or null.
@@ -32,7 +35,7 @@ class MetricRequest {
   [[nodiscard]] double operations_for_pair() const;
   [[nodiscard]] double operations_for_value() const { return preparation_ == kAsGiven ? 5 : 100; }
 
-  // Whether going pair by pair spares the rows their preparation.
+  // Whether the rows need no preparation if they are compared pair by pair.
   [[nodiscard]] bool has_one_pass_form() const { return preparation_ == kUnitLength; }
 
  private:

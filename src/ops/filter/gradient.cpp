@@ -18,23 +18,26 @@ struct Forward {
   hl_dtype real;
 };
 
-// Adds the border of `padded` along an axis to the pixels that it stood for.
-View folded(const View& padded, const Axis& axis, const Forward& forward, const View* to,
-            Call& call) {
+// Adds the border of `padded` along an axis to the pixels that it is a copy of.
+View border_adjoint(const View& padded, const Axis& axis, const Forward& forward, const View* to,
+                    Call& call) {
   const i64 length = forward.image.extents[axis.index];
   const View shaped = padded.sliced(axis.index, 0, length);
   const View out =
       to != nullptr ? *to : temporary(shaped.shape(), forward.real, call.device(), call.context());
   const i64 inner = padded.strides[axis.index] / size_of(forward.real);
-  gradients_of(call).fold(
-      {padded.address, out.address, out.count() / length / inner, length, inner, axis.before,
-       padded.extents[axis.index] - length - axis.before, forward.filter.border, forward.real},
-      call.context());
+  const BorderShape shape = {out.count() / length / inner,
+                             length,
+                             inner,
+                             axis.before,
+                             padded.extents[axis.index] - length - axis.before,
+                             forward.filter.border};
+  call.backend().border_adjoint({padded.address, out.address, shape, forward.real}, call.context());
   return out;
 }
 
 // The flipped filter spreads each upstream value over the pixels that made it. Those of the border
-// are then folded back into the image.
+// are then added to the pixels that they copy.
 void of_image(const Forward& forward, const View& out, Call& call) {
   View spread = out;
   std::vector<Axis> bordered;
@@ -64,7 +67,8 @@ void of_image(const Forward& forward, const View& out, Call& call) {
                  static_cast<hl_method>(forward.filter.method)},
                 &array, &options);
   for (const Axis& axis : bordered) {
-    spread = folded(spread, axis, forward, &axis == &bordered.back() ? &out : nullptr, call);
+    spread =
+        border_adjoint(spread, axis, forward, &axis == &bordered.back() ? &out : nullptr, call);
   }
 }
 
@@ -76,12 +80,12 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
   const View sum = temporary(taps.shape(), real, call.device(), call.context());
 
   const auto planes_of = [&, &down = down, &across = across](const View& given) {
-    // Dense arrays coalesce, so that one walk covers their planes.
+    // Dense arrays coalesce, so that one strided loop covers their planes.
     const View view =
         given.ndim > kLoopAxes ? call.dense_input(given, real) : call.input(given, real, Rows::any);
     return as_planes(view, down, across);
   };
-  TapsPlan plan = {};
+  WeightsGradientPlan plan = {};
   plan.shape = {
       {}, {}, {}, down.taps, across.taps, down.before, across.before, forward.filter.border};
   plan.cval = forward.filter.cval;
@@ -94,11 +98,10 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
                   plan.shape.image = plane_of(part[0]);
                   plan.shape.out = plane_of(part[1]);
                 });
-  Gradients& gradients = gradients_of(call);
-  sum_slices(sum, gradients.slices_for(plan), call, [&](Address slices, i64 count) {
+  sum_slices(sum, call.backend().slices_for(plan), call, [&](Address slices, i64 count) {
     plan.out = slices;
     plan.slices = count;
-    gradients.taps(plan, call.context());
+    call.backend().weights_gradient(plan, call.context());
   });
   transfer(sum, taps, call.context());
 }
@@ -119,7 +122,6 @@ void filter_gradient(const Argument& image, const Argument& weights,
   const View gradient = View::dense((is_of_weights ? weights : image).shape(), real);
   Call call({image, weights, gradient, {}, "direct", true, {&upstream}}, out, options);
   if (!call.has_work()) return;
-  gradients_of(call);
   const View sum = call.dense_output(real);
   if (upstream.count() == 0) {
     fill(sum, 0, call.context());

@@ -6,9 +6,8 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/filter/padded_rows.hpp"
-#include "backends/cpu/gradients.hpp"
 #include "backends/cpu/simd-inl.hpp"
-#include "backends/plans/border_adjoint.hpp"
+#include "formulas/scalar.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
@@ -62,7 +61,7 @@ i64 count_pieces(const FilterShape& shape) {
 }
 
 template <class T>
-void sum_piece(const TapsPlan& plan, i64 slice, i64 piece, Context& context) {
+void sum_piece(const WeightsGradientPlan& plan, i64 slice, i64 piece, Context& context) {
   using V = Vec<T>;
   const FilterShape& shape = plan.shape;
   const i64 i = piece % shape.filter_rows;
@@ -103,7 +102,7 @@ i64 count_tap_slices(const FilterShape& shape) {
   return std::min(kEnoughTasks / count_pieces(shape), count_tiles(shape));
 }
 
-void run_taps(const TapsPlan& plan, Context& context) {
+void run_taps(const WeightsGradientPlan& plan, Context& context) {
   const FilterShape& shape = plan.shape;
   const i64 pieces = count_pieces(shape);
   const double work = static_cast<double>(shape.loop.count * shape.out.rows * shape.out.columns) *
@@ -122,31 +121,41 @@ namespace hl::cpu {
 HWY_EXPORT(count_tap_slices);
 HWY_EXPORT(run_taps);
 
-i64 CpuGradients::slices_for(const TapsPlan& plan) const {
+i64 CpuBackend::slices_for(const WeightsGradientPlan& plan) const {
   return HWY_DYNAMIC_DISPATCH(count_tap_slices)(plan.shape);
 }
 
-void CpuGradients::taps(const TapsPlan& plan, Context& context) {
+void CpuBackend::weights_gradient(const WeightsGradientPlan& plan, Context& context) {
   HWY_DYNAMIC_DISPATCH(run_taps)(plan, context);
 }
 
-void CpuGradients::fold(const FoldPlan& plan, Context& context) {
+using scalar::add_compensated;
+
+template <class real>
+struct Adjoint {
+#define HL_FUNCTION static
+#define HL_GLOBAL
+#include "formulas/filter/border_adjoint.h"
+};
+
+void CpuBackend::border_adjoint(const BorderAdjointPlan& plan, Context& context) {
+  const BorderShape& shape = plan.shape;
   constexpr i64 kTaskElements = 16384;
-  const i64 step = ceil_div(kTaskElements, plan.inner);
-  const i64 pieces = ceil_div(plan.length, step);
-  const i64 padded = plan.before + plan.length + plan.after;
-  const auto work = static_cast<double>(16 * plan.outer * padded * plan.inner);
+  const i64 step = ceil_div(kTaskElements, shape.inner);
+  const i64 pieces = ceil_div(shape.length, step);
+  const i64 padded = shape.before + shape.length + shape.after;
+  const auto work = static_cast<double>(16 * shape.outer * padded * shape.inner);
   visit_real(plan.real, [&]<class T>(T) {
-    parallel_for(context, plan.outer * pieces, work, [&](i64 task) {
-      const T* from = plan.padded.as<T>() + (task / pieces * padded + plan.before) * plan.inner;
-      T* to = plan.out.as<T>() + task / pieces * plan.length * plan.inner;
+    parallel_for(context, shape.outer * pieces, work, [&](i64 task) {
+      const T* from = plan.padded.as<T>() + (task / pieces * padded + shape.before) * shape.inner;
+      T* to = plan.out.as<T>() + task / pieces * shape.length * shape.inner;
       const i64 first = task % pieces * step;
-      const i64 end = std::min(first + step, plan.length);
-      std::copy(from + first * plan.inner, from + end * plan.inner, to + first * plan.inner);
+      const i64 end = std::min(first + step, shape.length);
+      std::copy(from + first * shape.inner, from + end * shape.inner, to + first * shape.inner);
       for (i64 index = first; index < end; ++index) {
-        if (is_beyond_border(plan, index)) continue;
-        for (i64 k = 0; k < plan.inner; ++k)
-          to[index * plan.inner + k] = folded(plan, from + k, index);
+        if (Adjoint<T>::is_beyond_border(&shape, index)) continue;
+        for (i64 k = 0; k < shape.inner; ++k)
+          to[index * shape.inner + k] = Adjoint<T>::with_copies(&shape, from + k, index);
       }
     });
   });

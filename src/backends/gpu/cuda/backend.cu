@@ -1,11 +1,10 @@
 // Devices, memory and streams.
 #include "backends/gpu/cuda/backend.cuh"
-#include "backends/gpu/cuda/gradients.cuh"
 
 namespace hl::cuda {
 namespace {
 
-// The pool keeps at most this share of the device's memory once its arrays are freed.
+// The pool keeps at most this fraction of the device's memory once its arrays are freed.
 constexpr int kKeptShare = 8;
 
 std::string explain(cudaError_t status) {
@@ -78,8 +77,7 @@ OnDevice::~OnDevice() {
   if (previous_ != index_) cudaSetDevice(previous_);
 }
 
-CudaBackend::CudaBackend(int index)
-    : GpuBackend(describe(index)), index_(index), gradients_(new CudaGradients(*this)) {
+CudaBackend::CudaBackend(int index) : GpuBackend(describe(index)), index_(index) {
   const OnDevice current(index_);
   const BesideCapture allowed;
   std::size_t free = 0;

@@ -1,17 +1,21 @@
-// The CUDA back end, on the device's primary context. Each operation is in the file of its name.
+// The CUDA back end, on the device's primary context.
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <mutex>
 
-#include "backends/backend.hpp"
 #include "backends/gpu/cuda/tuning.hpp"
 #include "backends/gpu/backend.hpp"
-#include "backends/plans/gradient.hpp"
 #include "formulas/scalar.hpp"
 
 namespace hl::cuda {
+
+#define HL_FORMULA      \
+  template <class real> \
+  __device__ __forceinline__
+#include "backends/gpu/reciprocal.h"
+#undef HL_FORMULA
 
 // Throws unless `status` is success. `action` completes "CUDA could not ...".
 void check(cudaError_t status, const char* action);
@@ -68,11 +72,9 @@ class CudaBackend final : public gpu::GpuBackend {
   bool is_recording(Stream stream) override;
   Stream side_stream(int number, Stream stream) override;
 
-  Gradients* gradients() override { return gradients_.get(); }
-  [[nodiscard]] int index() const { return index_; }
-
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
+  void sort(Address keys, i64 count, Address sorted, Address order, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first block, then `arguments`.
@@ -103,6 +105,7 @@ class CudaBackend final : public gpu::GpuBackend {
   static constexpr i64 kDefaultSharedBytes = 48 << 10;
 
   void launch_filter(const gpu::Launch& launch, Context& context) override;
+  void launch_gradient(const gpu::GradientLaunch& gradient, Context& context) override;
 
   [[nodiscard]] bool is_aligned(Address address) const override {
     return reinterpret_cast<std::uintptr_t>(address.as()) % kPackBytes == 0;
@@ -110,7 +113,6 @@ class CudaBackend final : public gpu::GpuBackend {
 
   int index_;
   Owned<cudaMemPool_t> pool_;
-  std::unique_ptr<Gradients> gradients_;
   std::once_flag side_streams_made_;
   Owned<cudaStream_t> side_streams_[kSideStreams];
 };

@@ -1,4 +1,4 @@
-// Compiles the kernels in gpu/kernels/ for CUDA. Each is included in a struct template, whose
+// Compiles the kernels in gpu/*/kernels/ for CUDA. Each is included in a struct template, whose
 // parameters stand for what OpenCL gets as defines.
 #pragma once
 
@@ -13,6 +13,7 @@ using namespace hl::scalar;
 #define HL_FUNCTION static __device__ __forceinline__
 #define HL_OUT_OF_LINE static __device__ __noinline__
 #define HL_COMPACT 0
+#define HL_UNROLL_FOR_GPU HL_UNROLL
 #define HL_GLOBAL
 #define HL_LOCAL
 #define HL_NO_UNROLL _Pragma("unroll 1")

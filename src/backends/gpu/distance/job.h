@@ -1,6 +1,6 @@
 // What a distance kernel is told, in the common subset of C++ and OpenCL C. See core/strides.h.
 
-// What becomes of the tiled engine's distances.
+// The tiled engine's epilogues.
 enum { kToMatrix, kToTriangle, kToNearest };
 
 // The two launches of paired.h.
@@ -26,13 +26,13 @@ typedef struct DistanceJob {
   i64 rounds_integers;  // else one that float64 cannot hold is read as NaN
   i64 metric;
   i64 has_weights;
-  i64 kind;  // of preparation, ending or launch
+  i64 kind;  // of preparation, epilogue or launch
   i64 data;
   i64 is_regular;  // the rows are of type `real`, and aligned for packs
   i64 subgroup;    // threads that share a segment of a row: a power of two
   i64 across;      // segments of a row, stripes of tiles, or whatever else a row is cut into
   i64 iterations;  // tiles in a stripe
-  i64 first;  // stripe of the launch, list of a band, pass of normalise.h, or row of merge_block.h
+  i64 first;  // stripe of the launch, list of a chunk, pass of normalise.h, or row of merge_block.h
   i64 k;
   Lists lists;
   Lists merged;
@@ -52,6 +52,10 @@ enum {
   kQueueSlots = kQueueSlack + kTileColumns,
   kMostSelected = kDistanceThreads * kFour  // the longest list that a group selects
 };
+
+// gradient_tiles.h. The pitch lets a warp write down a column with few bank conflicts, and keeps
+// the rows aligned.
+enum { kGradientSide = kTileSide * kFour, kFactorPitch = kGradientSide + kFour };
 
 // A slab holds a line of features for each row of x and of y, and one of weights. The padding
 // spreads the lines over the banks, and keeps them aligned.

@@ -8,7 +8,7 @@ namespace hl::gpu {
 
 #include "backends/gpu/distance/job.h"
 
-// Each is in the file of its name.
+// Each is in the file of its name, but merge is in merge_lists.h, and extend in merge_block.h.
 enum class DistanceKernel { paired, cdist, scan, normalise, recode, select, merge, extend };
 
 // See Operands, in distance/kernels/operands.h.
@@ -25,6 +25,22 @@ struct DistanceLaunch {
   DistanceArrays arrays{};
   i64 groups = 0;
   i64 shared_bytes = 0;
+  double thread_operations = 100;
+};
+
+// Each is in the file gradient_<name>.h.
+enum class GradientKernel { tiles, rows, cityblocks };
+
+// How many groups are to fit a multiprocessor, which caps their registers.
+constexpr int gradient_groups(GradientKernel kernel, i64 real_bytes) {
+  return (kernel == GradientKernel::tiles ? 1 : 2) * (real_bytes == 4 ? 2 : 1);
+}
+
+struct GradientLaunch {
+  GradientKernel kernel;
+  const DistanceGradientPlan& plan;
+  i64 groups;
+  i64 shared_bytes;
   double thread_operations = 100;
 };
 
@@ -59,7 +75,7 @@ class Tiles {
   // `part` is the plan or a part of it.
   void store(const CdistPlan& part) const;
 
-  // Calls visit(launch, shape) for each formula that may be wanted, with what all endings share.
+  // Calls visit(launch, shape) for each formula that may be wanted, with what all epilogues share.
   template <class Visit>
   void for_each_formula(const CdistPlan& part, const Visit& visit) const {
     const Formula if_extreme = info_of(part.measure.formula).if_extreme;

@@ -29,31 +29,33 @@ typedef struct FilterJob {
   SumTiling sum;
   FftTiling fft;
   // Groups for this many interleaved planes, or sets of channels, are neighbours in the grid, so
-  // that they meet in the cache.
+  // that they share cache lines.
   i64 together;
   i64 stage;
   i64 groups;
   i64 makes_spectrum;  // the image is the weights, and their transform is all that is wanted
   i64 is_fallback;     // filter only the planes that a transform has abandoned
   i64 fallback_cost;
-  i64 budget;      // for each plane's repairs, in units of kBudgetTerms
-  i64 planes;      // of the call, which `shape` does not say while it makes the spectrum
-  i64 first_pair;  // of the batch
-  i64 pairs;       // in the batch
-  i64 tallies;     // of each pair
-  i64 log_masks;   // of the words that say which of a tile's pixels are outliers
-  i64 ahead;       // in stage kMiddle, a group prefetches for the one this much later
-  i64 log_block;   // a pass or a group works on blocks of 2^log_block points
+  i64 budget;          // for each plane's repairs, in units of kBudgetTerms
+  i64 planes;          // of the call, which `shape` does not say while it makes the spectrum
+  i64 first_pair;      // of the batch
+  i64 pairs;           // in the batch
+  i64 tallies;         // of each pair
+  i64 log_masks;       // of the words that say which of a tile's pixels are outliers
+  i64 ahead;           // in stage kMiddle, a group prefetches for the one this much later
+  i64 log_block;       // a pass or a group works on blocks of 2^log_block points
+  i64 slices;          // of the gradient of the weights
+  BorderShape border;  // for border_adjoint.h
 } FilterJob;
 
-// A transform's marks are these words, and then some for each plane.
+// A transform's flags are these words, and then some for each plane.
 enum { kAnyLook, kAnyRepair, kAnyAbandoned, kFirstPlaneFlag };
 enum { kSpent, kIsAbandoned, kPlaneFlags };
 
 enum {
   kVoteBytes = 16,  // at the start of shared memory
   kBatch = 8,       // pixels that a thread loads before it uses any, so that the latencies overlap
-  kUnit = 16,       // a thread's outputs along a row, and the rows in a band, when it slides
+  kUnit = 16,       // a thread's consecutive outputs along a row or a column, in slide.h
   kLargestSide = 7,
   kSurveyed = 9,      // totals of the weights
   kTallyFields = 11,  // kTallied, of formulas/filter/fft_error.h
@@ -61,3 +63,8 @@ enum {
   kMostListed = 128,  // outliers for a block, which are one plain sum
   kBudgetTerms = 65536
 };
+
+// gradient.h: a group's patch of taps, those that it reduces at once, and a thread's strip of
+// pixels.
+enum { kTapRows = 8, kTapColumns = 4, kGradientTaps = kTapRows * kTapColumns };
+enum { kReducedTaps = 8, kGradientStripRows = 64 };

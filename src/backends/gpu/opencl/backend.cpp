@@ -4,7 +4,7 @@
 namespace hl::opencl {
 namespace {
 
-// Spare buffers take at most this share of the device's memory.
+// Spare buffers take at most this fraction of the device's memory.
 constexpr int kSpareShare = 8;
 constexpr std::size_t kMostSpares = 32;
 
@@ -26,12 +26,18 @@ std::vector<cl_device_id> list_devices() {
   return devices;
 }
 
+// HOTLOOP_OPENCL_AS_GPU=1 lets tests run a GPU's kernels and tuning on any device.
+bool is_gpu(cl_device_id device) {
+  const char* setting = std::getenv("HOTLOOP_OPENCL_AS_GPU");
+  const auto type = query<cl_device_type>(driver().clGetDeviceInfo, device, CL_DEVICE_TYPE);
+  return (type & CL_DEVICE_TYPE_GPU) != 0 || (setting != nullptr && std::string(setting) == "1");
+}
+
 DeviceInfo describe(cl_device_id device) {
   const auto ask = driver().clGetDeviceInfo;
   DeviceInfo info = {
       query_text(ask, device, CL_DEVICE_NAME),
-      static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_GLOBAL_MEM_SIZE)),
-      (query<cl_device_type>(ask, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0,
+      static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_GLOBAL_MEM_SIZE)), is_gpu(device),
       query_text(ask, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
   const auto local = static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_LOCAL_MEM_SIZE));
   info.shared_bytes =
@@ -58,7 +64,7 @@ OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
       context_(create("start the device", driver().clCreateContext, nullptr, 1, &device_, nullptr,
                       nullptr)),
       queue_(create("create a queue", driver().clCreateCommandQueue, context_.get(), device, 0)),
-      programs_(device) {}
+      programs_(device, info_.is_gpu) {}
 
 OpenClBackend::Queue OpenClBackend::queue_of(Stream stream) const {
   if (stream == nullptr || stream == HL_ALL_STREAMS) return {queue_.get(), context_.get()};

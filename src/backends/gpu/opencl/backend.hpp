@@ -1,5 +1,4 @@
-// The OpenCL back end. Each operation's kernels are in kernels/, and its launches in the file of
-// its name.
+// The OpenCL back end. Each family of operations has its launches in the folder of its name.
 #pragma once
 
 #include <deque>
@@ -44,6 +43,7 @@ class OpenClBackend final : public gpu::GpuBackend {
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
+  void sort(Address keys, i64 count, Address sorted, Address order, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first group, then `arguments`.
@@ -60,6 +60,7 @@ class OpenClBackend final : public gpu::GpuBackend {
   class Pinned;
 
   void launch_filter(const gpu::Launch& filter, Context& context) override;
+  void launch_gradient(const gpu::GradientLaunch& gradient, Context& context) override;
 
   [[nodiscard]] bool is_aligned(Address address) const override {
     return address.offset % kPackBytes == 0;

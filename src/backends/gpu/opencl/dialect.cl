@@ -31,9 +31,17 @@ typedef REAL real;
 #define HL_GLOBAL global
 #define HL_LOCAL local
 #define HL_NO_UNROLL _Pragma("unroll 1")
+#if HL_COMPACT
+#define HL_UNROLL_FOR_GPU HL_NO_UNROLL
+#define HL_INLINE_FOR_GPU HL_OUT_OF_LINE
+#else
+#define HL_UNROLL_FOR_GPU HL_UNROLL
+#define HL_INLINE_FOR_GPU HL_FUNCTION
+#endif
 // PoCL 3.1 miscompiles divergent stores that share an exit with an early return.
 #define HL_END_OF_GROUP sync_group();
 
+#define ceil_div(value, unit) (((value) + (unit)-1) / (unit))
 #define leading_zeros(value) clz(value)
 #define sync_group() barrier(CLK_LOCAL_MEM_FENCE)
 #define sync_neighbours() sync_group()
@@ -89,6 +97,7 @@ HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pa
 
 #include "core/strides.h"
 #if REAL_DTYPE == HL_F32 || REAL_DTYPE == HL_F64
+#include "formulas/gradient_shapes.h"
 #include "formulas/summation.h"
 #include "formulas/filter/butterflies.h"
 #include "formulas/filter/weight_scaling.h"

@@ -52,11 +52,10 @@ std::string type_name(hl_dtype dtype) {
   return join(kind_of(dtype) == 'u' ? "u" : "", name);
 }
 
-std::string constants(cl_device_id device) {
+std::string constants(bool is_gpu) {
   std::string defines = join("-cl-std=CL1.2 -w -DPACK_BYTES=", kPackBytes);
   // PoCL takes half a minute over a kernel that is unrolled for a GPU.
-  const auto type = query<cl_device_type>(driver().clGetDeviceInfo, device, CL_DEVICE_TYPE);
-  defines += join(" -DHL_COMPACT=", int{(type & CL_DEVICE_TYPE_GPU) == 0});
+  defines += join(" -DHL_COMPACT=", int{!is_gpu});
 #define HL_DEFINE(name) defines += join(" -D" #name "=", static_cast<int>(name));
 #define HL_DEFINE_DTYPE(code, type, name, kind) \
   defines += join(" -D" #code "=", static_cast<int>(code));
@@ -84,8 +83,8 @@ std::string quirks(bool is_nvidia, const KernelSpec& spec) {
 
 }  // namespace
 
-Programs::Programs(cl_device_id device)
-    : device_(device), is_nvidia_(is_nvidia(device)), common_defines_(constants(device)) {}
+Programs::Programs(cl_device_id device, bool is_gpu)
+    : device_(device), is_nvidia_(is_nvidia(device)), common_defines_(constants(is_gpu)) {}
 
 Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
   const std::lock_guard lock(mutex_);

@@ -11,7 +11,7 @@
 
 namespace hl::opencl {
 
-// `files` names embedded sources, with spaces between them. Their program begins with the prelude
+// `files` names embedded sources, with spaces between them. Their program begins with dialect.cl
 // and the formulas, on `real`.
 struct KernelSpec {
   std::string files;
@@ -28,7 +28,7 @@ struct Kernel {
 
 class Programs {
  public:
-  explicit Programs(cl_device_id device);
+  Programs(cl_device_id device, bool is_gpu);
   Kernel& kernel(cl_context context, const KernelSpec& spec);
 
  private:

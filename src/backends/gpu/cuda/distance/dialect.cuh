@@ -1,5 +1,5 @@
-// The vocabulary of formulas/distance/metrics.inc and gpu/distance/kernels/operands.h, and the way
-// into the distance kernels.
+// The vocabulary of formulas/distance/metrics.inc and gpu/distance/kernels/operands.h, and the
+// entry point of the distance kernels.
 #pragma once
 
 #include <climits>
@@ -65,25 +65,14 @@ HL_INLINE T fused(T a, T b, T c) {
   return std::fma(a, b, c);
 }
 
-// The approximate reciprocal is one instruction; without .ftz the compiler adds scaling for
-// subnormals. It is good to 1 ulp in float32, and to 20 bits in float64, which a cubic step
-// triples.
-HL_INLINE float reciprocal(float a) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(a));
-  return a;
-}
-HL_INLINE double reciprocal(double a) {
-  double rough;
-  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(a));
-  const double error = fused(-a, rough, 1.0);
-  return fused(fused(error, error, error), rough, rough);
-}
+using cuda::reciprocal;
+
 template <class T>
 HL_INLINE T add_quotient(T sum, T a, T b) {
   return fused(a, reciprocal(b), sum);
 }
 
-// The operator would branch. One correction makes exact quotients exact.
+// The `/` operator would branch. One correction makes exact quotients exact.
 HL_INLINE float divide(float a, float b) {
   const float scale = b < 0x1p-60F ? 0x1p60F : 1;
   const float inverse = reciprocal(b * scale);
@@ -110,7 +99,6 @@ static __device__ __noinline__ __attribute__((unused)) double exp_two(double a) 
 
 namespace hl::cuda::shared_kernels {
 
-#define HL_UNROLL_FOR_GPU HL_UNROLL
 #define HL_INLINE_FOR_GPU HL_FUNCTION
 #define HL_DISTANCE_TYPES                          \
   using Whole = scalar::Whole<real>;               \

@@ -12,45 +12,39 @@ namespace {
 using arithmetic::Form;
 using arithmetic::Weights;
 
-// How runs are dealt to threads. The threads of a group take neighbouring packs, several times
+// How runs are mapped to threads. The threads of a group take neighbouring packs, several times
 // over.
 struct ThreadMapping {
   i64 threads_per_run;
   int group;             // a power of two: a warp, unless the runs are short
   int sizes[kOperands];  // of the dtypes
   bool is_aligned;       // every run of every operand, for its packs
-  bool is_tame_division;
+  bool is_unchecked_division;
 };
 
 // Division of integers of up to 32 bits in float64, or for a float16 result in float32. `/` tests
 // each operand's range, and a zero sends the whole warp down a long path. These operands need no
 // test, and their quotients lie too far from any tie for the last correction's error to show.
-struct TameDivision {
+struct UncheckedDivision {
   static constexpr Arithmetic kFormula = Arithmetic::divide_floats;
   static constexpr Form kForm = Form::plain;
 
   static bool serves(const ElementwisePlan& plan) {
-    const auto is_tame = [](hl_dtype dtype) { return !is_float(dtype) && size_of(dtype) <= 4; };
+    const auto is_small_integer = [](hl_dtype dtype) {
+      return !is_float(dtype) && size_of(dtype) <= 4;
+    };
     return plan.operation.formula == kFormula &&
-           (plan.dtypes[2] == HL_F16 || (is_tame(plan.dtypes[0]) && is_tame(plan.dtypes[1])));
+           (plan.dtypes[2] == HL_F16 ||
+            (is_small_integer(plan.dtypes[0]) && is_small_integer(plan.dtypes[1])));
   }
 
   template <class T>
   static __device__ __forceinline__ T apply(T a, T b) {
-    T rough;
-    T inverse;
-    if constexpr (sizeof(T) == 4) {
-      asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
-      inverse = rough;
-    } else {
-      asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(b));
-      const T error = fma(-b, rough, T{1});
-      inverse = fma(rough, fma(error, error, error), rough);
-    }
+    const T inverse = reciprocal(b);
     const T guess = a * inverse;
     const T result = fma(fma(-b, guess, a), inverse, guess);
     // With a zero or an infinity, the corrections give NaN or lose the sign.
-    return fabs(result) > 0 ? result : a * rough;
+    return fabs(result) > 0 ? result : a * rough_reciprocal(b);
   }
 };
 
@@ -140,8 +134,8 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
   if (run >= runs.loop.count || first >= runs.length) return;
 
   const int gap = mapping.group * kLanes;
-  const int room = static_cast<int>(min(runs.length - first, i64{kPacks * gap}));
-  const Share share = {gap, room, mapping.is_aligned && room % kLanes == 0};
+  const int remaining = static_cast<int>(min(runs.length - first, i64{kPacks * gap}));
+  const Fragment fragment = {gap, remaining, mapping.is_aligned && remaining % kLanes == 0};
   const Offsets at = offsets_at(&runs.loop, run);
   const auto place = [&](Address start, int k) {
     return (start + (at.of[k] + first * runs.step[k])).as();
@@ -150,8 +144,8 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
   using Operand = Packs<kPacks, kLanes>;
   Operand a = {};
   Operand b = {};
-  a.load(place(plan.a, 0), mapping.sizes[0], runs.step[0] == 0, share);
-  b.load(place(plan.b, 1), mapping.sizes[1], runs.step[1] == 0, share);
+  a.load(place(plan.a, 0), mapping.sizes[0], runs.step[0] == 0, fragment);
+  b.load(place(plan.b, 1), mapping.sizes[1], runs.step[1] == 0, fragment);
   if (runs.step[0] == 0) a.repeat(mapping.sizes[0]);
   if (runs.step[1] == 0) b.repeat(mapping.sizes[1]);
   auto x = a.template promoted<T>(plan.dtypes[0], operation.real);
@@ -166,13 +160,13 @@ __global__ void __launch_bounds__(tuning::kStreamThreads, tuning::kElementwiseBl
       }
     }
   };
-  if (!std::is_floating_point_v<T> || !mapping.is_tame_division) {
+  if (!std::is_floating_point_v<T> || !mapping.is_unchecked_division) {
     arithmetic::visit_formula<T>(operation.formula, apply_to_packs);
   } else if constexpr (std::is_floating_point_v<T>) {
-    apply_to_packs(TameDivision{});
+    apply_to_packs(UncheckedDivision{});
   }
   Operand::template of<T>(x, plan.dtypes[2], operation.real)
-      .store(place(plan.out, 2), mapping.sizes[2], share);
+      .store(place(plan.out, 2), mapping.sizes[2], fragment);
 }
 
 template <class T, int kPacks, int kLanes = kPackBytes / sizeof(T), bool kTakesPixels = false>
@@ -181,7 +175,8 @@ void launch_elementwise(CudaBackend& backend, const ElementwisePlan& plan, Conte
   const Runs& runs = plan.runs;
   const i64 threads = ceil_div(runs.length, kPacks * kLanes);
   const auto group = static_cast<int>(std::min(kWarp, std::bit_ceil<std::uint64_t>(threads)));
-  ThreadMapping mapping = {round_up(threads, group), group, {}, true, TameDivision::serves(plan)};
+  ThreadMapping mapping = {
+      round_up(threads, group), group, {}, true, UncheckedDivision::serves(plan)};
   const Address starts[] = {plan.a, plan.b, plan.out};
   for (int k = 0; k < kOperands; ++k) {
     mapping.sizes[k] = static_cast<int>(size_of(plan.dtypes[k]));

@@ -1,4 +1,4 @@
-// Moves a thread's share of an elementwise operand between memory and registers.
+// Moves a thread's fragment of an elementwise operand between memory and registers.
 //
 // The dtype is known only at run time. It is the same for all threads, and one switch serves all of
 // a thread's packs, so that costs little. Loads keep their bits as they come: converting at once
@@ -21,9 +21,9 @@ using Packed =
     std::conditional_t<(sizeof(T) < 4), Lanes<unsigned, kLanes * sizeof(T) / 4>, Lanes<T, kLanes>>;
 
 // Which elements of a run a thread has: packs that start `gap` elements apart.
-struct Share {
+struct Fragment {
   int gap;
-  int room;       // the elements from its first to the run's end, or more than it needs
+  int remaining;  // the elements from its first to the run's end, or more than it needs
   bool is_whole;  // whether each pack is aligned, and wholly inside or outside the run
 };
 
@@ -65,25 +65,25 @@ struct Packs {
 
   // Of an operand that repeats, only one element is loaded, and `repeat` must follow.
   __device__ __forceinline__ void load(const std::byte* from, int size, bool repeats,
-                                       const Share& share) {
+                                       const Fragment& fragment) {
     visit_size<kWidest>(size, [&]<class Bits>(Bits) {
       const auto* first = reinterpret_cast<const Bits*>(from);
       if (repeats) {
         bits[0] = padded(*first);
-      } else if (share.is_whole) {
+      } else if (fragment.is_whole) {
 #pragma unroll
         for (int p = 0; p < kPacks; ++p) {
-          if (p * share.gap < share.room)
-            bits[p] = padded(*reinterpret_cast<const Word<Bits>*>(first + p * share.gap));
+          if (p * fragment.gap < fragment.remaining)
+            bits[p] = padded(*reinterpret_cast<const Word<Bits>*>(first + p * fragment.gap));
         }
       } else {
 #pragma unroll
         for (int p = 0; p < kPacks; ++p) {
           Lanes<Bits, kLanes> some;
-          const int at = p * share.gap;
+          const int at = p * fragment.gap;
 #pragma unroll
           for (int k = 0; k < kLanes; ++k)
-            some.lane[k] = k < share.room - at ? first[at + k] : Bits{0};
+            some.lane[k] = k < fragment.remaining - at ? first[at + k] : Bits{0};
           bits[p] = padded(some);
         }
       }
@@ -97,24 +97,25 @@ struct Packs {
     for (uint4& pack : bits) pack = {word, next, word, next};
   }
 
-  __device__ __forceinline__ void store(std::byte* to, int size, const Share& share) const {
+  __device__ __forceinline__ void store(std::byte* to, int size, const Fragment& fragment) const {
     visit_size<kWidest>(size, [&]<class Bits>(Bits) {
       auto* first = reinterpret_cast<Bits*>(to);
-      if (share.is_whole) {
+      if (fragment.is_whole) {
 #pragma unroll
         for (int p = 0; p < kPacks; ++p) {
-          if (p * share.gap < share.room)
-            *reinterpret_cast<Word<Bits>*>(first + p * share.gap) = same_bits<Word<Bits>>(bits[p]);
+          if (p * fragment.gap < fragment.remaining)
+            *reinterpret_cast<Word<Bits>*>(first + p * fragment.gap) =
+                same_bits<Word<Bits>>(bits[p]);
         }
         return;
       }
 #pragma unroll
       for (int p = 0; p < kPacks; ++p) {
         const auto some = same_bits<Lanes<Bits, kLanes>>(bits[p]);
-        const int at = p * share.gap;
+        const int at = p * fragment.gap;
 #pragma unroll
         for (int k = 0; k < kLanes; ++k) {
-          if (k < share.room - at) first[at + k] = some.lane[k];
+          if (k < fragment.remaining - at) first[at + k] = some.lane[k];
         }
       }
     });

@@ -1,4 +1,4 @@
-// The filters' part of the vocabulary of gpu/filter/kernels/work.h, and the way into their kernels.
+// The filters' part of the vocabulary of gpu/filter/kernels/work.h, and their entry point.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -30,9 +30,9 @@ HL_FUNCTION unsigned to_bytes(const float* values, float scale) {
   return same_bits<unsigned>(make_uchar4(byte(0), byte(1), byte(2), byte(3)));
 }
 
-// float32 kernels never meet the wider dtypes, which would only cost them registers.
+// float32 kernels never read the wider dtypes, which would only cost them registers.
 template <class Stored, class T>
-constexpr bool kMeets = sizeof(T) == 8 || sizeof(Stored) <= 2 || std::is_same_v<Stored, float>;
+constexpr bool kSupports = sizeof(T) == 8 || sizeof(Stored) <= 2 || std::is_same_v<Stored, float>;
 
 template <class T>
 HL_FUNCTION T load_as(int dtype, const char* from) {
@@ -40,7 +40,7 @@ HL_FUNCTION T load_as(int dtype, const char* from) {
   T value = 0;
   visit_dtype(dtype, [&](auto stored) {
     using Stored = decltype(stored);
-    if constexpr (kMeets<Stored, T>) value = to_real<T>(*reinterpret_cast<const Stored*>(from));
+    if constexpr (kSupports<Stored, T>) value = to_real<T>(*reinterpret_cast<const Stored*>(from));
   });
   return value;
 }
@@ -62,7 +62,7 @@ template <class T>
 HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* own, int pitch) {
   const auto copy = [&](auto stored) {
     using Stored = decltype(stored);
-    if constexpr (kMeets<Stored, T>) {
+    if constexpr (kSupports<Stored, T>) {
       in_batches<16>(count, [&](auto size) {
         [[maybe_unused]] T values[size];
 #pragma unroll
@@ -95,7 +95,7 @@ HL_FUNCTION void copy_out(int dtype, char* to, i64 step, int count, const T* own
                           T scale) {
   const auto copy = [&](auto stored) {
     using Stored = decltype(stored);
-    if constexpr (kMeets<Stored, T> && !std::is_same_v<Stored, Bool>) {
+    if constexpr (kSupports<Stored, T> && !std::is_same_v<Stored, Bool>) {
       in_batches<16>(count, [&](auto size) {
 #pragma unroll
         for (int k = 0; k < size; ++k, to += step, own += pitch) {

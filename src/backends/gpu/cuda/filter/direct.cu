@@ -43,10 +43,28 @@ struct Tiles {
 #include "backends/gpu/filter/kernels/tiled.h"
 };
 
+template <class real, int THREADS = gpu::tuning::kStreamThreads>
+struct WeightsGradient {
+  static constexpr int kGroups = gpu::tuning::weights_gradient_groups(sizeof(real));
+  HL_KERNEL_TYPES
+#include "backends/gpu/filter/kernels/gradient.h"
+};
+
+template <class real, int THREADS = gpu::tuning::kStreamThreads>
+struct BorderAdjoint {
+  static constexpr int kGroups = 1;
+  HL_KERNEL_TYPES
+#include "backends/gpu/filter/kernels/border_adjoint.h"
+};
+
 template <class real>
 void start_sum(const Launch& launch, CudaBackend& backend, Context& context) {
   const Variant& variant = launch.variant;
   if (variant.kernel == Kernel::weights) return start<Weights<real>>(launch, backend, context);
+  if (variant.kernel == Kernel::gradient)
+    return start<WeightsGradient<real>>(launch, backend, context);
+  if (variant.kernel == Kernel::border_adjoint)
+    return start<BorderAdjoint<real>>(launch, backend, context);
   if (variant.kernel == Kernel::square) {
     return visit_among<1, 2, 3>(variant.radius, [&](auto radius) {
       constexpr int kRadius = decltype(radius)::value;

@@ -3,13 +3,6 @@
 #include "backends/gpu/distance/job.h"
 
 #define HL_IS_SINGLE (REAL_DTYPE == HL_F32)
-#if HL_COMPACT
-#define HL_UNROLL_FOR_GPU HL_NO_UNROLL
-#define HL_INLINE_FOR_GPU HL_OUT_OF_LINE
-#else
-#define HL_UNROLL_FOR_GPU HL_UNROLL
-#define HL_INLINE_FOR_GPU HL_FUNCTION
-#endif
 
 #if HL_IS_SINGLE
 typedef uint Whole;
@@ -32,19 +25,10 @@ HL_FUNCTION real larger_size(real a, real b) { return whole_of(max(bits_of(a), b
 #define fused(a, b, c) fma(a, b, c)
 
 #ifdef IS_NVIDIA
-// As in CUDA. native_recip would add scaling for subnormals, and has no float64 form.
-HL_FUNCTION real add_quotient(real sum, real a, real b) {
-  real inverse;
-#if HL_IS_SINGLE
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
+#include "backends/gpu/reciprocal.h"
+#define add_quotient(sum, a, b) fma(a, reciprocal(b), sum)
 #else
-  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
-  const real error = fma(-b, inverse, 1.0);
-  inverse = fma(fma(error, error, error), inverse, inverse);
-#endif
-  return fma(a, inverse, sum);
-}
-#else
+#define reciprocal(a) (1 / (a))
 #define add_quotient(sum, a, b) ((sum) + (a) / (b))
 #endif
 

@@ -1,4 +1,4 @@
-// The way into each of the distance kernels in gpu/kernels/.
+// The entry point of each kernel in gpu/distance/kernels/, but for the gradients.
 
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void enter(
     i64 first_group, ARRAY(x), ARRAY(y), ARRAY(weights), ARRAY(out), ARRAY(indices), ARRAY(spare),

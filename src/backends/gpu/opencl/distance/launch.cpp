@@ -10,6 +10,9 @@ std::string common_defines() {
 #define HL_DEFINE(name, ...) defines += join(" -Dmetric_" #name "=", int{metric_##name});
   HL_METRICS(HL_DEFINE)
 #undef HL_DEFINE
+#define HL_DEFINE(name) defines += join(" -Dgradient_" #name "=", int{gradient_##name});
+  HL_GRADIENTS(HL_DEFINE)
+#undef HL_DEFINE
   return defines;
 }
 
@@ -30,18 +33,22 @@ std::string defines_of(const FormulaInfo& formula) {
               " -DREADS_BITS=", int{formula.has(kReadsBits)});
 }
 
+KernelSpec spec_for(const char* kernel, const char* entry, hl_dtype real) {
+  static const std::string kCommon = common_defines();
+  return {join("backends/gpu/opencl/distance/dialect.cl backends/gpu/distance/kernels/", kernel,
+               ".h backends/gpu/opencl/distance/", entry),
+          "enter", real, kCommon};
+}
+
+int registers_for(int groups) {
+  return std::min(gpu::tuning::kRegisters / (groups * gpu::kDistanceThreads), 255);
+}
+
 KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
   // In the order of gpu::DistanceKernel.
-  constexpr const char* kFiles[] = {
-      "backends/gpu/distance/kernels/paired.h",      "backends/gpu/distance/kernels/cdist.h",
-      "backends/gpu/distance/kernels/scan.h",        "backends/gpu/distance/kernels/normalise.h",
-      "backends/gpu/distance/kernels/recode.h",      "backends/gpu/distance/kernels/select.h",
-      "backends/gpu/distance/kernels/merge_lists.h", "backends/gpu/distance/kernels/merge_block.h"};
-  static const std::string kCommon = common_defines();
-  KernelSpec spec = {
-      join("backends/gpu/opencl/distance/dialect.cl ", kFiles[static_cast<int>(distance.kernel)],
-           " backends/gpu/opencl/distance/entry.cl"),
-      "enter", distance.real, kCommon};
+  constexpr const char* kFiles[] = {"paired", "cdist",  "scan",        "normalise",
+                                    "recode", "select", "merge_lists", "merge_block"};
+  KernelSpec spec = spec_for(kFiles[static_cast<int>(distance.kernel)], "entry.cl", distance.real);
   const FormulaInfo& formula = info_of(distance.formula);
   if (distance.kernel == gpu::DistanceKernel::paired) spec.defines += defines_of(formula);
   if (distance.kernel == gpu::DistanceKernel::cdist) {
@@ -49,7 +56,7 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
     spec.defines +=
         join(defines_of(formula), defines_of(info_of(formula.exact), "EXACT_", "EXACT_"),
              " -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
-    spec.registers = std::min(gpu::tuning::kRegisters / (tile.groups * gpu::kDistanceThreads), 255);
+    spec.registers = registers_for(tile.groups);
   }
   return spec;
 }
@@ -64,6 +71,35 @@ void OpenClBackend::launch_distance(const gpu::DistanceLaunch& distance, Context
            at.extreme, distance.job, static_cast<T>(distance.parameter),
            LocalMemory{std::max<i64>(distance.shared_bytes, kPackBytes)});
   });
+}
+
+void OpenClBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context& context) {
+  // In the order of gpu::GradientKernel.
+  constexpr const char* kFiles[] = {"gradient_tiles", "gradient_rows", "gradient_cityblocks"};
+  const DistanceGradientPlan& at = gradient.plan;
+  KernelSpec spec =
+      spec_for(kFiles[static_cast<int>(gradient.kernel)], "gradient_entry.cl", at.real);
+  spec.defines += join(" -DGRADIENT=", info_.is_gpu ? at.shape.gradient : 0);
+  spec.registers = registers_for(gpu::gradient_groups(gradient.kernel, size_of(at.real)));
+  visit_real(at.real, [&]<class T>(T) {
+    launch(spec, {gradient.groups, gpu::kDistanceThreads, gradient.thread_operations}, context,
+           at.own, at.others, at.out, at.upstream, at.distances, at.sizes, at.own_sizes, at.indices,
+           at.order, at.shape, static_cast<T>(at.power),
+           LocalMemory{std::max<i64>(gradient.shared_bytes, kPackBytes)});
+  });
+}
+
+void OpenClBackend::sort(Address keys, i64 count, Address sorted, Address order, Context& context) {
+  const Context::Scope scope(context);
+  const Address spare = context.scratch(*this, count * size_of(HL_I64));
+  // The passes alternate between two buffers, and the last writes to `order`.
+  const auto passes = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count)));
+  for (int pass = 0; pass < passes; ++pass) {
+    const bool fills_order = (passes - pass) % 2 == 1;
+    launch({"backends/gpu/opencl/distance/sort.cl", "merge_runs", HL_I64, ""}, thread_each(count),
+           context, keys, fills_order ? spare : order, fills_order ? order : spare, sorted, count,
+           i64{1} << pass);
+  }
 }
 
 }  // namespace hl::opencl

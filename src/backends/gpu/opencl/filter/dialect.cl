@@ -11,11 +11,7 @@ typedef double2 real2;
 
 typedef ulong u64;
 
-#if HL_COMPACT
-#define HL_UNROLL_ON_GPU HL_NO_UNROLL
-#else
-#define HL_UNROLL_ON_GPU HL_UNROLL
-#endif
+#define HL_UNROLL_ON_GPU HL_UNROLL_FOR_GPU
 
 #define add_local(word, value) atomic_add(word, value)
 #define add_global(word, value) atomic_add(word, value)
@@ -29,12 +25,7 @@ HL_FUNCTION bool any_of_group(bool flag, local int* vote) {
   return *vote != 0;
 }
 
-#if HL_COMPACT
-HL_OUT_OF_LINE
-#else
-HL_FUNCTION
-#endif
-real2 point_on_circle(real x) { return (real2)(cospi(x), sinpi(x)); }
+HL_INLINE_FOR_GPU real2 point_on_circle(real x) { return (real2)(cospi(x), sinpi(x)); }
 
 HL_FUNCTION void half_turns(real x, real* cosine, real* sine) {
   const real2 point = point_on_circle(x);
@@ -60,7 +51,7 @@ HL_FUNCTION uint to_bytes(const real* values, real scale) {
   return word;
 }
 
-// A program is built for its image's and its output's dtype, so the switches on them fold away.
+// A program is built for its image's and its output's dtype, so the switches on them compile away.
 // Loads go in long batches, so that their latencies overlap.
 HL_FUNCTION void copy_in(int dtype, const global char* from, i64 step, int count, local real* own,
                          int pitch) {

@@ -1,4 +1,4 @@
-// The way into each of the kernels in gpu/kernels/.
+// The entry point of each kernel in gpu/filter/kernels/.
 
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void enter(
     i64 first_group, ARRAY(image), ARRAY(out), ARRAY(weights), ARRAY(flags), ARRAY(masks),

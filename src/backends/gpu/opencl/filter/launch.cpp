@@ -4,26 +4,23 @@ namespace hl::opencl {
 
 void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   // In the order of gpu::Kernel.
-  constexpr const char* kFiles[] = {
-      "backends/gpu/filter/kernels/scale_weights.h", "backends/gpu/filter/kernels/small.h",
-      "backends/gpu/filter/kernels/small_bytes.h",   "backends/gpu/filter/kernels/tiled.h",
-      "backends/gpu/filter/kernels/fft.h",           "backends/gpu/filter/kernels/fft_passes.h",
-      "backends/gpu/filter/kernels/fft_check.h",     "backends/gpu/filter/kernels/fft_examine.h",
-      "backends/gpu/filter/kernels/fft_repair.h",    "backends/gpu/filter/kernels/missing_pixels.h",
-      "backends/gpu/filter/kernels/exact_sums.h"};
+  constexpr const char* kFiles[] = {"scale_weights", "small",          "small_bytes", "tiled",
+                                    "fft",           "fft_passes",     "fft_check",   "fft_examine",
+                                    "fft_repair",    "missing_pixels", "exact_sums",  "gradient",
+                                    "border_adjoint"};
   const gpu::Variant& variant = filter.variant;
   // One program serves all the dtypes that its kernel does not convert.
   using enum gpu::Kernel;
   const auto is_among = [](auto value, std::initializer_list<decltype(value)> values) {
     return std::ranges::count(values, value) > 0;
   };
-  const bool reads = !is_among(variant.kernel, {weights, missing}) &&
+  const bool reads = !is_among(variant.kernel, {weights, missing, gpu::Kernel::border_adjoint}) &&
                      !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
                                                   gpu::kScatter, gpu::kVerdict});
   const bool writes = is_among(variant.kernel, {square, bytes, tiles, examine, repair, exact});
   const KernelSpec spec = {
-      join("backends/gpu/opencl/filter/dialect.cl ", kFiles[static_cast<int>(variant.kernel)],
-           " backends/gpu/opencl/filter/entry.cl"),
+      join("backends/gpu/opencl/filter/dialect.cl backends/gpu/filter/kernels/",
+           kFiles[static_cast<int>(variant.kernel)], ".h backends/gpu/opencl/filter/entry.cl"),
       "enter", variant.real,
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
