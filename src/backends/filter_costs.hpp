@@ -1,5 +1,4 @@
-// What filters cost on a device, in picoseconds: the data from which ops/filter/cost_model.cpp
-// chooses.
+// What filters cost on a device, in picoseconds. ops/filter/cost_model.cpp chooses a method by it.
 #pragma once
 
 #include <array>
@@ -8,32 +7,32 @@
 
 namespace hl {
 
-// For each output. The back ends' tuning.hpp files hold figures fitted to `hotloop bench --sweep`.
+// Costs per output. The back ends' tuning.hpp files hold values fitted to a benchmark sweep.
 struct SumCosts {
-  double copy;        // no filter costs less
-  double direct;      // whatever the filter
+  double copy;        // a floor on the cost of any filter
+  double direct;      // the fixed part of a direct filter
   double direct_row;  // for each row of the filter
   double direct_tap;
-  double in_pieces;  // a factor, for a direct filter of more than one piece
+  double in_pieces;  // a factor for a direct filter that is summed in several pieces
   double separable;
   double down_tap;
   double across_tap;
-  double least_outputs;  // fewer leave part of the device idle, and take as long
+  double least_outputs;  // fewer outputs leave part of the device idle, and take as long
 };
 
-// How the sums are cut.
+// The tile sizes of the direct and separable kernels.
 struct SumTiles {
   i64 rows;  // outputs are paid for in whole tiles
   i64 columns;
   i64 window;            // columns that are loaded at a time, the halo included
-  i64 widest_separable;  // beyond this it takes two trips through memory
+  i64 widest_separable;  // a wider separable filter takes two passes through memory
   i64 tallest_piece;
   i64 widest_piece;
-  i64 register_side;  // of the largest square that is summed in registers, if any is
+  i64 register_side;  // the side of the largest square that is summed in registers, if any
 };
 
 struct TransformCost {
-  double point;  // there and back, for each complex point; 0 if the device lacks this size
+  double point;  // forward and inverse, per complex point; 0 if the device lacks this size
   double output;
   double start;  // once a call, besides transforming the filter
   double least_points;
@@ -44,8 +43,8 @@ struct TransformCost {
 struct FilterCosts {
   SumCosts sums;
   SumTiles tiles;
-  std::array<TransformCost, 41> transforms;  // by the logarithm of their length
-  double examined_output = 0;  // more, for each output of a transform that is checked by itself
+  std::array<TransformCost, 41> transforms;  // indexed by log2 of the length
+  double examined_output = 0;  // the extra cost of each FFT output that is checked individually
 };
 
 }  // namespace hl

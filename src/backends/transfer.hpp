@@ -8,7 +8,7 @@
 namespace hl {
 
 // Page-locked host memory, which a device reads and writes at the speed of its bus while the host
-// does other work. It takes part in one transfer at a time.
+// does other work. A buffer takes part in one transfer at a time.
 class PinnedBuffer {
  public:
   virtual ~PinnedBuffer() = default;
@@ -27,13 +27,13 @@ class HostTransfers {
 
   virtual ~HostTransfers() = default;
 
-  // For small blocks. On return the host memory may be reused, or holds the data.
+  // These are for small blocks. On return the host memory may be reused, or holds the data.
   virtual void upload(Address to, const std::byte* from, i64 bytes, Context& context) = 0;
   virtual void download(std::byte* to, Address from, i64 bytes, Context& context) = 0;
 
   virtual std::unique_ptr<PinnedBuffer> pin(i64 bytes) = 0;
 
-  // Whether work on `stream` is recorded to be run later, when a buffer would hold other data.
+  // Whether `stream` is being recorded for later replay, by when a buffer would hold other data.
   virtual bool is_recording(Stream /*stream*/) { return false; }
 
   // One of kSideStreams streams whose work can overlap, or `stream` itself if there are none.

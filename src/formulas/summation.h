@@ -1,5 +1,5 @@
 // Long sums. A plain float32 sum of n terms can be off by n * 6e-8, so kernels add at most
-// kPlainTerms terms into a partial sum, and then fold it into a total.
+// kPlainTerms terms into a partial sum, and then add that to a total with compensation.
 
 enum { kPlainTerms = 128 };
 

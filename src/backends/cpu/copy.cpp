@@ -1,5 +1,5 @@
-// Strided copies and dtype conversions. These are mostly plain loops that the compiler vectorises
-// for each instruction set, which is also what gives them a rounding instruction.
+// Strided copies and dtype conversions. Most are plain loops that the compiler vectorises. They are
+// compiled for each instruction set, since baseline x86-64 has no rounding instruction.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/copy.cpp"
 #include <hwy/foreach_target.h>
@@ -14,8 +14,8 @@ namespace hl::cpu::HWY_NAMESPACE {
 template <class Stored, class Real>
 constexpr bool kIsShort = std::is_integral_v<Stored> && sizeof(Stored) <= 2 && sizeof(Real) == 4;
 
-// Between floats and 8-bit or 16-bit integers, which the compiler vectorises badly or not at all.
-// These return how many they have done.
+// These two convert between float and 8-bit or 16-bit types, which the compiler vectorises badly or
+// not at all. They return how many elements they have converted.
 template <class Stored, class Real>
 i64 load_vectors(const Stored* from, i64 count, Real* HWY_RESTRICT to) {
   i64 done = 0;
@@ -101,12 +101,12 @@ template <class Real>
 void load_any(hl_dtype dtype, const std::byte* from, i64 step, i64 count, Real* HWY_RESTRICT to) {
   visit_dtype(dtype, [&]<class Stored>(Stored) HWY_ATTR {
     const auto* stored = reinterpret_cast<const Stored*>(from);
-    const i64 gap = step / i64{sizeof(Stored)};
-    if (gap == 1) {
+    const i64 stride = step / i64{sizeof(Stored)};
+    if (stride == 1) {
       for (i64 i = load_vectors(stored, count, to); i < count; ++i)
         to[i] = to_real<Real>(stored[i]);
     } else {
-      for (i64 i = 0; i < count; ++i) to[i] = to_real<Real>(stored[i * gap]);
+      for (i64 i = 0; i < count; ++i) to[i] = to_real<Real>(stored[i * stride]);
     }
   });
 }
@@ -115,12 +115,12 @@ template <class Real>
 void store_any(const Real* HWY_RESTRICT from, i64 count, hl_dtype dtype, std::byte* to, i64 step) {
   visit_dtype(dtype, [&]<class Stored>(Stored) HWY_ATTR {
     auto* stored = reinterpret_cast<Stored*>(to);
-    const i64 gap = step / i64{sizeof(Stored)};
-    if (gap == 1) {
+    const i64 stride = step / i64{sizeof(Stored)};
+    if (stride == 1) {
       for (i64 i = store_vectors(from, count, stored); i < count; ++i)
         stored[i] = from_real<Stored>(from[i]);
     } else {
-      for (i64 i = 0; i < count; ++i) stored[i * gap] = from_real<Stored>(from[i]);
+      for (i64 i = 0; i < count; ++i) stored[i * stride] = from_real<Stored>(from[i]);
     }
   });
 }

@@ -9,7 +9,7 @@
 namespace hl::cpu {
 namespace {
 
-// How far an address is past the start of its page, of that size.
+// The offset of an address within its page of `page` bytes.
 i64 place_in(i64 page, const std::byte* address) {
   return static_cast<i64>(reinterpret_cast<std::uintptr_t>(address) % page);
 }
@@ -24,8 +24,8 @@ bool is_resident(const std::byte* address) {
   return mincore(page_of(address), 1, &state) == 0 && (state & 1) != 0;
 }
 
-// On Zen 3 a streaming store never wins. It takes twice as long where an input lies at the same
-// place in its page, as large NumPy arrays do. AMD's cores without AVX-512 are taken to be alike.
+// On Zen 3 a streaming store is never faster, and is twice as slow if an input has the same offset
+// in its page, as large NumPy arrays do. All AMD cores without AVX-512 are assumed to be alike.
 bool streams_well() {
 #ifdef __x86_64__
   return !__builtin_cpu_is("amd") || __builtin_cpu_supports("avx512f");
@@ -48,7 +48,7 @@ void populate([[maybe_unused]] std::byte* memory, [[maybe_unused]] i64 bytes,
   constexpr i64 kMostBytes = i64{1} << 30;  // a mapped file may be larger than the memory
   bytes = std::min(bytes, kMostBytes);
   if (bytes < 2 * kHugePage || is_resident(memory + bytes / 2)) return;
-  // A task for each huge page, since threads that meet on one would each clear it.
+  // Each huge page gets one task, since threads that fault on the same page would each clear it.
   const i64 skew = place_in(kHugePage, memory);
   parallel_for(context, ceil_div(skew + bytes, kHugePage), static_cast<double>(bytes),
                [&](i64 index) {

@@ -40,7 +40,7 @@ struct Vec {
   static HWY_INLINE Vec load(const T* from, i64 count) {
     if (count >= kLanes) return load(from);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    // AMD allows a masked lane to fault, which it cannot do within a live page.
+    // AMD allows a masked-off lane to fault, so the whole vector must lie within one mapped page.
     constexpr std::uintptr_t kPage = 4096;
     if (sizeof(T) >= 4 && count > 0 &&
         reinterpret_cast<std::uintptr_t>(from) % kPage <= kPage - sizeof(raw)) {

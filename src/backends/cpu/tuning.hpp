@@ -1,5 +1,5 @@
-// Tile sizes for the CPU kernels, but for distances. Register tiles are bounded by AVX2's 16 vector
-// registers.
+// Tile sizes for the CPU's filters and elementwise kernels. Register tiles are bounded by AVX2's 16
+// vector registers.
 #pragma once
 
 #include "backends/filter_costs.hpp"
@@ -21,24 +21,24 @@ constexpr i64 kMostHaloElements = 1024;
 // A wider separable filter would spend too much on the halo of its tiles.
 constexpr i64 kWidestSeparable = 256;
 
-// Transforms. A thread keeps a buffer for up to 2^18 points. Larger ones are shared out, in tasks
-// that fit a second-level cache.
+// FFT. A thread has its own buffer for up to 2^18 points. A larger FFT is split among the threads,
+// in tasks that fit the second-level cache.
 constexpr int kLogLeastPoints = 10;
 constexpr int kLogOwnPoints = 18;
 constexpr i64 kSharedPoints = 16384;
 constexpr i64 kPrefetchRows = 4;
-// A block of repairs. A larger one looks at less halo for each output, and needs more scratch.
+// A block of repairs. A larger block reads less halo per output, but needs more scratch memory.
 constexpr i64 kRepairRows = 64;
 constexpr i64 kRepairColumns = 256;
-// What a repair's work costs, in the terms of a direct filter: to look at a pixel, and to sum one.
-constexpr i64 kTermsOfALook = 4;
-constexpr i64 kTermsOfARepair = 2;
+// The cost of scanning a pixel and of adding a term in a repair, in terms of a direct filter.
+constexpr i64 kScanCost = 4;
+constexpr i64 kRepairCost = 2;
 
 // What filters cost on one core of an AMD Zen 3, in picoseconds. See filter_costs.hpp.
 struct Rates {
   SumCosts sums;
   double point;        // in a transform of up to 2^kLogCachedPoints
-  double point_level;  // more for each doubling beyond, and four times that once threads share it
+  double point_level;  // added per doubling beyond that, and four times over once threads split it
   double output;
 };
 constexpr int kLogCachedPoints = 12;
@@ -72,9 +72,9 @@ constexpr double kTransformStart = 1e7;
 constexpr i64 kBatchBytes = 1024;
 constexpr i64 kBatchPrefetchBytes = 2048;
 constexpr i64 kNarrowestCopiedRow = 8;  // narrower rows are gathered a column at a time
-// An output this large is not read back from the cache, so it is written past it.
+// An output this large will not stay in the cache, so it is written with non-temporal stores.
 constexpr i64 kStreamedBytes = i64{16} << 20;
-// Copies start sooner. Most are to or from a GPU's buffers, and no core reads those again.
+// Copies stream at a smaller size. Most are to or from a GPU's buffers, which no core reads again.
 constexpr i64 kStreamedCopyBytes = i64{4} << 20;
 constexpr i64 kStreamedRunBytes = 4096;  // shorter runs do not repay the fence
 // How far ahead of their loads the streaming kernels prefetch.

@@ -5,16 +5,16 @@
 
 namespace hl {
 
-// In formulas/distance/metric_list.hpp.
+// These are defined in formulas/distance/metric_list.hpp.
 enum Metric : int;
 enum class Formula : int;
 
-// Gives each dense row of the walk a new form, of dtype `real`. Packing reads any dtype, weights
-// and VI are `real` already, and the other kinds read what a Measure's rows may be.
+// Transforms each dense row of the strided loop into a row of dtype `real`. Packing reads any
+// dtype. Weights and VI are `real` already, and other kinds read a Measure's dtypes.
 struct PreparePlan {
   Address from, to;
   Runs runs;
-  int kind;  // see geometry.h
+  int kind;  // see formulas/distance/shapes.h
   hl_dtype dtype;
   hl_dtype real;
   Address weights;  // null, or plain weights; for whitening and projecting, the dense matrix
@@ -22,7 +22,7 @@ struct PreparePlan {
   [[nodiscard]] bool normalises() const { return kind <= kInverseSpread; }
 };
 
-// How many values of dtype `real` a prepared row has.
+// How many values of dtype `real` a transformed row has.
 inline i64 prepared_length(int kind, i64 features, hl_dtype real) {
   if (kind == kPacked) return ceil_div(features, 8 * size_of(real));
   if (kind == kInverseSpread) return 1;
@@ -33,16 +33,16 @@ inline i64 prepared_length(int kind, i64 features, hl_dtype real) {
 // How two rows are compared. If `real` is HL_F32, their dtypes are floats of at most 32 bits.
 struct Measure {
   Metric metric;
-  Formula formula;  // an engine swaps it for its exact one where need be
+  Formula formula;  // an engine replaces it with its exact form where necessary
   double parameter;
   Address weights;  // null for ones; else dense, of dtype `real`, and as the formula reads them
   hl_dtype x_dtype, y_dtype;
   hl_dtype real;
   hl_dtype out_dtype;  // `real`, or HL_F32
-  Address factor;      // that whitened the rows, if any did
+  Address factor;      // the matrix that whitened or projected the rows, if any
 };
 
-// One distance at each stop of the walk. The runs of x and y are dense, and may be empty.
+// One distance for each index of the strided loop. The runs of x and y are dense, and may be empty.
 struct PairedPlan {
   Address x, y, out;
   Runs runs;
@@ -65,7 +65,7 @@ struct CdistPlan {
             measure};
   }
 
-  // The same work, pair by pair. The side with fewer rows is walked innermost, and so stays cached.
+  // The same work as a PairedPlan. The side with fewer rows is the inner loop, so it stays cached.
   [[nodiscard]] PairedPlan as_pairs() const {
     const int down = shape.x_rows > 1 && shape.x_rows < shape.y_rows ? 0 : 1;
     StridedLoop loop = {shape.x_rows * shape.y_rows, shape.x_rows > 1 ? 2 : 1, {}, {}};
@@ -85,9 +85,9 @@ struct NearestPlan {
   Address indices;
   i64 indices_step;
   i64 k;
-  bool is_tiled;  // else the distances come pair by pair
-  // The data's rows before y. If there are any, the outputs hold their k nearest, and y's join
-  // them.
+  bool is_tiled;  // otherwise the distances come from the paired kernel
+  // The number of data rows before y. If it is not 0, the outputs already hold the k nearest of
+  // those rows, and y's neighbours are merged into them.
   i64 earlier_rows;
 };
 

@@ -20,8 +20,8 @@ struct CopyPlan {
   }
 };
 
-// The output's runs are dense. An input's are dense, or one repeated element. No dtype is wider
-// than `real`, and if that is an integer, the output holds its bits.
+// The output's runs are dense. An input's runs are dense or repeat one element. No dtype is wider
+// than the operation's `real`. If that is an integer type, the output receives its bits unchanged.
 struct ElementwisePlan {
   Address a, b, out;
   Runs runs;

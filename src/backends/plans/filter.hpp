@@ -10,19 +10,19 @@ namespace hl {
 #include "formulas/filter/shapes.h"
 #undef HL_FUNCTION
 
-// What filters a plane again if its transform needs too much repair: sums, or a float64 transform
-// of the same weights.
+// The method that filters a plane again if its FFT needs too much repair: direct or separable sums,
+// or a float64 FFT with the same weights.
 struct Fallback {
   hl_method method;
   FftTiling fft;
   Address factors;  // prepared weights on the host, for the separable method
-  double terms;     // its cost, as the terms of a direct sum for each output
-  int cost;         // see geometry.h
+  double terms;     // its cost per output, in terms of a direct sum
+  int cost;         // kCheapFallback etc., in formulas/filter/shapes.h
 };
 
 struct FilterPlan {
   Address image, out;
-  // Of dtype `real`. On the host they are prepared (see geometry.h); on the device, merely dense.
+  // Of dtype `real`. Host weights are prepared (formulas/filter/shapes.h); device ones are dense.
   Address weights;
   bool weights_on_host;
   FilterShape shape;
@@ -31,10 +31,10 @@ struct FilterPlan {
   hl_method method;  // not HL_METHOD_AUTO; separable only with several rows and columns
   // These are for HL_METHOD_FFT.
   FftTiling fft;
-  double tolerance;  // an output's error, as a share of its own sum|w x|
+  double tolerance;  // the error allowed in an output, as a fraction of its own sum|w x|
   Fallback fallback;
 
-  // The caller widens the weights of a float64 transform.
+  // If the fallback is a float64 FFT, the caller must convert the weights to float64.
   [[nodiscard]] FilterPlan fallback_plan() const {
     FilterPlan plan = *this;
     plan.method = fallback.method;
@@ -53,25 +53,25 @@ struct FilterPlan {
   }
 };
 
-// A filter of integers under whole weights, whose float64 sums are in `filter.out` already. If a
-// pixel is large enough for those to have been rounded, they are summed again, exactly. An output
-// that meets `nodata`, or a cval that is not whole, stays as it is.
+// A filter of integers with integer weights, whose float64 sums are already in `filter.out`. If any
+// pixel is large enough for those to have been rounded, they are computed again exactly. An output
+// whose footprint holds `nodata`, or a cval that is not an integer, is left unchanged.
 struct ExactPlan {
   FilterPlan filter;  // direct, in float64, with weights on the host
   double nodata;      // NaN if there is none
 };
 
-// The two ends of a filter that has missing values. Arrays are dense, and of dtype `real`.
+// The steps before and after a filter with missing values. Arrays are dense, and of dtype `real`.
 struct MissingPlan {
-  Address from, to;  // which may be the same, and are for restore_missing
+  Address from, to;  // they may be the same array; restore_missing works in place on `to`
   Address weights;   // null unless missing values are omitted
   Address range;     // null, or the lowest and the highest valid pixel of each of the image's parts
   i64 range_parts;
   i64 count;
-  i64 parts;  // that the work is cut into
+  i64 parts;  // how many parts the work is split into
   hl_dtype real;
   double nodata;  // NaN if there is none
-  double total;   // of the filter's weights
+  double total;   // the sum of the filter's weights
   double cval;    // counts towards the range, unless it is NaN
 };
 

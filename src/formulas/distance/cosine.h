@@ -1,14 +1,14 @@
 // The formulas of the cosine and correlation distances. See metrics.h.
 //
-// 1 - cos cancels near 0. There it is computed again as half the squared chord between the unit
-// rows, which subtracts first, and is exactly 0 for identical rows.
+// 1 - cos suffers cancellation near 0, so small distances are computed again as half the squared
+// chord between the unit rows. That form subtracts first, and is exactly 0 for identical rows.
 
-// Positive for a distance that is small enough for that, else 0.
+// Positive if a distance is small enough to need the chord, and otherwise 0.
 HL_FORMULA real cancellation(real distance) {
   return choose(distance < HL_BY_PRECISION(0x1p-8, 0x1p-16), (real)1, (real)0);
 }
 
-// The least that such a distance can then become.
+// A lower bound on what the chord can give for such a distance.
 HL_FORMULA real least_chord(real distance) { return distance - HL_BY_PRECISION(2e-5, 2e-12); }
 
 // 1 - x . y, on rows of unit length.
@@ -22,8 +22,8 @@ HL_FINISH(dot) { return one_minus(sums[0]); }
 HL_STEP(chord) { euclidean_fast_step(sums, x, y, w, parameter); }
 HL_FINISH(chord) { return choose(sums[0] > (real)4, (real)2, sums[0] * (real)0.5F); }
 
-// 1 - x . y / (|x| |y|) in one pass. The sums are x . x, y . y and x . y, in units of two powers of
-// two, one for each row, which grow with the largest value seen.
+// 1 - x . y / (|x| |y|) in one pass. Sums 0 to 2 are x . x, y . y and x . y. Sums 3 and 4 are the
+// units of x and y: powers of two that grow with the largest value seen, so that nothing overflows.
 HL_FORMULA void change_units(real* sums, real x_unit, real y_unit) {
   const real x_change = sums[3] * inverse_of_unit(x_unit);
   const real y_change = sums[4] * inverse_of_unit(y_unit);
@@ -48,8 +48,8 @@ HL_MERGE(merge_products) {
 }
 HL_FINISH(cosine) { return one_minus(sums[2] / sums[0] * square_root(sums[0] / sums[1])); }
 
-// A second pass, for rows that the first found near: the chord, after x is brought to y's length.
-// The ratio of the lengths is exactly 1 for identical rows.
+// A second pass for rows that the first pass found to be near. It sums the chord after scaling x to
+// y's length. The ratio of the lengths is exactly 1 for identical rows.
 enum { kXScale, kYScale, kLengthRatio, kChordFactor, kChordScales };
 HL_FORMULA void find_chord_scales(const real* sums, real* scales) {
   scales[kXScale] = inverse_of_unit(sums[3]);
@@ -58,7 +58,7 @@ HL_FORMULA void find_chord_scales(const real* sums, real* scales) {
   scales[kChordFactor] = (real)0.5F / sums[1];
 }
 HL_FORMULA real add_chord_term(real sum, real x, real y, real w, const real* scales) {
-  const real gap = multiply_subtract(masked(x, w) * scales[kXScale], scales[kLengthRatio],
-                                     masked(y, w) * scales[kYScale]);
-  return multiply_add(gap * (w * scales[kChordFactor]), gap, sum);
+  const real diff = multiply_subtract(masked(x, w) * scales[kXScale], scales[kLengthRatio],
+                                      masked(y, w) * scales[kYScale]);
+  return multiply_add(diff * (w * scales[kChordFactor]), diff, sum);
 }

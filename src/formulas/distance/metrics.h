@@ -16,59 +16,59 @@
 
 HL_FORMULA real as_it_is(real value, HL_UNUSED real w) { return value; }
 
-// A feature of no weight must not set a scale. Its NaN still shows.
+// Zeroes a feature of weight 0, so that it cannot set a scale. A NaN still propagates.
 HL_FORMULA real masked(real value, real w) { return value * choose(w == (real)0, w, (real)1); }
 
-// For a formula that reads no weight itself. A weight of NaN still shows.
+// Selects features for a formula that reads no weight itself. A NaN weight still propagates.
 HL_FORMULA real if_chosen(real value, real w) { return choose(w > (real)0, value, w); }
 
 HL_FORMULA real truth_of(real value, HL_UNUSED real w) {
   return choose(value == (real)0, (real)0, (real)1);
 }
 
-// Swaps zero for a value that vanishes beside any ordinary one, and whose square is still normal.
-// Two zeros then give 0 / small, with no test in the inner loop.
+// Replaces zero with a value that is negligible beside any ordinary one, but whose square is still
+// normal. Two zeros then give 0 / small, and the inner loop needs no test.
 HL_FORMULA real lift_zero(real value, HL_UNUSED real w) {
   return choose(value == (real)0, HL_BY_PRECISION(0x1p-62, 0x1p-500), value);
 }
 
-// Scales every subnormal number up until the least normal one, which stands for zero, vanishes
-// beside it. A value too large for that becomes NaN, which fails the check.
+// Scales values up until the smallest normal number, which replaces zero, is negligible beside any
+// former subnormal. A value that is too large to scale becomes NaN, which fails the range check.
 HL_FORMULA real lift_subnormals(real value, HL_UNUSED real w) {
   const real lifted = choose(value == (real)0, HL_BY_PRECISION(0x1p-126, 0x1p-1022),
                              value * HL_BY_PRECISION(0x1p50, 0x1p110));
   return choose(magnitude(value) > HL_BY_PRECISION(0x1p74, 0x1p908), (real)NAN, lifted);
 }
 
-// Positive for an extreme value, else 0. NaN is not extreme: it passes through every formula.
+// Positive for an extreme value, and otherwise 0. NaN is not extreme: every formula propagates it.
 HL_FORMULA real extremity(real value) {
   const real size = magnitude(value);
   const real tiny = choose(size < HL_BY_PRECISION(0x1p-36, 0x1p-440), size, (real)0);
   return choose(size > HL_BY_PRECISION(0x1p40, 0x1p440), (real)1, tiny);
 }
 
-// The same for a value under its weight. Their product alone could underflow to 0.
+// The same for a value and its weight. Testing only their product would miss an underflow to 0.
 HL_FORMULA real weighted_extremity(real value, real w) {
   return extremity(value) + extremity(w) + extremity(value * w);
 }
 
-// The check of a formula that is kChecked: positive for a result that underflow or overflow may
-// have spoiled, else 0.
-HL_FORMULA real range_doubt(real result) {
+// The range check of a kChecked formula. It is positive for a result that underflow or overflow may
+// have spoiled, and otherwise 0.
+HL_FORMULA real out_of_range(real result) {
   return choose(result < HL_BY_PRECISION(0x1p-40, 0x1p-450), (real)1,
                 choose(result <= HL_LARGEST, (real)0, (real)1));
 }
 
-// |x - y|, or half of it if it overflows, in which case `factor` is 2 and not 1. A weight may bring
-// such a difference back into range.
-HL_FORMULA real finite_gap(real x, real y, real* factor) {
+// Returns |x - y| and sets `factor` to 1, or if that overflows, returns half of it and sets
+// `factor` to 2. A weight may bring such a difference back into range.
+HL_FORMULA real safe_abs_diff(real x, real y, real* factor) {
   const real plain = magnitude(x - y);
   *factor = choose(plain > HL_LARGEST, (real)2, (real)1);
   return choose(plain > HL_LARGEST, magnitude(multiply_subtract(x, (real)0.5F, y * (real)0.5F)),
                 plain);
 }
 
-// ---- How sums merge: into `totals`, leaving in `sums` a state that can go on ----
+// ---- Merging `sums` into `totals`, after which `sums` can take more terms ----
 
 #define HL_MERGE(name) \
   HL_FORMULA void name(real* totals, real* sums, HL_UNUSED int count, HL_UNUSED real parameter)
@@ -106,8 +106,8 @@ HL_FORMULA real bound_for(real distance, bool is_squared, int metric) {
 // sum w |x - y|
 HL_STEP(cityblock) {
   real factor;
-  const real gap = finite_gap(x[0], y[0], &factor);
-  sums[0] = multiply_add(gap, w * factor, sums[0]);
+  const real diff = safe_abs_diff(x[0], y[0], &factor);
+  sums[0] = multiply_add(diff, w * factor, sums[0]);
 }
 HL_FINISH(cityblock) { return sums[0]; }
 
@@ -144,21 +144,21 @@ HL_STEP(braycurtis_fast) {
 HL_FINISH(braycurtis_fast) { return sums[0] / sums[1]; }
 
 // sum w |x - y| / sum w |x + y|. Weighted terms have twice the range of the type, so each sum is
-// kept three times: plain, raised and lowered. These are the square roots of the last two's scales.
+// kept at three scales: plain, raised and lowered. These are the square roots of the last two.
 #define HL_ROOT_UP HL_BY_PRECISION(0x1p87, 0x1p600)
 #define HL_ROOT_DOWN HL_BY_PRECISION(0x1p-80, 0x1p-560)
 #define HL_LEAST_SUM HL_BY_PRECISION(0x1p-100, 0x1p-960)
 HL_FORMULA void add_at_three_scales(real* sums, real x, real y, real w) {
   real factor;
-  const real gap = finite_gap(x, y, &factor);
+  const real diff = safe_abs_diff(x, y, &factor);
   const real weight = w * factor;
-  const real term = gap * weight;
-  // Only the smaller of a tiny term's two factors is sure to have room to be raised.
-  const real tiny = choose(term < HL_LEAST_SUM, choose(gap < weight, gap, weight), (real)0);
-  const real huge = choose(term < HL_BY_PRECISION(0x1p80, 0x1p940), (real)0, gap);
+  const real term = diff * weight;
+  // Only the smaller of a tiny term's two factors can certainly be raised without overflow.
+  const real tiny = choose(term < HL_LEAST_SUM, choose(diff < weight, diff, weight), (real)0);
+  const real huge = choose(term < HL_BY_PRECISION(0x1p80, 0x1p940), (real)0, diff);
   sums[0] = sums[0] + term;
   sums[1] =
-      multiply_add(tiny * HL_ROOT_UP * HL_ROOT_UP, choose(gap < weight, weight, gap), sums[1]);
+      multiply_add(tiny * HL_ROOT_UP * HL_ROOT_UP, choose(diff < weight, weight, diff), sums[1]);
   sums[2] = multiply_add(huge * HL_ROOT_DOWN, weight * HL_ROOT_DOWN, sums[2]);
 }
 // Of one sum's three forms, or of their scales, the one that neither underflowed nor overflowed.
@@ -173,14 +173,14 @@ HL_FINISH(braycurtis_weighted) {
   const real above_root = in_range(sums[0], (real)1, HL_ROOT_UP, HL_ROOT_DOWN);
   const real below_root = in_range(sums[3], (real)1, HL_ROOT_UP, HL_ROOT_DOWN);
   const real change = below_root / above_root;
-  // The change of scale applies twice. A plain sum has room for the first time.
+  // The change of scale applies twice. A plain sum can take the first without overflow.
   const real above = in_range(sums[0], sums[0] * change, sums[1], sums[2]);
   const real below = in_range(sums[3], sums[3] / change, sums[4], sums[5]);
   return above / below * change;
 }
 
 // A sum that may have underflowed counts as 0, and one that overflowed gives NaN. Both fail the
-// check.
+// range check.
 HL_STEP(braycurtis_weighted_fast) {
   sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]);
   sums[1] = multiply_add(magnitude(x[0] + y[0]), w, sums[1]);
@@ -203,15 +203,14 @@ HL_STEP(canberra) {
 }
 HL_FINISH(canberra) { return sums[0]; }
 
-// On values from `lift_subnormals`, whose sums have a reciprocal in the normal range.
+// Canberra on values from `lift_subnormals`, whose sums have a reciprocal in the normal range.
 HL_STEP(canberra_weighted_fast) {
   const real size = magnitude(x[0]) + magnitude(y[0]);
   sums[0] = multiply_add(add_quotient((real)0, magnitude(x[0] - y[0]), size), w, sums[0]);
 }
 HL_FINISH(canberra_weighted_fast) { return sums[0]; }
 
-// Canberra's terms, two over one denominator: p/s + q/u = (p u + q s) / (s u). Division is the
-// bottleneck.
+// Division is the bottleneck, so two terms share one: p/s + q/u = (p u + q s) / (s u).
 HL_STEP(canberra_fast) {
   const real p = magnitude(x[0] - y[0]);
   const real q = magnitude(x[1] - y[1]);
@@ -227,16 +226,16 @@ HL_FINISH(canberra_fast) { return sums[0]; }
 #define HL_SCALE_DOWN HL_BY_PRECISION(0x1p-100, 0x1p-600)
 HL_STEP(euclidean) {
   const real plain = x[0] - y[0];
-  // A weight may bring a gap that overflows back into range.
+  // A weight may bring a difference that overflows back into range.
   const real halved = multiply_subtract(x[0], (real)0.5F, y[0] * (real)0.5F);
-  const real gap = choose(magnitude(plain) > HL_LARGEST, halved * (w + w), plain * w);
-  // A tiny gap is raised before it is weighted, which would round it.
+  const real diff = choose(magnitude(plain) > HL_LARGEST, halved * (w + w), plain * w);
+  // A tiny difference is scaled up before it is weighted, because weighting would round it.
   const real raised = choose(magnitude(plain) < HL_BY_PRECISION(0x1p-60, 0x1p-600),
-                             plain * HL_SCALE_UP * w, gap * HL_SCALE_UP);
-  // Small gaps stay out of the lowered sum, where they would be subnormal and slow on CPUs.
+                             plain * HL_SCALE_UP * w, diff * HL_SCALE_UP);
+  // Small differences stay out of the lowered sum, where they would be subnormal and slow on CPUs.
   const real lowered =
-      choose(magnitude(gap) < HL_BY_PRECISION(0x1p37, 0x1p400), (real)0, gap) * HL_SCALE_DOWN;
-  sums[0] = multiply_add(gap, gap, sums[0]);
+      choose(magnitude(diff) < HL_BY_PRECISION(0x1p37, 0x1p400), (real)0, diff) * HL_SCALE_DOWN;
+  sums[0] = multiply_add(diff, diff, sums[0]);
   sums[1] = multiply_add(raised, raised, sums[1]);
   sums[2] = multiply_add(lowered, lowered, sums[2]);
 }
@@ -249,7 +248,7 @@ HL_FINISH(euclidean) {
   return square_root(sum) * scale;
 }
 
-// The same where w may be a lowered inverse spread. See HL_LIFT.
+// The same, where a negative w is an inverse standard deviation that was divided by HL_LIFT.
 HL_STEP(seuclidean) {
   const real lift = choose(w < (real)0, HL_LIFT, (real)1);
   const real a = x[0] * lift;
@@ -260,8 +259,8 @@ HL_FINISH(seuclidean) { return euclidean_finish(sums, metric, parameter); }
 
 // sum (x - y)^2
 HL_STEP(euclidean_fast) {
-  const real gap = x[0] - y[0];
-  sums[0] = multiply_add(gap, gap, sums[0]);
+  const real diff = x[0] - y[0];
+  sums[0] = multiply_add(diff, diff, sums[0]);
 }
 HL_FINISH(euclidean_fast) { return sums[0]; }
 
@@ -272,12 +271,12 @@ HL_FINISH(euclidean_checked) { return distance_from(sums[0], true, metric); }
 
 // sum (w (x - y))^2. Scaling the rows beforehand would round them, and near points would cancel.
 HL_STEP(seuclidean_fast) {
-  const real gap = (x[0] - y[0]) * w;
-  sums[0] = multiply_add(gap, gap, sums[0]);
+  const real diff = (x[0] - y[0]) * w;
+  sums[0] = multiply_add(diff, diff, sums[0]);
 }
 HL_FINISH(seuclidean_fast) { return sums[0]; }
 
-// A lowered inverse spread is extreme, and here it fails the check.
+// A weight that was divided by HL_LIFT counts as extreme, so it is made to fail the range check.
 HL_STEP(seuclidean_checked) {
   seuclidean_fast_step(sums, x, y, choose(w < (real)0, (real)NAN, w), parameter);
 }
@@ -313,7 +312,7 @@ HL_STEP(jensenshannon) {
   large = multiply_add(t - (real)1, magnitude(x[1] - y[1]), large);
   sums[0] = multiply_add(both, choose(t < (real)0.4F, small * (t * t), large), sums[0]);
 }
-// An empty row sums to 0, and so is no distribution.
+// A row with no features sums to 0, so it is not a distribution.
 HL_FINISH(jensenshannon) {
   return choose(parameter == (real)0, (real)INFINITY, sums[0] * (real)0.25F);
 }
@@ -334,11 +333,11 @@ HL_STEP(hamming_int64) {
 }
 HL_FINISH(hamming_int64) { return sums[0] / sums[1]; }
 
-// From the weight of the features that are true in both rows, in x alone, in y alone, in neither.
+// The arguments are the weights of the features that are true in both rows, x, y and neither.
 HL_FORMULA real boolean_distance(int metric, real tt, real tf, real ft, real ff) {
   const real differing = tf + ft;
   real above = differing;
-  real rest = tt + ff;  // as Hamming has it; the distance is above / (above + rest)
+  real rest = tt + ff;  // for Hamming; the distance is above / (above + rest)
   if (metric == metric_dice) rest = tt + tt;
   if (metric == metric_jaccard) rest = choose(differing == (real)0, (real)1, tt);
   if (metric == metric_rogerstanimoto) rest = rest * (real)0.5F;
@@ -356,7 +355,7 @@ HL_FORMULA real boolean_distance(int metric, real tt, real tf, real ft, real ff)
   return above / (above + rest) * (real)(metric == metric_yule ? 2 : 1);
 }
 
-// On rows of packed bits. The values and the sums are whole numbers in the bits of a `real`.
+// On rows of packed bits. The values and the sums are integers in the bits of a `real`.
 HL_STEP(bits) {
   sums[0] = add_whole(sums[0], count_bits(common_bits(x[0], y[0])));
   sums[1] = add_whole(sums[1], count_bits(x[0]));
@@ -369,7 +368,7 @@ HL_FINISH(bits) {
   return boolean_distance(metric, tt, in_x - tt, ft, parameter - in_x - ft);
 }
 
-// On values of 0 and 1. A weight that came from subtracting others could cancel, so all are summed.
+// On values of 0 and 1. All four weights are summed, since deriving one from the rest could cancel.
 HL_STEP(truths) {
   const real in_x = x[0] * w;
   const real not_y = (real)1 - y[0];

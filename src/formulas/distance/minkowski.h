@@ -1,22 +1,22 @@
 // The formulas of the Minkowski distance, (sum w |x - y|^p)^(1/p). See metrics.h.
 
 // ---- As m (sum w (|x - y| / m)^p)^(1/p), so that no power overflows ----
-// m is a gap seen so far. It moves only to one whose term is 4 times its own, so that the errors of
-// rescaling the sum die away. The sums are that sum, and m.
+// sums[0] is the inner sum, and sums[1] is m, one of the differences seen so far. A difference
+// replaces m only if its power is over 4 times m's, so the errors of rescaling the sum die away.
 
 // log2(a / b), where a and b may both be 0 or infinite.
 HL_FORMULA real log_ratio(real a, real b) { return log_two(choose(a == b, (real)1, a / b)); }
 
-// `exponent` is log2((gap / m)^p).
-HL_FORMULA void add_power(real* sums, real gap, real exponent, real w) {
+// `exponent` is log2((diff / m)^p).
+HL_FORMULA void add_power(real* sums, real diff, real exponent, real w) {
   const real power = exp_two(choose(exponent > (real)2, (real)0 - exponent, exponent));
   sums[0] =
       choose(exponent > (real)2, multiply_add(power, sums[0], w), multiply_add(power, w, sums[0]));
-  sums[1] = choose(exponent > (real)2, gap, sums[1]);
+  sums[1] = choose(exponent > (real)2, diff, sums[1]);
 }
 
 // `exponent` is log2((the m of `sums` / that of `totals`)^p).
-HL_FORMULA void merge_at_larger_gap(real* totals, real* sums, real exponent) {
+HL_FORMULA void merge_at_larger_scale(real* totals, real* sums, real exponent) {
   const real power = exp_two((real)0 - magnitude(exponent));
   totals[0] = totals[0] * choose(exponent > (real)0, power, (real)1);
   sums[0] = sums[0] * choose(exponent < (real)0, power, (real)1);
@@ -32,27 +32,27 @@ HL_FORMULA real times_power(real scale, real exponent) {
 }
 
 HL_STEP(minkowski_fast) {
-  const real gap = magnitude(x[0] - y[0]);
-  add_power(sums, gap, parameter * log_ratio(gap, sums[1]), w);
+  const real diff = magnitude(x[0] - y[0]);
+  add_power(sums, diff, parameter * log_ratio(diff, sums[1]), w);
 }
 HL_MERGE(merge_powers) {
-  merge_at_larger_gap(totals, sums, parameter * log_ratio(sums[1], totals[1]));
+  merge_at_larger_scale(totals, sums, parameter * log_ratio(sums[1], totals[1]));
 }
 HL_FINISH(minkowski_fast) { return times_power(sums[1], log_two(sums[0]) / parameter); }
 
-// The exact formula holds a gap that overflows as minus half of it.
-HL_FORMULA real is_halved(real gap) { return choose(gap < (real)0, (real)1, (real)0); }
+// The exact formula represents a difference that overflows by minus half of it.
+HL_FORMULA real is_halved(real diff) { return choose(diff < (real)0, (real)1, (real)0); }
 HL_FORMULA real log_ratio_of_wide(real a, real b) {
   return log_ratio(magnitude(a), magnitude(b)) + (is_halved(a) - is_halved(b));
 }
 HL_STEP(minkowski) {
   real factor;
-  const real size = finite_gap(x[0], y[0], &factor);
-  const real gap = choose(factor > (real)1, (real)0 - size, size);
-  add_power(sums, gap, parameter * log_ratio_of_wide(gap, sums[1]), w);
+  const real size = safe_abs_diff(x[0], y[0], &factor);
+  const real diff = choose(factor > (real)1, (real)0 - size, size);
+  add_power(sums, diff, parameter * log_ratio_of_wide(diff, sums[1]), w);
 }
 HL_MERGE(merge_wide_powers) {
-  merge_at_larger_gap(totals, sums, parameter * log_ratio_of_wide(sums[1], totals[1]));
+  merge_at_larger_scale(totals, sums, parameter * log_ratio_of_wide(sums[1], totals[1]));
 }
 HL_FINISH(minkowski) {
   return times_power(magnitude(sums[1]), log_two(sums[0]) / parameter + is_halved(sums[1]));
@@ -60,8 +60,8 @@ HL_FINISH(minkowski) {
 
 // ---- For a small p, in float64 ----
 // No power can overflow, but the root multiplies the sum's relative error by 1 / p. So a power near
-// 1 is split into 1 and the rest. The first sum takes the rests and the other powers. The weights
-// of the ones are added in twice the precision, in the second and third.
+// 1 is split into 1 and a remainder. sums[0] takes the remainders and the other powers. The weights
+// of the ones are added in twice the precision, in sums[1] and sums[2].
 
 // Adds to sum[0], and the rounding error to sum[1].
 HL_FORMULA void add_term_compensated(real* sum, real term) {
@@ -85,10 +85,10 @@ HL_FORMULA real exp_two_minus_one(real a) {
 
 HL_STEP(minkowski_small_p) {
   real factor;
-  const real gap = finite_gap(x[0], y[0], &factor);
+  const real diff = safe_abs_diff(x[0], y[0], &factor);
   // Not every back end takes the logarithm of a subnormal number.
-  const real lift = choose(gap < (real)0x1p-64F, (real)64, (real)0);
-  const real lifted = gap * choose(lift > (real)0, (real)0x1p64F, (real)1);
+  const real lift = choose(diff < (real)0x1p-64F, (real)64, (real)0);
+  const real lifted = diff * choose(lift > (real)0, (real)0x1p64F, (real)1);
   const real exponent = parameter * (log_two(lifted) + (factor - (real)1 - lift));
   const real one = choose(magnitude(exponent) < (real)0.5F, (real)1, (real)0);
   const real rest = choose(one > (real)0, exp_two_minus_one(exponent), exp_two(exponent));

@@ -11,31 +11,30 @@ typedef struct CdistShape {
   i64 out_step;
 } CdistShape;
 
-// Where row `row` of `rows` would start in a condensed triangle, if it had its first columns too.
+// Where row `row` of a condensed triangle would start if its columns up to the diagonal were there.
 HL_FUNCTION i64 condensed_start(i64 row, i64 rows) { return row * (2 * rows - row - 3) / 2 - 1; }
 
-// What can be done to rows before they are compared. See formulas/distance/row_transforms.h.
+// The transforms that can be applied to rows before they are compared. See row_transforms.h.
 enum {
   kAsGiven,
   kUnitLength,
-  kCentred,         // and then of unit length
-  kUnitSum,         // and each value followed by its logarithm
+  kCentred,         // centred, and then scaled to unit length
+  kUnitSum,         // scaled to sum to 1, with each value followed by its logarithm
   kInverseSpread,   // one value for the row: 1 / its standard deviation
   kPacked,          // a bit for each value, in an order of the back end's own
-  kCommonIntegers,  // 64-bit integers, in whose bits int64 and uint64 are equal only if their
-                    // values are
-  kWhitened,        // times a lower triangular matrix
-  kProjected,       // by a balanced matrix
-  kBalanced,        // not a row, but VI
+  kCommonIntegers,  // 64-bit integers, recoded so that an int64 and a uint64 have equal bits
+                    // only if they have equal values
+  kWhitened,        // multiplied by a lower triangular matrix
+  kProjected,       // multiplied by a balanced matrix
+  kBalanced,        // applies to VI, and not to a row
   kPlainWeights,
   kRootsOfWeights,
   kInverseRoots
 };
 enum { kProjectedWidth = 4 };  // values for each feature of a projected row
 
-// Whitening takes a d x d factor, and then a row of sqrt(VI[k][k]). It gives the d features that
-// are compared, the d original ones, the row's limit (formulas/distance/mahalanobis.h), and
-// padding.
+// Whitening reads a d x d factor followed by a row of sqrt(VI[k][k]). A whitened row holds the d
+// features that are compared, the d original ones, its limit (see mahalanobis.h) and padding.
 HL_FUNCTION i64 limit_place(i64 features) { return 2 * features; }
 
 // A balanced matrix has d + 2 rows. With s[k] a power of two near sqrt |VI[k][k]|, they are:
@@ -49,12 +48,12 @@ HL_FUNCTION bool fits_float64(unsigned long bits, bool is_signed) {
   return size >> 53 <= (size & (0 - size)) - 1;
 }
 
-// See kCommonIntegers. Values that the other type lacks get bits that it never gets.
+// See kCommonIntegers. A value that the other type cannot hold gets bits that it never produces.
 HL_FUNCTION i64 common_integer(i64 bits, bool is_signed) {
   return bits >= 0 ? bits : is_signed ? -1 : -2;
 }
 
-// The passes in which a row is surveyed before it is normalised.
+// The reduction passes that precede the normalisation of a row.
 enum { kFindsRange, kFindsMean, kFindsRest, kFindsSize, kPasses };
 HL_FUNCTION int pass_after(int pass, int kind) {
   return pass == kFindsRange && (kind == kUnitLength || kind == kUnitSum) ? kFindsSize : pass + 1;

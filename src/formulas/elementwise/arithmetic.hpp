@@ -68,7 +68,7 @@ HL_HOST_DEVICE constexpr bool serves(File file) {
 HL_ARITHMETIC(HL_KERNEL)
 #undef HL_KERNEL
 
-// Calls visitor(K{}) with one of those structs. The formula must be one for T.
+// Calls visitor(K{}) with the formula's kernel struct. The formula must be one that serves T.
 template <class T, class Visitor>
 HL_HOST_DEVICE void visit_formula(Arithmetic wanted, Visitor visitor) {
   switch (wanted) {
@@ -97,7 +97,7 @@ struct Weights {
   Wide<T> of[3];
 };
 
-// Whether an input of type Stored can meet a formula on T.
+// Whether an input of type Stored can be promoted to T.
 template <class Stored, class T>
 constexpr bool kPromotes = std::is_floating_point_v<T> || std::is_same_v<Stored, Bool> ||
                            (std::is_integral_v<Stored> && sizeof(Stored) < sizeof(T));

@@ -27,8 +27,9 @@ HL_FORMULA real blend_clamped(real a, real b, const real* weights) {
 HL_FORMULA void over_floats(const real* top, const real* bottom, real* out, int colours) {
   const real cover = clamped(top[colours]);
   const real alpha = cover + clamped(bottom[colours]) * (1 - cover);
-  const real share = cover / choose(alpha == 0, (real)1, alpha);
+  const real fraction = cover / choose(alpha == 0, (real)1, alpha);
   HL_UNROLL
-  for (int k = 0; k < colours; ++k) out[k] = clamped(top[k] * share + bottom[k] * (1 - share));
+  for (int k = 0; k < colours; ++k)
+    out[k] = clamped(top[k] * fraction + bottom[k] * (1 - fraction));
   out[colours] = clamped(alpha);
 }

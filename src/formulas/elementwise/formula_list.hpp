@@ -7,9 +7,9 @@
 
 #include "core/kernel_types.hpp"
 
-// X(formula, its file in this folder, what it takes). A `plain` formula takes two
-// elements, a `weighted` one also three weights, and a `pixels` one two pixels that have alpha.
-// `with_alpha` is plain, and an alpha rule may overrule it.
+// X(formula, its file in this folder, its form). A `plain` formula takes two elements, a `weighted`
+// one also takes three weights, and a `pixels` one takes two pixels with alpha. `with_alpha` is
+// plain, except that an alpha rule may replace its result for alpha elements.
 #define HL_ARITHMETIC(X)                 \
   X(add_wrapped, integers, plain)        \
   X(subtract_wrapped, integers, plain)   \
@@ -44,7 +44,7 @@ enum class Arithmetic { HL_ARITHMETIC(HL_NAME) };
 struct ElementwiseOperation {
   Arithmetic formula;
   hl_dtype real;         // what the formula computes in: an integer, HL_F32 or HL_F64
-  int alpha_period = 0;  // 2 or 4 if the last of that many elements is an alpha that matters
+  int alpha_period = 0;  // 2 or 4 if the last of that many elements is treated as alpha
   hl_alpha alpha_rule = HL_ALPHA_ADD;
   double weights[3] = {};
 };

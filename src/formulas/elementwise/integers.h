@@ -11,7 +11,7 @@ HL_FORMULA real absdiff_wrapped(real a, real b) {
   return subtract_wrapped(greatest(a, b), least(a, b));
 }
 
-// In these two, b is first cut to the room that a leaves.
+// These two first clamp b to the range in which the result cannot overflow.
 HL_FORMULA real add_saturated(real a, real b) {
   const real lowest = (real)(HL_LOW - least(a, (real)0));
   const real highest = (real)(HL_HIGH - greatest(a, (real)0));

@@ -1,9 +1,9 @@
 // The formulas on the levels of 8-bit and 16-bit images. They work in HL_WIDE, an unsigned integer
 // of four times the width, so every device gives the same levels.
 
-// The first two weights are fixed-point numbers whose sum is 1, which leaves a level in the top
-// quarter of the bits. Their rounding moves the sum by less than `slack`, so a sum that near to a
-// half counts as one, and rounds to even: an amount of 0.3 acts as three tenths.
+// The two weights are fixed-point numbers that sum to 1, which leaves the level in the top quarter
+// of the bits. Rounding the weights moves the sum by less than `slack`, so a sum that close to a
+// half is treated as a tie and rounds to even. An amount of 0.3 thus acts as exactly three tenths.
 HL_FORMULA real blend_levels(real a, real b, const HL_WIDE* weights) {
   const int point = 24 * (int)sizeof(real);
   const HL_WIDE slack = (HL_WIDE)HL_HIGH / 2 + 1;
@@ -20,11 +20,11 @@ HL_FORMULA void over_levels(const real* top, const real* bottom, real* out, int 
   const HL_WIDE of_top = top[colours] * full;
   const HL_WIDE alpha = of_top + bottom[colours] * (full - top[colours]);
   const HL_WIDE total = choose(alpha == 0, (HL_WIDE)1, alpha);
-  const float share = (float)(unsigned)of_top / (float)(unsigned)total;
+  const float fraction = (float)(unsigned)of_top / (float)(unsigned)total;
   HL_UNROLL
   for (int k = 0; k < colours; ++k) {
     const HL_WIDE sum = top[k] * of_top + bottom[k] * (total - of_top);
-    const HL_WIDE level = (int)((float)bottom[k] + (float)(top[k] - bottom[k]) * share);
+    const HL_WIDE level = (int)((float)bottom[k] + (float)(top[k] - bottom[k]) * fraction);
     out[k] = (real)(level + (2 * sum + (level & 1) > (2 * level + 1) * total));
   }
   out[colours] = (real)((unsigned)(alpha + full / 2) / (unsigned)full);

@@ -1,7 +1,7 @@
 // The border rules.
 
-// The index in [0, length) that stands for `index`, or -1 for the constant border's value.
-// The image repeats without end, so a filter may be any size.
+// Maps `index` into [0, length), or returns -1 where the constant border applies. The border
+// repeats without end, so a filter may be larger than the image.
 HL_FUNCTION i64 border_index(i64 border, i64 index, i64 length) {
   if (index >= 0 && index < length) return index;
   if (border == HL_BORDER_CONSTANT) return -1;

@@ -23,7 +23,7 @@ HL_FUNCTION real real_of(Integer integer) {
   return integer.is_negative ? -(real)integer.size : (real)integer.size;
 }
 
-// Whether float64 may have rounded a sum that has this pixel. `gain` is the sum of |w|.
+// Whether float64 may have rounded a sum that includes this pixel. `gain` is the sum of |w|.
 HL_FUNCTION bool may_round(real pixel, real gain, real nodata) {
   return (magnitude(pixel) * gain >= (real)0x1p53F) & (pixel != nodata);
 }
@@ -49,7 +49,7 @@ HL_FUNCTION Wide add_product(Wide sum, Integer a, Integer b) {
   return sum;
 }
 
-// Sums one output. Returns false if it meets `nodata`, or a cval that no 64-bit integer holds.
+// Sums one output. Returns false if it reads `nodata`, or a cval that no 64-bit integer holds.
 HL_FUNCTION bool sum_exactly(const FilterShape* shape, const HL_GLOBAL char* image,
                              const HL_GLOBAL real* header, i64 y, i64 x, real cval, real nodata,
                              Wide* sum) {
@@ -74,8 +74,8 @@ HL_FUNCTION bool sum_exactly(const FilterShape* shape, const HL_GLOBAL char* ima
   return true;
 }
 
-// Writes a 64-bit integer, saturating, and returns true. For another dtype it returns false, and
-// the caller is to convert `nearest`.
+// If `dtype` is a 64-bit integer, stores the saturated sum and returns true. Otherwise it returns
+// false, and the caller converts and stores `nearest`.
 HL_FUNCTION bool store_wide(Wide sum, i64 dtype, HL_GLOBAL char* to, real* nearest) {
   const u64 sign = (u64)1 << 63;
   const bool is_negative = sum.high >= sign;

@@ -1,23 +1,23 @@
-// Flat footprints. Under an average, whose weights are not negative and sum to 1, a flat footprint
-// must give its value, and no output may leave its footprint's range. Under a difference, whose
-// weights sum to 0, a flat footprint must give 0. Rounding breaks both.
-//
-// It can do so only where a sum is close to `level` times its anchor pixel, the one under the
-// largest weight. Kernels test for that, and search the footprints of the few outputs that are.
+// Keeps flat regions flat. An output's footprint is the pixels under its nonzero weights. With an
+// average (weights that are not negative and sum to 1), a flat footprint must give its own value,
+// and no output may leave its footprint's range. With a difference (weights that sum to 0), a flat
+// footprint must give 0. Rounding can break these rules only where a sum is close to `level` times
+// its anchor pixel, the one under the largest weight. Kernels test for that, and search the
+// footprints of the few outputs that are close.
 // All sums and weights here are scaled (see weight_scaling.h).
 
 enum { kOtherWeights, kAverage, kDifference };
 
 HL_FUNCTION real roundoff() { return sizeof(real) == 4 ? (real)0x1p-24F : (real)0x1p-53F; }
 
-// From the sum of the magnitudes and the sum, both unscaled.
+// `gain` is the sum of the weights' magnitudes and `sum` is their sum, both before scaling.
 HL_FUNCTION int kind_of_weights(real gain, real sum, bool has_negatives) {
   const real slack = 16 * roundoff();
   if (!has_negatives) return magnitude(sum - 1) <= slack ? kAverage : kOtherWeights;
   return magnitude(sum) <= slack * gain && gain < (real)INFINITY ? kDifference : kOtherWeights;
 }
 
-// Of equal weights, the anchor is the one that ranks lowest, which is the nearest to the centre.
+// Among equal weights the anchor is the one of lowest rank, which is the nearest to the centre.
 HL_FUNCTION i64 anchor_rank(i64 tap, i64 centre) {
   return tap > centre ? 2 * (tap - centre) : tap < centre ? 2 * (centre - tap) - 1 : 0;
 }
@@ -26,11 +26,11 @@ HL_FUNCTION i64 tap_of_rank(i64 rank, i64 centre) {
 }
 
 typedef struct FlatRule {
-  real level;  // what the weights sum to, but for rounding
-  real drift;  // and how far from it they may be
-  real snap;   // a sum this close to flat, as a share of the anchor pixel, is taken as flat
-  real zone;   // and one further than this needs no search. 0 if the weights have no rule
-  i64 anchor;  // counted row by row
+  real level;  // what the weights would sum to without rounding
+  real drift;  // a bound on how far their actual sum is from `level`
+  real snap;   // a sum this close to flat, relative to the anchor pixel, is taken as flat
+  real zone;   // a sum further from flat than this needs no search. 0 if there is no rule
+  i64 anchor;  // the index of the anchor's tap, in row-major order
 } FlatRule;
 
 // An average is scaled to sum to 1/2, so that not even its rounding can overflow.
@@ -42,7 +42,7 @@ HL_FUNCTION FlatRule flat_rule(int kind, real gain, real sum, real largest, i64 
   const real terms = (real)(taps < kPlainTerms ? taps : (i64)kPlainTerms);
   rule.zone = rule.drift + terms * roundoff() * gain;
   if (kind == kAverage) {
-    // If a sum passes the greatest pixel, the anchor pixel is within error / weight of that one.
+    // If a sum exceeds the greatest pixel, the anchor pixel is within error / weight of that pixel.
     const real reach = rule.zone / largest;
     rule.zone = 2 * reach < 1 ? (rule.zone + reach * rule.level) / (1 - reach) : (real)INFINITY;
     // Rounding errors are seldom larger than this, so most flat regions need no search.
@@ -66,18 +66,18 @@ HL_FUNCTION FlatRule read_rule(const HL_GLOBAL real* fields) {
   return rule;
 }
 
-// False if `snapped` would do nothing, which is quicker to tell. Zeros are left alone.
+// A quicker test that is false if `snapped` would change nothing. It ignores anchor pixels of zero.
 HL_FUNCTION bool is_near_flat(real sum, real pixel, const FlatRule* rule) {
   return magnitude(multiply_add(-rule->level, pixel, sum)) < rule->zone * magnitude(pixel);
 }
 
-// The sum, or the flat value if they differ only in their last few bits. Sets `needs_search` if
-// they are further apart, but not far enough to be sure of the sum.
+// Returns the flat value if the sum differs from it only in the last few bits, and otherwise the
+// sum. Sets `needs_search` if they are further apart, but too close for the sum to be trusted.
 HL_FUNCTION real snapped(real sum, real pixel, const FlatRule* rule, bool* needs_search) {
   const real flat = multiply_add(rule->level, pixel, (real)0);
-  const real gap = magnitude(sum - flat);
-  const bool is_flat = gap <= rule->snap * magnitude(pixel);
-  *needs_search = !is_flat && gap <= rule->zone * magnitude(pixel);
+  const real diff = magnitude(sum - flat);
+  const bool is_flat = diff <= rule->snap * magnitude(pixel);
+  *needs_search = !is_flat && diff <= rule->zone * magnitude(pixel);
   return is_flat ? flat : sum;
 }
 
@@ -92,7 +92,7 @@ HL_FUNCTION Range widened(Range range, real pixel) {
   return wider;
 }
 
-// What the sum becomes if the range is its whole footprint's. A search ends once this is the sum.
+// Applies the rule as if `range` were the whole footprint's. A search ends if this returns `sum`.
 HL_FUNCTION real bounded(real sum, Range range, real level) {
   if (level == 0) return range.low == range.high ? 0 : sum;
   return sum < level * range.low    ? level * range.low

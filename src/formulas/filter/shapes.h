@@ -9,7 +9,7 @@ typedef struct Plane {
   i64 column_step;
 } Plane;
 
-// out[y][x] = sum of weights[i][j] * image[y + i - top][x + j - left], for each plane of the walk.
+// out[y][x] = sum of weights[i][j] * image[y + i - top][x + j - left], for each plane of the loop.
 typedef struct FilterShape {
   StridedLoop loop;  // image, out
   Plane image;
@@ -21,26 +21,25 @@ typedef struct FilterShape {
   i64 border;
 } FilterShape;
 
-// A FlatRule (formulas/filter/flat.h) in memory. float32 cannot hold an index, so the anchor is in
-// two parts.
+// The layout of a FlatRule (flat.h) in memory. float32 cannot hold an index, so the anchor is
+// split.
 enum { kLevel, kDrift, kSnap, kZone, kAnchorHigh, kAnchorLow, kRuleFields, kAnchorBits = 20 };
 
-// Kernels read prepared weights: this header, and then the scaled taps
-// (formulas/filter/weight_scaling.h). Those are the filter's rows, or a separable filter's column
-// and then its row, each padded with zeros to a multiple of four. The one column of a filter that
-// has no more is padded only at its end.
+// Kernels read prepared weights: this header, and then the scaled taps (see weight_scaling.h). The
+// taps are the filter's rows, or a separable filter's column and then its row, each padded with
+// zeros to a multiple of four. A filter of a single column is dense, and is padded only at its end.
 enum {
   kRestore,
   kHasZeros,
   kHasNegatives,
   kIsNotFinite,
   kGain,     // the sum of the scaled magnitudes
-  kLargest,  // and the greatest
-  kLeast,    // and the least that is not 0
+  kLargest,  // the greatest of them
+  kLeast,    // the least of them that is not 0
   kNonZeros,
-  kPixelScale,  // pixels count as whole if they are after this factor
-  kSumUnit,     // their scaled sums are then multiples of this. 0 unless the weights are whole
-  kFlatRule,    // of the filter, or of a separable one's column
+  kPixelScale,  // a pixel counts as an integer if its product with this is one
+  kSumUnit,     // scaled sums of such pixels are multiples of this; 0 unless weights are integers
+  kFlatRule,    // of the filter, or of a separable filter's column
   kRowRule = kFlatRule + kRuleFields,
   kFirstTap = 24
 };
@@ -49,9 +48,9 @@ HL_FUNCTION i64 padded_taps(i64 count) { return (count + 3) / 4 * 4; }
 HL_FUNCTION i64 weights_pitch(i64 columns) { return columns == 1 ? 1 : padded_taps(columns); }
 
 // Overlap-save. A tile of pixels, read row by row, is one signal of 2^log_points points, and so is
-// the filter, at the same pitch. Their circular correlation is right wherever the filter does not
-// cross the tile's edge, so one 1-D transform serves tiles of every shape. Tiles 2 p and 2 p + 1 of
-// a plane are the real and the imaginary part of its pair p.
+// the filter at the same pitch. Their circular correlation is correct wherever the filter does not
+// cross the tile's edge, so one 1-D FFT serves tiles of every shape. Two real tiles share one
+// complex FFT: tiles 2 p and 2 p + 1 of a plane are the real and imaginary parts of its pair p.
 typedef struct FftTiling {
   i64 log_points;
   i64 log_pitch;
@@ -61,6 +60,6 @@ typedef struct FftTiling {
   i64 pairs;   // in a plane
 } FftTiling;
 
-// What a transform's fallback costs beside it. A wide one is a float64 transform, which meets the
-// same outliers. See formulas/filter/fft_error.h.
+// How costly the fallback is compared with the FFT. kWideFallback is a float64 FFT, which would
+// have the same outliers. See fft_error.h.
 enum { kCheapFallback, kFairFallback, kWideFallback, kDearFallback };

@@ -1,4 +1,4 @@
-// The endings that store the tiled engine's distances: as a matrix, or as a condensed triangle.
+// The epilogues that store the tiled engine's distances as a matrix or as a condensed triangle.
 #include "backends/cpu/distance/tiled_engine.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,7 +51,7 @@ void CpuBackend::cdist(const CdistPlan& given, Context& context) {
   const CdistShape& shape = plan.shape;
   const i64 columns = tile_columns(shape);
   const i64 across = ceil_div(shape.y_rows, columns);
-  // Shorter tiles if there would be too few for the threads. No sum's order depends on them.
+  // Tiles shrink if there are too few for the threads. The order of summation does not change.
   const i64 down = ceil_div(tuning::kTasksForThread * threads_for(context), across);
   const i64 rows =
       std::min(round_up(ceil_div(shape.x_rows, down), tuning::kLeastTileRows), tuning::kTileRows);

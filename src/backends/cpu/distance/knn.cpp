@@ -1,6 +1,6 @@
-// knn. A task runs the tiled engine for some queries along one stripe of the data, and offers their
-// shortlists the few values that pass the lists' bounds. A few queries get their distances pair by
-// pair instead, in bands. Queries go in batches, which bounds the scratch memory.
+// Nearest neighbours. A task runs the tiled engine for some queries along one stripe of the data's
+// rows. Few distances beat a shortlist's bound, so most cost only a vector comparison. A handful of
+// queries uses the paired kernel instead. Queries run in batches to bound the scratch memory.
 #include "backends/cpu/distance/shortlist.hpp"
 #include "backends/cpu/distance/tiled_engine.hpp"
 
@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
-// Whether none of four vectors passes, which is the usual case.
+// Whether four vectors of values are all at or beyond the bound, which is the usual case.
 template <class T>
 HWY_INLINE bool is_beyond(const T* values, Vec<T> bound) {
   Mask<T> all = bound <= Vec<T>::load(values);
@@ -49,7 +49,7 @@ class Search {
         context_(context),
         budget_(std::min(tuning::kNearestBytes, context.scratch_left() / 2)),
         capacity_(std::min(Shortlist<T>::capacity_for(plan.k), all_.shape.y_rows)) {
-    // The order of neighbours is total, so the result does not depend on the stripes.
+    // Neighbours are totally ordered, so the result does not depend on the number of stripes.
     const i64 queries = std::clamp<i64>(budget_ / list_bytes(), 1, all_.shape.x_rows);
     const i64 tasks = tuning::kTasksForThread * i64{threads_for(context)};
     const i64 wanted = ceil_div(tasks, ceil_div(queries, tuning::kTileRows / 2));
@@ -69,7 +69,8 @@ class Search {
         new (lists_ + list) Shortlist<T>{entries + list * capacity_, plan_.k};
       }
       const CdistPlan part = all_.part(first, queries, 0, all_.shape.y_rows, {}, 0);
-      plan_.is_tiled ? search_tiles({part, all_.is_checked, all_.is_extreme}) : search_bands(part);
+      plan_.is_tiled ? search_tiles({part, all_.is_checked, all_.is_extreme})
+                     : search_untiled(part);
       parallel_for(context_, queries, 100.0 * static_cast<double>(queries * stripes_ * plan_.k),
                    [&](i64 query) { deliver(lists_ + query * stripes_, first + query); });
       context_.poll();
@@ -109,23 +110,23 @@ class Search {
         });
   }
 
-  // Each stripe's list gets a slice of every band.
-  void search_bands(const CdistPlan& part) {
+  // Computes one submatrix of distances at a time, and offers a slice of it to each stripe's list.
+  void search_untiled(const CdistPlan& part) {
     const Context::Scope scope(context_);
     const CdistShape& shape = part.shape;
-    const i64 bytes = std::min(tuning::kBandBytes, budget_);
+    const i64 bytes = std::min(tuning::kSubmatrixBytes, budget_);
     const i64 width = std::clamp<i64>(bytes / (shape.x_rows * i64{sizeof(T)}), 1, shape.y_rows);
-    const Address band = context_.scratch(backend_, shape.x_rows * width * i64{sizeof(T)});
+    const Address matrix = context_.scratch(backend_, shape.x_rows * width * i64{sizeof(T)});
     for (i64 column = 0; column < shape.y_rows; column += width) {
       const i64 columns = std::min(width, shape.y_rows - column);
       backend_.paired(
-          part.part(0, shape.x_rows, column, columns, band, width * i64{sizeof(T)}).as_pairs(),
+          part.part(0, shape.x_rows, column, columns, matrix, width * i64{sizeof(T)}).as_pairs(),
           context_);
       const i64 slice = ceil_div(columns, stripes_);
       parallel_for(context_, shape.x_rows * stripes_, static_cast<double>(shape.x_rows * columns),
                    [&](i64 list) {
                      const i64 first = std::min(list % stripes_ * slice, columns);
-                     offer(lists_[list], band.as<T>() + list / stripes_ * width + first,
+                     offer(lists_[list], matrix.as<T>() + list / stripes_ * width + first,
                            std::min(slice, columns - first), column + first, false,
                            part.measure.metric);
                    });
@@ -133,7 +134,7 @@ class Search {
     }
   }
 
-  // A query's lists are neighbours in memory, so they close up into one.
+  // Writes a query's result. Its lists are adjacent in memory, so they are compacted in place.
   void deliver(const Shortlist<T>* lists, i64 query) const {
     Neighbour<T>* first = lists[0].entries;
     Neighbour<T>* end = first + lists[0].count;

@@ -63,7 +63,7 @@ HWY_INLINE Vec<T> value_of_whole(Vec<T> a) {
   }
 }
 
-// As whole numbers, the bits of sizes are in order, and NaN's come last.
+// The bits of non-negative floats are ordered like integers, with NaN last.
 template <class T>
 HWY_INLINE Vec<T> larger_size(Vec<T> a, Vec<T> b) {
   return whole_of<T>(hn::Max(signed_bits_of(a), signed_bits_of(b)));
@@ -101,7 +101,7 @@ HWY_INLINE Vec<T> add_quotient(Vec<T> sum, Vec<T> a, Vec<T> b) {
     const Vec<T> rough = decltype(b.raw){_mm512_rcp14_pd(b.raw.raw)};  // Highway 1.0 lacks it
     const Vec<T> error = hn::NegMulAdd(b.raw, rough.raw, Vec<T>(1).raw);
     const Vec<T> inverse = multiply_add(rough, error, rough);
-    // The second step corrects the quotient, so that exact ones are exact.
+    // The second step corrects the quotient itself, so that a representable quotient is exact.
     const Vec<T> quotient = a * inverse;
     const Vec<T> rest = hn::NegMulAdd(b.raw, quotient.raw, a.raw);
     return sum + multiply_add(rest, inverse, quotient);
@@ -148,7 +148,7 @@ HWY_INLINE Vec<T> weights_at(const T* weights, i64 first, i64 count) {
   return choose(Mask<T>(hn::FirstN(typename Vec<T>::Tag(), count)), Vec<T>(1), Vec<T>(0));
 }
 
-// `count` dense values from `first` on, in place if they are of type T, else converted in `buffer`.
+// Returns `count` values from `first` on: in place if they are T, or else converted in `buffer`.
 template <class T>
 HWY_INLINE const T* values_of(Address row, hl_dtype dtype, i64 first, i64 count, T* buffer) {
   if (dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64)) return row.as<T>() + first;
@@ -156,8 +156,8 @@ HWY_INLINE const T* values_of(Address row, hl_dtype dtype, i64 first, i64 count,
   return buffer;
 }
 
-// The same for an engine. A 64-bit integer that T cannot hold equals no value of a narrower dtype,
-// so Hamming reads it as NaN.
+// The same for values that an engine compares. A 64-bit integer that T cannot hold differs from
+// every value of a narrower dtype, so Hamming reads it as NaN.
 template <class T>
 HWY_INLINE const T* compared_values(Metric metric, Address row, hl_dtype dtype, i64 first,
                                     i64 count, T* buffer) {

@@ -1,6 +1,6 @@
-// One distance for each pair of rows, with the features across a vector's lanes. Memory is the
-// limit, so the exact formula is used. The lanes of as many rows as a vector has are merged
-// together. Long rows are cut into segments, which run in parallel.
+// One distance for each pair of rows, with the features across a vector's lanes. Memory bandwidth
+// is the limit, so the exact formula is used. The horizontal sums of kLanes rows are done together,
+// which leaves one row in each lane. Long rows are split into segments that run in parallel.
 #include "backends/cpu/distance/tiled_engine.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,7 +19,7 @@ struct Sums {
   Vec<T> of[kMost];
 };
 
-// One step's values for each lane, from `count` that may be too few.
+// Loads and deinterleaves one step's values for each lane, padding with zeros after `count`.
 template <int kWidth, class T>
 HWY_INLINE void load_steps(const T* from, i64 count, Vec<T>* values) {
   if constexpr (kWidth == 1) {
@@ -39,7 +39,7 @@ HWY_INLINE void load_steps(const T* from, i64 count, Vec<T>* values) {
   }
 }
 
-// All that is compiled for each formula.
+// The only code that is compiled for each formula. The engine calls it through pointers.
 template <class F, class T>
 struct Parts {
   using V = Vec<T>;
@@ -93,12 +93,12 @@ struct Parts {
 };
 
 template <class T>
-class Pairs {
+class PairedEngine {
  public:
   using V = Vec<T>;
 
   template <class F>
-  Pairs(const PairedPlan& plan, F /*formula*/)
+  PairedEngine(const PairedPlan& plan, F /*formula*/)
       : plan_(plan),
         measure_(plan.measure),
         parameter_(static_cast<T>(plan.measure.parameter)),
@@ -115,7 +115,7 @@ class Pairs {
     const i64 row_cost = length + 4 * V::kLanes;
     const double work = static_cast<double>(rows) * static_cast<double>(row_cost * sizeof(T));
     if (length <= kSegment) {
-      // Few long rows are better spread over the threads than merged together.
+      // With few rows, using every thread matters more than filling the lanes of merge_lanes.
       const i64 group =
           round_up(ceil_div(kSegment, row_cost), rows > 64 * V::kLanes ? V::kLanes : 1);
       return parallel_for(context, ceil_div(rows, group), work, [&](i64 task) HWY_ATTR {
@@ -174,7 +174,7 @@ class Pairs {
     return measure_.weights.base != nullptr ? measure_.weights.as<T>() + first : nullptr;
   }
 
-  // `buffer` has room for 2 * count values.
+  // `buffer` must hold 2 * count values.
   Piece piece_at(const Offsets& at, i64 first, i64 count, T* buffer) const {
     const Metric metric = measure_.metric;
     return {
@@ -209,7 +209,7 @@ class Pairs {
     }
   }
 
-  // The second pass of the cosine, with one lane of the scales that the first pass gave.
+  // The cosine's second pass for one row, whose scales from the first pass are in lane `lane`.
   HWY_NOINLINE T chord_of(const Offsets& at, const V* all_scales, i64 lane) const {
     V scales[kChordScales];
     for (int s = 0; s < kChordScales; ++s) {
@@ -234,12 +234,12 @@ class Pairs {
 
   // `sums` has a lane for each of the rows from `first` on.
   void refine_near_cosines(const Sums<T>& sums, i64 first, i64 count, T* distances) const {
-    const V doubts = cancellation(V::load(distances));
-    if (sum_of_lanes(doubts) == 0) return;
+    const V cancels = cancellation(V::load(distances));
+    if (sum_of_lanes(cancels) == 0) return;
     V scales[kChordScales];
     find_chord_scales(sums.of, scales);
     T is_near[V::kLanes];
-    doubts.store(is_near);
+    cancels.store(is_near);
     for (i64 row = 0; row < count; ++row) {
       if (is_near[row] > 0)
         distances[row] = chord_of(offsets_at(&plan_.runs.loop, first + row), scales, row);
@@ -272,7 +272,7 @@ class Pairs {
     }
   }
 
-  // Each round merges neighbouring lanes, and puts two rows' halves in one vector.
+  // Leaves row k's sums in lane k of rows[0]. Each round merges adjacent lanes of two vectors.
   void merge_lanes([[maybe_unused]] Sums<T>* rows, [[maybe_unused]] i64 count) const {
 #if HWY_TARGET != HWY_SCALAR
     for (i64 lanes = V::kLanes; lanes > 1; lanes /= 2, count = ceil_div(count, 2)) {
@@ -328,21 +328,21 @@ class Pairs {
 };
 
 template <class Visitor>
-void visit_pairs(const PairedPlan& plan, const Visitor& visitor) {
+void visit_engine(const PairedPlan& plan, const Visitor& visitor) {
   visit_formula(info_of(plan.measure.formula).exact, plan.measure.real,
                 [&]<class F, class T>(F formula, T) {
-                  if constexpr (F::kForRows) visitor(Pairs<T>(plan, formula));
+                  if constexpr (F::kForRows) visitor(PairedEngine<T>(plan, formula));
                 });
 }
 
 void run_paired(const PairedPlan& plan, Backend& backend, Context& context) {
-  visit_pairs(plan, [&](const auto& pairs) { pairs.run(backend, context); });
+  visit_engine(plan, [&](const auto& engine) { engine.run(backend, context); });
 }
 
 void run_columns(const CdistPlan& all, i64 row, std::span<const i64> columns, void* out) {
   const PairedPlan plan = {
       all.x + row * all.shape.x_step, all.y, {out}, {{}, all.shape.features, {}}, all.measure};
-  visit_pairs(plan, [&](const auto& pairs) { pairs.run_columns(columns, all.shape.y_step); });
+  visit_engine(plan, [&](const auto& engine) { engine.run_columns(columns, all.shape.y_step); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE

@@ -1,6 +1,6 @@
-// Keeps the tiled engine's fast formulas right. A scan finds whether any value is extreme, and the
-// pairs whose results then fail the check are computed again, one by one. A pair's distance depends
-// on no other pair of its tile.
+// Checks the results of the tiled engine's fast formulas. A scan finds whether any input is
+// extreme. Pairs whose results fail their formula's check are computed again one by one, so a
+// pair's distance never depends on the other pairs of its tile.
 #include <utility>
 
 #include "backends/cpu/distance/tiled_engine.hpp"
@@ -25,7 +25,7 @@ bool holds_extreme_as(const CdistPlan& plan, bool of_x, Context& context) {
   i64 count = of_x ? plan.shape.x_rows : plan.shape.y_rows;
   i64 length = plan.shape.features;
   if (weights == nullptr && step == length * size_of(dtype)) length *= std::exchange(count, 1);
-  // The second operand counts the features.
+  // The second operand's offset is the index of the feature.
   const Runs runs = {{count, 1, {count}, {{step}}}, length, {0, 1}};
   std::atomic<bool> found = false;
   for_each_piece(runs, sizeof(T), context, [&](const Offsets& at, i64 size) HWY_ATTR {
@@ -52,8 +52,8 @@ bool holds_extreme(const CdistPlan& plan, bool of_x, Context& context) {
                                       : holds_extreme_as<double>)(plan, of_x, context);
 }
 
-// measure_columns for the chord. Whole data sets can be near under cosine, so this has a loop of
-// its own, in which several rows of y share the loads of x and hide each other's latency.
+// measure_columns for the chord. Under cosine every pair of a data set can be near, so this has its
+// own loop, in which several rows of y share the loads of x and hide each other's latency.
 template <class T>
 void measure_chords(const CdistPlan& plan, i64 row, std::span<const i64> columns, T* out) {
   using V = Vec<T>;
@@ -93,15 +93,16 @@ void measure_chords(const CdistPlan& plan, i64 row, std::span<const i64> columns
   }
 }
 
-// Calls repair(columns) for those of one row's values for which doubt(values) is positive.
-template <class T, class Doubt, class Repair>
-HWY_INLINE void for_doubtful(const T* values, i64 count, const Doubt& doubt, const Repair& repair) {
+// Calls repair(columns) with the columns of one row for which check(values) is positive.
+template <class T, class Check, class Repair>
+HWY_INLINE void for_each_failure(const T* values, i64 count, const Check& check,
+                                 const Repair& repair) {
   using V = Vec<T>;
   const typename V::Tag tag;
   i64 columns[tuning::kTileColumns + V::kLanes];
   std::size_t found = 0;
   for (i64 k = 0; k < count; k += V::kLanes) {
-    const Mask<T> fails = doubt(V::load(values + k)) > V(0);
+    const Mask<T> fails = check(V::load(values + k)) > V(0);
     if (hn::AllFalse(tag, fails)) continue;
     std::uint8_t bytes[8] = {};
     hn::StoreMaskBits(tag, hn::And(fails, hn::FirstN(tag, std::min(count - k, V::kLanes))), bytes);
@@ -113,24 +114,24 @@ HWY_INLINE void for_doubtful(const T* values, i64 count, const Doubt& doubt, con
   if (found > 0) repair(std::span(columns, found));
 }
 
-// The pairs of one projected row that its limit catches.
+// Recomputes the pairs of one projected row that are below its limit (see mahalanobis.h).
 template <class T>
-void repair_dwarfed(const CdistPlan& plan, i64 row, T* values) {
+void repair_projected(const CdistPlan& plan, i64 row, T* values) {
   using V = Vec<T>;
   const i64 length = plan.shape.features;
   const T* x = (plan.x + row * plan.shape.x_step).template as<T>();
   const V limit(x[length]);
-  // Nearly every row passes, which a loop with no branch finds sooner.
+  // Nearly every row passes, and a loop with no branch finds that out sooner.
   Mask<T> passes = limit <= V::load(values);
   for (i64 k = V::kLanes; k < plan.shape.y_rows; k += V::kLanes)
     passes = hn::And(passes, limit <= V::load(values + k));
   if (hn::AllTrue(typename V::Tag(), passes) || std::isnan(x[length])) return;
-  for_doubtful(
+  for_each_failure(
       values, plan.shape.y_rows, [&](V some) HWY_ATTR { return choose(limit <= some, V(0), V(1)); },
       [&](std::span<const i64> columns) HWY_ATTR {
         for (const i64 column : columns) {
           const T* y = (plan.y + column * plan.shape.y_step).template as<T>();
-          if (!is_dwarfed(x, y, length)) continue;
+          if (!is_below_limit(x, y, length)) continue;
           values[column] =
               project_difference<T>(plan.measure.factor.as<T>(), x, y, length / kProjectedWidth);
         }
@@ -149,7 +150,7 @@ void repair_as(const TilePlan& all, const Strip& strip, const Epilogue& epilogue
       const i64 features = plan.shape.features;
       const double* x = (plan.x + r * plan.shape.x_step).as<double>();
       const V limit(static_cast<T>(x[limit_place(features)]));
-      for_doubtful(
+      for_each_failure(
           values, place.columns, [&](V some) HWY_ATTR { return limit - some; },
           [&](std::span<const i64> columns) HWY_ATTR {
             for (const i64 column : columns) {
@@ -160,18 +161,18 @@ void repair_as(const TilePlan& all, const Strip& strip, const Epilogue& epilogue
       continue;
     }
     if (all.measure.formula == Formula::mahalanobis_fast) {
-      repair_dwarfed(plan, r, values);
+      repair_projected(plan, r, values);
       if (!all.is_extreme) continue;
     }
     if (!cancels) {
-      for_doubtful(
-          values, place.columns, [](V some) HWY_ATTR { return range_doubt(some); },
+      for_each_failure(
+          values, place.columns, [](V some) HWY_ATTR { return out_of_range(some); },
           [&](std::span<const i64> columns)
               HWY_ATTR { measure_columns(plan, r, columns, values); });
       continue;
     }
     const V bound(static_cast<T>(epilogue.bound_of ? epilogue.bound_of(place.row + r) : NAN));
-    for_doubtful(
+    for_each_failure(
         values, place.columns,
         [&](V some)
             HWY_ATTR { return choose(bound <= least_chord(some), V(0), cancellation(some)); },

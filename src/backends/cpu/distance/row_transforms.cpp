@@ -1,5 +1,4 @@
-// Prepares rows, as formulas/distance/row_transforms.h has it, with the features across a vector's
-// lanes.
+// The transforms of formulas/distance/row_transforms.h, with the features across a vector's lanes.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/distance/row_transforms.cpp"
 #include <hwy/foreach_target.h>
@@ -10,11 +9,11 @@ HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
 template <class T>
-class Preparer {
+class RowTransformer {
  public:
   using V = Vec<T>;
 
-  explicit Preparer(const PreparePlan& plan)
+  explicit RowTransformer(const PreparePlan& plan)
       : plan_(plan), length_(plan.runs.length), weights_(plan.weights.as<T>()) {}
 
   void run(Context& context) const {
@@ -55,7 +54,7 @@ class Preparer {
   }
 
  private:
-  // Calls visit(first, count, values) along a row, and pause() after each block of plain terms.
+  // Calls visit(first, count, values) along a row, and pause() after every kPlainTerms vectors.
   template <class Visit, class Pause>
   HWY_INLINE void for_each_vector(Address row, const Visit& visit, const Pause& pause) const {
     constexpr i64 kBlock = V::kLanes * kPlainTerms;
@@ -70,43 +69,43 @@ class Preparer {
   }
 
   template <int kPass>
-  HWY_INLINE void survey_row(Address row, V* facts) const {
-    const V start(survey_start(kPass));
+  HWY_INLINE void reduce_row(Address row, V* stats) const {
+    const V start(reduce_identity(kPass));
     const int kind = plan_.kind;
     V totals[] = {start, start};
-    V figures[] = {start, start};
+    V partials[] = {start, start};
     for_each_vector(
         row,
         [&](i64 first, i64 count, V values) HWY_ATTR {
-          survey(kPass, kind, facts, figures, values, weights_at(weights_, first, count));
+          reduce_value(kPass, kind, stats, partials, values, weights_at(weights_, first, count));
         },
-        [&]() HWY_ATTR { merge_survey(kPass, totals, figures); });
+        [&]() HWY_ATTR { merge_partials(kPass, totals, partials); });
     for (V& total : totals) {
       total = kPass == kFindsRange ? hn::MaxOfLanes(typename V::Tag(), total.raw)
                                    : hn::SumOfLanes(typename V::Tag(), total.raw);
     }
-    conclude(kPass, kind, totals, facts);
+    finish_pass(kPass, kind, totals, stats);
   }
 
   void normalise(Address row, T* to) const {
     const int kind = plan_.kind;
-    V facts[kFacts];
-    survey_row<kFindsRange>(row, facts);
+    V stats[kRowStats];
+    reduce_row<kFindsRange>(row, stats);
     if (pass_after(kFindsRange, kind) == kFindsMean) {
-      survey_row<kFindsMean>(row, facts);
-      survey_row<kFindsRest>(row, facts);
+      reduce_row<kFindsMean>(row, stats);
+      reduce_row<kFindsRest>(row, stats);
     }
-    survey_row<kFindsSize>(row, facts);
-    if (kind == kInverseSpread) return facts[kFactor].store(to, 1);
+    reduce_row<kFindsSize>(row, stats);
+    if (kind == kInverseSpread) return stats[kFactor].store(to, 1);
     for_each_vector(
         row,
         [&](i64 first, i64 count, V values) HWY_ATTR {
           const V root =
               weights_ != nullptr ? square_root(weights_at(weights_, first, count)) : V(1);
-          const V result = normalised(kind, facts, values, root);
+          const V result = normalised(kind, stats, values, root);
           if (kind != kUnitSum) return result.store(to + first, count);
           T pairs[2 * V::kLanes];
-          hn::StoreInterleaved2(result.raw, log_of_share(result).raw, typename V::Tag(),
+          hn::StoreInterleaved2(result.raw, log_of_fraction(result).raw, typename V::Tag(),
                                 count < V::kLanes ? pairs : to + 2 * first);
           if (count < V::kLanes) std::copy_n(pairs, 2 * count, to + 2 * first);
         },
@@ -130,7 +129,7 @@ class Preparer {
         [] {});
   }
 
-  // A few vectors of features at a time, in registers. The rows above them hold only zeros.
+  // Sums a few vectors of features in registers, skipping the zeros above the factor's diagonal.
   void whiten_row(Address row, T* to) const {
     constexpr int kVectors = 4;
     const i64 length = length_;
@@ -162,7 +161,7 @@ class Preparer {
   }
 
   void project_row(Address row, T* to) const {
-    // The sums of one feature wait on each other, so the row's are kept side by side in memory.
+    // Each feature's sum is a long dependency chain, so all the row's sums advance together.
     const i64 vectors = ceil_div(length_, V::kLanes);
     constexpr int kSums = 2;
     V* sums = reinterpret_cast<V*>(thread_scratch((kSums + 1) * vectors * i64{sizeof(V)}));
@@ -199,8 +198,8 @@ class Preparer {
   const T* weights_;
 };
 
-void run_prepare(const PreparePlan& plan, Context& context) {
-  visit_real(plan.real, [&]<class T>(T) { Preparer<T>(plan).run(context); });
+void transform_rows(const PreparePlan& plan, Context& context) {
+  visit_real(plan.real, [&]<class T>(T) { RowTransformer<T>(plan).run(context); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -209,10 +208,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hl::cpu {
 
-HWY_EXPORT(run_prepare);
+HWY_EXPORT(transform_rows);
 
 void CpuBackend::prepare(const PreparePlan& plan, Context& context) {
-  HWY_DYNAMIC_DISPATCH(run_prepare)(plan, context);
+  HWY_DYNAMIC_DISPATCH(transform_rows)(plan, context);
 }
 
 }  // namespace hl::cpu

@@ -22,8 +22,8 @@ struct Neighbour {
   }
 };
 
-// Candidates pile up until they are twice too many, and the worse half then goes in one partition.
-// That costs the same for each candidate whatever k is.
+// Candidates accumulate until there are about 2 k, and one partition then drops the farther half.
+// The cost per candidate therefore does not grow with k.
 template <class T>
 struct Shortlist {
   static i64 capacity_for(i64 k) { return 2 * k + 8; }

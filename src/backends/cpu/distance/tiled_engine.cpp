@@ -1,7 +1,7 @@
-// The tiled distance engine, laid out like a matrix product. A tile goes through the features in
-// slabs. It packs each slab of y transposed, so that a vector holds one feature of several rows,
-// and then sums register blocks against broadcast features of x, a strip of blocks at a time.
-// repair.cpp checks the strips.
+// The tiled distance engine, laid out like a matrix product. A task computes one tile, taking the
+// features a slab at a time. Each slab of y is packed transposed, so that a vector holds one
+// feature of several rows and no horizontal sums are needed. Register blocks then combine those
+// with broadcast features of x. A row of blocks is a strip, which repair.cpp checks.
 #include "backends/cpu/distance/tiled_engine.hpp"
 
 #include <string_view>
@@ -18,8 +18,8 @@ namespace hl::cpu::HWY_NAMESPACE {
 
 constexpr i64 kSlab = kPlainTerms;
 
-// While it lives, subnormal numbers count as 0. Intel's cores take over a hundred cycles for a
-// multiply-add that meets one.
+// While this object exists, subnormal numbers count as 0. Intel's cores take over a hundred cycles
+// for a multiply-add that has one as an operand.
 class SubnormalsFlushed {
  public:
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
@@ -42,17 +42,17 @@ struct Slab {
   i64 x_pitch;
   T* y;  // a panel for each block, feature by feature
   T* weights;
-  T* states;     // between slabs, each block's totals and what folding left over
-  T* values;     // after the last one, rows of `columns`
+  T* states;     // each block's totals and compensation terms, kept between slabs
+  T* values;     // the results after the last slab, in rows of `columns`
   i64 features;  // a multiple of the formula's width
-  i64 columns;   // and of a block's
+  i64 columns;   // a multiple of a block's columns
   bool is_first;
   bool is_last;
   Metric metric;
   T parameter;
 };
 
-// All that is compiled for each formula.
+// The only code that is compiled for each formula. The engine calls it through pointers.
 template <class F, class T>
 struct Block {
   using V = Vec<T>;
@@ -102,8 +102,8 @@ struct Block {
     }
   }
 
-  // Folds a block's sums into its totals, and after the last slab finishes them.
-  static HWY_INLINE void conclude(const Slab<T>& slab, V* totals, V* sums, T* values) {
+  // Merges a block's sums into its totals, and after the last slab finishes them.
+  static HWY_INLINE void merge_block(const Slab<T>& slab, V* totals, V* sums, T* values) {
     const V parameter(slab.parameter);
     const bool is_only = slab.is_first && slab.is_last;
     for (int k = 0; k < kCells * kSums && slab.is_first && !is_only; ++k) totals[k] = V(0);
@@ -118,7 +118,7 @@ struct Block {
   }
 
   static void sum_strip(const Slab<T>& given) {
-    const Slab<T> slab = given;  // which stores then cannot change
+    const Slab<T> slab = given;  // a copy, so that the compiler knows that stores cannot change it
     V* totals = reinterpret_cast<V*>(slab.states);
     for (i64 column = 0; column < slab.columns; column += kColumns) {
       V* kept = totals + kCells * kSums;
@@ -128,7 +128,7 @@ struct Block {
         sums[k / kSums][k % kSums] = slab.is_first ? V(0) : kept[k];
       accumulate(sums, slab, slab.y + column * slab.features);
       if (kSums == 1 && !F::kInfo.is_long() && slab.is_first && slab.is_last) {
-        // Short rows would not repay a trip through memory.
+        // Short rows are finished in registers, since a trip through memory would dominate.
         HL_UNROLL
         for (int k = 0; k < kCells; ++k) {
           F::finish(sums[k], slab.metric, V(slab.parameter))
@@ -138,7 +138,7 @@ struct Block {
       }
       HL_UNROLL
       for (int k = 0; k < kCells * kSums; ++k) kept[k] = sums[k / kSums][k % kSums];
-      conclude(slab, totals, kept, slab.values + column);
+      merge_block(slab, totals, kept, slab.values + column);
       if (!slab.is_first || !slab.is_last) totals += 2 * kCells * kSums;
     }
   }
@@ -184,7 +184,7 @@ class Engine {
 
  private:
   void sum_strip() const {
-    // Without a weight to magnify them, subnormals vanish beside a sum that passes the check.
+    // With no weight to magnify them, subnormals are negligible in any sum that passes the check.
     const Measure& measure = plan_.measure;
     const bool may_flush =
         measure.formula == Formula::euclidean_checked ||
@@ -219,7 +219,7 @@ class Engine {
 
   [[nodiscard]] i64 strip_state() const { return block_rows_ * slab_.columns * 2 * formula_.sums; }
 
-  // Each part is a whole number of vectors.
+  // Divides the thread's scratch memory into parts that are each a whole number of vectors.
   void lay_out() {
     const i64 features = plan_.shape.features;
     slab_.columns = round_up(tile_.columns, block_columns_);
@@ -281,7 +281,7 @@ class Engine {
   const TilePlan& plan_;
   const Tile& tile_;
   const FormulaInfo& formula_;
-  bool changes_values_;  // on loading
+  bool changes_values_;  // whether the formula changes values as it loads them
   i64 block_rows_;
   i64 block_columns_;
   void (*load_x_)(const T*, i64, const Slab<T>&, T*);

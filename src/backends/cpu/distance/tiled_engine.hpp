@@ -1,4 +1,4 @@
-// The tiled distance engine, as its endings see it.
+// The interface between the tiled distance engine and its epilogues.
 #pragma once
 
 #include <functional>
@@ -25,34 +25,34 @@ struct Strip {
 
 struct Epilogue {
   std::function<void(const Strip&)> take;
-  // For knn: a row's distances from this one up are not wanted. NaN if all are.
+  // For knn: distances at or above this bound are not wanted for the row. NaN means all are wanted.
   std::function<double(i64 row)> bound_of{};
 };
 
 // A plan whose formula suits its data.
 struct TilePlan : CdistPlan {
   bool is_checked;
-  bool is_extreme;  // the scan found such a value
+  bool is_extreme;  // the scan found an extreme value
 };
 TilePlan plan_tiles(const CdistPlan& plan, Context& context);
 
 // Hands a tile's strips to the epilogue, from the top down.
 void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue);
 
-// Gives the pairs that fail the formula's check their exact distances. The strip holds `real`.
+// Recomputes exactly the pairs that fail the formula's check. The strip's dtype is still `real`.
 void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue);
 
-// out[column] = the exact distance, as `real`, from one row of x to that row of y, for each of the
-// columns. It runs on the calling thread, and leaves its scratch memory alone.
+// Sets out[column] to the exact distance, as `real`, between row `row` of x and each listed row of
+// y. It runs on the calling thread, and does not touch that thread's scratch memory.
 void measure_columns(const CdistPlan& plan, i64 row, std::span<const i64> columns, void* out);
 
 // The squared distance of two whitened rows, from the difference of their original features.
 double whiten_difference(const Measure& measure, const double* x, const double* y, i64 features);
 
-// The most that a tile should have.
+// The largest number of columns that a tile should have.
 i64 tile_columns(const CdistShape& shape);
 
-// For parallel_for.
+// The plan's approximate cost, for parallel_for.
 inline double work_of(const CdistPlan& plan) {
   const CdistShape& shape = plan.shape;
   return static_cast<double>(shape.x_rows + 4) * static_cast<double>(shape.y_rows + 4) *

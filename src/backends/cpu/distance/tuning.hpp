@@ -12,7 +12,7 @@ struct BlockShape {
   int vectors;
 };
 
-// A block's sums get half of the registers, which leaves room for a formula's temporaries. A lone
+// A block's sums get half of the registers, and the rest hold a formula's temporaries. A single
 // multiply-add has none, and needs more sums to hide its latency. AVX-512 has twice the registers.
 constexpr BlockShape block_shape(int sums, int operations, bool is_long, bool is_wide) {
   if (is_long) return {1, 2};
@@ -28,12 +28,12 @@ constexpr i64 kLeastTileRows = 48;
 constexpr i64 kTileColumns = 64;
 constexpr i64 kTileValues = 4096;
 
-// paired_distances: features a task. Fixed, so that the order of summation ignores the threads.
+// Features per task of paired.cpp. It is fixed, so the summation order ignores the thread count.
 constexpr i64 kPairedSegment = 32768;
 
-// knn: memory for shortlists, and for a band of distances, which is to stay cached.
+// knn's memory for shortlists, and for a submatrix of distances that should stay in the cache.
 constexpr i64 kNearestBytes = i64{32} << 20;
-constexpr i64 kBandBytes = i64{1} << 20;
+constexpr i64 kSubmatrixBytes = i64{1} << 20;
 // More stripes balance the threads better, but each must fill its own shortlists first.
 constexpr i64 kTasksForThread = 2;
 constexpr i64 kLeastStripeLists = 64;

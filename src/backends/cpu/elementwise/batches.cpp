@@ -33,10 +33,10 @@ void gather(const Layout& layout, const std::byte* from, i64 items, std::byte* t
     if (width == 1) {
       std::fill_n(next, items, *reinterpret_cast<const Bits*>(from));
     } else if (width <= tuning::kNarrowestCopiedRow) {
-      const i64 gap = layout.repeats_within_item ? 0 : 1;
+      const i64 stride = layout.repeats_within_item ? 0 : 1;
       for (i64 k = 0; k < width; ++k) {
         for (i64 item = 0; item < items; ++item)
-          next[item * width + k] = reinterpret_cast<const Bits*>(from + item * step)[k * gap];
+          next[item * width + k] = reinterpret_cast<const Bits*>(from + item * step)[k * stride];
       }
     } else {
       for (i64 item = 0; item < items; ++item, next += width) {
@@ -52,7 +52,7 @@ class Input {
   Input(const Layout& layout, const std::byte* first, hl_dtype real, const BatchKernels& kernels)
       : layout_(layout), first_(first), real_(real), kernels_(kernels) {}
 
-  // These items, dense and of dtype `real`.
+  // Returns these items as a dense array of dtype `real`.
   const void* fetch(i64 item, i64 items) {
     if (layout_.item_step == 0 && items <= held_items_) return held_;
     held_items_ = items;
@@ -109,7 +109,7 @@ bool should_stream(const ElementwisePlan& plan) {
                             loop.count);
 }
 
-// The walk's innermost axis becomes the run, whose elements stand for whole rows.
+// Makes the loop's innermost axis the run, so that each element of the run stands for a whole row.
 Runs rows_as_elements(const Runs& runs) {
   const StridedLoop& loop = runs.loop;
   Runs rows = {{loop.count / loop.shape[0], loop.ndim - 1, {}, {}}, loop.shape[0], {}};
@@ -140,7 +140,7 @@ void run_items(const ElementwisePlan& plan, const Runs& runs, i64 width,
     Input b(layouts[1], plan.b.as() + at.of[1], operation.real, kernels);
     Buffer results;
     std::byte* out = plan.out.as() + at.of[2];
-    // A short first batch lets the others stream whole lines, unless that would split a pixel.
+    // A short first batch aligns the others with cache lines, unless that would split a pixel.
     i64 head = streams ? static_cast<i64>(-reinterpret_cast<std::uintptr_t>(out) % kLine) : 0;
     head /= target.size;
     if (head == 0 || head % std::max(operation.alpha_period, 1) != 0) head = batch;
@@ -159,7 +159,7 @@ void run_items(const ElementwisePlan& plan, const Runs& runs, i64 width,
 
 void run_in_batches(const ElementwisePlan& plan, const BatchKernels& kernels, Context& context) {
   const Runs& runs = plan.runs;
-  // Setting batches up would take a tenth of a tiny call.
+  // Setting up batches would take a tenth of a tiny call's time.
   const auto is_real = [&](hl_dtype dtype) { return dtype == plan.operation.real; };
   if (runs.loop.count == 1 && runs.length <= tuning::kBatchBytes && runs.step[0] != 0 &&
       runs.step[1] != 0 && std::ranges::all_of(plan.dtypes, is_real)) {

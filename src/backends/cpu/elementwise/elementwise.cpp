@@ -1,8 +1,8 @@
-// Elementwise formulas. Memory is the limit, so threads matter most.
+// Elementwise formulas. Memory bandwidth is the limit, so threads matter most.
 //
 // A formula's kernel is a plain loop over dense arrays, which the compiler vectorises for each
-// instruction set: Highway lacks products of bytes and of 64-bit integers. All else is shared. Work
-// goes by in batches, and an operand that is of another dtype, repeats, or has short rows passes
+// instruction set; Highway lacks products of bytes and of 64-bit integers. batches.cpp feeds every
+// kernel in batches. An operand that has another dtype, is broadcast, or has short rows passes
 // through a buffer in the first-level cache.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/elementwise/elementwise.cpp"
@@ -17,7 +17,7 @@ namespace hl::cpu::HWY_NAMESPACE {
 
 using arithmetic::Form;
 
-// `out` may be an input itself, which no order of the elements can spoil.
+// `out` may be one of the inputs, but each element is independent, so vectorising is safe.
 #ifdef __clang__
 #define HL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
@@ -35,7 +35,7 @@ void apply_to_pixels(const T* a, const T* b, T* out, i64 count) {
   }
 }
 
-// A batch begins with a pixel, so the low bits of an element's number say whether it is alpha.
+// A batch begins on a pixel, so the low bits of an element's index say whether it is alpha.
 template <class Kernel, class T>
 void apply_but_to_alpha(const ElementwiseOperation& operation, const T* a, const T* b, T* out,
                         i64 count) {

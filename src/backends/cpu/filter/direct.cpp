@@ -1,7 +1,8 @@
-// Direct and separable filters. A task makes one tile of outputs. Inside a native image the blocks
-// read and write in place; at the borders, and for any other dtype or stride, they work on the
-// thread's staging buffers. A separable filter's column goes first, into a buffer that stays in the
-// cache. Dense interleaved channels are summed together, as one plane with gaps between the taps.
+// Direct and separable filters. A task computes one tile of outputs, in register blocks. Inside a
+// native image (dense rows of the sums' dtype) the blocks read and write in place. At the borders,
+// and for any other dtype or stride, they use the thread's staging buffers. A separable filter's
+// column is applied first, into a buffer that stays in the cache. Dense interleaved channels are
+// summed together, as one plane whose taps are several elements apart.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/direct.cpp"
 #include <hwy/cache_control.h>
@@ -14,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
-// The length of the walk's innermost axis if it is dense between the columns, or else 1.
+// The number of dense interleaved channels on the loop's innermost axis, or 1 if there are none.
 i64 channels_of(const FilterShape& shape) {
   const StridedLoop& loop = shape.loop;
   const auto interleaves = [&](const Plane& plane, int operand) {
@@ -45,11 +46,11 @@ struct Filter {
   i64 rows, columns, piece_rows, piece_columns;
 };
 
-// Columns count the elements of all channels.
+// Column numbers in this class count the elements of all channels.
 template <class T>
 class Correlation {
  public:
-  // With flags from transform(), only the planes that it has left are summed.
+  // If `only` holds the flags from transform(), just the planes that it abandoned are summed.
   Correlation(const FilterPlan& plan, std::span<const std::uint8_t> only, Context& context)
       : plan_(plan),
         shape_(plan.shape),
@@ -74,7 +75,7 @@ class Correlation {
                              first_.is_one_piece() &&
                              (first_.columns == 1 || first_.rows <= tuning::kLeastPieceRows);
     if (is_one_pass && first_.columns > 1) align_to_output();
-    // Tiles are cut where the borders end, so that only narrow ones need staging.
+    // Tiles are split where the borders end, so that only narrow tiles need staging.
     const i64 inside = shape_.image.columns * channels_ + left_ - halo_;
     inner_begin_ = round_up(left_ + lead_, kBlockColumns<T>) - lead_;
     inner_end_ = (std::min(inside, columns_) + lead_) / kBlockColumns<T> * kBlockColumns<T> - lead_;
@@ -91,7 +92,7 @@ class Correlation {
   }
 
   void run() const {
-    const i64 bands = ceil_div(shape_.out.rows, kTileRows);
+    const i64 down = ceil_div(shape_.out.rows, kTileRows);
     const i64 cuts[] = {0, inner_begin_, inner_end_, columns_};
     const i64 strips = ceil_div(lead_ + columns_, tile_columns_);
     const i64 planes = shape_.loop.count / channels_;
@@ -99,12 +100,12 @@ class Correlation {
                            static_cast<double>(round_up(columns_, kBlockColumns<T>));
     const i64 terms = is_separable_ ? shape_.filter_rows + shape_.filter_columns : plan_.taps();
     const double work = outputs * (0.5 * static_cast<double>(terms) + 2 * sizeof(T));
-    parallel_for(context_, planes * bands * strips, work, [&](i64 task) {
-      const i64 plane = task / strips / bands * channels_;
+    parallel_for(context_, planes * down * strips, work, [&](i64 task) {
+      const i64 plane = task / strips / down * channels_;
       if (!only_.empty() && only_[plane] == 0) return;
-      const i64 row = task / strips % bands * kTileRows;
+      const i64 row = task / strips % down * kTileRows;
       const i64 first = task % strips * tile_columns_ - lead_;
-      // The inner part goes first, and leaves the edges in the cache.
+      // The inner part goes first, which leaves the pixels of the edges in the cache.
       for (const int part : {1, 2, 0}) {
         const i64 end = std::min(cuts[part + 1], first + tile_columns_);
         const i64 x = std::max(cuts[part], first);
@@ -133,8 +134,7 @@ class Correlation {
     return plane.dtype == plan_.real && plane.column_step == channels_ * i64{sizeof(T)};
   }
 
-  // Starts the blocks of long rows where the output's cache lines start, which costs one more
-  // block.
+  // Aligns the blocks of long rows with the output's cache lines, at the cost of one more block.
   void align_to_output() {
     const Plane& out = shape_.out;
     const i64 row_bytes = columns_ * i64{sizeof(T)};
@@ -157,8 +157,7 @@ class Correlation {
     const i64 step = out.column_step / channels_;
     const bool in_place = is_native(out) && rows == tile.rows && columns == tile.columns;
 
-    // A filter of one piece goes through its steps a few rows at a time, within the first-level
-    // cache.
+    // A filter of one piece is staged, summed and stored a few rows at a time, to stay in L1.
     const i64 height = !first_.is_one_piece() ? rows
                        : first_.columns == 1  ? kTallestRows
                                               : kBlockRows;
@@ -201,8 +200,8 @@ class Correlation {
     sum(second, summed, result, rows, columns, header_[kRestore]);
   }
 
-  // Calls visit(piece, box) for each piece of a filter, with the box of pixels that some outputs
-  // need for it. Boxes count from the first output's first pixel.
+  // Calls visit(piece, box) for each piece of a filter. `box` is the pixels that the piece reads
+  // for `rows` x `columns` outputs, relative to the first pixel of the first output.
   template <class Visit>
   void each_piece(const Filter<T>& filter, i64 rows, i64 columns, const Visit& visit) const {
     for (i64 i = 0; i < filter.rows; i += filter.piece_rows) {
@@ -218,7 +217,7 @@ class Correlation {
     }
   }
 
-  // pixels(box) gives those of a box.
+  // pixels(box) returns a grid of the pixels in a box.
   template <class Pixels>
   void sum(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows, i64 columns,
            T scale) const {
@@ -230,7 +229,7 @@ class Correlation {
     const i64 i = filter.rule.anchor / filter.columns;
     const i64 j = filter.rule.anchor % filter.columns * channels_;
     if (filter.is_one_piece()) {
-      // Its window is staged already.
+      // The filter's pixels are already staged, and the anchors are among them.
       each_piece(filter, rows, columns, [&](const Piece<T>&, const Box& box) {
         const Grid<const T> window = pixels(box);
         keeper.write({window.at(i, j), window.pitch}, rows, columns);
@@ -258,12 +257,12 @@ class Correlation {
           header_[kHasZeros] != 0 ? kernel_for<true>(piece, rows) : kernel_for<false>(piece, rows);
       kernel(pixels(box), piece, done == 0 ? result : buffer(kPiece), rows, columns);
       if (++done == 1) return;
-      fold_piece(result, rows, columns, done == 2, done == pieces ? scale : 1);
+      merge_piece(result, rows, columns, done == 2, done == pieces ? scale : 1);
       context_.poll();
     });
   }
 
-  void fold_piece(Grid<T> result, i64 rows, i64 columns, bool is_second, T scale) const {
+  void merge_piece(Grid<T> result, i64 rows, i64 columns, bool is_second, T scale) const {
     using V = Vec<T>;
     const Grid<T> piece = buffer(kPiece);
     const Grid<T> lost = buffer(kLost);
@@ -292,8 +291,8 @@ class Correlation {
                 box.column >= 0 && box.column + box.columns <= plane.columns * channels_};
   }
 
-  // Part of a window. If it has to be staged, it starts at row `first` of the buffer, whose rows
-  // before `staged` are filled already.
+  // Returns part of a window. If that must be staged, it starts at row `first` of the buffer, whose
+  // rows before `staged` are already filled.
   Grid<const T> read(const Window& window, const Box& box, i64 first, i64& staged) const {
     const i64 row = window.row + box.row;
     const i64 column = window.column + box.column;
@@ -318,11 +317,11 @@ class Correlation {
   i64 channels_;
   i64 columns_;
   PixelReader<T> reader_;
-  Filter<T> first_;  // the filter, or a separable one's column
-  i64 left_;         // columns that a tile's pixels start before its outputs
-  i64 halo_;         // and that they have more
-  i64 skipped_ = 0;  // of those, the ones that are there only for alignment
-  i64 lead_ = 0;     // columns that the grid of blocks starts before the outputs
+  Filter<T> first_;  // the filter, or a separable filter's column
+  i64 left_;         // how many columns a tile's pixels start before its outputs
+  i64 halo_;         // how many more columns of pixels than of outputs a tile has
+  i64 skipped_ = 0;  // the leading columns that are read only for alignment
+  i64 lead_ = 0;     // how many columns the grid of blocks starts before the outputs
   bool streams_ = false;
   i64 inner_begin_ = 0;
   i64 inner_end_ = 0;

@@ -1,10 +1,10 @@
 // A circular correlation of 2^n complex points by the fast Fourier transform.
 //
-// Think of the points as a polynomial modulo z^N - 1. A pass cuts a block into a few shorter ones,
-// its remainders by the factors of its own modulus. That takes one twiddle for each part of a
-// block, so the tables are short and neighbouring points fill a vector. The last block is a square
-// of lanes: it is cut once more, transposed, and finished in registers, where it meets the filter's
-// spectrum and turns back. Nothing is reordered, since the spectrum comes from this same code.
+// The points are a polynomial modulo z^N - 1. A pass splits a block into its remainders by the
+// factors of its modulus. That takes only one twiddle per part, so the tables are short and
+// neighbouring points fill a vector. A leaf block of kLanes x kLanes points stays in registers for
+// the last forward passes, the multiplication by the filter's spectrum and the first inverse
+// passes. The spectrum is made by the same code, so the points are never reordered.
 #if defined(HL_TRANSFORM_INL_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HL_TRANSFORM_INL_
 #undef HL_TRANSFORM_INL_
@@ -22,7 +22,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
-// The powers of exp(-2 pi i / 2^log_points), each a product of two from short tables.
+// The powers of exp(-2 pi i / 2^log_points), each the product of entries of two short tables.
 class Roots {
  public:
   explicit Roots(int log_points) : shift_(log_points / 2) {
@@ -46,8 +46,8 @@ class Roots {
   std::vector<std::complex<double>> fine_, coarse_;
 };
 
-// Points lie in stretches with a cache line between them, or all those that a pass reads together
-// would compete for one set of the cache.
+// Points are stored in 2 KB stretches with a cache line of padding between them. Otherwise the
+// points that a pass reads together would all compete for one cache set.
 template <class T>
 struct Points {
   static constexpr i64 kStretch = 2048 / sizeof(T);
@@ -65,7 +65,7 @@ struct Points {
 
 // Of the 16-byte blocks of a and then b, a gets the even ones and b the odd ones.
 template <class T>
-HWY_INLINE void map_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& b) {
+HWY_INLINE void deinterleave_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& b) {
   [[maybe_unused]] const typename Vec<T>::Tag tag;
 #if HWY_TARGET == HWY_AVX3
   const hn::ScalableTag<float> floats;
@@ -78,7 +78,7 @@ HWY_INLINE void map_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& 
   b = hn::ConcatUpperUpper(tag, b.raw, a.raw);
   a = even;
 #else
-  static_assert(sizeof a <= 16, "one block has none to deal");
+  static_assert(sizeof a <= 16, "a vector of one block needs no shuffle");
 #endif
 }
 
@@ -87,8 +87,8 @@ HWY_INLINE void transpose(Vec<T> (&rows)[Vec<T>::kLanes]) {
   constexpr int kLanes = Vec<T>::kLanes;
 #if HWY_TARGET != HWY_SCALAR
   const typename Vec<T>::Tag tag;
-  // Within each 16-byte block, and then between blocks: a shuffle that does both is slow on AVX2,
-  // and overwrites an input on AVX-512.
+  // Transposes within each 16-byte block and then between blocks. A shuffle that does both is slow
+  // on AVX2, and overwrites an input on AVX-512.
   constexpr int kBlock = 16 / sizeof(T);
   HL_UNROLLED
   for (int round = 0; round < kBlock / 2; ++round) {
@@ -108,7 +108,7 @@ HWY_INLINE void transpose(Vec<T> (&rows)[Vec<T>::kLanes]) {
     HL_UNROLLED
     for (int pair = 0; pair < kLanes / 2; ++pair) {
       const int k = pair / apart * 2 * apart + pair % apart;
-      map_blocks(rows[k], rows[k + apart]);
+      deinterleave_blocks(rows[k], rows[k + apart]);
     }
   }
 #else
@@ -123,14 +123,14 @@ class Transform {
   static constexpr i64 kLeafPoints = i64{kLanes} * kLanes;
 
  public:
-  // The blocks that a pass works on, and each one's twiddles.
+  // One pass: the size of the blocks that it splits, its radix, and each block's twiddles.
   struct Level {
     i64 points;
     int radix;
     std::vector<T> twiddles;
   };
 
-  // Where the spectrum is, and whether to write it or to multiply by it and go back.
+  // If `is_made`, points are multiplied by `values` and transformed back. If not, they fill it.
   struct Spectrum {
     T* values;
     bool is_made;
@@ -175,7 +175,7 @@ class Transform {
 
   [[nodiscard]] const std::vector<Level>& levels() const { return levels_; }
 
-  // Does `count` of a block's small transforms, from number `first`.
+  // Does `count` of a block's butterflies, starting with number `first`.
   template <bool kForward>
   void pass(const Level& level, i64 block, Points<T> points, i64 first, i64 count) const {
     const auto run = level.radix == 8   ? pass_of<kForward, 8>
@@ -184,8 +184,8 @@ class Transform {
     run(level, block, points, first, count);
   }
 
-  // All that is left of the way there and back, for one block of a level. Depth first, so that each
-  // block is finished while it is in a cache.
+  // Does all the remaining forward and inverse passes for one block of a level. The recursion is
+  // depth first, so that each block is finished while it is in a cache.
   void finish(std::size_t depth, i64 block, Points<T> points, Spectrum spectrum) const {
     const Level& level = levels_[depth];
     pass<true>(level, block, points, 0, level.points / level.radix);
@@ -240,7 +240,7 @@ class Transform {
     for (i64 done = 0; done < count; done += kStretch) {
       const i64 at = Points<T>::place_of(block * level.points + first + done);
       const i64 some = std::min(kStretch, count - done);
-      if (block == 0) {  // whose twiddles are all 1
+      if (block == 0) {  // its twiddles are all 1
         butterflies<kForward, kRadix, false>(points.re + at, points.im + at, parts, some, twiddles);
       } else {
         butterflies<kForward, kRadix, true>(points.re + at, points.im + at, parts, some, twiddles);
@@ -275,7 +275,7 @@ class Transform {
     small_transform(re, im, kLanes);
 
     if (!spectrum.is_made) {
-      // The conjugate makes a correlation, and the scale is the inverse's.
+      // Conjugating turns convolution into correlation. The inverse FFT's scale is applied here.
       HL_UNROLLED
       for (int m = 0; m < kLanes; ++m) {
         (re[m] * V(scale_)).store(factors + 2 * m * kLanes);
@@ -308,8 +308,7 @@ class Transform {
   T scale_;
   std::vector<Level> levels_;
   std::vector<T> leaf_rows_;
-  // After the transposition a twiddle differs from lane to lane: it is one of these times one of
-  // those.
+  // After the transposition each lane has its own twiddle, the product of entries of these two.
   std::vector<T> leaf_columns_;
   alignas(64) T lane_twiddles_[2][kLeafPoints];
 };

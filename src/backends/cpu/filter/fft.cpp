@@ -1,6 +1,6 @@
-// Overlap-save; see FftTiling. A task takes one pair of tiles from the image to the output, in its
-// thread's buffer, where it also checks and repairs them (formulas/filter/fft_error.h). When pairs
-// are very large or few, they take turns, and the threads share each.
+// Filters by overlap-save (see FftTiling). A task loads one pair of tiles into its thread's buffer,
+// and transforms, checks, repairs (formulas/filter/fft_error.h) and stores it from there. If the
+// pairs are very large, or there is only one, they run in sequence and threads split each of them.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/fft.cpp"
 #include <hwy/cache_control.h>
@@ -30,9 +30,9 @@ class OverlapSave {
         points_(i64{1} << fft_.log_points),
         pitch_(i64{1} << fft_.log_pitch),
         pairs_(shape_.loop.count * fft_.pairs),
-        shares_(pairs_ == 1 || fft_.log_points > tuning::kLogOwnPoints),
+        is_split_(pairs_ == 1 || fft_.log_points > tuning::kLogOwnPoints),
         spectrum_(context.scratch(backend, 2 * points_ * sizeof(T)).as<T>()),
-        buffer_(shares_ ? context.scratch(backend, Points<T>::bytes_for(points_)).as() : nullptr),
+        buffer_(is_split_ ? context.scratch(backend, Points<T>::bytes_for(points_)).as() : nullptr),
         job_(plan, context),
         transform_(static_cast<int>(fft_.log_points)) {}
 
@@ -44,7 +44,7 @@ class OverlapSave {
     const auto is_open = [](const PlaneState& plane) { return plane.budget >= 0; };
     if (std::ranges::any_of(planes, is_open)) {
       make_spectrum();
-      const double work = shares_ ? 0 : static_cast<double>(pairs_ * points_) * kWorkAPoint;
+      const double work = is_split_ ? 0 : static_cast<double>(pairs_ * points_) * kWorkAPoint;
       parallel_for(context_, pairs_, work, [&](i64 pair) {
         if (is_open(planes[pair / fft_.pairs])) filter_pair(pair, planes[pair / fft_.pairs]);
       });
@@ -57,14 +57,14 @@ class OverlapSave {
  private:
   static constexpr double kWorkAPoint = 50;
   static constexpr double kWorkASample = 2e4;
-  static constexpr i64 kShare = tuning::kSharedPoints;
+  static constexpr i64 kSegment = tuning::kSharedPoints;
 
   struct PlaneState {
     typename Formulas::Thresholds thresholds;
     Budget budget;
   };
 
-  // A tile's first output. A second tile that the plane lacks lies below its last row.
+  // A tile's first output. If a pair has no second tile, its corner is below the plane's last row.
   struct Corner {
     i64 y, x;
   };
@@ -84,35 +84,36 @@ class OverlapSave {
   }
 
   [[nodiscard]] Points<T> buffer() const {
-    return {shares_ ? buffer_ : thread_scratch(Points<T>::bytes_for(points_)), points_};
+    return {is_split_ ? buffer_ : thread_scratch(Points<T>::bytes_for(points_)), points_};
   }
 
   // Calls task(0) ... task(count - 1), which together touch each point once.
   template <class Task>
   void each(i64 count, const Task& task) const {
-    parallel_for(context_, count, shares_ ? static_cast<double>(points_) * kWorkAPoint / 4 : 0,
+    parallel_for(context_, count, is_split_ ? static_cast<double>(points_) * kWorkAPoint / 4 : 0,
                  task);
   }
 
-  // Calls visit(row, column, count, place) for runs that cover one share of a tile.
+  // Calls visit(row, column, count, place) for runs that cover one segment of a tile.
   template <class Visit>
-  HWY_INLINE void each_run_of(i64 share, const Visit& visit) const {
+  HWY_INLINE void each_run_of(i64 segment, const Visit& visit) const {
     const i64 run = std::min(pitch_, Points<T>::kStretch);
-    for (i64 point = share * kShare; point < std::min(points_, (share + 1) * kShare); point += run)
+    for (i64 point = segment * kSegment; point < std::min(points_, (segment + 1) * kSegment);
+         point += run)
       visit(point >> fft_.log_pitch, point & (pitch_ - 1), run, Points<T>::place_of(point));
   }
 
   template <class Visit>
   void each_run(const Visit& visit) const {
-    each(ceil_div(points_, kShare), [&](i64 share) HWY_ATTR { each_run_of(share, visit); });
+    each(ceil_div(points_, kSegment), [&](i64 segment) HWY_ATTR { each_run_of(segment, visit); });
   }
 
   template <bool kForward>
-  void share_pass(const typename Transform<T>::Level& level, Points<T> points) const {
-    const i64 shares = level.points / kShare;
-    const i64 count = kShare / level.radix;
-    each(points_ / kShare, [&](i64 task) {
-      transform_.template pass<kForward>(level, task / shares, points, task % shares * count,
+  void parallel_pass(const typename Transform<T>::Level& level, Points<T> points) const {
+    const i64 segments = level.points / kSegment;
+    const i64 count = kSegment / level.radix;
+    each(points_ / kSegment, [&](i64 task) {
+      transform_.template pass<kForward>(level, task / segments, points, task % segments * count,
                                          count);
     });
   }
@@ -120,11 +121,11 @@ class OverlapSave {
   void correlate(Points<T> points, Spectrum spectrum) const {
     const auto& levels = transform_.levels();
     std::size_t depth = 0;
-    for (; shares_ && levels[depth].points > 2 * kShare; ++depth)
-      share_pass<true>(levels[depth], points);
+    for (; is_split_ && levels[depth].points > 2 * kSegment; ++depth)
+      parallel_pass<true>(levels[depth], points);
     each(points_ / levels[depth].points,
          [&](i64 block) { transform_.finish(depth, block, points, spectrum); });
-    while (spectrum.is_made && depth-- > 0) share_pass<false>(levels[depth], points);
+    while (spectrum.is_made && depth-- > 0) parallel_pass<false>(levels[depth], points);
   }
 
   void make_spectrum() const {
@@ -140,7 +141,7 @@ class OverlapSave {
     correlate(points, {spectrum_, false});
   }
 
-  // How many of a run's points are outputs, or with `halo` are pixels that outputs need.
+  // How many of a run's points are outputs, and how many are pixels that some output reads.
   [[nodiscard]] i64 outputs_in(Corner corner, i64 row, i64 column, i64 count) const {
     if (row >= std::min(fft_.rows, shape_.out.rows - corner.y)) return 0;
     return std::clamp<i64>(std::min(fft_.columns, shape_.out.columns - corner.x) - column, 0,
@@ -155,7 +156,7 @@ class OverlapSave {
   }
 
   HWY_INLINE void load(const std::byte* image, Corner corner, i64 row, i64 column, i64 count, T* to,
-                       int tile, PixelTally<T>& tally) const {
+                       int tile, PixelStats<T>& stats) const {
     const i64 used = pixels_in(corner, row, column, count);
     const i64 y = corner.y + row - shape_.top;
     const i64 x = corner.x + column - shape_.left;
@@ -165,7 +166,7 @@ class OverlapSave {
       if (used > 0) job_.reader.read(image, y, x, used, to);
       from = to;
     }
-    tally.load(tile, from, used, to);
+    stats.load(tile, from, used, to);
   }
 
   void store(std::byte* out, Corner corner, i64 row, i64 column, i64 count, T* from) const {
@@ -187,15 +188,15 @@ class OverlapSave {
     }
   }
 
-  // Merges the tallies that make(share) gives, in an order that no thread's timing changes.
+  // Merges the statistics that make(segment) returns, in a fixed order that ignores thread timing.
   template <class Make>
-  void tally_shares(Tally<T>& tally, const Make& make) const {
-    const i64 shares = ceil_div(points_, kShare);
-    std::vector<Tally<T>> parts(shares_ ? shares : 0);
-    each(shares, [&](i64 share) HWY_ATTR {
-      shares_ ? parts[share].merge(make(share)) : tally.merge(make(share));
+  void reduce_segments(Stats<T>& stats, const Make& make) const {
+    const i64 segments = ceil_div(points_, kSegment);
+    std::vector<Stats<T>> parts(is_split_ ? segments : 0);
+    each(segments, [&](i64 segment) HWY_ATTR {
+      is_split_ ? parts[segment].merge(make(segment)) : stats.merge(make(segment));
     });
-    for (const Tally<T>& part : parts) tally.merge(part);
+    for (const Stats<T>& part : parts) stats.merge(part);
   }
 
   void filter_pair(i64 pair, PlaneState& plane) const {
@@ -209,30 +210,30 @@ class OverlapSave {
     const Points<T> points = buffer();
     T* const tiles[] = {points.re, points.im};
 
-    Tally<T> tally;
-    tally_shares(tally, [&](i64 share) HWY_ATTR {
-      PixelTally<T> pixels(plane.thresholds, header_, shape_.filter_columns);
-      each_run_of(share, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
+    Stats<T> stats;
+    reduce_segments(stats, [&](i64 segment) HWY_ATTR {
+      PixelStats<T> pixels(plane.thresholds, header_, shape_.filter_columns);
+      each_run_of(segment, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
         for (int k = 0; k < 2; ++k)
           load(image, corners[k], row, column, count, tiles[k] + place, k, pixels);
       });
       return pixels.total();
     });
-    // Zeros are their own transform.
-    if (tally.has_pixels()) correlate(points, {spectrum_, true});
-    tally_shares(tally, [&](i64 share) HWY_ATTR {
-      OutputTally<T> outputs;
-      each_run_of(share, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
+    // A pair of all zeros needs no transform.
+    if (stats.has_pixels()) correlate(points, {spectrum_, true});
+    reduce_segments(stats, [&](i64 segment) HWY_ATTR {
+      OutputStats<T> outputs;
+      each_run_of(segment, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
         for (int k = 0; k < 2; ++k)
           outputs.add(tiles[k] + place, count, outputs_in(corners[k], row, column, count));
       });
       return outputs.total();
     });
 
-    const auto verdict = Formulas::verdict_on(tally.fields, plane.thresholds.dim, header_,
-                                              job_.tolerance, fft_.log_points);
-    if ((verdict.flags & Formulas::kNeedsLook) != 0) {
-      for (int k = 0; k < 2; ++k) repair(image, corners[k], tiles[k], verdict, plane);
+    const auto bounds = Formulas::error_bounds(stats.fields, plane.thresholds.baseline, header_,
+                                               job_.tolerance, fft_.log_points);
+    if ((bounds.flags & Formulas::kNeedsCheck) != 0) {
+      for (int k = 0; k < 2; ++k) repair(image, corners[k], tiles[k], bounds, plane);
     }
     each_run([&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
       for (int k = 0; k < 2; ++k)
@@ -241,7 +242,7 @@ class OverlapSave {
   }
 
   void repair(const std::byte* image, Corner corner, T* tile,
-              const typename Formulas::Verdict& verdict, PlaneState& plane) const {
+              const typename Formulas::ErrorBounds& bounds, PlaneState& plane) const {
     static_assert(Points<T>::kStretch % Repair::kColumns == 0, "a block's rows must be unbroken");
     const i64 rows = std::clamp<i64>(shape_.out.rows - corner.y, 0, fft_.rows);
     const i64 columns = std::min(fft_.columns, shape_.out.columns - corner.x);
@@ -252,7 +253,7 @@ class OverlapSave {
       const i64 x = number % across * Repair::kColumns;
       const Box block = {corner.y + y, corner.x + x, std::min(Repair::kRows, rows - y),
                          std::min(Repair::kColumns, columns - x)};
-      Repair(job_, verdict, plane.thresholds.outlier, image, block, plane.budget).run([&](i64 row) {
+      Repair(job_, bounds, plane.thresholds.outlier, image, block, plane.budget).run([&](i64 row) {
         return tile + Points<T>::place_of((y + row) * pitch_ + x);
       });
     });
@@ -266,7 +267,7 @@ class OverlapSave {
   i64 points_;
   i64 pitch_;
   i64 pairs_;
-  bool shares_;
+  bool is_split_;
   T* spectrum_;
   std::byte* buffer_;
   RepairJob<T> job_;

@@ -1,10 +1,9 @@
-// Steps 1 and 2 of formulas/filter/fft_error.h: the sample of a plane, and the tallies of a pair of
-// tiles.
-#if defined(HL_TALLY_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_TALLY_INL_
-#undef HL_TALLY_INL_
+// Steps 1 and 2 of formulas/filter/fft_error.h: a plane's sample, and a tile pair's statistics.
+#if defined(HL_FFT_CHECK_INL_) == defined(HWY_TARGET_TOGGLE)
+#ifdef HL_FFT_CHECK_INL_
+#undef HL_FFT_CHECK_INL_
 #else
-#define HL_TALLY_INL_
+#define HL_FFT_CHECK_INL_
 #endif
 
 #include "backends/cpu/filter/flat-inl.hpp"
@@ -38,19 +37,19 @@ class PlaneSample {
     }
     top_ = std::min(tops[0], tops[1]);
     for (int k = 0; k < count; ++k) {
-      T own[Formulas::kShares];
-      Formulas::shares_of(&samples[k], count, top_, tolerance_, own);
-      for (int field = 0; field < Formulas::kShares; ++field) shares_[field] += own[field];
+      T own[Formulas::kSampleMeans];
+      Formulas::means_of(&samples[k], count, top_, tolerance_, own);
+      for (int field = 0; field < Formulas::kSampleMeans; ++field) means_[field] += own[field];
     }
   }
 
   [[nodiscard]] auto thresholds(bool is_fallback) const {
-    return Formulas::thresholds_of(shares_, top_, header_, tolerance_, plan_.fft.log_points,
+    return Formulas::thresholds_of(means_, top_, header_, tolerance_, plan_.fft.log_points,
                                    is_fallback);
   }
 
   [[nodiscard]] bool is_abandoned_early() const {
-    return Formulas::is_abandoned_early(shares_, top_, header_, tolerance_, plan_.fallback.cost);
+    return Formulas::is_abandoned_early(means_, top_, header_, tolerance_, plan_.fallback.cost);
   }
 
  private:
@@ -58,21 +57,21 @@ class PlaneSample {
   const T* header_;
   T tolerance_;
   T top_;
-  T shares_[Formulas::kShares] = {};
+  T means_[Formulas::kSampleMeans] = {};
 };
 
 template <class T>
-struct Tally {
+struct Stats {
   using Formulas = FilterFormulas<T>;
 
-  Tally() {
+  Stats() {
     for (int field = 0; field < Formulas::kTallied; ++field)
-      fields[field] = Formulas::empty_tally(field);
+      fields[field] = Formulas::empty_stat(field);
   }
 
-  void merge(const Tally& other) {
+  void merge(const Stats& other) {
     for (int field = 0; field < Formulas::kTallied; ++field)
-      fields[field] = Formulas::merged_tally(field, fields[field], other.fields[field]);
+      fields[field] = Formulas::merged_stat(field, fields[field], other.fields[field]);
   }
 
   [[nodiscard]] bool has_pixels() const {
@@ -93,24 +92,24 @@ HWY_INLINE T least_lane(Vec<T> values) {
 }
 
 template <class T>
-class PixelTally {
+class PixelStats {
   using V = Vec<T>;
   using Formulas = FilterFormulas<T>;
 
  public:
-  HWY_INLINE PixelTally(typename Formulas::Thresholds thresholds, const T* header,
+  HWY_INLINE PixelStats(typename Formulas::Thresholds thresholds, const T* header,
                         i64 filter_columns)
       : thresholds_(thresholds),
         pixel_scale_(header[kSumUnit] > 0 ? header[kPixelScale] : 0),
         seeks_runs_(header[int{kFlatRule} + kZone] > 0 && header[kHasZeros] == 0 &&
                     filter_columns >= 2 * kRun) {}
 
-  // Copies pixels, with zeros for the outliers. Both arrays have room for whole vectors, and any
-  // lanes past the last pixel are zero.
+  // Copies pixels and records their statistics, replacing outliers with zeros. Both arrays are
+  // padded to whole vectors, and any lanes past the last pixel are zero.
   HWY_INLINE void load(int tile, const T* from, i64 count, T* to) {
     const typename V::Tag tag;
-    const V outlier(thresholds_.outlier), dim(thresholds_.dim);
-    V high = high_, low = low_, faintest = faintest_, deficit(0);
+    const V outlier(thresholds_.outlier), baseline(thresholds_.baseline);
+    V high = high_, low = low_, smallest = smallest_, deficit(0);
     Mask<T> all_kept = V(0) == V(0);
     const auto add = [&](i64 k, Mask<T> is_pixel) HWY_ATTR __attribute__((always_inline)) {
       const V pixels = V::load(from + k);
@@ -122,38 +121,38 @@ class PixelTally {
       high = choose(counts, V(hn::Max(high.raw, pixels.raw)), high);
       low = choose(counts, V(hn::Min(low.raw, pixels.raw)), low);
       if (sizeof(T) == 8)
-        faintest = choose(kept == V(0), faintest, V(hn::Min(faintest.raw, magnitude(kept).raw)));
-      deficit =
-          deficit + V(hn::IfThenElseZero(is_pixel, hn::Max((dim - magnitude(kept)).raw, V(0).raw)));
+        smallest = choose(kept == V(0), smallest, V(hn::Min(smallest.raw, magnitude(kept).raw)));
+      deficit = deficit + V(hn::IfThenElseZero(
+                              is_pixel, hn::Max((baseline - magnitude(kept)).raw, V(0).raw)));
     };
     i64 k = 0;
     for (; k + V::kLanes <= count; k += V::kLanes) add(k, V(0) == V(0));
     if (k < count) add(k, hn::FirstN(tag, count - k));
     high_ = high;
     low_ = low;
-    faintest_ = faintest;
+    smallest_ = smallest;
     deficits_[tile] = deficits_[tile] + deficit;
     has_outliers_ |= !hn::AllTrue(tag, all_kept);
     if (pixel_scale_ > 0) count_fractions(to, count);
     if (seeks_runs_) seeks_runs_ = !has_flat_run(to, count);
   }
 
-  [[nodiscard]] HWY_INLINE Tally<T> total() const {
-    Tally<T> tally;
-    tally.fields[Formulas::kHighest] = greatest_lane(high_);
-    tally.fields[Formulas::kLowest] = -least_lane(low_);
-    tally.fields[Formulas::kHasOutliers] = has_outliers_ ? 1 : 0;
-    tally.fields[Formulas::kMayBeFlat] = seeks_runs_ ? 0 : 1;
-    tally.fields[Formulas::kFaintest] = -least_lane(faintest_);
-    tally.fields[Formulas::kDeficit] = sum_of_lanes(deficits_[0]);
-    tally.fields[Formulas::kSecondDeficit] = sum_of_lanes(deficits_[1]);
-    tally.fields[Formulas::kWholes] = static_cast<T>(wholes_);
-    tally.fields[Formulas::kFractions] = static_cast<T>(fractions_);
-    return tally;
+  [[nodiscard]] HWY_INLINE Stats<T> total() const {
+    Stats<T> stats;
+    stats.fields[Formulas::kHighest] = greatest_lane(high_);
+    stats.fields[Formulas::kLowest] = -least_lane(low_);
+    stats.fields[Formulas::kHasOutliers] = has_outliers_ ? 1 : 0;
+    stats.fields[Formulas::kMayBeFlat] = seeks_runs_ ? 0 : 1;
+    stats.fields[Formulas::kSmallest] = -least_lane(smallest_);
+    stats.fields[Formulas::kDeficit] = sum_of_lanes(deficits_[0]);
+    stats.fields[Formulas::kSecondDeficit] = sum_of_lanes(deficits_[1]);
+    stats.fields[Formulas::kWholes] = static_cast<T>(wholes_);
+    stats.fields[Formulas::kFractions] = static_cast<T>(fractions_);
+    return stats;
   }
 
  private:
-  // A flat footprint has this many equal pixels at a multiple of as many, in each of its rows.
+  // Each row of a flat footprint contains an aligned run of this many equal pixels.
   static constexpr i64 kRun = 4;
 
   static bool has_flat_run(const T* pixels, i64 count) {
@@ -175,23 +174,23 @@ class PixelTally {
     wholes_ += count - found;
   }
 
-  V high_ = V(-INFINITY), low_ = V(INFINITY), faintest_ = V(INFINITY), deficits_[2] = {V(0), V(0)};
+  V high_ = V(-INFINITY), low_ = V(INFINITY), smallest_ = V(INFINITY), deficits_[2] = {V(0), V(0)};
   typename Formulas::Thresholds thresholds_;
-  T pixel_scale_;    // 0 if it does not matter whether pixels are whole
+  T pixel_scale_;    // 0 if it does not matter whether pixels are integers
   bool seeks_runs_;  // false once a footprint may be flat
   bool has_outliers_ = false;
   i64 wholes_ = 0, fractions_ = 0;
 };
 
 template <class T>
-class OutputTally {
+class OutputStats {
   using V = Vec<T>;
   using Formulas = FilterFormulas<T>;
 
  public:
-  HWY_INLINE OutputTally() : peak_(0), least_(INFINITY) {}
+  HWY_INLINE OutputStats() : peak_(0), least_(INFINITY) {}
 
-  // `count` is a multiple of the lanes, and the first `outputs` sums are not dropped.
+  // `count` is a multiple of the vector length. Only the first `outputs` sums are kept as outputs.
   HWY_INLINE void add(const T* sums, i64 count, i64 outputs) {
     V peak = peak_, least = least_;
     i64 k = 0;
@@ -210,11 +209,11 @@ class OutputTally {
     least_ = least;
   }
 
-  [[nodiscard]] HWY_INLINE Tally<T> total() const {
-    Tally<T> tally;
-    tally.fields[Formulas::kPeakOutput] = greatest_lane(peak_);
-    tally.fields[Formulas::kLeastOutput] = -least_lane(least_);
-    return tally;
+  [[nodiscard]] HWY_INLINE Stats<T> total() const {
+    Stats<T> stats;
+    stats.fields[Formulas::kPeakOutput] = greatest_lane(peak_);
+    stats.fields[Formulas::kLeastOutput] = -least_lane(least_);
+    return stats;
   }
 
  private:

@@ -39,7 +39,7 @@ class RepairJob {
         reader(shape, plan.cval, 1),
         context(call_context) {}
 
-  // The filter's rows from right to left, with a group of zeros on either side of each.
+  // The filter with each row reversed, and with a group's width of zeros on both sides of each row.
   [[nodiscard]] Grid<const T> reversed() const {
     const i64 pitch = shape.filter_columns + kGroupColumns<T>;
     std::call_once(is_reversed_, [&] {
@@ -65,24 +65,24 @@ class RepairJob {
   mutable std::vector<T> reversed_;
 };
 
-// How many more terms a plane's repairs may sum. Whether it runs out depends on no thread's timing.
+// How many more terms a plane's repairs may sum. Whether it runs out does not depend on timing.
 using Budget = std::atomic<i64>;
 
 template <class T>
 class BlockRepair {
   using V = Vec<T>;
   using Formulas = FilterFormulas<T>;
-  using Verdict = typename Formulas::Verdict;
+  using ErrorBounds = typename Formulas::ErrorBounds;
 
  public:
   static constexpr i64 kRows = tuning::kRepairRows;
   static constexpr i64 kColumns = tuning::kRepairColumns;
 
-  BlockRepair(const RepairJob<T>& job, const Verdict& verdict, T outlier, const std::byte* image,
+  BlockRepair(const RepairJob<T>& job, const ErrorBounds& bounds, T outlier, const std::byte* image,
               Box block, Budget& budget)
       : job_(job),
         shape_(job.shape),
-        verdict_(verdict),
+        bounds_(bounds),
         outlier_(outlier),
         image_(image),
         block_(block),
@@ -94,25 +94,25 @@ class BlockRepair {
   template <class Sums>
   bool run(const Sums& sums) {
     for (i64 y = 0; y < block_.rows; ++y) examine_row(y, sums(y));
-    const bool has_outliers = (verdict_.flags & Formulas::kHoldsOutliers) != 0;
-    if (!has_outliers && !has_any(is_doubtful_)) return true;
+    const bool has_outliers = (bounds_.flags & Formulas::kHoldsOutliers) != 0;
+    if (!has_outliers && !has_any(is_ambiguous_)) return true;
 
     scratch_ = &own_scratch();
     std::ranges::fill(is_started_, 0);
     if (has_outliers && !add_terms<true>(is_live_)) return false;
-    for (i64 y = 0; y < block_.rows; ++y) is_doubtful_[y] &= is_live_[y];
-    if (!add_terms<false>(is_doubtful_)) return false;
+    for (i64 y = 0; y < block_.rows; ++y) is_ambiguous_[y] &= is_live_[y];
+    if (!add_terms<false>(is_ambiguous_)) return false;
     for (i64 y = 0; y < block_.rows; ++y) finish_row(y, sums(y));
     return true;
   }
 
  private:
   static constexpr i64 kGroup = kGroupColumns<T>;
-  // The window goes by in pieces: this many rows, under this many of the filter's columns.
+  // The block's pixels are staged in pieces of this many rows, for this many columns of the filter.
   static constexpr i64 kPieceRows = 16;
   static constexpr i64 kPieceTaps = 256;
   static constexpr i64 kPiecePitch = kColumns + kPieceTaps + 64;
-  static constexpr i64 kTriedTaps = 32;  // at a time, in search of a large sum|w x|
+  static constexpr i64 kTriedTaps = 32;  // taps that try_terms adds between tests
 
   // For each row of the block, a bit for each group.
   using Groups = std::array<std::uint64_t, kRows>;
@@ -125,7 +125,7 @@ class BlockRepair {
     std::uint64_t is_summed[kPieceRows][kPiecePitch / 64 + 1];
   };
 
-  // The thread's usual scratch memory holds the transform.
+  // This is a second scratch area, because the thread's first one holds the transform.
   static Scratch& own_scratch() {
     return *reinterpret_cast<Scratch*>(thread_scratch(sizeof(Scratch), 1));
   }
@@ -134,7 +134,7 @@ class BlockRepair {
     return std::any_of(groups.begin(), groups.begin() + block_.rows, std::identity());
   }
 
-  // The pixels that row y of the block meets under tap (i, j), and those to their right.
+  // The pixels that row y of the block reads for tap (i, j), followed by those to their right.
   const T* pixels_under(i64 y, i64 i, i64 j, i64 count, T* buffer) const {
     const i64 row = block_.row + y + i - shape_.top;
     const i64 column = block_.column + j - shape_.left;
@@ -151,20 +151,20 @@ class BlockRepair {
 
   void examine_row(i64 y, T* sums) {
     const i64 count = round_up(block_.columns, V::kLanes);
-    const bool has_outliers = (verdict_.flags & Formulas::kHoldsOutliers) != 0;
+    const bool has_outliers = (bounds_.flags & Formulas::kHoldsOutliers) != 0;
     T buffer[kColumns], needed[kColumns];
-    const T* anchors = sums;  // which serve if nothing reads them
-    if ((verdict_.flags & Formulas::kMayNeedRule) != 0 || has_outliers) {
+    const T* anchors = sums;  // a placeholder, if the anchors are not needed
+    if ((bounds_.flags & Formulas::kMayNeedRule) != 0 || has_outliers) {
       const i64 anchor = job_.rule.anchor;
       anchors = pixels_under(y, anchor / shape_.filter_columns, anchor % shape_.filter_columns,
                              count, buffer);
     }
     T values[kColumns];
-    verdict_.unit > 0 ? correct<true>(sums, anchors, count, values, needed)
-                      : correct<false>(sums, anchors, count, values, needed);
+    bounds_.unit > 0 ? correct<true>(sums, anchors, count, values, needed)
+                     : correct<false>(sums, anchors, count, values, needed);
     std::fill(needed + block_.columns, needed + count, T{0});
 
-    is_live_[y] = is_doubtful_[y] = 0;
+    is_live_[y] = is_ambiguous_[y] = 0;
     const bool is_anchored = has_outliers && job_.header[kLargest] > 0;
     const typename V::Tag tag;
     for (i64 x = 0; x < count; x += V::kLanes) {
@@ -175,37 +175,37 @@ class BlockRepair {
       need.store(needed + x);
       choose(is_live, V::load(values + x), anchor).store(sums + x);
       is_live_[y] |= std::uint64_t{!hn::AllFalse(tag, is_live)} << x / kGroup;
-      is_doubtful_[y] |= std::uint64_t{!hn::AllFalse(tag, need > V(0))} << x / kGroup;
+      is_ambiguous_[y] |= std::uint64_t{!hn::AllFalse(tag, need > V(0))} << x / kGroup;
     }
-    if (is_doubtful_[y] != 0 && (verdict_.flags & Formulas::kSkipsTerms) == 0)
+    if (is_ambiguous_[y] != 0 && (bounds_.flags & Formulas::kSkipsTerms) == 0)
       try_terms(y, needed, count);
   }
 
   template <bool kRounds>
   void correct(const T* HWY_RESTRICT sums, const T* HWY_RESTRICT anchors, i64 count,
                T* HWY_RESTRICT values, T* HWY_RESTRICT needed) const {
-    const Verdict verdict = verdict_;
+    const ErrorBounds bounds = bounds_;
     const auto rule = job_.rule;
     const T outlier = outlier_;
     const T tolerance = job_.tolerance;
     for (i64 x = 0; x < count; ++x) {
       const T pixel = std::abs(anchors[x]) <= outlier ? anchors[x] : 0;
-      const T corrected = Formulas::corrected(sums[x], pixel, &verdict, &rule);
-      T value = (verdict.flags & Formulas::kMayNeedRule) != 0 ? corrected : sums[x];
-      if (kRounds) value = Formulas::rounded(sums[x], value, &verdict);
-      values[x] = Formulas::is_zero(sums[x], &verdict) ? 0 : value;
-      needed[x] = Formulas::still_needed(sums[x], value, &verdict, tolerance);
+      const T corrected = Formulas::corrected(sums[x], pixel, &bounds, &rule);
+      T value = (bounds.flags & Formulas::kMayNeedRule) != 0 ? corrected : sums[x];
+      if (kRounds) value = Formulas::rounded(sums[x], value, &bounds);
+      values[x] = Formulas::is_zero(sums[x], &bounds) ? 0 : value;
+      needed[x] = Formulas::still_needed(sums[x], value, &bounds, tolerance);
     }
   }
 
-  // Clears the doubt of each group whose outputs all have terms that add up to what they need.
+  // Clears each ambiguous group in which a few terms prove every output's sum|w x| large enough.
   void try_terms(i64 y, const T* needed, i64 count) {
     const typename V::Tag tag;
     const i64 columns = shape_.filter_columns;
     const i64 taps = shape_.filter_rows * columns;
     T found[kColumns], buffer[kColumns + kTriedTaps];
     std::fill_n(found, count, T{0});
-    std::uint64_t open = std::exchange(is_doubtful_[y], 0);
+    std::uint64_t open = std::exchange(is_ambiguous_[y], 0);
     for (i64 tried = 0; open != 0;) {
       const i64 tap = (job_.rule.anchor + tried) % taps;
       const i64 some = std::min({kTriedTaps, columns - tap % columns, taps - tried});
@@ -225,14 +225,15 @@ class BlockRepair {
           is_short |= !hn::AllFalse(tag, sum < need);
           is_behind |= !hn::AllFalse(tag, sum < need * pace);
         }
-        (is_behind ? is_doubtful_[y] : open) |= std::uint64_t{is_short} << group;
+        (is_behind ? is_ambiguous_[y] : open) |= std::uint64_t{is_short} << group;
       }
     }
   }
 
   // ---- Sum directly ----
 
-  // Adds to the wanted groups the terms of the outliers, or else those of the other pixels.
+  // Adds the terms of the outliers, or else of the other pixels, to the wanted groups. Returns
+  // false if the budget runs out.
   template <bool kOfOutliers>
   bool add_terms(const Groups& wanted) {
     for (i64 row = 0; row < block_.rows + shape_.filter_rows - 1; row += kPieceRows) {
@@ -243,7 +244,7 @@ class BlockRepair {
         const Box piece = {row, tap,
                            std::min(kPieceRows, block_.rows + shape_.filter_rows - 1 - row),
                            std::min(kPieceTaps, shape_.filter_columns - tap)};
-        i64 terms = piece.rows * (block_.columns + piece.columns) * tuning::kTermsOfALook;
+        i64 terms = piece.rows * (block_.columns + piece.columns) * tuning::kScanCost;
         const bool has_pixels = stage<kOfOutliers>(piece);
         for (i64 group = 0; has_pixels && group < groups_; ++group)
           terms += add_piece<kOfOutliers>(piece, group, wanted, first, end);
@@ -254,7 +255,7 @@ class BlockRepair {
     return true;
   }
 
-  // A piece is some of the window's rows, and some of the filter's columns.
+  // Stages a piece and marks the pixels to be summed. Returns whether there are any.
   template <bool kOfOutliers>
   bool stage(const Box& piece) {
     const typename V::Tag tag;
@@ -282,7 +283,7 @@ class BlockRepair {
     return any != 0;
   }
 
-  // The places of a row's summed pixels from `first` to `end`, unless there are more than `most`.
+  // Lists the set bits from `first` to `end`. Returns their number, or most + 1 if there are more.
   static i64 list_bits(const std::uint64_t* bits, i64 first, i64 end, i64 most,
                        std::int16_t* places) {
     i64 count = 0;
@@ -297,8 +298,8 @@ class BlockRepair {
     return count;
   }
 
-  // Adds a staged piece to one group in each wanted row, and returns the number of terms. A row of
-  // few pixels is summed pixel by pixel, and any other tap by tap.
+  // Adds a staged piece to one group in each wanted row, and returns the cost in terms. A row with
+  // few pixels to add is summed pixel by pixel, and any other row tap by tap.
   template <bool kOfOutliers>
   i64 add_piece(const Box& piece, i64 group, const Groups& wanted, i64 first, i64 end) {
     const i64 x = group * kGroup;
@@ -333,13 +334,13 @@ class BlockRepair {
           } else {
             add_taps(sum, pixels + x + done, job_.weights.at(i, piece.column + done), some);
           }
-          if ((sum.terms += some) >= kPlainTerms / 2) fold_in<kOfOutliers>(sum, y, group);
+          if ((sum.terms += some) >= kPlainTerms / 2) merge_partial<kOfOutliers>(sum, y, group);
         }
         terms += count * kGroup;
       }
-      if (sum.terms > 0) fold_in<kOfOutliers>(sum, y, group);
+      if (sum.terms > 0) merge_partial<kOfOutliers>(sum, y, group);
     }
-    return terms * tuning::kTermsOfARepair;
+    return terms * tuning::kRepairCost;
   }
 
   struct Partial {
@@ -347,7 +348,7 @@ class BlockRepair {
     i64 terms;
   };
 
-  // The weights for a pixel at place p start p before `weights`. A zero must not meet a NaN.
+  // A pixel at place p reads from `weights - p`. A zero weight must not multiply a NaN.
   template <bool kOfOutliers>
   static HWY_INLINE void add_pixels(Partial& sum, const T* pixels, const std::int16_t* places,
                                     i64 count, const T* weights) {
@@ -373,9 +374,9 @@ class BlockRepair {
     }
   }
 
-  // A group that has become all NaN is finished.
+  // Adds a partial sum to the group's total. A group that has become all NaN needs no more work.
   template <bool kOfOutliers>
-  HWY_INLINE void fold_in(Partial& sum, i64 y, i64 group) {
+  HWY_INLINE void merge_partial(Partial& sum, i64 y, i64 group) {
     const bool is_started = (is_started_[y] >> group & 1) != 0;
     is_started_[y] |= std::uint64_t{1} << group;
     Mask<T> is_number = V(0) < V(0);
@@ -401,17 +402,17 @@ class BlockRepair {
     const i64 count = round_up(block_.columns, V::kLanes);
     T buffer[kColumns];
     const T* anchors = nullptr;
-    for (std::uint64_t rest = is_started_[y] | is_doubtful_[y]; rest != 0; rest &= rest - 1) {
+    for (std::uint64_t rest = is_started_[y] | is_ambiguous_[y]; rest != 0; rest &= rest - 1) {
       const int group = std::countr_zero(rest);
       const bool is_started = (is_started_[y] >> group & 1) != 0;
-      const bool is_replaced = (is_doubtful_[y] >> group & 1) != 0;
+      const bool is_replaced = (is_ambiguous_[y] >> group & 1) != 0;
       const i64 end = std::min((group + 1) * kGroup, count);
       for (i64 x = group * kGroup; x < end; x += V::kLanes) {
         const V total = is_started ? V::load(&scratch_->total[y][x]) : V(0);
         (is_replaced ? total : total + V::load(sums + x)).store(sums + x);
       }
-      // A transform of zeros has no error, and leaves the outliers' terms alone in their sums.
-      if (!is_started || !(is_replaced || verdict_.error == 0) || job_.rule.zone == 0) continue;
+      // If the FFT saw only zeros, the sum is just the outliers' terms, and so is a direct sum too.
+      if (!is_started || !(is_replaced || bounds_.error == 0) || job_.rule.zone == 0) continue;
       if (anchors == nullptr) {
         const i64 anchor = job_.rule.anchor;
         anchors = pixels_under(y, anchor / shape_.filter_columns, anchor % shape_.filter_columns,
@@ -421,7 +422,7 @@ class BlockRepair {
     }
   }
 
-  // The group's searches share each row of pixels that they read.
+  // Applies formulas/filter/flat.h to a group. Its searches share each row of pixels that is read.
   void keep_flat(i64 y, i64 first, i64 end, const T* anchors, T* sums) {
     typename Formulas::Range ranges[kColumns];
     i64 open[kGroup];
@@ -459,16 +460,16 @@ class BlockRepair {
 
   const RepairJob<T>& job_;
   const FilterShape& shape_;
-  const Verdict& verdict_;
+  const ErrorBounds& bounds_;
   T outlier_;
   const std::byte* image_;
   Box block_;
   i64 groups_;
   Budget& budget_;
   Scratch* scratch_ = nullptr;
-  Groups is_live_;      // some output may not be NaN
-  Groups is_doubtful_;  // and so is summed directly
-  Groups is_started_;   // it has a total
+  Groups is_live_;       // some output may not be NaN
+  Groups is_ambiguous_;  // and so is summed directly
+  Groups is_started_;    // it has a total
 };
 
 }  // namespace hl::cpu::HWY_NAMESPACE

@@ -16,7 +16,7 @@ namespace hl::cpu::HWY_NAMESPACE {
 
 #include "formulas/filter/formulas.inc"
 
-// Takes a grid of sums to `out`, scaled, and keeps a rule on the way.
+// Scales a grid of sums and writes it to `out`, applying a FlatRule on the way.
 template <class T>
 class FlatKeeper {
   using V = Vec<T>;
@@ -37,12 +37,12 @@ class FlatKeeper {
 
   [[nodiscard]] bool has_searches() const { return !searches_.empty(); }
 
-  // Goes on with the searches through one piece of the filter, and drops those that it ends.
+  // Continues the searches through one piece of the filter, and drops those that end there.
   void search(Grid<const T> pixels, const Piece<T>& piece) {
     std::erase_if(searches_, [&](Place at) HWY_ATTR { return ends_search(at, pixels, piece); });
   }
 
-  // The searches that are left have seen their whole footprints.
+  // Writes the results of the remaining searches, which have now seen their whole footprints.
   void finish() {
     if (out_.streams && has_searches()) hwy::FlushStream();
     for (const auto [y, x] : searches_) {
@@ -62,8 +62,8 @@ class FlatKeeper {
   template <bool kWrites, bool kStreams>
   void write_rows(Grid<const T> anchors, i64 rows, i64 columns) {
     const typename V::Tag tag;
-    // A sum is near flat if it lies between these multiples of its pixel: its differences from them
-    // then have opposite signs.
+    // A sum is nearly flat if it lies between two multiples of its anchor pixel. Its differences
+    // from them then have opposite signs.
     const T zone = rule_.zone + 4 * FilterFormulas<T>::roundoff() * rule_.level;
     const V below(zone - rule_.level), above(-zone - rule_.level), scale(scale_);
     const hn::RebindToSigned<typename V::Tag> bits;
@@ -104,9 +104,9 @@ class FlatKeeper {
       const V pixel = V::load(pixels + x);
       const V sum = V::load(sums_.at(y, x));
       const V flat = multiply_add(V(rule_.level), pixel, V(0));
-      const V gap = magnitude(sum - flat);
-      const Mask<T> is_flat = gap <= V(rule_.snap) * magnitude(pixel);
-      const Mask<T> needs_search = hn::AndNot(is_flat, gap <= V(rule_.zone) * magnitude(pixel));
+      const V diff = magnitude(sum - flat);
+      const Mask<T> is_flat = diff <= V(rule_.snap) * magnitude(pixel);
+      const Mask<T> needs_search = hn::AndNot(is_flat, diff <= V(rule_.zone) * magnitude(pixel));
       choose(is_flat, flat, sum).store(sums_.at(y, x));
       if (hn::AllFalse(typename V::Tag(), needs_search)) continue;
       choose(needs_search, pixel, V(-INFINITY)).store(low_.at(y, x));
@@ -134,7 +134,7 @@ class FlatKeeper {
     for (i64 i = 0; i < piece.rows; ++i) {
       for (i64 j = 0; j < piece.columns; ++j) {
         if (*piece.weights.at(i, j) == 0) continue;
-        const V pixel = V::load(pixels.at(at.y + i, at.x + j * piece.gap));
+        const V pixel = V::load(pixels.at(at.y + i, at.x + j * piece.stride));
         low = choose(pixel < low, pixel, low);
         high = choose(pixel > high, pixel, high);
         if (++seen % kTapsBetweenTests == 0 && has_ended()) return true;

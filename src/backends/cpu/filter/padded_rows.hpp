@@ -1,5 +1,4 @@
-// What the CPU's filters share: rows of pixels with their borders, and the way from one to the
-// other.
+// What the CPU's filters share: reading rows of pixels with their borders, and the FFT's entry.
 #pragma once
 
 #include <span>
@@ -13,7 +12,7 @@ struct Box {
   i64 row, column, rows, columns;
 };
 
-// The hardware's prefetcher has no time to start on rows as short as a tile's.
+// A tile's rows are too short for the hardware prefetcher to start in time.
 template <int kForWriting>
 void prefetch_run(const std::byte* first, i64 step, i64 count) {
   constexpr i64 kLine = 64;
@@ -54,7 +53,7 @@ class PixelReader {
     prefetch(image, source, first + begin, end - begin);
     if (end > begin) load(first + begin, end - begin, to + begin);
     const auto load_border = [&](i64 x) {
-      const i64 column = fold_column(first + x);
+      const i64 column = border_column(first + x);
       if (column < 0) {
         to[x] = cval_;
       } else if (column >= first + begin && column < first + end) {
@@ -67,8 +66,7 @@ class PixelReader {
     for (i64 x = end; x < used; ++x) load_border(x);
   }
 
-  // The same pixels where they lie, if they are all needed, inside the image and dense T; else
-  // null.
+  // Points to the same pixels in the image if all are needed, inside it and dense T, or is null.
   const T* in_place(const std::byte* image, i64 row, i64 first, i64 count) const {
     const bool is_native = step_ == sizeof(T) && plane_.dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64);
     if (!is_native || row < 0 || row >= std::min(plane_.rows, last_row_ + 1) || first < 0 ||
@@ -86,7 +84,7 @@ class PixelReader {
                     count);
   }
 
-  [[nodiscard]] i64 fold_column(i64 column) const {
+  [[nodiscard]] i64 border_column(i64 column) const {
     if (channels_ == 1) return border_index(border_, column, plane_.columns);
     const i64 channel = (column % channels_ + channels_) % channels_;
     const i64 pixel = border_index(border_, (column - channel) / channels_, plane_.columns);
@@ -102,8 +100,8 @@ class PixelReader {
   i64 reach_;
 };
 
-// Filters by plan.fft, and returns a flag for each plane, set if it is left to the plan's fallback.
-// With such flags as `only`, this is the fallback, and it leaves nothing.
+// Filters by FFT, and returns a flag for each plane that is set if the plane was abandoned to the
+// fallback. When such flags are passed as `only`, this call is the fallback and abandons nothing.
 std::vector<std::uint8_t> transform(const FilterPlan& plan, std::span<const std::uint8_t> only,
                                     Backend& backend, Context& context);
 

@@ -1,6 +1,5 @@
-// The steps of a filter that take one pixel or one output at a time: formulas/filter/missing.h and
-// formulas/filter/exact_integers.h. They are plain loops, which the compiler vectorises where it
-// can.
+// The steps of a filter that take one pixel or one output at a time: missing.h and exact_integers.h
+// in formulas/filter/. Most are plain loops, which the compiler vectorises where it can.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/pixelwise.cpp"
 #include <hwy/cache_control.h>

@@ -1,5 +1,5 @@
-// The inner loop of direct and separable filters: register blocks of two rows by a few vectors, so
-// that each unaligned load of pixels serves both rows. It knows only dense floats.
+// The inner loops of direct and separable filters, on dense floats. A register block is two rows by
+// a few vectors of outputs, so that each unaligned load of pixels serves both rows.
 #if defined(HL_BLOCKS_INL_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HL_BLOCKS_INL_
 #undef HL_BLOCKS_INL_
@@ -21,16 +21,16 @@ template <class T>
 struct Grid {
   T* first;
   i64 pitch;             // in elements
-  bool is_far = false;   // in the caller's memory, and so worth prefetching
-  bool streams = false;  // aligned, and best written past the cache
+  bool is_far = false;   // it is in the caller's memory, and so is worth prefetching
+  bool streams = false;  // it is aligned, and is best written with non-temporal stores
   HWY_INLINE T* at(i64 row, i64 column = 0) const { return first + row * pitch + column; }
 };
 
-// Part of a filter. Its columns meet pixels that are `gap` elements apart.
+// Part of a filter. Neighbouring columns of it read pixels that are `stride` elements apart.
 template <class T>
 struct Piece {
   Grid<const T> weights;
-  i64 rows, columns, gap;
+  i64 rows, columns, stride;
   T scale;  // of the sums
 };
 
@@ -54,7 +54,7 @@ HWY_INLINE void add_tap(Sums<T>& sums, const T* pixels, const T* upper, const T*
 // Adds one row of pixels, with the filter's rows `upper` and `lower`.
 template <bool kSkipsZeros, bool kToUpper, bool kToLower, int kSide, class T>
 HWY_INLINE void add_row(Sums<T>& sums, const T* pixels, const T* upper, const T* lower, i64 taps,
-                        i64 gap) {
+                        i64 stride) {
   upper = opaque(upper);
   lower = opaque(lower);
   repeat<kSide>(
@@ -69,49 +69,50 @@ HWY_INLINE void add_row(Sums<T>& sums, const T* pixels, const T* upper, const T*
         } else if (to_lower) {
           add_tap<false, true>(sums, pixels, upper + tap, lower + tap);
         }
-        pixels += gap;
+        pixels += stride;
       });
 }
 
-// Fetches a share of the two rows at `next`, so that they arrive while these two are summed. It
-// goes along one and then the other: rows a power of two apart compete for the same cache sets.
+// Prefetches a slice of the two rows at `next` while the current two are summed. It covers one row
+// and then the other, because rows a power of two apart compete for the same cache sets.
 template <class T>
-HWY_INLINE void prefetch_share(const T* next, i64 pitch, i64 x, i64 columns) {
+HWY_INLINE void prefetch_slice(const T* next, i64 pitch, i64 x, i64 columns) {
   constexpr i64 kLine = 64 / sizeof(T);
-  const T* share = opaque(next + (2 * x < columns ? 2 * x : pitch + 2 * x - columns));
+  const T* slice = opaque(next + (2 * x < columns ? 2 * x : pitch + 2 * x - columns));
   HL_UNROLLED
-  for (i64 k = 0; k < 2 * kBlockColumns<T>; k += kLine) __builtin_prefetch(share + k, 0, 2);
+  for (i64 k = 0; k < 2 * kBlockColumns<T>; k += kLine) __builtin_prefetch(slice + k, 0, 2);
 }
 
-// Fills `rows` by `columns` outputs, both whole blocks. kSide is the side of a square piece, for
-// which the loops unroll, or else 0.
+// Computes `rows` by `columns` outputs, both multiples of the block. kSide is the side of a square
+// piece, for which the loops are unrolled, or 0 for any other piece.
 template <bool kSkipsZeros, int kSide, class T>
 void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
                       i64 columns) {
   using V = Vec<T>;
   const i64 last = piece.rows - 1;
   const i64 taps = piece.columns;
-  const i64 gap = piece.gap;
+  const i64 stride = piece.stride;
   const Grid<const T> weights = piece.weights;
   for (i64 y = 0; y < rows; y += kBlockRows) {
     for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
-      if (pixels.is_far) prefetch_share(pixels.at(y + kBlockRows + last), pixels.pitch, x, columns);
-      if (out.is_far && !out.streams) prefetch_share(out.at(y + kBlockRows), out.pitch, x, columns);
+      if (pixels.is_far) prefetch_slice(pixels.at(y + kBlockRows + last), pixels.pitch, x, columns);
+      if (out.is_far && !out.streams) prefetch_slice(out.at(y + kBlockRows), out.pitch, x, columns);
       Sums<T> sums;
       HL_UNROLLED
       for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
 
       const T* pixel_row = pixels.at(y, x);
       const T* row = weights.first;
-      add_row<kSkipsZeros, true, false, kSide>(sums, pixel_row, row, row, taps, gap);
+      add_row<kSkipsZeros, true, false, kSide>(sums, pixel_row, row, row, taps, stride);
       repeat<kSide - 1>(
           last, [&](i64) HWY_ATTR __attribute__((always_inline)) {
             pixel_row += pixels.pitch;
             add_row<kSkipsZeros, true, true, kSide>(sums, pixel_row, row + weights.pitch, row, taps,
-                                                    gap);
+                                                    stride);
             row += weights.pitch;
           });
-      add_row<kSkipsZeros, false, true, kSide>(sums, pixel_row + pixels.pitch, row, row, taps, gap);
+      add_row<kSkipsZeros, false, true, kSide>(sums, pixel_row + pixels.pitch, row, row, taps,
+                                               stride);
 
       const V scale(*opaque(&piece.scale));
       if (out.streams) {
@@ -133,7 +134,7 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
   }
 }
 
-// The same for a piece of one row, whose outputs share nothing, so `rows` may be odd.
+// The same for a piece of one row. Output rows then share no loads, so `rows` may be odd.
 template <bool kSkipsZeros, class T>
 void correlate_rows(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
                     i64 columns) {
@@ -142,13 +143,13 @@ void correlate_rows(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i6
   for (i64 y = 0; y < rows; y += kBlockRows) {
     const bool has_two = y + 1 < rows;
     for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
-      if (pixels.is_far) prefetch_share(pixels.at(y + kBlockRows), pixels.pitch, x, columns);
-      if (out.is_far) prefetch_share(out.at(y + kBlockRows), out.pitch, x, columns);
+      if (pixels.is_far) prefetch_slice(pixels.at(y + kBlockRows), pixels.pitch, x, columns);
+      if (out.is_far) prefetch_slice(out.at(y + kBlockRows), out.pitch, x, columns);
       Sums<T> sums;
       HL_UNROLLED
       for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
       const T* upper = pixels.at(y, x);
-      for (i64 tap = 0; tap < piece.columns; ++tap, upper += piece.gap) {
+      for (i64 tap = 0; tap < piece.columns; ++tap, upper += piece.stride) {
         if (kSkipsZeros && weights[tap] == 0) continue;
         add_tap<true, false>(sums, upper, weights + tap, weights + tap);
         if (has_two) add_tap<false, true>(sums, upper + pixels.pitch, weights + tap, weights + tap);

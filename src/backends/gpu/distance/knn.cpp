@@ -1,7 +1,7 @@
-// knn. Each stretch of the data gives each query a sorted list, and the lists are merged in pairs.
-// For a small k the tiled engine makes them; otherwise they are selected from bands of distances,
-// as they are if float64 distances must first be rounded. Queries go in batches, which bounds the
-// scratch memory.
+// Nearest neighbours. Each span of the data's rows gives each query a sorted list, and the lists
+// are merged in pairs. For a small k the tiled engine's epilogue makes the lists. For a larger k,
+// or if float64 distances must first be rounded, select.h makes them from stored submatrices of
+// distances. Queries run in batches to bound the scratch memory.
 #include <optional>
 
 #include "backends/gpu/distance/launch.hpp"
@@ -9,15 +9,15 @@
 namespace hl::gpu {
 namespace {
 
-// For the queues or the band. The lists get twice as much.
+// The scratch memory for the queues or for a submatrix. The lists get twice as much.
 constexpr i64 kBudgetBytes = i64{64} << 20;
 
-// The tiled engine runs this many waves of stripes between polls. A stripe is at most so many
-// features of columns: some tens of milliseconds, on a GPU or with a CPU's driver.
+// The tiled engine runs this many waves of stripes between polls. A stripe's columns times its
+// features are limited to some tens of milliseconds of work, on a GPU or on a CPU's OpenCL driver.
 constexpr i64 kWaves = 3;
 constexpr i64 kGpuStripeTerms = i64{1} << 23;
 constexpr i64 kCpuStripeTerms = i64{1} << 17;
-// A stripe spends about as long on filling its lists as on this many features of tiles.
+// Filling a stripe's lists takes about as long as summing this many features of a tile.
 constexpr i64 kStripeStartTerms = 2048;
 
 // A shorter span would not repay its first sort.
@@ -44,7 +44,7 @@ class Search {
   }
 
   void run() {
-    i64 entries = plan_.k;  // for a query, at the level of merging that has most
+    i64 entries = plan_.k;  // per query, at the level of merging that has the most
     for (Lists lists = lists_; lists.count > 1; lists = lists_of(2 * lists.span, plan_)) {
       entries = std::max(entries, lists.count * lists.pitch);
     }
@@ -59,7 +59,7 @@ class Search {
     }
     for (i64 first = 0; first < shape_.x_rows; first += batch) {
       const i64 queries = std::min(batch, shape_.x_rows - first);
-      is_fused_ ? list_in_tiles(first, queries) : list_from_bands(first, queries);
+      is_fused_ ? list_in_tiles(first, queries) : list_by_selection(first, queries);
       merge(queries);
       if (plan_.earlier_rows > 0) {
         extend(first, queries);
@@ -77,12 +77,12 @@ class Search {
     Address distances, indices;
   };
 
-  // For the candidates of a tile's queries.
+  // The size of the queues for a tile of `rows` queries.
   [[nodiscard]] i64 queue_bytes(i64 rows) const {
     return kQueueSlots * rows * (size_of(real_) + size_of(HL_I32));
   }
 
-  // As wide as makes the stripes finish soonest, in whole waves.
+  // The stripe width with the least estimated time, counting whole waves of groups.
   [[nodiscard]] i64 stripe_columns() const {
     const FormulaInfo& formula = info_of(plan_.all.measure.formula);
     const TileShape tile(formula, size_of(real_));
@@ -103,16 +103,16 @@ class Search {
     return ceil_div(tiles, best) * kTileColumns;
   }
 
-  // A list longer than a group can select comes from merging spans that are sorted whole.
+  // If k is more than a group can select, each span is sorted whole, and merging gives the lists.
   [[nodiscard]] i64 selected_span() const {
     if (plan_.k > kMostSelected) return kMostSelected;
-    const i64 band = std::min(shape_.x_rows * shape_.y_rows, budget_ / size_of(real_));
+    const i64 submatrix = std::min(shape_.x_rows * shape_.y_rows, budget_ / size_of(real_));
     const i64 groups = std::max(backend_.info().units * kGroupsForUnit, kTallestTile);
-    return round_up(std::max(band / groups, kLeastSpan), kMostSelected);
+    return round_up(std::max(submatrix / groups, kLeastSpan), kMostSelected);
   }
 
   // Lets a blocking call be cancelled between launches.
-  void pause() {
+  void poll() {
     if (is_started_ && context_.is_cancellable()) {
       backend_.synchronize(context_.stream());
       context_.poll();
@@ -120,7 +120,7 @@ class Search {
     is_started_ = true;
   }
 
-  void aim_at_lists(DistanceLaunch& launch) const {
+  void output_to_lists(DistanceLaunch& launch) const {
     launch.job.k = plan_.k;
     launch.job.lists = lists_;
     launch.arrays.out = buffers_[0].distances;
@@ -136,7 +136,7 @@ class Search {
       const i64 affordable = budget_ / queue_bytes(tile.rows());
       const i64 together = std::clamp<i64>(
           affordable, 1, std::min(stripes, kWaves * backend_.info().units * tile.groups));
-      aim_at_lists(launch);
+      output_to_lists(launch);
       launch.job.kind = kToNearest;
       launch.job.across = lists_.count;
       launch.job.iterations = lists_.span / kTileColumns;
@@ -144,27 +144,28 @@ class Search {
       launch.arrays.spare_indices = context_.scratch(backend_, together * slots * size_of(HL_I32));
       for (; launch.job.first < stripes; launch.job.first += together) {
         launch.groups = std::min(together, stripes - launch.job.first);
-        pause();
+        poll();
         backend_.launch_distance(launch, context_);
       }
     });
   }
 
-  void list_from_bands(i64 first, i64 queries) {
+  void list_by_selection(i64 first, i64 queries) {
     const Context::Scope scope(context_);
     const i64 spans = std::max<i64>(budget_ / (queries * lists_.span * size_of(real_)), 1);
     const i64 width = std::min(spans * lists_.span, round_up(shape_.y_rows, kFour));
     const i64 step = width * size_of(real_);
     DistanceLaunch launch = {DistanceKernel::select, real_};
-    aim_at_lists(launch);
+    output_to_lists(launch);
     launch.job.shape = {queries, shape_.y_rows, 0, step, 0, 0};
     launch.arrays.x = context_.scratch(backend_, queries * step);
     launch.shared_bytes = (size_of(real_) + size_of(HL_I32)) * 2 * kMostSelected + size_of(HL_I32);
     for (i64 column = 0; column < shape_.y_rows; column += width) {
       const i64 columns = std::min(width, shape_.y_rows - column);
-      const CdistPlan band = plan_.all.part(first, queries, column, columns, launch.arrays.x, step);
-      pause();
-      tiles_ ? tiles_->store(band) : backend_.paired(band.as_pairs(), context_);
+      const CdistPlan submatrix =
+          plan_.all.part(first, queries, column, columns, launch.arrays.x, step);
+      poll();
+      tiles_ ? tiles_->store(submatrix) : backend_.paired(submatrix.as_pairs(), context_);
       launch.job.first = column / lists_.span;
       launch.job.across = ceil_div(columns, lists_.span);
       launch.groups = queries * launch.job.across;

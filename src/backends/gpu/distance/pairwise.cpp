@@ -1,13 +1,13 @@
-// Preparing rows, paired distances and the tiled engine.
+// Launches the row transforms, the paired kernel and the tiled engine.
 #include "backends/gpu/distance/launch.hpp"
 
 namespace hl::gpu {
 namespace {
 
-// About what a thread does for one value of a streamed row, counted as arithmetic.
+// The approximate cost of one value of a streamed row, in arithmetic operations.
 constexpr double kStreamOperations = 40;
 
-// A group that stores several tiles hides its first loads, but leaves a longer last wave.
+// More tiles per group hide the latency of its first loads, but make the last wave longer.
 constexpr i64 kMostIterations = 8;
 constexpr i64 kLeastWaves = 12;
 
@@ -23,8 +23,8 @@ DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
   return launch;
 }
 
-// Gives `count` rows or segments a team each. A thread takes at least 16 values where it can, which
-// spreads the cost of finding its row and merging its sums.
+// Gives each of `count` rows or segments a subgroup. A thread takes at least 16 values where it
+// can, which spreads the cost of finding its row and merging its sums.
 void form_subgroups(DistanceLaunch& launch, i64 count, i64 length, i64 largest) {
   const auto wanted = static_cast<std::uint64_t>(ceil_div(length, i64{4} * kFour));
   launch.job.subgroup = std::min(static_cast<i64>(std::bit_ceil(wanted)), largest);
@@ -33,18 +33,18 @@ void form_subgroups(DistanceLaunch& launch, i64 count, i64 length, i64 largest) 
       kStreamOperations * static_cast<double>(ceil_div(length + 1, launch.job.subgroup));
 }
 
-// How a row is cut depends on its length alone, so that equal rows get equal bits in x and in y.
+// How a row is split depends only on its length, so equal rows get equal bits in x and in y.
 void normalise(GpuBackend& backend, DistanceLaunch launch, Context& context) {
   constexpr i64 kLeastPart = 65536;
   const Context::Scope scope(context);
   DistanceJob& job = launch.job;
-  const i64 figures_bytes = 2 * size_of(launch.real);
+  const i64 partials_bytes = 2 * size_of(launch.real);
   job.across = std::clamp<i64>(job.runs.length / kLeastPart, 1, kDistanceThreads);
   const i64 parts = job.runs.loop.count * job.across;
   form_subgroups(launch, parts, job.runs.length / job.across, kDistanceThreads);
-  launch.shared_bytes = kDistanceThreads * figures_bytes;
+  launch.shared_bytes = kDistanceThreads * partials_bytes;
   if (job.across > 1) {
-    launch.arrays.spare = context.scratch(backend, parts * kPasses * figures_bytes);
+    launch.arrays.spare = context.scratch(backend, parts * kPasses * partials_bytes);
     for (int pass = kFindsRange; pass < kPasses;
          pass = pass_after(pass, static_cast<int>(job.kind))) {
       job.first = pass;

@@ -1,4 +1,4 @@
-// Launches the filter kernels that sum.
+// Launches the direct and separable filters, and is the entry for all filters.
 #include "backends/gpu/backend.hpp"
 #include "formulas/scalar.hpp"
 
@@ -13,12 +13,12 @@ i64 interleaved_planes(const FilterShape& shape) {
   return is_inner ? loop.shape[0] : 1;
 }
 
-// Too few rows to fill a group, but long ones.
+// Whether the image is a few long rows under a 1-D filter, too few to fill a group's tile.
 bool is_signal(const FilterShape& shape) {
   return shape.filter_rows == 1 && shape.out.rows < kUnit && shape.out.columns >= 4096;
 }
 
-// Whether the plan is from bytes to as many bytes, in rows that are whole packs of dense pixels.
+// Whether the plan maps bytes to bytes of the same width, in rows of whole packs of dense pixels.
 bool has_packs_of_bytes(const FilterPlan& plan) {
   const FilterShape& shape = plan.shape;
   const StridedLoop& loop = shape.loop;
@@ -87,8 +87,7 @@ Address GpuBackend::resident_weights(const FilterPlan& plan, Context& context) {
   return prepared;
 }
 
-// Returns false if the plan is one for neither filter/kernels/small.h nor
-// filter/kernels/small_bytes.h.
+// Launches kernels/small.h or kernels/small_bytes.h. Returns false if the plan suits neither.
 bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& context) {
   const FilterShape& shape = plan.shape;
   const i64 size = size_of(plan.real);
@@ -163,7 +162,7 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   return true;
 }
 
-// The order of the sums depends on the filter's shape and the device, and on no stride.
+// Launches kernels/tiled.h. The summation order depends on the filter's shape and the device only.
 void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& context) {
   const FilterShape& shape = plan.shape;
   const i64 size = size_of(plan.real);
@@ -180,7 +179,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   variant.rows = tuning::tile_rows(size, variant.is_long);
   SumTiling& tiling = launch.job.sum;
   tiling.is_signal = is_signal(shape) ? 1 : 0;
-  // A column's weights are read in packs, so its pieces start at one. The last may have a tap more.
+  // A column's weights are read in packs, so each piece starts on one. The last may be longer.
   const i64 most_rows = window.rows - variant.rows + 1;
   tiling.piece_rows = variant.is_separable ? (most_rows - 1) / 4 * 4 : most_rows;
   const i64 tallest =
@@ -196,7 +195,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   tiling.segment = tiling.window + (tiling.channels == 3 ? 0 : 32 / tiling.channels);
   const i64 units = variant.threads / kUnit / tiling.channels;
   tiling.columns = std::min(tiling.window - tiling.piece_columns + 1, units * kUnit);
-  // Whole 32-byte sectors of the output, where little is lost for it.
+  // Write whole 32-byte sectors of the output, if few columns are given up for it.
   if (tiling.columns > 64) tiling.columns -= tiling.columns % 8;
   tiling.across =
       ceil_div(shape.out.columns, tiling.columns * (tiling.is_signal ? variant.rows : 1));
@@ -223,7 +222,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   launch_filter(launch, context);
 }
 
-// The launch is the transform's.
+// Filters the abandoned planes again. `launch` is the one that the FFT used.
 void GpuBackend::run_fallback(const FilterPlan& plan, Launch launch, Context& context) {
   const FilterPlan fallback = plan.fallback_plan();
   launch.job.is_fallback = 1;

@@ -1,18 +1,18 @@
-// Launches the Fourier kernels, and says what they cost.
+// Launches the FFT kernels, and estimates their cost.
 #include "backends/gpu/backend.hpp"
 
 namespace hl::gpu {
 namespace {
 
-i64 shared_bytes_for(const tuning::Block& block, hl_dtype real, bool has_tallies = true) {
+i64 shared_bytes_for(const tuning::Block& block, hl_dtype real, bool has_stats = true) {
   return kVoteBytes +
-         size_of(real) * block.threads * (2 * (block.radix + 1) + (has_tallies ? kTallyFields : 0));
+         size_of(real) * block.threads * (2 * (block.radix + 1) + (has_stats ? kTallyFields : 0));
 }
 
 i64 passes_for(i64 levels, hl_dtype real) { return ceil_div(levels, tuning::pass_levels(real)); }
 
-// Of the blocks that fit both shared memory and the transform, the one that is all of it, or else
-// the smallest that needs no more passes than the largest: more of those share a multiprocessor.
+// Chooses among the block sizes that fit both shared memory and the FFT. It takes the whole FFT if
+// it can, or else the smallest block that adds no pass, since more of those fit a multiprocessor.
 std::size_t block_for(hl_dtype real, i64 log_points, i64 shared_bytes) {
   const auto& blocks = tuning::blocks_of(real);
   const auto passes = [&](std::size_t index) {
@@ -41,7 +41,7 @@ Launch block_launch(Launch launch, i64 shared_bytes) {
   return launch;
 }
 
-// The weights, as an image of one tile.
+// Transforms the weights, by treating them as an image of one tile.
 Launch spectrum_launch(Launch launch) {
   FilterJob& job = launch.job;
   const hl_dtype real = launch.variant.real;
@@ -63,15 +63,15 @@ Launch spectrum_launch(Launch launch) {
   return launch;
 }
 
-// Of the first and last passes, round blocks of 2^log_block points. A thread's first points must
-// lie in one column, or in the only row.
+// How many radix-2 levels the first and last passes do, around blocks of 2^log_block points. A
+// thread's points in those passes must lie in one column of the tile, or in its only row.
 i64 outer_levels(const FftTiling& fft, i64 log_block, hl_dtype real) {
   const i64 levels = fft.log_points - log_block;
   const i64 log_rows = fft.log_points - fft.log_pitch;
   return std::min(ceil_div(levels, passes_for(levels, real)), log_rows > 0 ? log_rows : levels);
 }
 
-Launch verdict_launch(Launch launch, int stage) {
+Launch check_launch(Launch launch, int stage) {
   const hl_dtype real = launch.variant.real;
   constexpr int kThreads = tuning::kStreamThreads;
   FilterJob& job = launch.job;
@@ -85,7 +85,7 @@ Launch verdict_launch(Launch launch, int stage) {
   return launch;
 }
 
-// Blocks have the shape that stages the fewest pieces. Lines run down a filter, unless it is flat.
+// Chooses the repair blocks' shape that stages the fewest pieces. See kernels/fft_repair.h.
 void choose_blocks(FilterJob& job, hl_dtype real) {
   const FilterShape& shape = job.shape;
   const int threads = tuning::repair_threads(size_of(real));
@@ -125,7 +125,7 @@ Launch repair_launch(Launch launch, int stage, const DeviceInfo& device) {
   const i64 words = stage == kExamine ? 3 * kMostListed + 1 : threads + threads / 32 + 2;
   launch.shared_bytes =
       kVoteBytes + (threads * kRepairLine + kMostListed) * size + words * i64{sizeof(unsigned)};
-  // A budget bounds the direct sums of all but a fallback.
+  // The plane's budget bounds the direct sums, except in a fallback.
   const i64 terms = job.shape.filter_rows * job.shape.filter_columns;
   launch.thread_operations = static_cast<double>(ceil_div(blocks, job.groups) * kRepairLine) *
                              static_cast<double>(stage == kExamine ? 100
@@ -160,7 +160,7 @@ void GpuBackend::transform_in_passes(Launch launch, Context& context) {
   };
   const i64 levels = log_points - middle.job.log_block;
   const i64 outer = outer_levels(launch.job.fft, middle.job.log_block, real);
-  // The other passes share their levels evenly. Pass p works on blocks of 2^level(p) points.
+  // The inner passes divide the other levels evenly. Pass p works on blocks of 2^level(p) points.
   const i64 inner = passes_for(levels - outer, real);
   const auto level = [&](i64 p) { return log_points - outer - (levels - outer) * p / inner; };
 
@@ -181,7 +181,7 @@ void GpuBackend::transform(Launch launch, Context& context) {
   launch.arrays.spectrum = context.scratch(*this, 2 * size * points);
   transform_in_passes(spectrum_launch(launch), context);
 
-  // What a pair takes in each of the batch's arrays.
+  // Find how many bytes one pair takes in each of the batch's arrays.
   const Launch middle = block_launch(launch, info_.shared_bytes);
   const i64 log_block = middle.job.log_block;
   const bool is_whole = log_block == job.fft.log_points;
@@ -200,9 +200,9 @@ void GpuBackend::transform(Launch launch, Context& context) {
 
   const i64 pairs = job.planes * job.fft.pairs;
   const i64 left = context.scratch_left() - 2 * size * job.planes - kPackBytes;
-  const i64 roomy = std::min(info_.memory / tuning::kBufferShare, left / 2);
-  const i64 most =
-      std::max(std::min(std::max(roomy, 2 * size * tuning::kBufferedPoints), left) / bytes, i64{1});
+  const i64 preferred = std::min(info_.memory / tuning::kBufferShare, left / 2);
+  const i64 most = std::max(
+      std::min(std::max(preferred, 2 * size * tuning::kBufferedPoints), left) / bytes, i64{1});
   const i64 batch = ceil_div(pairs, ceil_div(pairs, most));
   const i64 masks = round_up(2 * size * job.planes + batch * record_bytes, kPackBytes);
   launch.arrays.records = context.scratch(*this, masks + batch * mask_bytes);
@@ -210,7 +210,7 @@ void GpuBackend::transform(Launch launch, Context& context) {
   if (!is_whole) launch.arrays.buffer = context.scratch(*this, batch * buffer_bytes);
   if (!is_native) launch.arrays.sums = context.scratch(*this, batch * sum_bytes);
 
-  launch_filter(verdict_launch(launch, kSample), context);
+  launch_filter(check_launch(launch, kSample), context);
   for (job.first_pair = 0; job.first_pair < pairs; job.first_pair += batch) {
     if (job.first_pair > 0 && context.is_cancellable()) {
       synchronize(context.stream());
@@ -218,7 +218,7 @@ void GpuBackend::transform(Launch launch, Context& context) {
     }
     job.pairs = std::min(batch, pairs - job.first_pair);
     transform_in_passes(launch, context);
-    launch_filter(verdict_launch(launch, kVerdict), context);
+    launch_filter(check_launch(launch, kVerdict), context);
     launch_filter(repair_launch(launch, kExamine, info_), context);
     launch_filter(repair_launch(launch, kRepair, info_), context);
   }
@@ -244,7 +244,7 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_b
     const i64 passes = passes_for(log_points - blocks[block].log_points(), real);
     const double trips = passes > 0 ? 1 + tuning::kInnerPass * static_cast<double>(passes - 1) : 0;
     const i64 points = i64{1} << log_points;
-    // The spectrum, and one pair's sums, tallies, masks and buffer.
+    // The spectrum, and one pair's sums, statistics, masks and buffer.
     const i64 held =
         2 * points + points / 8 + (passes > 0 ? std::max(2 * points, tuning::kBufferedPoints) : 0);
     const double outer = passes > 0 ? trips * rates.pass_point : rates.tallied_point[block];

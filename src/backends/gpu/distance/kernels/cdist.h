@@ -1,11 +1,11 @@
-// The tiled distance engine, laid out like a matrix product. A group of 16 x 16 threads makes a
-// stripe of tiles along its rows, and a thread keeps ROWS x 4 distances in registers. Features go
-// by in slabs, through shared memory, and the next slab is fetched while this one is summed. With
-// BUFFERS = 2, slabs alternate between two places, which saves a barrier.
+// The tiled distance engine, laid out like a matrix product. A group of 16 x 16 threads computes a
+// stripe of tiles that share their rows of x. Each thread keeps ROWS x 4 distances in registers, so
+// it uses every value that it reads several times. Features pass through shared memory in slabs,
+// and the next slab is fetched while this one is summed. BUFFERS = 2 saves a barrier per slab.
 //
-// The host never learns whether any value is extreme: scan.h leaves a flag on the device. Where
-// that chooses between two formulas, both are launched, and the groups of the wrong one return at
-// once.
+// scan.h leaves a flag on the device if any value is extreme, and the host never waits for it. If
+// the flag chooses between two formulas, both are launched, and the groups of the wrong one return
+// at once.
 #include "backends/gpu/distance/kernels/operands.h"
 #include "backends/gpu/distance/kernels/repair.h"
 #include "backends/gpu/distance/kernels/epilogues.h"
@@ -16,32 +16,34 @@
 #define CELLS (ROWS * kFour)
 // Features that a thread reads at once.
 #define READ (IS_LONG || WIDTH > LANES ? WIDTH : LANES)
-// Registers alternate between two banks, and a pack fills four in a row. y's features are swapped
-// in pairs, so that the two values of a term come from different banks.
+// Registers alternate between two banks, and a pack fills four consecutive ones. y's features are
+// swapped in pairs, so that the two operands of a term come from different banks.
 #define Y_SWAP (READ == 4 && LANES == 4)
 
-// A thread's share of a slab: four features of one line in each 64, of which the last is y's.
-typedef struct Share {
+// What a thread loads of a slab: four features of one row in every 64. The last part is y's.
+typedef struct Fragment {
   const HL_GLOBAL char* rows[PARTS];
   Four values[PARTS];
   Four weights;
-} Share;
+} Fragment;
 
 HL_FUNCTION int own_line() { return ITEM >> 2; }
 HL_FUNCTION int own_feature() { return (ITEM & 3) * kFour; }
 
 // The last row repeats to fill a tile.
-HL_FUNCTION void aim_at_x(const Operands* at, const Stripe* stripe, Share* share) {
+HL_FUNCTION void point_at_x(const Operands* at, const Stripe* stripe, Fragment* fragment) {
   HL_UNROLL
   for (int part = 0; part < PARTS - 1; ++part) {
     const i64 row = stripe->first_row + min(own_line() + part * kTileColumns, stripe->rows - 1);
-    share->rows[part] = at->x + row * at->job->shape.x_step;
+    fragment->rows[part] = at->x + row * at->job->shape.x_step;
   }
 }
 
-HL_FUNCTION void aim_at_y(const Operands* at, const Stripe* stripe, Share* share, int turn) {
-  const i64 row = stripe->first_column + (turn * kTileColumns + own_line());
-  share->rows[PARTS - 1] = at->y + smaller(row, at->job->shape.y_rows - 1) * at->job->shape.y_step;
+HL_FUNCTION void point_at_y(const Operands* at, const Stripe* stripe, Fragment* fragment,
+                            int tile) {
+  const i64 row = stripe->first_column + (tile * kTileColumns + own_line());
+  fragment->rows[PARTS - 1] =
+      at->y + smaller(row, at->job->shape.y_rows - 1) * at->job->shape.y_step;
 }
 
 HL_FUNCTION i64 dtype_of(const DistanceJob* job, int part) {
@@ -49,22 +51,22 @@ HL_FUNCTION i64 dtype_of(const DistanceJob* job, int part) {
   return part == PARTS - 1 ? job->y_dtype : job->x_dtype;
 }
 
-HL_FUNCTION void fetch(const Operands* at, Share* share, i64 done) {
+HL_FUNCTION void fetch(const Operands* at, Fragment* fragment, i64 done) {
   const DistanceJob* job = at->job;
   const int features = (int)smaller(job->shape.features - done, kSlab);
   const i64 first = done + own_feature();
-  if (IS_WEIGHTED) share->weights = fetch_weights(at, first, features - own_feature());
+  if (IS_WEIGHTED) fragment->weights = fetch_weights(at, first, features - own_feature());
   if (!HL_COMPACT && job->is_regular && features == kSlab) {
     HL_UNROLL
     for (int part = 0; part < PARTS; ++part) {
-      share->values[part] = aligned_four((const HL_GLOBAL real*)share->rows[part] + first);
+      fragment->values[part] = aligned_four((const HL_GLOBAL real*)fragment->rows[part] + first);
     }
     return;
   }
   HL_UNROLL
   for (int part = 0; part < PARTS; ++part) {
-    share->values[part] =
-        gather_four(dtype_of(job, part), share->rows[part], first, features - own_feature());
+    fragment->values[part] =
+        gather_four(dtype_of(job, part), fragment->rows[part], first, features - own_feature());
   }
 }
 
@@ -73,12 +75,12 @@ HL_FUNCTION void store_four(Four values, HL_LOCAL real* to) {
   for (int k = 0; k < kFour; k += LANES) store_local(values.packs[k / LANES], to + k);
 }
 
-HL_FUNCTION void deposit(const DistanceJob* job, Share* share, HL_LOCAL real* slab) {
+HL_FUNCTION void store_slab(const DistanceJob* job, Fragment* fragment, HL_LOCAL real* slab) {
   HL_LOCAL real* own = slab + own_line() * PITCH + own_feature();
   if (!job->is_regular) {
     HL_UNROLL
     for (int part = 0; part < PARTS; ++part)
-      share->values[part] = widened(job, dtype_of(job, part), share->values[part]);
+      fragment->values[part] = widened(job, dtype_of(job, part), fragment->values[part]);
   }
   HL_UNROLL
   for (int part = 0; part < PARTS; ++part) {
@@ -86,12 +88,12 @@ HL_FUNCTION void deposit(const DistanceJob* job, Share* share, HL_LOCAL real* sl
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) {
       LANE(values, k ^ (Y_SWAP && part == PARTS - 1)) = FORMULA_LOAD(
-          LANE(share->values[part], k), IS_WEIGHTED ? LANE(share->weights, k) : (real)1);
+          LANE(fragment->values[part], k), IS_WEIGHTED ? LANE(fragment->weights, k) : (real)1);
     }
     store_four(values, own + part * kTileColumns * PITCH);
   }
   if (IS_WEIGHTED && own_line() == 0)
-    store_four(share->weights, own + PARTS * kTileColumns * PITCH);
+    store_four(fragment->weights, own + PARTS * kTileColumns * PITCH);
 }
 
 HL_FUNCTION void read_line(real* values, const HL_LOCAL real* from, int swap) {
@@ -143,8 +145,8 @@ HL_FUNCTION void sum_slab(real* sums, const HL_LOCAL real* slab, int count, real
   } while (count > 0);
 }
 
-// After the last slab, the sums get the result.
-HL_FUNCTION void fold_cells(real* totals, real* sums, i64 done, bool is_last, real parameter) {
+// Merges the partial sums into the totals. After the last slab, the result is left in `sums`.
+HL_FUNCTION void merge_cells(real* totals, real* sums, i64 done, bool is_last, real parameter) {
   HL_UNROLL_FOR_GPU
   for (int k = 0; k < CELLS * SUMS; k += SUMS) {
     real own[SUMS];
@@ -188,12 +190,12 @@ HL_FUNCTION void run(const Operands* at) {
     return;
   }
   start_stripe(&stripe);
-  Share share;
-  aim_at_x(at, &stripe, &share);
-  aim_at_y(at, &stripe, &share, 0);
-  fetch(at, &share, 0);
+  Fragment fragment;
+  point_at_x(at, &stripe, &fragment);
+  point_at_y(at, &stripe, &fragment, 0);
+  fetch(at, &fragment, 0);
   int buffer = 0;
-  int turn = 0;
+  int tile = 0;
   HL_NO_UNROLL
   do {
     real totals[CELLS * SUMS + 1];
@@ -202,22 +204,22 @@ HL_FUNCTION void run(const Operands* at) {
     HL_NO_UNROLL
     do {
       HL_LOCAL real* slab = at->shared + buffer * SLAB_VALUES;
-      deposit(job, &share, slab);
-      sync_with_global();  // the last tile's queues are then read, too
+      store_slab(job, &fragment, slab);
+      sync_with_global();  // this also waits until the previous tile's queues are drained
       const int count = (int)smaller(features - done, kSlab);
       done += kSlab;
       const bool is_last = done >= features;
-      if (is_last) aim_at_y(at, &stripe, &share, turn + 1);
-      if (!is_last || turn + 1 < stripe.iterations) fetch(at, &share, is_last ? 0 : done);
+      if (is_last) point_at_y(at, &stripe, &fragment, tile + 1);
+      if (!is_last || tile + 1 < stripe.iterations) fetch(at, &fragment, is_last ? 0 : done);
       sum_slab(sums, slab, count, at->parameter);
       if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
         // The totals are seldom used, and a variable index keeps them out of the registers.
-        fold_cells(totals + hidden_zero(turn), sums, done, is_last, at->parameter);
+        merge_cells(totals + opaque_zero(tile), sums, done, is_last, at->parameter);
       }
       if (BUFFERS == 1) sync_group();
       buffer = BUFFERS - 1 - buffer;
     } while (done < features);
-    end_tile(at, &stripe, sums, turn);
-  } while (++turn < stripe.iterations);
+    end_tile(at, &stripe, sums, tile);
+  } while (++tile < stripe.iterations);
   HL_END_OF_GROUP
 }

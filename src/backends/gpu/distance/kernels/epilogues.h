@@ -1,31 +1,31 @@
-// What becomes of a tile of distances. A thread has ROWS x 4 of them, 16 rows and 16 columns apart.
+// The epilogues of cdist.h. Each thread holds ROWS x 4 distances, 16 rows and 16 columns apart.
 //
-// For knn, each row has a bound in shared memory: the last of its k nearest so far. The few values
-// that pass it join the row's queue, in scratch memory. When one queue grows long, a thread for
-// each row moves that row's queue into its sorted list and tightens the bound. The bounds fall
-// quickly, so that happens about ten times in a stripe of any length.
+// For knn, each row has a bound in shared memory: the farthest of its k nearest so far. The few
+// values that beat it join the row's queue in scratch memory. When any queue grows long, one thread
+// per row drains its queue into the row's sorted list and tightens the bound. The bounds fall
+// quickly, so that happens only about ten times in a stripe of any length.
 
 #define TILE_ROWS (kTileSide * ROWS)
 #define LONGEST_LIST (kFusedBytes / (int)sizeof(real))
 
 typedef struct Stripe {
-  i64 number;  // among those of its rows
+  i64 number;  // among the stripes with the same rows of x
   i64 first_row;
   i64 first_column;
   int rows;
   int iterations;
   HL_LOCAL real* bounds;
-  HL_LOCAL int* queued;  // for each row; and then the last turn that left a queue long
+  HL_LOCAL int* queued;  // each row's queue length, and then the last tile that made a queue long
 } Stripe;
 
-// 0, though no compiler can tell.
-HL_FUNCTION int hidden_zero(int turn) { return turn >> 30; }
+// Returns 0, but no compiler can prove that.
+HL_FUNCTION int opaque_zero(int tile) { return tile >> 30; }
 
-// Threads that read one line are 1 or 2 apart, which lets shared memory serve both at once.
+// Threads that read the same row are 1 or 2 apart, which lets shared memory serve both at once.
 HL_FUNCTION int row_of(int r) { return r * kTileSide + (ITEM >> 5) * 2 + (ITEM & 1); }
 HL_FUNCTION int column_of(int c) { return c * kTileSide + (ITEM >> 1 & (kTileSide - 1)); }
 
-// The part of a row of the output that a tile covers, and the tile's columns that it has.
+// One output row's part of a tile. Only the tile's columns from `first` to `end` are stored.
 typedef struct OutputRun {
   HL_GLOBAL char* start;
   int first;
@@ -59,28 +59,28 @@ HL_FUNCTION i64 queue_place(const Operands* at, int slot, int row) {
 }
 
 HL_FUNCTION void enqueue(const Operands* at, const Stripe* stripe, real value, int row, int column,
-                         int turn) {
+                         int tile) {
   const int slot = take_slot(&stripe->queued[row]);
   at->spare[queue_place(at, slot, row)] = value;
   ((HL_GLOBAL int*)at->spare_indices)[queue_place(at, slot, row)] = column;
-  if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = turn;
+  if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = tile;
 }
 
-// A bound of NaN lets every number pass. NaN itself is wanted only to fill a list, which the first
-// tile does. `skipped` has a bit for each value that is to be repaired first.
+// Queues the values that beat the row's bound, which any number does if it is NaN. NaN values only
+// fill the first tile's lists. `skipped` has a bit for each value that must be repaired first.
 HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values, int skipped,
-                           int row, int turn) {
+                           int row, int tile) {
   const real bound = stripe->bounds[row];
   int passed = 0;
   HL_UNROLL
   for (int c = 0; c < kFour; ++c) passed |= !(LANE(values, c) >= bound);
   if (!passed) return;
-  const int first = turn * kTileColumns + column_of(0);
+  const int first = tile * kTileColumns + column_of(0);
   const int end = (int)smaller(at->job->shape.y_rows - stripe->first_column, INT_MAX);
   int wanted = 0;
   HL_UNROLL
   for (int c = 0; c < kFour; ++c) {
-    wanted |= (((turn == 0) | is_nearer(LANE(values, c), bound)) & (first + c * kTileSide < end))
+    wanted |= (((tile == 0) | is_nearer(LANE(values, c), bound)) & (first + c * kTileSide < end))
               << c;
   }
   wanted &= ~skipped;
@@ -90,11 +90,11 @@ HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values
     wanted ^= 1 << c;
     const real value = c < 2 ? (c == 0 ? LANE(values, 0) : LANE(values, 1))
                              : (c == 2 ? LANE(values, 2) : LANE(values, 3));
-    enqueue(at, stripe, value, row, first + c * kTileSide, turn);
+    enqueue(at, stripe, value, row, first + c * kTileSide, tile);
   }
 }
 
-// A distance's bits are in the order of neighbours, once every NaN is the same one.
+// A distance's bits sort in the order of neighbours, once all NaNs have the same bits.
 typedef struct Entry {
   Whole bits;
   int column;
@@ -105,7 +105,7 @@ HL_FUNCTION Entry entry_of(real distance, int column) {
   return entry;
 }
 
-// With no branch and no variable index, so that the list stays in registers.
+// This has no branch and no variable index, so that the list stays in registers.
 HL_FUNCTION void insert(Entry* list, Entry entry) {
   HL_UNROLL_FOR_GPU
   for (int place = 0; place < LONGEST_LIST; ++place) {
@@ -119,7 +119,7 @@ HL_FUNCTION void insert(Entry* list, Entry entry) {
   }
 }
 
-HL_FUNCTION void empty_queue(const Operands* at, const Stripe* stripe, int row, int turn) {
+HL_FUNCTION void drain_queue(const Operands* at, const Stripe* stripe, int row, int tile) {
   const DistanceJob* job = at->job;
   const i64 start =
       ((stripe->first_row + row) * job->lists.count + stripe->number) * job->lists.pitch;
@@ -131,7 +131,7 @@ HL_FUNCTION void empty_queue(const Operands* at, const Stripe* stripe, int row, 
   Entry list[LONGEST_LIST];
   HL_UNROLL_FOR_GPU
   for (int place = 0; place < LONGEST_LIST; ++place) {
-    const bool is_held = turn > 0 && place < k;
+    const bool is_held = tile > 0 && place < k;
     list[place].bits = bits_of(is_held ? distances[place] : (real)NAN);
     list[place].column = is_held ? (int)(indices[place] - stripe->first_column) : INT_MAX;
   }
@@ -152,8 +152,7 @@ HL_FUNCTION void empty_queue(const Operands* at, const Stripe* stripe, int row, 
   stripe->queued[row] = 0;
 }
 
-// The first barrier of the first tile comes before any offer. A row beyond the last keeps its
-// bound.
+// The first tile's barrier orders this before any offer. Rows past the end get a bound of -inf.
 HL_FUNCTION void start_stripe(const Stripe* stripe) {
   if (ITEM < TILE_ROWS) stripe->bounds[ITEM] = (real)(ITEM < stripe->rows ? NAN : -INFINITY);
   if (ITEM <= TILE_ROWS) stripe->queued[ITEM] = 0;
@@ -161,36 +160,36 @@ HL_FUNCTION void start_stripe(const Stripe* stripe) {
 
 // A bit for each of the thread's cells that fails the formula's check, kFour for each row.
 HL_FUNCTION unsigned failed_cells(const Operands* at, const Stripe* stripe, const Four* values,
-                                  int nothing) {
+                                  int zero) {
   if (!CANCELS && !HAS_LIMITS && !(IS_CHECKED && *at->extreme != 0)) return 0;
   const CdistShape* shape = &at->job->shape;
   unsigned failed = 0;
   HL_UNROLL_FOR_GPU
   for (int cell = 0; cell < ROWS * kFour; ++cell) {
     const real value = LANE(values[cell / kFour], cell % kFour);
-    const i64 row = stripe->first_row + min(row_of(cell / kFour) + nothing, stripe->rows - 1);
+    const i64 row = stripe->first_row + min(row_of(cell / kFour) + zero, stripe->rows - 1);
     const bool fails = HAS_LIMITS ? value < limit_of(at->x + row * shape->x_step, shape->features)
-                                  : (CANCELS ? cancellation(value) : range_doubt(value)) > 0;
+                                  : (CANCELS ? cancellation(value) : out_of_range(value)) > 0;
     if (fails) failed |= 1U << cell;
   }
   if (CANCELS && failed != 0 && at->job->kind == kToNearest) {
     HL_UNROLL_FOR_GPU
     for (int cell = 0; cell < ROWS * kFour; ++cell) {
-      const real bound = stripe->bounds[row_of(cell / kFour) + nothing];
+      const real bound = stripe->bounds[row_of(cell / kFour) + zero];
       if (least_chord(LANE(values[cell / kFour], cell % kFour)) >= bound) failed &= ~(1U << cell);
     }
   }
   return failed;
 }
 
-// The same for the limit of projected rows.
-HL_FUNCTION unsigned dwarfed_cells(const Operands* at, const Stripe* stripe, const Four* values,
-                                   int nothing, int turn) {
+// The same for projected rows, whose check is is_below_limit.
+HL_FUNCTION unsigned cells_below_limit(const Operands* at, const Stripe* stripe, const Four* values,
+                                       int zero, int tile) {
   const CdistShape* shape = &at->job->shape;
   unsigned below = 0;
   HL_UNROLL_FOR_GPU
   for (int cell = 0; cell < ROWS * kFour; ++cell) {
-    const i64 row = stripe->first_row + min(row_of(cell / kFour) + nothing, stripe->rows - 1);
+    const i64 row = stripe->first_row + min(row_of(cell / kFour) + zero, stripe->rows - 1);
     const real limit = ((const HL_GLOBAL real*)(at->x + row * shape->x_step))[shape->features];
     if (!(LANE(values[cell / kFour], cell % kFour) >= limit)) below |= 1U << cell;
   }
@@ -200,10 +199,10 @@ HL_FUNCTION unsigned dwarfed_cells(const Operands* at, const Stripe* stripe, con
     const int cell = 31 - leading_zeros((int)below);
     below ^= 1U << cell;
     const i64 row = stripe->first_row + row_of(cell / kFour);
-    const i64 column = stripe->first_column + turn * kTileColumns + column_of(cell % kFour);
+    const i64 column = stripe->first_column + tile * kTileColumns + column_of(cell % kFour);
     if (row_of(cell / kFour) >= stripe->rows || column >= shape->y_rows) continue;
-    if (is_dwarfed((const HL_GLOBAL real*)(at->x + row * shape->x_step),
-                   (const HL_GLOBAL real*)(at->y + column * shape->y_step), shape->features)) {
+    if (is_below_limit((const HL_GLOBAL real*)(at->x + row * shape->x_step),
+                       (const HL_GLOBAL real*)(at->y + column * shape->y_step), shape->features)) {
       failed |= 1U << cell;
     }
   }
@@ -211,9 +210,9 @@ HL_FUNCTION unsigned dwarfed_cells(const Operands* at, const Stripe* stripe, con
 }
 
 // Stores or offers the exact distances of those cells, for a few rows of one column at a time.
-HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned failed, int turn) {
+HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned failed, int tile) {
   const DistanceJob* job = at->job;
-  const i64 tile_column = stripe->first_column + turn * kTileColumns;
+  const i64 tile_column = stripe->first_column + tile * kTileColumns;
   HL_NO_UNROLL
   while (failed != 0) {
     const int last = 31 - leading_zeros((int)failed);
@@ -234,43 +233,43 @@ HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned
             output_run(at, stores_float32(job), stripe->first_row + row, tile_column);
         const real distance = distance_from(exact[r], IS_SQUARED, (int)job->metric);
         if (column >= run.first) store_distance(stores_float32(job), run.start, column, distance);
-      } else if (turn == 0 || is_nearer(exact[r], stripe->bounds[row])) {
-        enqueue(at, stripe, exact[r], row, turn * kTileColumns + column, turn);
+      } else if (tile == 0 || is_nearer(exact[r], stripe->bounds[row])) {
+        enqueue(at, stripe, exact[r], row, tile * kTileColumns + column, tile);
       }
     }
   }
 }
 
-HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* sums, int turn) {
+HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* sums, int tile) {
   const bool selects = at->job->kind == kToNearest;
   // Without this, compilers would hold every row's addresses in registers between tiles.
-  const int nothing = hidden_zero(turn);
+  const int zero = opaque_zero(tile);
   Four values[ROWS];
   HL_UNROLL_FOR_GPU
   for (int cell = 0; cell < ROWS * kFour; ++cell) {
     LANE(values[cell / kFour], cell % kFour) =
         FORMULA_FINISH(&sums[cell * SUMS], (int)at->job->metric, at->parameter);
   }
-  unsigned failed = failed_cells(at, stripe, values, nothing);
-  if (WIDTH == (int)kProjectedWidth) failed |= dwarfed_cells(at, stripe, values, nothing, turn);
+  unsigned failed = failed_cells(at, stripe, values, zero);
+  if (WIDTH == (int)kProjectedWidth) failed |= cells_below_limit(at, stripe, values, zero, tile);
   if (selects) {
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < ROWS; ++r)
-      offer_row(at, stripe, values[r], (int)(failed >> r * kFour & 15), row_of(r) + nothing, turn);
+      offer_row(at, stripe, values[r], (int)(failed >> r * kFour & 15), row_of(r) + zero, tile);
   } else {
     const bool is_float32 = REAL_DTYPE == HL_F32 || (!READS_BITS && stores_float32(at->job));
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < ROWS; ++r) {
-      const int row = row_of(r) + nothing;
+      const int row = row_of(r) + zero;
       if (row >= stripe->rows) continue;
       store_row(at, is_float32, values[r], stripe->first_row + row,
-                stripe->first_column + turn * kTileColumns);
+                stripe->first_column + tile * kTileColumns);
     }
   }
-  if (CANCELS || HAS_LIMITS || IS_CHECKED) repair_cells(at, stripe, failed, turn);
+  if (CANCELS || HAS_LIMITS || IS_CHECKED) repair_cells(at, stripe, failed, tile);
   sync_with_global();
   if (selects && ITEM < stripe->rows &&
-      (stripe->queued[TILE_ROWS] == turn || turn + 1 == stripe->iterations)) {
-    empty_queue(at, stripe, ITEM + nothing, turn);
+      (stripe->queued[TILE_ROWS] == tile || tile + 1 == stripe->iterations)) {
+    drain_queue(at, stripe, ITEM + zero, tile);
   }
 }

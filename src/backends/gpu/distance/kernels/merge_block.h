@@ -1,6 +1,6 @@
-// Merges each query's neighbours in a block of the data, at `spare`, into those among the `first`
-// rows before it, which the outputs hold. A thread does one query in place, from the far end. The
-// block's rows are the later ones, so they lose ties. The indices' rows are x_step apart.
+// Merges each query's neighbours in one block of the data (at `spare`) into its neighbours among
+// the `first` earlier rows (in the outputs). A thread merges one query in place, from the far end.
+// The block's rows come later, so they lose ties. The rows of `indices` are x_step bytes apart.
 #include "backends/gpu/distance/kernels/operands.h"
 
 HL_FUNCTION void run(const Operands* at) {

@@ -1,18 +1,19 @@
-// What every distance kernel starts from. They use the common vocabulary of work.h, and
+// The operands and loaders of the distance kernels. Back ends define the common vocabulary that is
+// listed in backends/gpu/filter/kernels/work.h, and also:
 //   widen_half(dtype, bits)  float_of(bits)    floats of 16 and 32 bits, from an unsigned
-//   stored_value(dtype, from)                  of any dtype
+//   stored_value(dtype, from)                  loads a value of any dtype
 //   Whole  whole_of(bits)  bits_of(value)  raise_flag(pointer)
-//   HL_UNROLL_FOR_GPU  HL_INLINE_FOR_GPU       unless HL_COMPACT
+//   HL_UNROLL_FOR_GPU  HL_INLINE_FOR_GPU       unroll or inline, unless HL_COMPACT
 //   sync_with_global()                         a barrier that orders global memory too
 //   take_slot(counter)                         an atomic increment in shared memory
-//   exchange(theirs, own, count, distance, shared)   with the thread whose number differs by that
-//                                                    bit; the whole group calls it
-// The two engines are compiled for a formula, whose parts are FORMULA_LOAD, FORMULA_STEP,
+//   exchange(theirs, own, count, distance, shared)   swaps values with thread ITEM ^ distance;
+//                                                    the whole group must call it
+// paired.h and cdist.h are compiled for one formula, given as FORMULA_LOAD, FORMULA_STEP,
 // FORMULA_MERGE, FORMULA_FINISH, SUMS, WIDTH, IS_WEIGHTED, IS_SQUARED, NEVER_ROUNDS, IS_LONG,
-// IS_CHECKED, CANCELS, HAS_LIMITS and READS_BITS. The tiles also get the first seven for its exact
-// form, as EXACT_LOAD etc.
+// IS_CHECKED, CANCELS, HAS_LIMITS and READS_BITS. cdist.h also gets the first seven for the
+// formula's exact form, as EXACT_LOAD etc.
 
-// Those that a kernel does not use are null.
+// The pointers that a kernel does not use are null.
 typedef struct Operands {
   i64 group;
   HL_GLOBAL char* x;
@@ -46,7 +47,7 @@ HL_FUNCTION Four aligned_four(const HL_GLOBAL real* from) {
   return four;
 }
 
-// See gather_four. In float32 the narrower dtypes are halves.
+// gather_four for dtypes narrower than `real`. If that is float32, they can only be 16-bit floats.
 HL_INLINE_FOR_GPU void gather_narrower(i64 dtype, const HL_GLOBAL char* row, i64 first, int count,
                                        Four* four) {
 #define GATHER_BITS(type)                                          \
@@ -63,8 +64,8 @@ HL_INLINE_FOR_GPU void gather_narrower(i64 dtype, const HL_GLOBAL char* row, i64
 #undef GATHER_BITS
 }
 
-// The values from `first` on of a row that has `count` more; the other lanes are zero. Other dtypes
-// keep their bits, so that nothing here waits for a load.
+// Loads up to four values from `first` on, with zeros after the first `count`. Other dtypes keep
+// their raw bits until `widened` converts them, so that nothing here waits for a load.
 HL_FUNCTION Four gather_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
   // With one `four` and no early return, every branch loads into the same registers. Moving a value
   // between them would wait for its load.
@@ -79,7 +80,7 @@ HL_FUNCTION Four gather_four(i64 dtype, const HL_GLOBAL char* row, i64 first, in
   return four;
 }
 
-// The same, in packs where it can.
+// The same, with vector loads if the values are aligned and need no conversion.
 HL_FUNCTION Four fetch_four(i64 dtype, const HL_GLOBAL char* row, i64 first, int count) {
   const HL_GLOBAL real* from = (const HL_GLOBAL real*)row + first;
   if (!HL_COMPACT && !is_converted(dtype) && count >= kFour && is_pack_aligned(from))
@@ -92,7 +93,7 @@ HL_FUNCTION real wide_integer(bool rounds, i64 dtype, unsigned long bits) {
   return dtype == HL_I64 ? (real)(i64)bits : (real)bits;
 }
 
-// From the bits that were gathered.
+// Converts the raw bits from gather_four to `real`.
 HL_INLINE_FOR_GPU void convert(bool rounds_integers, i64 dtype, Four* four) {
 #define WIDEN(value)                            \
   HL_UNROLL                                     \
@@ -130,7 +131,7 @@ HL_FUNCTION bool stores_float32(const DistanceJob* job) {
   return REAL_DTYPE == HL_F32 || job->out_dtype == HL_F32;
 }
 
-// Writes number `index` of a run of the output.
+// Writes element `index` of a run of the output.
 HL_FUNCTION void store_distance(bool is_float32, HL_GLOBAL char* run, int index, real distance) {
   if (is_float32) {
     ((HL_GLOBAL float*)run)[index] = (float)distance;
@@ -177,7 +178,7 @@ HL_FUNCTION bool precedes(real a, int a_index, real b, int b_index) {
   return a_index < b_index ? !is_nearer(b, a) : is_nearer(a, b);
 }
 
-// Rows that the list numbered `list` holds.
+// The number of neighbours in list number `list`.
 HL_FUNCTION i64 list_length(const DistanceJob* job, i64 list) {
   return smaller(job->lists.pitch, job->shape.y_rows - list * job->lists.span);
 }

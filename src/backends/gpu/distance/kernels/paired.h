@@ -1,6 +1,6 @@
-// One distance for each pair of rows, at the speed of memory. A team of threads reads one segment
-// of a row, four values at a time, and merges its sums. Rows of several segments leave their sums
-// in scratch memory, and in a second launch a whole group merges those of each row.
+// One distance for each pair of rows, limited by memory bandwidth. A subgroup reads one segment of
+// a row, four values per thread at a time, and merges its threads' sums. A row of several segments
+// leaves their sums in scratch memory, and a whole group merges them in a second launch.
 #include "backends/gpu/distance/kernels/operands.h"
 
 HL_FUNCTION void add_fours(real* sums, Four x, Four y, Four w, real parameter) {
@@ -26,7 +26,7 @@ HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 f
   int index = member * kFour;
   if (!HL_COMPACT && !job->has_weights && !is_converted(job->x_dtype) &&
       !is_converted(job->y_dtype) && is_pack_aligned(x) && is_pack_aligned(y)) {
-    // Loads do not move past a formula's branches, so four are issued ahead of it.
+    // Compilers do not move loads above a formula's branches, so four are issued before it.
     const Four ones = fetch_weights(at, 0, kFour);
     HL_NO_UNROLL
     for (; index + stride + kFour <= count; index += 2 * stride) {
@@ -58,8 +58,8 @@ HL_FUNCTION void gather_segments(const Operands* at, real* totals, i64 row) {
   }
 }
 
-// The cosine's second pass, over `length` features of a row whose `sums` the whole team has. The
-// whole group calls it.
+// The cosine's second pass, over `length` features. Every thread of the subgroup must hold the
+// row's `sums`, and the whole group must call this.
 HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i64 length,
                            int member) {
   const DistanceJob* job = at->job;

@@ -1,9 +1,9 @@
-// The preparations in which a thread makes one result by itself: a weight, a word of packed bits,
-// an integer, a whitened or projected feature, or a column of a balanced matrix. A row has `across`
-// of them.
+// The row transforms in which each thread computes one result on its own: a weight, a word of
+// packed bits, an integer, a whitened or projected feature, or a column of a balanced matrix. A row
+// has `across` such results.
 #include "backends/gpu/distance/kernels/operands.h"
 
-// Word j holds values j, j + across, ..., so that neighbouring threads read neighbours.
+// Word j holds values j, j + across, ..., so that the loads of neighbouring threads coalesce.
 HL_FUNCTION real packed_word(const DistanceJob* job, const HL_GLOBAL char* row, i64 word) {
   real bits = 0;
   for (i64 index = word; index < job->runs.length; index += job->across) {
@@ -19,7 +19,7 @@ HL_FUNCTION real value_at(const DistanceJob* job, const HL_GLOBAL char* row, i64
   return wide_integer(false, job->x_dtype, *(const HL_GLOBAL unsigned long*)from);
 }
 
-// Only float32 and halves are whitened.
+// Only float32 and 16-bit floats are whitened.
 HL_FUNCTION real narrow_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
   if (job->x_dtype == HL_F32) return ((const HL_GLOBAL float*)row)[index];
   return widen_half((int)job->x_dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
@@ -30,13 +30,13 @@ HL_FUNCTION void whiten_feature(const Operands* at, const HL_GLOBAL char* row, i
   const DistanceJob* job = at->job;
   const i64 size = job->across;
   real sum = 0;
-  // Upwards, so that neighbouring threads read one row of the factor together.
+  // Starting at the last row makes neighbouring threads read the same row of the factor together.
   for (i64 j = size - 1; j >= feature; --j)
     sum = multiply_add(narrow_at(job, row, j), at->weights[j * size + feature], sum);
   to[feature] = sum;
   to[size + feature] = narrow_at(job, row, feature);
   if (feature < size - 1) return;
-  // The last feature's thread has had least to do.
+  // The last feature's thread has had the least work, so it computes the row's limit.
   sum = 0;
   for (i64 j = 0; j < size; ++j)
     sum = multiply_add(magnitude(narrow_at(job, row, j)), at->weights[size * size + j], sum);
@@ -65,7 +65,7 @@ HL_FUNCTION real scale_of(const HL_GLOBAL real* matrix, i64 size, i64 feature) {
   return entry > 0 && !isinf(entry) ? unit_for(square_root(entry)) : (real)1;
 }
 
-// As ops/distance/mahalanobis.cpp does for a matrix on the host.
+// ops/distance/mahalanobis.cpp does the same for a matrix on the host.
 HL_FUNCTION void balance_column(const HL_GLOBAL real* matrix, i64 size, i64 feature,
                                 HL_GLOBAL real* column) {
   const real scale = scale_of(matrix, size, feature);

@@ -1,9 +1,9 @@
-// The exact distances of pairs that fail a tile's check. Their thread reads the rows from global
-// memory by itself, so a few such pairs hold up no other warp until the tile ends, and a pair's
-// distance depends on no other pair.
+// The exact distances of pairs that fail cdist.h's check. The pair's thread reads both rows from
+// global memory by itself. A few such pairs therefore delay no other warp until the tile ends, and
+// a pair's distance never depends on the other pairs of its tile.
 
-// Rows of x that share the loads of one row of y. Whole data sets can be near under cosine; other
-// failures are rare.
+// How many rows of x share the loads of one row of y. Under cosine every pair of a data set can
+// fail the check, while other failures are rare.
 #define REPAIRED_ROWS (CANCELS ? 4 : 1)
 
 HL_FUNCTION void add_exact_terms(real* sums, Four x, Four y, Four w, real parameter) {
@@ -20,7 +20,7 @@ HL_FUNCTION void add_exact_terms(real* sums, Four x, Four y, Four w, real parame
   }
 }
 
-// For the rows of x that are kTileSide apart from `row` on. The last row repeats.
+// Measures row `column` of y against rows row, row + kTileSide, ... of x, clamped to the last row.
 HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, i64 column, real* distances) {
   const DistanceJob* job = at->job;
   const CdistShape* shape = &job->shape;
@@ -40,7 +40,7 @@ HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, i64 column, 
     const int count = (int)smaller(shape->features - start, kPlainTerms);
     int done = 0;
     if (!HL_COMPACT && !EXACT_IS_WEIGHTED && job->is_regular) {
-      // With no branch between them, a step's loads are all under way at once.
+      // With no branch between them, a step's loads are all in flight at once.
       HL_NO_UNROLL
       for (; done + kFour <= count; done += kFour) {
         const Four ys = aligned_four((const HL_GLOBAL real*)y + start + done);

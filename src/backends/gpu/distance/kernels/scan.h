@@ -1,5 +1,5 @@
-// Raises a flag if a value of x or y, or its weight, is too extreme for a formula that is not
-// checked. A thread looks at four values of one row.
+// Sets a flag if any value of x or y, or its weight, is too extreme for an unchecked formula. Each
+// thread tests four values of one row.
 #include "backends/gpu/distance/kernels/operands.h"
 
 HL_FUNCTION void run(const Operands* at) {

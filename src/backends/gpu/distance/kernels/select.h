@@ -1,16 +1,16 @@
-// Makes sorted lists from a band of distances, at x. A group streams through one span of one query,
-// and collects in shared memory the values that pass its bound. When they are many, it sorts them,
-// keeps a list's worth, and tightens the bound.
+// Selects sorted lists from a submatrix of distances at x. A group streams through one span of one
+// query's distances, and collects those that beat its bound in shared memory. When there are many,
+// it sorts them, keeps one list's worth and tightens the bound, so few values are ever sorted.
 #include "backends/gpu/distance/kernels/operands.h"
 
 // A bitonic network in which every exchange puts the nearer one first, so that it needs no padding.
 HL_FUNCTION void sort_collected(HL_LOCAL real* distances, HL_LOCAL int* columns, int count) {
   int size = 2;
-  int gap = 1;
+  int stride = 1;
   do {
-    for (int pair = ITEM; pair + (pair & -gap) < count; pair += THREADS) {
-      const int low = pair + (pair & -gap);
-      const int high = low ^ (2 * gap == size ? size - 1 : gap);
+    for (int pair = ITEM; pair + (pair & -stride) < count; pair += THREADS) {
+      const int low = pair + (pair & -stride);
+      const int high = low ^ (2 * stride == size ? size - 1 : stride);
       if (high < count && precedes(distances[high], columns[high], distances[low], columns[low])) {
         const real distance = distances[low];
         const int column = columns[low];
@@ -21,8 +21,8 @@ HL_FUNCTION void sort_collected(HL_LOCAL real* distances, HL_LOCAL int* columns,
       }
     }
     sync_group();
-    size *= gap == 1 ? 2 : 1;
-    gap = gap == 1 ? size / 2 : gap / 2;
+    size *= stride == 1 ? 2 : 1;
+    stride = stride == 1 ? size / 2 : stride / 2;
   } while (size < 2 * count);
 }
 
@@ -32,26 +32,26 @@ HL_FUNCTION void run(const Operands* at) {
   HL_LOCAL int* columns = (HL_LOCAL int*)(distances + 2 * kMostSelected);
   HL_LOCAL int* collected = columns + 2 * kMostSelected;
   const i64 query = quotient(at->group, job->across);
-  const i64 in_band = at->group - query * job->across;
-  const i64 list = job->first + in_band;
+  const i64 own_span = at->group - query * job->across;
+  const i64 list = job->first + own_span;
   const int span = (int)smaller(job->lists.span, job->shape.y_rows - list * job->lists.span);
   const int length = (int)list_length(job, list);
   const int many = min(3 * length + THREADS / 2, (int)kMostSelected);
-  const HL_GLOBAL char* band = at->x + query * job->shape.x_step;
+  const HL_GLOBAL char* row = at->x + query * job->shape.x_step;
 
   if (ITEM == 0) *collected = 0;
-  // A row that does not beat the first band's first list is not wanted.
+  // Only distances that beat the last entry of the first submatrix's first list are wanted.
   HL_GLOBAL real* listed = (HL_GLOBAL real*)at->out + query * job->lists.count * job->lists.pitch;
   const bool has_bound = job->first > 0 && job->lists.pitch == job->k;
   real bound = has_bound ? listed[job->k - 1] : 0;
   int count = 0;
   Four next =
-      fetch_four(REAL_DTYPE, band, in_band * job->lists.span + ITEM * kFour, span - ITEM * kFour);
+      fetch_four(REAL_DTYPE, row, own_span * job->lists.span + ITEM * kFour, span - ITEM * kFour);
   int done = 0;
   do {
     const Four values = next;
     const int first = done + ITEM * kFour;
-    next = fetch_four(REAL_DTYPE, band, in_band * job->lists.span + first + kMostSelected,
+    next = fetch_four(REAL_DTYPE, row, own_span * job->lists.span + first + kMostSelected,
                       span - first - kMostSelected);
     sync_group();
     HL_UNROLL
@@ -71,7 +71,7 @@ HL_FUNCTION void run(const Operands* at) {
     if (count >= many && ITEM == 0) *collected = length;
   } while (done < span);
 
-  // NaN fills a list that is short, and loses to all of the first list.
+  // A short list is padded with NaN, which loses to every entry of the first list.
   const i64 start = (query * job->lists.count + list) * job->lists.pitch;
   for (int place = ITEM; place < length; place += THREADS) {
     listed[list * job->lists.pitch + place] = place < count ? distances[place] : (real)NAN;

@@ -1,5 +1,5 @@
-// See ExactPlan. In stage kSurvey a thread looks at some pixels, and sets the one mark if float64
-// may have rounded their sums. In stage kWhole, if that is set, it sums some outputs again.
+// See ExactPlan. In stage kSurvey each thread tests some pixels, and sets the flag if float64 may
+// have rounded their sums. In stage kWhole, if the flag is set, it sums some outputs exactly.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/exact_integers.h"
 
@@ -12,8 +12,8 @@ HL_FUNCTION void run(const Work* work) {
   const i64 rows = surveys ? shape->image.rows : shape->out.rows;
   const i64 columns = surveys ? shape->image.columns : shape->out.columns;
   const real gain = work->weights[kGain] * work->weights[kRestore];
-  for (int turn = 0; turn < (int)job->sum.iterations; ++turn) {
-    const i64 index = (work->group * job->sum.iterations + turn) * THREADS + ITEM;
+  for (int iteration = 0; iteration < (int)job->sum.iterations; ++iteration) {
+    const i64 index = (work->group * job->sum.iterations + iteration) * THREADS + ITEM;
     const i64 line = quotient(index, columns);
     const i64 plane = quotient(line, rows);
     if (plane >= shape->loop.count) return;

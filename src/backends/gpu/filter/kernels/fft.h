@@ -1,10 +1,10 @@
-// A group transforms THREADS * RADIX points, multiplies them by the filter's spectrum, and
-// transforms them back. Each thread holds RADIX points in registers. There are three passes each
-// way, and the threads exchange their points through shared memory between passes. Nothing is
-// reordered: the spectrum comes from this same code, and the inverse runs the passes backwards.
+// A group transforms THREADS * RADIX points, multiplies them by the filter's spectrum and
+// transforms them back, all on chip. Each thread holds RADIX points in registers, and threads
+// exchange points through shared memory between the three passes in each direction. The spectrum is
+// made by the same code and the inverse runs the passes backwards, so nothing is reordered.
 //
-// In stage kWhole the points are a pair of tiles, so the image crosses memory once. In stage
-// kMiddle they are a block of a larger transform, in the buffer: see fft_passes.h.
+// In stage kWhole the points are a pair of tiles, so the image crosses memory only once. In stage
+// kMiddle they are one block of a larger FFT, in the buffer (see fft_passes.h).
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/fft_error.h"
@@ -15,8 +15,8 @@
 
 enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX, kSectorPoints = LANES };
 
-// Where a thread's point m lies in shared memory during a pass. One slot after each RADIX points
-// keeps all three passes free of bank conflicts.
+// Where a thread's point m lies in shared memory during a pass. One slot of padding after every
+// RADIX points keeps all three passes free of bank conflicts.
 HL_FUNCTION int slot_of(int pass, int m) {
   if (pass == 0) return ITEM + ITEM / RADIX + m * (THREADS + kLastRadix);
   if (pass == 2) return ITEM * (RADIX + 1) + m;
@@ -24,8 +24,8 @@ HL_FUNCTION int slot_of(int pass, int m) {
          m * kLastRadix / RADIX;
 }
 
-// A thread writes the slots that it last read, so one barrier is enough. In the last two passes
-// points stay among kLastRadix neighbouring threads.
+// A thread writes the slots that it last read, so one barrier is enough. Between the last two
+// passes, points move only among kLastRadix neighbouring threads.
 HL_FUNCTION void exchange(const Work* work, real* re, real* im, int from, int to) {
   HL_LOCAL real2* slots = (HL_LOCAL real2*)work->shared;
   HL_UNROLL
@@ -66,14 +66,14 @@ HL_FUNCTION Span own_span(const Work* work) {
   return span_of((int)work->job->fft.log_pitch, ITEM, 31 - leading_zeros(THREADS));
 }
 
-// Those of the first pass, which no other thread reads.
+// The thread's slots in the first pass, which no other thread reads before the first barrier.
 HL_FUNCTION Slots own_slots(const Work* work) {
   const Slots slots = {work->shared + 2 * slot_of(0, 0), 2 * (THREADS + kLastRadix)};
   return slots;
 }
 
-// Few groups fit a multiprocessor, so little else hides the wait for their points. This brings a
-// later group's into the cache.
+// Few groups fit a multiprocessor, so there is little other work to hide their load latency. This
+// prefetches a later group's points into the cache.
 HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
   HL_UNROLL
   for (int m = 0; m < RADIX / kSectorPoints; ++m)
@@ -86,12 +86,12 @@ HL_FUNCTION void run(const Work* work) {
   const i64 number = work->group * kPoints >> job->fft.log_points;
   const Pair pair = pair_at(work, number);
   HL_GLOBAL real2* block = work->buffer + work->group * kPoints + ITEM;
-  HL_LOCAL real* tallies = work->shared + 2 * THREADS * (RADIX + 1);
+  HL_LOCAL real* shared_stats = work->shared + 2 * THREADS * (RADIX + 1);
   if (skips_pair(work, &pair)) return;
   real re[RADIX], im[RADIX];
   if (job->stage == kWhole) {
     const Span span = own_span(work);
-    load_pair(work, &pair, number, &span, own_slots(work), re, im, tallies);
+    load_pair(work, &pair, number, &span, own_slots(work), re, im, shared_stats);
   } else {
     load_points(block, THREADS, re, im);
   }
@@ -102,7 +102,7 @@ HL_FUNCTION void run(const Work* work) {
   HL_GLOBAL real2* spectrum =
       work->spectrum + work->group * kPoints - (number << job->fft.log_points) + ITEM;
   if (job->makes_spectrum) {
-    // The conjugate makes a correlation, and the scale is the inverse's.
+    // Conjugating turns convolution into correlation. The inverse FFT's scale is applied here.
     const real scale = ldexp((real)1, -(int)job->fft.log_points);
     HL_UNROLL
     for (int m = 0; m < RADIX; ++m)
@@ -118,8 +118,8 @@ HL_FUNCTION void run(const Work* work) {
 
   if (job->stage == kWhole) {
     const Span span = own_span(work);
-    store_pair(work, number, &span, re, im, tallies);
-    record_tally(work, tallies, 0, kTallied);
+    store_pair(work, number, &span, re, im, shared_stats);
+    record_stats(work, shared_stats, 0, kTallied);
   } else {
     store_points(re, im, block, THREADS);
   }

@@ -1,6 +1,6 @@
 // Step 3 of formulas/filter/fft_error.h. A group takes one block of a tile's outputs at a time, and
-// holds their sums in shared memory, row by row. In job->sum, a tile has `down` x `across` blocks,
-// which are 2^window wide.
+// holds their sums in shared memory, row by row. job->sum says that a tile has `down` x `across`
+// blocks, each 2^window wide.
 //
 // Stage kExamine (fft_examine.h) needs few registers, and finishes most blocks. It flags the rest
 // for stage kRepair (fft_repair.h), which starts them again.
@@ -11,13 +11,13 @@ typedef struct Block {
   const HL_GLOBAL char* image;
   i64 plane;
   i64 y, x;            // of its first output, in the plane
-  i64 tile_y, tile_x;  // and in the tile
+  i64 tile_y, tile_x;  // of that output, in the tile
   int rows, columns;
   const HL_GLOBAL unsigned* masks;  // the tile's
   HL_GLOBAL unsigned* flag;
   real outlier;
-  Verdict verdict;
-  // The thread's outputs, which lie beside its neighbours'.
+  ErrorBounds bounds;
+  // The thread's outputs. Neighbouring threads have adjacent ones, so accesses coalesce.
   Span span;
   int used;
   Target sums, out;
@@ -27,7 +27,7 @@ HL_FUNCTION HL_GLOBAL unsigned* flag_of(const Work* work, i64 number, int part) 
   return masks_at(work, number, 2) + part;
 }
 
-// Part `part` of a pair. Its tiles' blocks alternate.
+// Block number `part` of a pair. The blocks of its two tiles alternate.
 HL_FUNCTION Block block_at(const Work* work, i64 number, int part) {
   const FilterJob* job = work->job;
   const Plane* out = &job->shape.out;
@@ -50,7 +50,7 @@ HL_FUNCTION Block block_at(const Work* work, i64 number, int part) {
   block.masks = masks_at(work, number, tile);
   block.flag = flag_of(work, number, part);
   block.outlier = thresholds_at(work, pair.plane).outlier;
-  block.verdict = read_verdict(tally_at(work, number * job->tallies));
+  block.bounds = read_bounds(record_at(work, number * job->tallies));
   block.span = span_of(log_width, ITEM, kLogThreads);
   block.used = min((int)kLine, count_within(&block.span, block.rows, block.columns));
   block.sums = sums_at(work, &pair, number, tile, block.tile_y, block.tile_x, &block.span);
@@ -62,7 +62,7 @@ HL_FUNCTION real kept(real pixel, const Block* block) {
   return magnitude(pixel) <= block->outlier ? pixel : 0;
 }
 
-// Whether the terms of output (y, x), from tap (i, j) on, soon add up to what is needed.
+// Whether a few terms of output (y, x), from tap (i, j) on, prove that sum|w x| reaches `needed`.
 HL_FUNCTION bool terms_reach(const Work* work, const Block* block, i64 y, i64 x, i64 i, i64 j,
                              real needed) {
   const FilterShape* shape = &work->job->shape;
@@ -101,14 +101,14 @@ HL_FUNCTION bool terms_reach(const Work* work, const Block* block, i64 y, i64 x,
 typedef struct Findings {
   unsigned changed;
   unsigned live;  // it is not known to be NaN
-  unsigned doubtful;
+  unsigned ambiguous;
 } Findings;
 
-// Leaves the thread's sums, corrected, in shared memory. Unless `is_final`, it stops clearing
-// doubts at the first that stays.
+// Corrects the thread's sums and leaves them in shared memory. Unless `is_final`, it stops trying
+// terms at the first output that stays ambiguous, since the block will be repaired anyway.
 HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRule* rule,
                              bool is_final) {
-  const Verdict* verdict = &block->verdict;
+  const ErrorBounds* bounds = &block->bounds;
   const Span* span = &block->span;
   const int used = block->used;
   HL_LOCAL real* own = work->shared + ITEM;
@@ -116,8 +116,8 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
   const i64 j = rule->anchor - i * work->job->shape.filter_columns;
   // An output whose anchor is NaN needs no direct sum.
   const bool seeks_nan =
-      is_final && (verdict->flags & kHoldsOutliers) != 0 && work->weights[kLargest] > 0;
-  const bool corrects = (verdict->flags & kMayNeedRule) != 0;
+      is_final && (bounds->flags & kHoldsOutliers) != 0 && work->weights[kLargest] > 0;
+  const bool corrects = (bounds->flags & kMayNeedRule) != 0;
   const bool reads_anchors = corrects || seeks_nan;
   const real scale = 1 / work->weights[kRestore];
   real values[kLine];
@@ -139,25 +139,25 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
   for (int k = 0; k < kLine; ++k) {
     const real anchor = reads_anchors && k < used ? own[k * THREADS] : 0;
     const real sum = values[k] * scale;
-    real value = corrects ? corrected(sum, kept(anchor, block), verdict, rule) : sum;
-    if (verdict->unit > 0) value = rounded(sum, value, verdict);
-    const real needed = still_needed(sum, value, verdict, work->constants->tolerance);
+    real value = corrects ? corrected(sum, kept(anchor, block), bounds, rule) : sum;
+    if (bounds->unit > 0) value = rounded(sum, value, bounds);
+    const real needed = still_needed(sum, value, bounds, work->constants->tolerance);
     const bool is_live = k < used && (anchor == anchor || !seeks_nan);
-    values[k] = !is_live ? (real)NAN : is_zero(sum, verdict) ? 0 : value;
+    values[k] = !is_live ? (real)NAN : is_zero(sum, bounds) ? 0 : value;
     if (is_live && values[k] != sum) findings.changed |= 1U << k;
     if (is_live) findings.live |= 1U << k;
-    if (is_live && needed > 0) findings.doubtful |= 1U << k;
+    if (is_live && needed > 0) findings.ambiguous |= 1U << k;
     own[k * THREADS] = needed;
   }
   HL_NO_UNROLL
-  for (unsigned rest = (verdict->flags & kSkipsTerms) != 0 ? 0 : findings.doubtful; rest != 0;
+  for (unsigned rest = (bounds->flags & kSkipsTerms) != 0 ? 0 : findings.ambiguous; rest != 0;
        rest &= rest - 1) {
     const int k = lowest_bit(rest);
     const int along = k << span->log_stride;
     if (terms_reach(work, block, block->y + span->row + (span->is_along_row ? 0 : along),
                     block->x + span->column + (span->is_along_row ? along : 0), i, j,
                     own[k * THREADS])) {
-      findings.doubtful &= ~(1U << k);
+      findings.ambiguous &= ~(1U << k);
     } else if (!is_final) {
       break;
     }

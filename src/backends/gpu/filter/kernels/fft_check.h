@@ -1,5 +1,5 @@
-// Steps 1 and 2 of formulas/filter/fft_error.h. In stage kSample a group samples a plane. In stage
-// kVerdict a group judges a pair of tiles, or a thread does if each pair has only one tally.
+// Steps 1 and 2 of formulas/filter/fft_error.h. In the first, a group samples one plane. In the
+// second, a group bounds the error of one pair of tiles, or a thread does if a pair has one record.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/fft_error.h"
@@ -26,57 +26,57 @@ HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
   real tops[2] = {ITEM % 2 == 0 ? sample.size : 0, ITEM % 2 == 0 ? 0 : sample.size};
   reduce_for_all(tops, 2, 2, work->shared);
   const real top = fmin(tops[0], tops[1]);
-  real shares[kShares] = {0, 0, 0, 0, 0};
-  if (ITEM < count) shares_of(&sample, count, top, tolerance, shares);
-  reduce_for_all(shares, kShares, 0, work->shared);
+  real means[kSampleMeans] = {0, 0, 0, 0, 0};
+  if (ITEM < count) means_of(&sample, count, top, tolerance, means);
+  reduce_for_all(means, kSampleMeans, 0, work->shared);
   if (ITEM == 0) {
-    const Thresholds thresholds = thresholds_of(shares, top, work->weights, tolerance,
+    const Thresholds thresholds = thresholds_of(means, top, work->weights, tolerance,
                                                 job->fft.log_points, job->is_fallback != 0);
     work->records[2 * plane] = thresholds.outlier;
-    work->records[2 * plane + 1] = thresholds.dim;
+    work->records[2 * plane + 1] = thresholds.baseline;
     if (!job->is_fallback &&
-        is_abandoned_early(shares, top, work->weights, tolerance, job->fallback_cost)) {
+        is_abandoned_early(means, top, work->weights, tolerance, job->fallback_cost)) {
       abandon(work, plane);
     }
   }
 }
 
-HL_FUNCTION void judge_pairs(const Work* work) {
+HL_FUNCTION void bound_pairs(const Work* work) {
   const FilterJob* job = work->job;
   const bool is_shared = job->tallies > 1;
   const i64 number = is_shared ? work->group : work->group * THREADS + ITEM;
   const i64 plane =
       place_of(job, job->first_pair + min(number, job->pairs - 1), job->fft.pairs).plane;
   const bool is_wanted = number < job->pairs && !is_skipped(work, plane);
-  HL_GLOBAL real* tallies = tally_at(work, number * job->tallies);
-  real tally[kTallied];
+  HL_GLOBAL real* record = record_at(work, number * job->tallies);
+  real stats[kTallied];
   HL_UNROLL
-  for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
+  for (int field = 0; field < kTallied; ++field) stats[field] = empty_stat(field);
   for (i64 part = is_shared ? ITEM : 0; is_wanted && part < job->tallies; part += THREADS) {
     HL_UNROLL
     for (int field = 0; field < kTallied; ++field)
-      tally[field] = merged_tally(field, tally[field], tallies[part * kTallied + field]);
+      stats[field] = merged_stat(field, stats[field], record[part * kTallied + field]);
   }
 #if HL_COMPACT  // PoCL miscompiles these barriers under a condition
   real own[kTallied];
-  for (int field = 0; field < kTallied; ++field) own[field] = tally[field];
-  reduce_for_all(tally, kTallied, kDeficit, work->shared);
-  for (int field = 0; field < kTallied && !is_shared; ++field) tally[field] = own[field];
+  for (int field = 0; field < kTallied; ++field) own[field] = stats[field];
+  reduce_for_all(stats, kTallied, kDeficit, work->shared);
+  for (int field = 0; field < kTallied && !is_shared; ++field) stats[field] = own[field];
 #else
-  if (is_shared) reduce_for_all(tally, kTallied, kDeficit, work->shared);
+  if (is_shared) reduce_for_all(stats, kTallied, kDeficit, work->shared);
 #endif
   if (number < job->pairs && (!is_shared || ITEM == 0)) {
-    // A sum that overflowed as it was stored cannot take the outliers' terms.
-    if (sums_are_narrow(work) && tally[kHasOutliers] > 0 &&
-        tally[kPeakOutput] * work->weights[kRestore] >= (real)0x1.fffffep127F) {
-      tally[kPeakOutput] = INFINITY;
+    // Outliers' terms cannot be added to a sum that overflowed when it was stored as float32.
+    if (sums_are_narrow(work) && stats[kHasOutliers] > 0 &&
+        stats[kPeakOutput] * work->weights[kRestore] >= (real)0x1.fffffep127F) {
+      stats[kPeakOutput] = INFINITY;
     }
-    Verdict verdict = verdict_on(tally, thresholds_at(work, plane).dim, work->weights,
-                                 work->constants->tolerance, job->fft.log_points);
-    if (work->sums) verdict.flags |= kNeedsLook;
-    if (!is_wanted) verdict.flags = 0;
-    if ((verdict.flags & kNeedsLook) != 0) work->flags[kAnyLook] = 1;
-    write_verdict(&verdict, tallies);
+    ErrorBounds bounds = error_bounds(stats, thresholds_at(work, plane).baseline, work->weights,
+                                      work->constants->tolerance, job->fft.log_points);
+    if (work->sums) bounds.flags |= kNeedsCheck;
+    if (!is_wanted) bounds.flags = 0;
+    if ((bounds.flags & kNeedsCheck) != 0) work->flags[kAnyLook] = 1;
+    write_bounds(&bounds, record);
   }
 }
 
@@ -85,7 +85,7 @@ HL_FUNCTION void run(const Work* work) {
   if (STAGE == kSample) {
     sample_plane(work, work->group);
   } else {
-    judge_pairs(work);
+    bound_pairs(work);
   }
   HL_END_OF_GROUP
 }

@@ -1,6 +1,5 @@
-// Stage kExamine of fft_blocks.h. The transform's masks say where a block's outliers are. If they
-// are few, the group lists them in shared memory, and each thread adds their terms to its own
-// outputs.
+// Stage kExamine of fft_blocks.h. The FFT's masks say where a block's outliers are. If they are
+// few, the group lists them in shared memory, and each thread adds their terms to its own outputs.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/fft_error.h"
@@ -13,7 +12,7 @@ typedef struct List {
   HL_LOCAL real* pixels;
   HL_LOCAL int* rows;  // in the block's window
   HL_LOCAL int* columns;
-  HL_LOCAL int* places;  // the same row by row, in the order in which they were found
+  HL_LOCAL int* places;  // row * columns + column, in the order in which they were found
   HL_LOCAL unsigned* count;
 } List;
 
@@ -25,13 +24,13 @@ HL_FUNCTION List list_of(const Work* work) {
   return list;
 }
 
-// Counts the outliers in a window of `rows` x `columns`, but stops soon after the list is full.
+// Finds the outliers in a window of `rows` x `columns`, but stops soon after the list is full.
 HL_FUNCTION void find_outliers(const Work* work, const Block* block, const List* list, int rows,
                                int columns) {
   const int log_pitch = (int)work->job->fft.log_pitch;
   const int log_masks = (int)work->job->log_masks;
   const i64 words = (i64)1 << log_masks;
-  // These rows and columns at the window's corner have each of its words once.
+  // This many rows and columns at the window's corner visit each of its mask words exactly once.
   const int down = (int)min((i64)rows, max(words >> log_pitch, (i64)1));
   const int across = (int)min((i64)columns, words);
   const int log_across = 32 - leading_zeros(across - 1);
@@ -54,7 +53,7 @@ HL_FUNCTION void find_outliers(const Work* work, const Block* block, const List*
   }
 }
 
-// Puts them in an order that no thread's timing changes, and reads them.
+// Sorts the outliers by place, so that their order does not depend on timing, and loads them.
 HL_FUNCTION void sort_outliers(const Work* work, const Block* block, const List* list, int count,
                                int columns) {
   const FilterShape* shape = &work->job->shape;
@@ -77,7 +76,7 @@ HL_FUNCTION void add_outliers(const Work* work, const Block* block, const List* 
   const int stride = 1 << block->span.log_stride;
   const int step = is_along_row ? stride : stride * pitch;
   const HL_GLOBAL real* weights = work->weights + kFirstTap;
-  Range range = {block->verdict.low, block->verdict.high};
+  Range range = {block->bounds.low, block->bounds.high};
   real sums[kLine];
   HL_UNROLL
   for (int k = 0; k < kLine; ++k) sums[k] = 0;
@@ -106,7 +105,7 @@ HL_FUNCTION void add_outliers(const Work* work, const Block* block, const List* 
     const real sum = own[k * THREADS] + sums[k];
     own[k * THREADS] = rule->level > 0 ? bounded(sum, range, rule->level) : sum;
     findings->changed |= 1U << k;
-    if (sums[k] != sums[k]) findings->doubtful &= ~(1U << k);
+    if (sums[k] != sums[k]) findings->ambiguous &= ~(1U << k);
   }
 }
 
@@ -115,13 +114,13 @@ HL_FUNCTION void work_on(const Work* work, const Block* block) {
   const List list = list_of(work);
   const i64 rows = block->rows + shape->filter_rows - 1;
   const i64 columns = block->columns + shape->filter_columns - 1;
-  const bool has_outliers = (block->verdict.flags & kHoldsOutliers) != 0 && block->rows > 0;
+  const bool has_outliers = (block->bounds.flags & kHoldsOutliers) != 0 && block->rows > 0;
   const bool is_too_large = (rows + THREADS * kLine) * columns >= 1 << 30;
   if (ITEM == 0) *list.count = has_outliers && is_too_large ? kMostListed + 1 : 0;
   sync_group();
   if (has_outliers && !is_too_large) find_outliers(work, block, &list, (int)rows, (int)columns);
   sync_group();
-  // Enough to fill a footprint might be flat.
+  // Outliers that are numerous enough to fill a footprint might be flat, so they go to kRepair.
   const int count = (int)*list.count;
   const bool is_listed =
       count == 0 || (count <= kMostListed && (real)count < work->weights[kNonZeros]);
@@ -131,7 +130,7 @@ HL_FUNCTION void work_on(const Work* work, const Block* block) {
   if (is_listed) findings = examine(work, block, &rule, false);
   sync_group();
   if (is_listed && count > 0) add_outliers(work, block, &list, count, &rule, &findings);
-  const bool needs_repair = any_of_group(findings.doubtful != 0, work->vote);
+  const bool needs_repair = any_of_group(findings.ambiguous != 0, work->vote);
   if (ITEM == 0) {
     *block->flag = needs_repair ? 1 : 0;
     if (needs_repair) work->flags[kAnyRepair] = 1;

@@ -1,4 +1,4 @@
-// What the Fourier kernels share: the way into and out of a pair of tiles, and twiddles.
+// What fft.h and fft_passes.h share: loading and storing a pair of tiles, and twiddles.
 
 // A thread's slots in shared memory, for points that need a border or a conversion.
 typedef struct Slots {
@@ -6,7 +6,7 @@ typedef struct Slots {
   int pitch;
 } Slots;
 
-// Reads RADIX points of one tile. Returns how many of them outputs need, and the rest are zero.
+// Reads RADIX points of one tile. Returns how many of them some output needs; the rest are zero.
 HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Span* span,
                           Slots slots, real* values) {
   const FilterShape* shape = &work->job->shape;
@@ -39,39 +39,39 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
   return used;
 }
 
-// Replaces the outliers among a tile's points with zeros, and tallies the pixels. Returns a bit for
-// each outlier.
+// Replaces a tile's outliers with zeros, updates the statistics, and returns a bit for each
+// outlier.
 HL_FUNCTION unsigned screen(real* values, int tile, int used, Thresholds thresholds,
-                            real pixel_scale, real* tally) {
-  real lit = 0;
+                            real pixel_scale, real* stats) {
+  real capped_sum = 0;
   unsigned outliers = 0;
   HL_UNROLL
   for (int k = 0; k < RADIX; ++k) {
     const bool is_kept = magnitude(values[k]) <= thresholds.outlier;
     if (!is_kept) outliers |= 1U << k;
     if (is_kept & (k < used)) {
-      tally[kHighest] = raised(tally[kHighest], values[k]);
-      tally[kLowest] = raised(tally[kLowest], -values[k]);
+      stats[kHighest] = raised(stats[kHighest], values[k]);
+      stats[kLowest] = raised(stats[kLowest], -values[k]);
     }
     values[k] = is_kept ? values[k] : 0;
     if (sizeof(real) == 8 && values[k] != 0)
-      tally[kFaintest] = raised(tally[kFaintest], -magnitude(values[k]));
-    lit += lowered(thresholds.dim, magnitude(values[k]));
+      stats[kSmallest] = raised(stats[kSmallest], -magnitude(values[k]));
+    capped_sum += lowered(thresholds.baseline, magnitude(values[k]));
   }
-  tally[kHasOutliers] = outliers != 0 ? 1 : tally[kHasOutliers];
-  tally[(int)kDeficit + tile] = fmax((real)used * thresholds.dim - lit, (real)0);
+  stats[kHasOutliers] = outliers != 0 ? 1 : stats[kHasOutliers];
+  stats[(int)kDeficit + tile] = fmax((real)used * thresholds.baseline - capped_sum, (real)0);
   if (pixel_scale > 0) {
     int fractions = 0;
     HL_UNROLL
     for (int k = 0; k < RADIX; ++k) fractions += is_whole(values[k] * pixel_scale) ? 0 : 1;
-    tally[kWholes] += (real)(used - fractions);
-    tally[kFractions] += (real)fractions;
+    stats[kWholes] += (real)(used - fractions);
+    stats[kFractions] += (real)fractions;
   }
   return outliers;
 }
 
-// A flat footprint has equal pixels in a row along some span. Without zero weights, it has as many
-// as the filter's length holds strides.
+// Whether a footprint may be flat. If the filter has no zero weights, a flat footprint puts a run
+// of (the filter's length / the span's stride) equal pixels on some thread's span.
 HL_FUNCTION bool has_flat_run(const Work* work, const Span* span, const real* values, int used) {
   const FilterShape* shape = &work->job->shape;
   const i64 length = span->is_along_row ? shape->filter_columns : shape->filter_rows;
@@ -87,7 +87,7 @@ HL_FUNCTION bool has_flat_run(const Work* work, const Span* span, const real* va
   return run < 2 || starts != 0;
 }
 
-// Writes those of the same points that are outputs, and tallies them.
+// Writes those of a span's points that are outputs, and updates the extremes of their magnitudes.
 HL_FUNCTION void write_span(const Work* work, const Pair* pair, i64 number, int tile,
                             const Span* span, const real* values, real* peak, real* least) {
   const Plane* out = &work->job->shape.out;
@@ -109,18 +109,18 @@ HL_FUNCTION void write_span(const Work* work, const Pair* pair, i64 number, int 
   }
 }
 
-// The launches that make the first spectrum come before all others, so they do this.
+// The launches that make the first spectrum precede all others, so they clear the flags.
 HL_FUNCTION void clear_flags(const Work* work) {
   const FilterJob* job = work->job;
   const i64 flags = job->is_fallback ? 0 : kFirstPlaneFlag + job->planes * kPlaneFlags;
-  for (i64 mark = work->group * THREADS + ITEM; mark < flags; mark += job->groups * THREADS) {
-    work->flags[mark] = 0;
+  for (i64 flag = work->group * THREADS + ITEM; flag < flags; flag += job->groups * THREADS) {
+    work->flags[flag] = 0;
   }
 }
 
-// These two move RADIX points of both tiles, and leave the thread's tally in shared memory.
+// These two load and store RADIX points of both tiles, and leave statistics in shared memory.
 HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const Span* span,
-                           Slots slots, real* re, real* im, HL_LOCAL real* tallies) {
+                           Slots slots, real* re, real* im, HL_LOCAL real* shared_stats) {
   Thresholds thresholds = {(real)INFINITY, 0};
   if (work->job->makes_spectrum) {
     clear_flags(work);
@@ -130,14 +130,14 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   const real pixel_scale = work->weights[kSumUnit] > 0 ? work->weights[kPixelScale] : 0;
   const int used_re = read_span(work, pair, 0, span, slots, re);
   const int used_im = read_span(work, pair, 1, span, slots, im);
-  real tally[kTallied];
+  real stats[kTallied];
   HL_UNROLL
-  for (int field = 0; field < kTallied; ++field) tally[field] = empty_tally(field);
-  const unsigned outliers_re = screen(re, 0, used_re, thresholds, pixel_scale, tally);
-  const unsigned outliers_im = screen(im, 1, used_im, thresholds, pixel_scale, tally);
+  for (int field = 0; field < kTallied; ++field) stats[field] = empty_stat(field);
+  const unsigned outliers_re = screen(re, 0, used_re, thresholds, pixel_scale, stats);
+  const unsigned outliers_im = screen(im, 1, used_im, thresholds, pixel_scale, stats);
   if (work->weights[(int)kFlatRule + kZone] > 0 &&
       (has_flat_run(work, span, re, used_re) || has_flat_run(work, span, im, used_im))) {
-    tally[kMayBeFlat] = 1;
+    stats[kMayBeFlat] = 1;
   }
   if (!work->job->makes_spectrum) {
     const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
@@ -145,24 +145,24 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
     masks_at(work, number, 1)[word] = outliers_im;
   }
   HL_UNROLL
-  for (int field = kTalliedOutputs; field < kTallied; ++field)
-    tallies[field * THREADS + ITEM] = tally[field];
+  for (int field = kOutputStats; field < kTallied; ++field)
+    shared_stats[field * THREADS + ITEM] = stats[field];
 }
 
 HL_FUNCTION void store_pair(const Work* work, i64 number, const Span* span, const real* re,
-                            const real* im, HL_LOCAL real* tallies) {
+                            const real* im, HL_LOCAL real* shared_stats) {
   const Pair pair = pair_at(work, number);  // cheaper than keeping it in registers
   real peak = 0, least = INFINITY;
   write_span(work, &pair, number, 0, span, re, &peak, &least);
   write_span(work, &pair, number, 1, span, im, &peak, &least);
-  tallies[kPeakOutput * THREADS + ITEM] = peak;
-  tallies[kLeastOutput * THREADS + ITEM] = -least;
+  shared_stats[kPeakOutput * THREADS + ITEM] = peak;
+  shared_stats[kLeastOutput * THREADS + ITEM] = -least;
 }
 
-// Merges the threads' tallies of some fields into the group's record.
-HL_FUNCTION void record_tally(const Work* work, HL_LOCAL real* tallies, int first, int end) {
-  const real result = reduce_group(tallies, first, end - first, kDeficit);
-  if (ITEM < end - first) tally_at(work, work->group)[first + ITEM] = result;
+// Reduces the threads' statistics from `first` to `end` into the group's record.
+HL_FUNCTION void record_stats(const Work* work, HL_LOCAL real* shared_stats, int first, int end) {
+  const real result = reduce_group(shared_stats, first, end - first, kDeficit);
+  if (ITEM < end - first) record_at(work, work->group)[first + ITEM] = result;
 }
 
 // Whether the group has nothing to do.
@@ -170,7 +170,7 @@ HL_FUNCTION bool skips_pair(const Work* work, const Pair* pair) {
   return !work->job->makes_spectrum && is_skipped(work, pair->plane);
 }
 
-// Multiplies point m by exp(i pi angle m). Each factor is a product of at most five exact ones.
+// Multiplies point m by exp(i pi angle m). Each factor is a product of at most five computed roots.
 HL_FUNCTION void twiddle(real* re, real* im, int count, real angle) {
   real low_re[4], low_im[4], four_re, four_im, high_re = 1, high_im = 0;
   half_turns(angle, &low_re[1], &low_im[1]);
@@ -199,15 +199,15 @@ HL_FUNCTION void twiddle(real* re, real* im, int count, real angle) {
   }
 }
 
-// One pass of a transform by decimation in frequency, on `count` points that are evenly spread over
-// a block. `share` is the first one's place in the block, from 0 to 1 / count.
-HL_FUNCTION void forward_pass(real* re, real* im, int count, real share) {
+// One pass of an FFT by decimation in frequency, on `count` points that are evenly spread over a
+// block. `phase` is the first point's position as a fraction of the block, from 0 to 1 / count.
+HL_FUNCTION void forward_pass(real* re, real* im, int count, real phase) {
   small_transform(re, im, count);
-  twiddle(re, im, count, -2 * share);
+  twiddle(re, im, count, -2 * phase);
 }
 
-HL_FUNCTION void inverse_pass(real* re, real* im, int count, real share) {
-  twiddle(re, im, count, 2 * share);
+HL_FUNCTION void inverse_pass(real* re, real* im, int count, real phase) {
+  twiddle(re, im, count, 2 * phase);
   small_transform(im, re, count);
 }
 
@@ -218,7 +218,7 @@ HL_FUNCTION real2 complex_of(real re, real im) {
   return number;
 }
 
-// These two move RADIX points of the buffer.
+// These two load and store RADIX points of the buffer.
 HL_FUNCTION void load_points(const HL_GLOBAL real2* from, i64 spacing, real* re, real* im) {
   HL_UNROLL
   for (int m = 0; m < RADIX; ++m) {

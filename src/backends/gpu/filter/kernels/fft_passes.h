@@ -1,8 +1,8 @@
-// Transforms that are too large for shared memory. Passes through a buffer cut each pair of tiles
-// into blocks that fft.h can finish, and the inverse passes join them again. A launch does one
-// pass, in which a thread does one transform of RADIX points. The first pass (kGather) reads the
-// image and the last (kScatter) writes the output, so most pairs cross the buffer only there and
-// back. STAGE is kGather, kScatter, or else kForward for a pass between them in either direction.
+// FFTs that are too large for shared memory. Forward passes through a global buffer split each pair
+// of tiles into blocks that fft.h can finish, and inverse passes join them again. A launch does one
+// pass, in which each thread transforms RADIX points. The first pass (STAGE kGather) reads the
+// image and the last (kScatter) writes the output, so no separate copy is needed. STAGE kForward
+// serves any pass between those two, in either direction.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/fft_error.h"
@@ -23,7 +23,7 @@ HL_FUNCTION Slots own_slots(const Work* work) {
   return slots;
 }
 
-// The launch chooses a radix for which these lie on a line.
+// The launcher chooses a radix for which a thread's points lie on a line of the tile.
 HL_FUNCTION Span own_span(const Work* work, const Spread* spread) {
   const FftTiling* fft = &work->job->fft;
   return span_of((int)fft->log_pitch, spread->place,
@@ -41,28 +41,28 @@ HL_FUNCTION void run(const Work* work) {
   const i64 spacing = ((i64)1 << job->log_block) / RADIX;
   const i64 place = thread & (spacing - 1);
   const Spread spread = {work->buffer + (thread - place) * RADIX + place, spacing, place};
-  const real share = ldexp((real)place, -(int)job->log_block);
-  HL_LOCAL real* tallies = work->shared + THREADS * RADIX;
+  const real phase = ldexp((real)place, -(int)job->log_block);
+  HL_LOCAL real* shared_stats = work->shared + THREADS * RADIX;
   real re[RADIX], im[RADIX];
   if (STAGE == kGather) {
     const Span span = own_span(work, &spread);
-    load_pair(work, &pair, number, &span, own_slots(work), re, im, tallies);
+    load_pair(work, &pair, number, &span, own_slots(work), re, im, shared_stats);
   } else {
     load_points(spread.first, spacing, re, im);
   }
   if (STAGE == kGather || (STAGE != kScatter && job->stage == kForward)) {
-    forward_pass(re, im, RADIX, share);
+    forward_pass(re, im, RADIX, phase);
   } else {
-    inverse_pass(re, im, RADIX, share);
+    inverse_pass(re, im, RADIX, phase);
   }
   if (STAGE == kScatter) {
     const Span span = own_span(work, &spread);
-    store_pair(work, number, &span, re, im, tallies);
-    record_tally(work, tallies, 0, kTalliedOutputs);
+    store_pair(work, number, &span, re, im, shared_stats);
+    record_stats(work, shared_stats, 0, kOutputStats);
   } else {
     store_points(re, im, spread.first, spacing);
     if (STAGE == kGather && !job->makes_spectrum)
-      record_tally(work, tallies, kTalliedOutputs, kTallied);
+      record_stats(work, shared_stats, kOutputStats, kTallied);
   }
   HL_END_OF_GROUP
 }

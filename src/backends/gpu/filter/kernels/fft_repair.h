@@ -1,9 +1,8 @@
-// Stage kRepair of fft_blocks.h, for the blocks that need direct sums.
-//
-// Each thread has a line of kLine outputs in registers. The window goes by in pieces of the block's
-// shape, cut into the same lines, and a thread visits only the lines that reach its own and have a
-// pixel to add. So a sparse image costs little, and on a dense one 2 kLine - 1 weights serve
-// kLine * kLine terms. With job->sum.is_signal, lines run along rows.
+// Stage kRepair of fft_blocks.h, for the blocks that need direct sums. Each thread keeps a line of
+// kLine outputs in registers. Lines run down columns, or along rows if job->sum.is_signal. The
+// block's pixels are staged in pieces of the block's shape, split into the same lines, and a thread
+// visits only lines that reach its own and have a pixel to add. A sparse image therefore costs
+// little, and on a dense one 2 kLine - 1 loaded weights serve kLine * kLine terms.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/fft_error.h"
@@ -14,8 +13,8 @@
 
 enum {
   kLineWords = THREADS / 32,
-  // Of a plane's budget: see kBudgetTerms. Most of a group's threads are idle or waiting, so a term
-  // costs about as much as eight of a direct filter's.
+  // Lines per unit of a plane's budget (kBudgetTerms). Most of a group's threads are idle or
+  // waiting, so a term here costs about as much as eight terms of a direct filter.
   kLinesOfAUnit = 32,
   kLinesOfAReport = 8 * kLinesOfAUnit
 };
@@ -50,8 +49,8 @@ HL_FUNCTION int place_in_block(const Lines* lines, int m) {
 typedef struct LineSums {
   real total[kLine];
   real partial[kLine];
-  int lines;   // that have been added
-  int finite;  // of those, the ones that a fallback might spare
+  int lines;   // how many lines have been added
+  int finite;  // how many of them were finite, which is work that a fallback might save
 } LineSums;
 
 // Adds line `line` of the piece, which lies `down` and `across` lines from the thread's own.
@@ -148,7 +147,7 @@ HL_FUNCTION void stage_piece(const Work* work, const Block* block, const Lines* 
   if (is_summed != 0) add_local(line_bits(work) + ITEM / 32, 1U << ITEM % 32);
 }
 
-// Returns whether any of the thread's sums is still not NaN.
+// Adds a staged piece to the thread's sums. Returns false once all of them are NaN.
 HL_FUNCTION bool add_piece(const Work* work, const Lines* lines, i64 top, i64 left,
                            LineSums* sums) {
   const FilterShape* shape = &work->job->shape;
@@ -178,7 +177,7 @@ HL_FUNCTION bool add_piece(const Work* work, const Lines* lines, i64 top, i64 le
   return true;
 }
 
-// Counts a piece's work against the plane's budget. Whether that runs out depends on no timing.
+// Charges a piece's work to the plane's budget. Whether that runs out does not depend on timing.
 HL_FUNCTION void report_work(const Work* work, const Block* block) {
   HL_LOCAL unsigned* added = line_bits(work) + kLineWords;
   if (ITEM < kLineWords) line_bits(work)[ITEM] = 0;
@@ -193,8 +192,7 @@ HL_FUNCTION void report_work(const Work* work, const Block* block) {
   }
 }
 
-// Adds the terms of the outliers, or else those of the other pixels, for the threads that want
-// them.
+// Adds the terms of the outliers, or else of the other pixels, in threads for which `is_wanted`.
 HL_FUNCTION void add_terms(const Work* work, const Block* block, const Lines* lines,
                            bool of_outliers, bool is_wanted, LineSums* sums) {
   const FilterShape* shape = &work->job->shape;
@@ -221,40 +219,40 @@ HL_FUNCTION void add_terms(const Work* work, const Block* block, const Lines* li
   }
 }
 
-// A line that has an output in doubt is summed anew. Any other gets only its outliers' terms.
+// A line with an ambiguous output is summed from scratch. Any other only adds its outliers' terms.
 HL_FUNCTION void sum_directly(const Work* work, const Block* block, Findings findings,
                               const FlatRule* rule) {
   const Lines lines = lines_of(&work->job->sum);
-  thread_words(work)[ITEM] = findings.live | findings.doubtful << kLine;
+  thread_words(work)[ITEM] = findings.live | findings.ambiguous << kLine;
   if (ITEM < kLineWords + 2) line_bits(work)[ITEM] = 0;
   sync_group();
-  unsigned live = 0, doubtful = 0;
+  unsigned live = 0, ambiguous = 0;
   HL_UNROLL
   for (int m = 0; m < kLine; ++m) {
     const int place = place_in_block(&lines, m);
     const unsigned word = thread_words(work)[place % THREADS] >> place / THREADS;
     live |= (word & 1) << m;
-    doubtful |= (word >> kLine & 1) << m;
+    ambiguous |= (word >> kLine & 1) << m;
   }
   LineSums sums;
   sums.lines = sums.finite = 0;
   HL_UNROLL
   for (int m = 0; m < kLine; ++m) {
-    const bool is_replaced = doubtful != 0 && (live >> m & 1) != 0;
+    const bool is_replaced = ambiguous != 0 && (live >> m & 1) != 0;
     sums.total[m] = is_replaced ? 0 : work->shared[place_in_block(&lines, m)];
     sums.partial[m] = 0;
   }
   HL_NO_UNROLL
   for (int pass = 0; pass < 2; ++pass) {
-    const bool is_wanted = pass == 0 ? live != 0 && (block->verdict.flags & kHoldsOutliers) != 0
-                                     : doubtful != 0 && numbers_among(&sums) != 0;
+    const bool is_wanted = pass == 0 ? live != 0 && (block->bounds.flags & kHoldsOutliers) != 0
+                                     : ambiguous != 0 && numbers_among(&sums) != 0;
     add_terms(work, block, &lines, pass == 0, is_wanted, &sums);
   }
   HL_UNROLL
   for (int m = 0; m < kLine; ++m)
     work->shared[place_in_block(&lines, m)] = sums.total[m] + sums.partial[m];
-  // A transform of zeros has no error, and leaves the outliers' terms alone in their sums.
-  const bool is_direct = doubtful != 0 || block->verdict.error == 0;
+  // If the FFT saw only zeros, the sum is just the outliers' terms, and so is a direct sum too.
+  const bool is_direct = ambiguous != 0 || block->bounds.error == 0;
   FlatRun flat = no_run(lines.is_along_row);
   HL_NO_UNROLL
   for (unsigned rest = is_direct && sums.lines > 0 && rule->zone > 0 ? live : 0; rest != 0;

@@ -1,7 +1,7 @@
-// Gives each group its turns at the blocks of fft_blocks.h that its stage has to work on.
+// The entry of fft_examine.h and fft_repair.h. Groups stride over the blocks that need their stage.
 
 HL_FUNCTION bool is_wanted(const Work* work, i64 number, int part) {
-  return (read_verdict(tally_at(work, number * work->job->tallies)).flags & kNeedsLook) != 0 &&
+  return (read_bounds(record_at(work, number * work->job->tallies)).flags & kNeedsCheck) != 0 &&
          (STAGE == kExamine || *flag_of(work, number, part) != 0);
 }
 

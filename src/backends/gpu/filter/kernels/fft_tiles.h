@@ -1,11 +1,11 @@
-// What a transform's kernels share: a pair of tiles (see FftTiling), a thread's points in one, and
-// the records of formulas/filter/fft_error.h.
+// What all FFT kernels share: a pair of tiles (see FftTiling), a thread's points in a tile, and the
+// records in global memory that formulas/filter/fft_error.h needs.
 
 typedef struct Pair {
   const HL_GLOBAL char* image;
   HL_GLOBAL char* out;
   i64 plane;
-  // The first output of each tile. A second tile that the plane lacks lies below its last row.
+  // Each tile's first output. If a pair has no second tile, that is below the plane's last row.
   i64 y[2], x[2];
 } Pair;
 
@@ -26,7 +26,7 @@ HL_FUNCTION Pair pair_at(const Work* work, i64 number) {
   return pair;
 }
 
-// Some points of a rectangle that lie on a line: first, first + 2^log_stride, ... row by row.
+// Points first, first + 2^log_stride, ... of a row-major rectangle, all in one row or one column.
 typedef struct Span {
   i64 row, column;
   bool is_along_row;
@@ -74,8 +74,8 @@ HL_FUNCTION Target target_at(HL_GLOBAL char* origin, i64 row_step, i64 column_st
   return target;
 }
 
-// Where a tile's sums wait to be checked, from its output (y, x) on. That is the output itself,
-// unless its dtype would round them.
+// Where a tile's sums are stored until they are checked, from its output (y, x) on. That is the
+// output array itself, unless its dtype would round them.
 HL_FUNCTION Target sums_at(const Work* work, const Pair* pair, i64 number, int tile, i64 y, i64 x,
                            const Span* span) {
   const FilterJob* job = work->job;
@@ -94,14 +94,14 @@ HL_FUNCTION bool sums_are_narrow(const Work* work) {
   return sizeof(real) == 8 && !work->sums && work->job->shape.out.dtype == HL_F32;
 }
 
-// The records are each plane's thresholds, and then each pair's tallies. Its verdict replaces the
-// first of those.
+// The records are each plane's thresholds, and then each pair's partial statistics. A pair's error
+// bounds later overwrite the first of those.
 HL_FUNCTION Thresholds thresholds_at(const Work* work, i64 plane) {
   const Thresholds thresholds = {work->records[2 * plane], work->records[2 * plane + 1]};
   return thresholds;
 }
 
-HL_FUNCTION HL_GLOBAL real* tally_at(const Work* work, i64 index) {
+HL_FUNCTION HL_GLOBAL real* record_at(const Work* work, i64 index) {
   return work->records + 2 * work->job->shape.loop.count + index * kTallied;
 }
 
@@ -113,19 +113,19 @@ HL_FUNCTION HL_GLOBAL unsigned* masks_at(const Work* work, i64 number, int tile)
   return work->masks + 2 * number * (words + job->sum.down * job->sum.across) + tile * words;
 }
 
-HL_FUNCTION void write_verdict(const Verdict* verdict, HL_GLOBAL real* to) {
-  to[0] = verdict->error;
-  to[1] = verdict->floor;
-  to[2] = verdict->exact_below;
-  to[3] = verdict->unit;
-  to[4] = verdict->low;
-  to[5] = verdict->high;
-  to[6] = (real)verdict->flags;
+HL_FUNCTION void write_bounds(const ErrorBounds* bounds, HL_GLOBAL real* to) {
+  to[0] = bounds->error;
+  to[1] = bounds->floor;
+  to[2] = bounds->exact_below;
+  to[3] = bounds->unit;
+  to[4] = bounds->low;
+  to[5] = bounds->high;
+  to[6] = (real)bounds->flags;
 }
 
-HL_FUNCTION Verdict read_verdict(const HL_GLOBAL real* from) {
-  const Verdict verdict = {from[0], from[1], from[2], from[3], from[4], from[5], (int)from[6]};
-  return verdict;
+HL_FUNCTION ErrorBounds read_bounds(const HL_GLOBAL real* from) {
+  const ErrorBounds bounds = {from[0], from[1], from[2], from[3], from[4], from[5], (int)from[6]};
+  return bounds;
 }
 
 HL_FUNCTION void abandon(const Work* work, i64 plane) {

@@ -1,4 +1,4 @@
-// The search of formulas/filter/flat.h. Few outputs need it, so it is compact and not quick.
+// The footprint search of formulas/filter/flat.h. Few outputs need it, so it favours compact code.
 
 HL_FUNCTION real pixel_at(const Work* work, const HL_GLOBAL char* image, i64 row, i64 column) {
   const FilterShape* shape = &work->job->shape;
@@ -13,7 +13,7 @@ HL_FUNCTION real pixel_at(const Work* work, const HL_GLOBAL char* image, i64 row
 typedef struct Footprint {
   const HL_GLOBAL char* image;
   i64 top, left;
-  const HL_LOCAL real* window;  // if not 0, its pixels are here instead, in rows of `window_pitch`
+  const HL_LOCAL real* window;  // holds the pixels instead of `image`, if `window_pitch` is not 0
   int window_pitch;
   i64 rows, columns;
   const HL_GLOBAL real* weights;  // if null, SumTiling::nonzeros says which are not zero
@@ -35,8 +35,8 @@ HL_FUNCTION real pixel_of(const Work* work, const Footprint* footprint, i64 i, i
              : pixel_at(work, footprint->image, footprint->top + i, footprint->left + j);
 }
 
-// What a thread has learnt along a line of outputs: up to `end`, every pixel across the line is
-// `value`. So on a flat region each footprint costs only the pixels that the last one lacked.
+// What a thread has learnt along a line of outputs: up to `end`, every pixel across the line equals
+// `value`. On a flat region each footprint then costs only the pixels that the previous one lacked.
 typedef struct FlatRun {
   bool is_along_row;
   i64 position;  // of the output. It only grows, and jumps by kNewLine from one line to the next
@@ -71,7 +71,7 @@ HL_FUNCTION bool covers(const Work* work, const Footprint* footprint, FlatRun* r
   return along >= length;
 }
 
-// It goes from both ends at once, since on a slope they lie on either side of the sum.
+// Searches from both ends at once, since on a ramp those pixels lie on either side of the sum.
 HL_FUNCTION real searched(const Work* work, const Footprint* footprint, FlatRun* run, real sum,
                           real level) {
   const i64 rows = footprint->rows;
@@ -89,7 +89,7 @@ HL_FUNCTION real searched(const Work* work, const Footprint* footprint, FlatRun*
       if (value == sum) break;
       if (seen < 2 && ++seen == 2 && range.low == range.high && covers(work, footprint, run)) break;
     }
-    // To the opposite tap, and every second time one further.
+    // Move to the opposite tap, and advance by one tap every second time.
     i = rows - 1 - i;
     j = columns - 1 - j;
     if ((rows * columns - left) % 2 == 1 && ++j == columns) {

@@ -3,7 +3,7 @@
 
 // Pixel k has the index start + k * stride along one axis.
 typedef struct Line {
-  const HL_GLOBAL char* origin;  // index 0, or null if the whole line is in the constant border
+  const HL_GLOBAL char* origin;  // at index 0, or null if the whole line is in the constant border
   i64 start;
   i64 stride;
   i64 length;

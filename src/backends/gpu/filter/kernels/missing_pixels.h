@@ -1,5 +1,5 @@
-// The two ends of a filter that has missing values: see MissingPlan. `image` and `out` are its
-// `from` and `to`, and `records` is its range. Groups take turns at runs of elements.
+// The steps before and after a filter with missing values (see MissingPlan). `image`, `out` and
+// `records` are the plan's `from`, `to` and `range`. Groups stride over runs of elements.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/missing.h"

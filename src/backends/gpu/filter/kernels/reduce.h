@@ -1,4 +1,4 @@
-// These ignore a `value` that is NaN. A GPU has fmax and fmin as instructions only in float32.
+// Maximum and minimum that ignore a NaN `value`. Only float32 has GPU instructions for them.
 HL_FUNCTION real raised(real most, real value) {
   return sizeof(real) == 4 ? fmax(most, value) : value > most ? value : most;
 }
@@ -6,9 +6,9 @@ HL_FUNCTION real lowered(real least, real value) {
   return sizeof(real) == 4 ? fmin(least, value) : value < least ? value : least;
 }
 
-// Each thread has left value f at values[f * THREADS + ITEM], for `count` values from `first` on.
-// Those before `first_sum` are reduced to their maximum, and the others to their sum. Thread k gets
-// the result for value first + k.
+// Reduces `count` fields from `first` on, which each thread has stored at values[field * THREADS +
+// ITEM]. Fields before `first_sum` are reduced to their maximum, and the others to their sum.
+// Thread k gets the result for field first + k.
 HL_FUNCTION real reduce_group(HL_LOCAL real* values, int first, int count, int first_sum) {
   enum { kEach = 16, kParts = THREADS / kEach };
   sync_group();
@@ -33,7 +33,7 @@ HL_FUNCTION real reduce_group(HL_LOCAL real* values, int first, int count, int f
   return result;
 }
 
-// The same from value 0 on, but every thread gets all the results.
+// The same for the fields in `own`, from field 0 on. Every thread gets all the results.
 HL_FUNCTION void reduce_for_all(real* own, int count, int first_sum, HL_LOCAL real* values) {
   sync_group();
   HL_UNROLL

@@ -1,11 +1,10 @@
-// Prepares weights that are on the device, as ops/filter/weights.cpp does those on the host.
-// `image` is the dense weights. Each group needs their totals: it surveys a small filter itself,
-// and for a large one an earlier launch, of stage kSurvey, leaves each of its groups' totals in
-// `buffer`.
+// Prepares weights that are on the device (at `image`), as ops/filter/weights.cpp does on the host.
+// Every group needs the weights' totals. One group computes those of a small filter itself. For a
+// large filter, an earlier launch of stage kSurvey leaves partial totals in `buffer`.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 
-// The largest weight, and its anchor_rank in two parts. Then the least that is not 0, and sums.
+// The totals: the largest magnitude, its anchor_rank in two parts, the least nonzero one, and sums.
 enum {
   kTopSize,
   kTopRankHigh,
@@ -18,7 +17,7 @@ enum {
   kNotWhole
 };
 
-// `other` has a pitch of `pitch`.
+// `other` is in private or shared memory, which one OpenCL C function could not accept.
 #define HL_MERGE_TOTALS(totals, other, pitch)                                                     \
   {                                                                                               \
     const real size = (other)[0], high = (other)[pitch], low = (other)[2 * (pitch)];              \

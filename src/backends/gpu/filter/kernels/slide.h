@@ -1,10 +1,10 @@
-// The inner loop of tiled.h: slides a run of weights over the window in shared memory. A thread's
-// pixels stay in registers from tap to tap, so each is loaded once for all of a unit's outputs.
+// The inner loop of tiled.h, which slides a run of weights over the window in shared memory. Pixels
+// stay in registers from tap to tap, so each is loaded once for a unit of 16 adjacent outputs.
 
-// The pitch is a pack more than a multiple of the banks, with room to give each channel its own.
-enum { kBands = ROWS / kUnit, kPitch = THREADS + 32 + LANES, kUnrolledTaps = HL_COMPACT ? 4 : 20 };
+// The pitch is one pack more than a multiple of the banks, with padding to offset each channel's.
+enum { kUnits = ROWS / kUnit, kPitch = THREADS + 32 + LANES, kUnrolledTaps = HL_COMPACT ? 4 : 20 };
 
-// A thread's ROWS sums. With LONG they are folded before one has more than kPlainTerms terms.
+// A thread's ROWS sums. With LONG, `partial` is added to `total` every kPlainTerms terms or less.
 typedef struct Sums {
   real partial[ROWS];
   real total[ROWS];
@@ -21,22 +21,22 @@ HL_FUNCTION real sum_at(const Sums* sums, int k) {
   return LONG ? sums->total[k] + sums->partial[k] : sums->partial[k];
 }
 
-// The pixels that a unit in each band meets, down a column of the window or along a row.
+// The pixels that each of a thread's units reads, down a column of the window or along a row.
 typedef struct Reach {
-  real pixels[kBands][kUnit + kUnrolledTaps];
+  real pixels[kUnits][kUnit + kUnrolledTaps];
 } Reach;
 
-// Reads pixel `index`. Along a row, the first of each pack brings the others.
+// Reads pixel `index`. Along a row, the first pixel of each pack loads the whole pack.
 HL_FUNCTION void read_pixel(Reach* reach, const HL_LOCAL real* start, int index, bool is_down) {
   HL_UNROLL
-  for (int band = 0; band < kBands; ++band) {
-    const HL_LOCAL real* unit = start + band * kUnit * kPitch;
+  for (int u = 0; u < kUnits; ++u) {
+    const HL_LOCAL real* unit = start + u * kUnit * kPitch;
     if (is_down) {
-      reach->pixels[band][index] = unit[index * kPitch];
+      reach->pixels[u][index] = unit[index * kPitch];
     } else if (index % LANES == 0) {
       const Pack pack = load_local(unit + index);
       HL_UNROLL
-      for (int k = 0; k < LANES; ++k) reach->pixels[band][index + k] = pack.lane[k];
+      for (int k = 0; k < LANES; ++k) reach->pixels[u][index + k] = pack.lane[k];
     }
   }
 }

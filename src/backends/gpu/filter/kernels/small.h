@@ -1,8 +1,7 @@
-// Filters of up to 7 x 7 on native rows, as a square of side 2 RADIUS + 1. A thread makes a patch
-// of ROWS rows by one 16-byte pack, in registers. It reads each row of the patch's window once,
-// with wide loads; its neighbours' loads of the same halo hit in L1, so there is no shared memory
-// and no barrier. With DENSE the square is in the launch's arguments, and holds no zero to be
-// skipped.
+// Filters of up to 7 x 7 on dense rows of `real`, padded to a square of side 2 RADIUS + 1. A thread
+// computes a patch of ROWS rows by one 16-byte pack in registers. It reads each row of pixels once,
+// with wide loads, and its neighbours' loads of the same halo hit in L1, so it needs no shared
+// memory or barrier. With DENSE the weights are kernel arguments, and none of them is zero.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "backends/gpu/filter/kernels/flat_search.h"
@@ -14,7 +13,7 @@ enum {
   kThreadsAcross = 32
 };
 
-// Returns whether a tap is zero.
+// Loads the square's weights. Returns whether any of them may be zero.
 HL_FUNCTION bool read_taps(const Work* work, real* taps) {
   const FilterJob* job = work->job;
   const int rows = (int)job->shape.filter_rows;
@@ -38,7 +37,7 @@ HL_FUNCTION bool read_taps(const Work* work, real* taps) {
     for (int tap = 0; tap < kSide * kSide; ++tap) {
       const int i = tap / kSide - (int)job->sum.pad_top;
       const int j = tap % kSide - (int)job->sum.pad_left;
-      // What follows the last row is zero.
+      // Taps outside the filter read the zero that follows its last row.
       taps[tap] =
           weights[(unsigned)i < (unsigned)rows && (unsigned)j < (unsigned)columns ? i * pitch + j
                                                                                   : rows * pitch];
@@ -113,8 +112,8 @@ HL_FUNCTION FlatRule rule_of(const Work* work) {
   return DENSE || !work->weights ? given : read_rule(work->weights + kFlatRule);
 }
 
-// Snaps the patch at output (y, x), and returns a bit for each output that is not yet done, column
-// by column.
+// Applies `snapped` to the patch at output (y, x). Returns a bit for each output that finish_patch
+// must still handle, in column-major order.
 HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
                                 const FlatRule* rule, Pack* sums) {
   const FilterShape* shape = &work->job->shape;
@@ -138,7 +137,7 @@ HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i
   return unfinished;
 }
 
-// Those outputs hold their sums as they are, without `restore`.
+// Searches the footprints of the unfinished outputs, which were stored without the `restore` scale.
 HL_FUNCTION void finish_patch(const Work* work, Offsets plane, i64 y, i64 x, const FlatRule* rule,
                               real restore, unsigned unfinished) {
   const FilterShape* shape = &work->job->shape;
@@ -163,9 +162,9 @@ HL_FUNCTION void run(const Work* work) {
   const FilterShape* shape = &job->shape;
   const Place place = place_of(job, work->group, job->sum.across * job->sum.down);
   const Offsets plane = offsets_at(&shape->loop, place.plane);
-  const i64 band = quotient(place.part, job->sum.across);
-  const i64 y = (band * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
-  const i64 first_x = (place.part - band * job->sum.across) * kThreadsAcross * LANES;
+  const i64 group_row = quotient(place.part, job->sum.across);
+  const i64 y = (group_row * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
+  const i64 first_x = (place.part - group_row * job->sum.across) * kThreadsAcross * LANES;
   const i64 x = first_x + ITEM % kThreadsAcross * LANES;
   if (y >= shape->out.rows || x >= shape->out.columns) return;
 
@@ -174,7 +173,7 @@ HL_FUNCTION void run(const Work* work) {
   const HL_GLOBAL char* image = work->image + plane.of[0];
   const HL_GLOBAL char* centre =
       image + top * shape->image.row_step + (x + shift) * (i64)sizeof(real);
-  // A row of threads takes one path as a whole, or it would pay for both.
+  // A row of 32 threads takes one path together, since a divergent warp would pay for both.
   const bool is_inside =
       top >= 0 && top + ROWS + 2 * RADIUS <= shape->image.rows &&
       first_x + shift >= kHalo * LANES &&

@@ -1,7 +1,7 @@
 // Small filters from bytes to bytes, with CHANNELS interleaved, as a square of side 2 RADIUS + 1. A
-// thread goes down a strip 16 bytes wide, converting each row once, with the sums of the outputs
-// that are under way in registers. Rows are whole aligned packs, the square is centred and in the
-// launch's arguments, and cval is a byte. Bytes are finite, so zero weights need no test.
+// thread goes down a strip 16 bytes wide and converts each row once, keeping the sums of unfinished
+// outputs in registers. Rows must be whole aligned packs, the square centred and in the kernel's
+// arguments, and cval a byte. Bytes are finite, so zero weights need no test.
 #include "backends/gpu/filter/kernels/work.h"
 
 enum {
@@ -66,8 +66,8 @@ HL_FUNCTION void read_row(const Work* work, const HL_GLOBAL char* image, i64 y, 
   read_halo(&edges[1], row, x + kBytes, cval, 0, words + kWords - kHaloWords);
 }
 
-// Adds a row of pixels to the outputs that it reaches. sums[i] has had the filter's rows up to i,
-// so each moves up one place, and the last is finished.
+// Adds a row of pixels to the output rows that it reaches. Row i of `sums` has been through the
+// filter's rows up to i, so each row moves up one place, and the last one is complete.
 HL_FUNCTION void add_row(real* sums, const real* taps, const unsigned* words) {
   real pixels[kBytes + 2 * kReach];
   HL_UNROLL
@@ -101,10 +101,11 @@ HL_FUNCTION void run(const Work* work) {
   const FilterShape* shape = &job->shape;
   const Place place = place_of(job, work->group, job->sum.across * job->sum.down);
   const Offsets plane = offsets_at(&shape->loop, place.plane * CHANNELS);
-  const i64 band = quotient(place.part, job->sum.across);
-  const i64 y = (band * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * job->sum.iterations;
+  const i64 group_row = quotient(place.part, job->sum.across);
+  const i64 y =
+      (group_row * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * job->sum.iterations;
   const int x =
-      ((int)(place.part - band * job->sum.across) * kThreadsAcross + ITEM % kThreadsAcross) *
+      ((int)(place.part - group_row * job->sum.across) * kThreadsAcross + ITEM % kThreadsAcross) *
       kBytes;
   const int width = (int)shape->out.columns * CHANNELS;
   if (y >= shape->out.rows || x >= width) return;
@@ -123,7 +124,7 @@ HL_FUNCTION void run(const Work* work) {
     unsigned words[kWords];
     HL_UNROLL
     for (int w = 0; w < kWords; ++w) words[w] = next[w];
-    // A row ahead, so that the sums hide the latency.
+    // Load one row ahead, so that the arithmetic hides the latency.
     read_row(work, work->image + plane.of[0], y + row + RADIUS + 1, x, edges, next);
     add_row(sums, work->constants->taps, words);
     if (row >= 0) {

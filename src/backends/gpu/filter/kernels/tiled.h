@@ -1,14 +1,13 @@
-// Direct and separable filters of any size, dtype and stride. A group makes ROWS rows of outputs,
-// nearly THREADS wide, in three steps with a window in shared memory between them:
+// Direct and separable filters of any size, dtype and stride. A group computes ROWS rows of nearly
+// THREADS outputs in three steps, which pass data through a window in shared memory:
 //
-// 1. Each thread walks down one column of the image, so neighbours read neighbouring elements, and
-//    interleaved channels part. With SEPARABLE it applies the filter's column on the way.
-// 2. Each thread slides the filter's rows along a unit of 16 outputs in each band of 16 rows.
-// 3. Each thread walks down one column of the output.
+// 1. Each thread loads one column of the image, so loads coalesce and interleaved channels are
+//    separated. With SEPARABLE it applies the filter's column on the way.
+// 2. Each thread slides the filter's rows along one unit of 16 outputs in every 16 rows (slide.h).
+// 3. Each thread stores one column of the output.
 //
-// With LONG, the filter goes by in pieces, so that shared memory does not grow with it, and sums
-// are folded. Each sum keeps the rules of formulas/filter/flat.h while its pixels are in the
-// window.
+// With LONG, the filter is applied in pieces so that shared memory does not grow with it, and sums
+// are compensated. formulas/filter/flat.h is applied while the pixels are still in the window.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "backends/gpu/filter/kernels/lines.h"
@@ -22,12 +21,12 @@ typedef struct Role {
   HL_GLOBAL char* out;
   i64 y, x;
   int position;       // of x among the group's columns
-  int unit_position;  // and of the unit's first output
+  int unit_position;  // of the unit's first output, likewise
   HL_LOCAL real* column;
   HL_LOCAL real* unit;
   // These change from tile to tile.
-  int columns;  // that the group has outputs in
-  int outputs;  // down this thread's column
+  int columns;  // how many of the group's columns have outputs
+  int outputs;  // how many outputs this thread's column has
 } Role;
 
 HL_FUNCTION Role role_of(const Work* work) {
@@ -78,14 +77,14 @@ HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 i, i64 j, 
   const Line line = line_at(shape, role->image, role->y + i - shape->top, role->x + j - shape->left,
                             job->sum.is_signal, job->sum.is_signal ? job->sum.columns : 1);
   stage_line(work, line, ROWS + rows - 1, role->column, kPitch);
-  // Between them, each 32 neighbours ask for their columns of a tile that is soon to start.
+  // Every 32 neighbouring threads together prefetch their columns of a tile that starts soon.
   const i64 ahead = line.start + rows - 1 + job->sum.ahead + ITEM % ROWS;
   if (!LONG && i == 0 && job->sum.ahead > 0 && line.origin && ahead >= 0 && ahead < line.length)
     prefetch_pixel(line.origin + ahead * line.step);
   finish_copies();
 }
 
-// Reads again what the compiler would otherwise keep in a register, of which it has none to spare.
+// Forces a reload of a value that the compiler would otherwise keep in a scarce register.
 HL_FUNCTION real reloaded(const volatile HL_LOCAL real* pixel) { return *pixel; }
 
 // Step 1 with SEPARABLE. A column of the window is the thread's own, so this needs no barrier.
@@ -94,8 +93,8 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   Sums sums;
   clear(&sums);
   const FlatRule rule = read_rule(work->weights + kFlatRule);
-  // Gaussians often have one tap more than whole pieces, which is not worth a piece of its own.
-  // The pieces go round from the one after the anchor's, which so ends up in the window.
+  // Gaussians often have one tap more than a whole number of pieces, and the last piece takes it.
+  // The order of the pieces is rotated to end with the anchor's, which stays in the window.
   const i64 taps = job->shape.filter_rows;
   const int piece = (int)job->sum.piece_rows;
   const i64 last = taps <= piece + 1 ? 0 : quotient(min(rule.anchor, taps - 2), piece) * piece;
@@ -140,10 +139,10 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   }
 }
 
-// From the start of a thread's unit to its sum number `cell`, in the window.
+// The offset in the window from the start of a thread's unit to its sum number `cell`.
 HL_FUNCTION int cell_offset(int cell) { return cell / kUnit * kUnit * kPitch + cell % kUnit; }
 
-// Ends step 2 for a filter, or a separable one's row, that is all in the window.
+// Ends step 2 by applying the flat rule, if the whole filter (or separable row) is in the window.
 HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums) {
   const FilterShape* shape = &work->job->shape;
   const FlatRule rule = read_rule(work->weights + (SEPARABLE ? kRowRule : kFlatRule));
@@ -208,7 +207,7 @@ HL_FUNCTION bool is_one_piece(const FilterJob* job) {
           job->sum.piece_columns >= job->shape.filter_columns);
 }
 
-// Begins step 3 for any other filter.
+// Applies the flat rule before step 3, for a filter that was summed in several pieces.
 HL_FUNCTION void keep_column_flat(const Work* work, const Role* role) {
   const FilterJob* job = work->job;
   const FlatRule rule = read_rule(work->weights + kFlatRule);
@@ -288,7 +287,7 @@ HL_FUNCTION void run(const Work* work) {
   const bool has_zeros = work->weights[kHasZeros] != 0;
   Role role = role_of(work);
   HL_NO_UNROLL
-  for (int turn = 0; turn < (LONG ? (int)job->sum.iterations : 1); ++turn) {
+  for (int tile = 0; tile < (LONG ? (int)job->sum.iterations : 1); ++tile) {
     count_outputs(job, &role);
     if (job->is_fallback) {
       if (role.outputs > 0 && is_skipped(work, role.plane)) role.outputs = 0;

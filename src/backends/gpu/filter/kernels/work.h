@@ -16,7 +16,7 @@
 //   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
 
-// The arguments whose size depends on `real`. Multiply-adds read these at no cost.
+// The kernel arguments of type `real`. A multiply-add reads these from constant memory at no cost.
 typedef struct Constants {
   real cval;
   real restore;
@@ -56,13 +56,13 @@ HL_FUNCTION bool has_nothing_to_redo(const Work* work) {
   return work->job->is_fallback && work->flags[kAnyAbandoned] == 0;
 }
 
-// Whether the plane is not this launch's to filter.
+// Whether to skip a plane. The FFT skips abandoned planes, and its fallback skips all the others.
 HL_FUNCTION bool is_skipped(const Work* work, i64 plane) {
   const HL_GLOBAL unsigned* flags = work->flags + kFirstPlaneFlag + plane * kPlaneFlags;
   return (flags[kIsAbandoned] != 0) != (work->job->is_fallback != 0);
 }
 
-// Which plane, or set of channels, and which of its `parts` a number in the grid stands for.
+// The plane (or set of channels), and which of its `parts`, that a number in the grid stands for.
 typedef struct Place {
   i64 plane;
   i64 part;
