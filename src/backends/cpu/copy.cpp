@@ -125,28 +125,21 @@ void store_any(const Real* HWY_RESTRICT from, i64 count, hl_dtype dtype, std::by
   });
 }
 
-void load_floats(hl_dtype dtype, const std::byte* from, i64 step, i64 count, float* to) {
-  load_any(dtype, from, step, count, to);
-}
-void load_doubles(hl_dtype dtype, const std::byte* from, i64 step, i64 count, double* to) {
-  load_any(dtype, from, step, count, to);
-}
-void store_floats(const float* from, i64 count, hl_dtype dtype, std::byte* to, i64 step) {
-  store_any(from, count, dtype, to, step);
-}
-void store_doubles(const double* from, i64 count, hl_dtype dtype, std::byte* to, i64 step) {
-  store_any(from, count, dtype, to, step);
-}
+// HWY_EXPORT takes a plain name, not a template.
+constexpr auto& load_floats = load_any<float>;
+constexpr auto& load_doubles = load_any<double>;
+constexpr auto& store_floats = store_any<float>;
+constexpr auto& store_doubles = store_any<double>;
 
 void stream_bytes(const std::byte* from, std::byte* to, i64 count) {
-  constexpr i64 kLine = 64;
-  const hn::CappedTag<std::uint32_t, kLine / 4> words;
+  const hn::CappedTag<std::uint32_t, tuning::kLineBytes / 4> words;
   const auto step = static_cast<i64>(hn::Lanes(words)) * 4;
-  i64 done = std::min(static_cast<i64>(-reinterpret_cast<std::uintptr_t>(to) % kLine), count);
+  i64 done =
+      std::min(static_cast<i64>(-reinterpret_cast<std::uintptr_t>(to) % tuning::kLineBytes), count);
   std::memcpy(to, from, done);
-  for (; done + kLine <= count; done += kLine) {
+  for (; done + tuning::kLineBytes <= count; done += tuning::kLineBytes) {
     hwy::Prefetch(from + done + tuning::kPrefetchBytes);
-    for (i64 at = done; at < done + kLine; at += step) {
+    for (i64 at = done; at < done + tuning::kLineBytes; at += step) {
       auto values = hn::Zero(words);
       std::memcpy(static_cast<void*>(&values), from + at, step);
       hn::Stream(values, words, reinterpret_cast<std::uint32_t*>(to + at));

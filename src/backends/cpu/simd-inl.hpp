@@ -142,6 +142,15 @@ template <class T>
 HWY_INLINE T sum_of_lanes(Vec<T> a) {
   return hn::GetLane(hn::SumOfLanes(typename Vec<T>::Tag(), a.raw));
 }
+template <class T>
+HWY_INLINE T greatest_lane(Vec<T> values) {
+  return hn::GetLane(hn::MaxOfLanes(typename Vec<T>::Tag(), values.raw));
+}
+
+template <class T>
+HWY_INLINE T least_lane(Vec<T> values) {
+  return hn::GetLane(hn::MinOfLanes(typename Vec<T>::Tag(), values.raw));
+}
 
 #define HL_INLINE HWY_INLINE
 #include "formulas/instantiate.inc"

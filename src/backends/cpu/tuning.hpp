@@ -6,6 +6,8 @@
 
 namespace hl::cpu::tuning {
 
+constexpr i64 kLineBytes = 64;  // of a cache line
+
 // Filters: 2 x 6 sums, two weights and the pixels. Taller blocks load less, but their rows
 // overfill a set of the first-level cache when the image's pitch is a power of two.
 constexpr int kFilterBlockVectors = 6;
@@ -30,7 +32,7 @@ constexpr i64 kPrefetchRows = 4;
 // A block of repairs. A larger block reads less halo per output, but needs more scratch memory.
 constexpr i64 kRepairRows = 64;
 constexpr i64 kRepairColumns = 256;
-// The cost of scanning a pixel and of adding a term in a repair, in terms of a direct filter.
+// What a repair pays to scan a pixel and to add a term, counted in a direct filter's terms.
 constexpr i64 kScanCost = 4;
 constexpr i64 kRepairCost = 2;
 

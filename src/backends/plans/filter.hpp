@@ -16,7 +16,7 @@ struct Fallback {
   hl_method method;
   FftTiling fft;
   Address factors;  // prepared weights on the host, for the separable method
-  double terms;     // its cost per output, in terms of a direct sum
+  double terms;     // its cost per output, counted in a direct filter's terms
   int cost;         // kCheapFallback etc., in formulas/filter/shapes.h
 };
 

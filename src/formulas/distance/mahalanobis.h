@@ -11,6 +11,23 @@ HL_FINISH(whitened) { return sums[0]; }
 // `size` is the sum of |x[j]| sqrt(VI[j][j]), which bounds the terms that were rounded.
 HL_FORMULA real whitening_limit(real size) { return size * size * (real)0x1p-60F; }
 
+// The squared distance of two whitened rows, from the difference of their original features. It
+// takes scalars. The factor is lower triangular, so equal features at the end cost nothing.
+HL_FORMULA real whiten_difference(const HL_GLOBAL real* factor, const HL_GLOBAL real* x,
+                                  const HL_GLOBAL real* y, i64 features) {
+  x += features;
+  y += features;
+  i64 end = features;
+  while (end > 0 && x[end - 1] == y[end - 1]) --end;
+  real square = 0;
+  for (i64 k = 0; k < end; ++k) {
+    real diff = 0;
+    for (i64 j = k; j < end; ++j) diff += (x[j] - y[j]) * factor[j * features + k];
+    square += diff * diff;
+  }
+  return square;
+}
+
 // ---- On projected rows, for any VI ----
 // The squared distance is (x - y) . (VI x - VI y), on rows from `project`, which hold VI x in twice
 // the precision of the type. The second sum bounds the terms of the first, and so distinguishes a

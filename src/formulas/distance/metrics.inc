@@ -6,7 +6,7 @@
 //   larger_size(a, b)              of two that are not negative; NaN if either is
 //   log_two(a)  exp_two(a)  natural_log(a)   the last for normal numbers, to 2 ulp
 //   common_bits(a, b)  count_bits(a)  add_whole(a, b)  subtract_whole(a, b)  value_of_whole(a)
-//   is_same_whole(a, b)            these treat a value's bits as a whole number
+//   is_same_whole(a, b)            these treat a value's bits as an integer
 //   kIsSingle<real>
 
 #define HL_FORMULA      \

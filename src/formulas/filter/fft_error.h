@@ -72,7 +72,7 @@ HL_FUNCTION real sparse_rate() { return (real)0.03F; }
 enum { kMostSparseTerms = 40 };  // for each output
 
 typedef struct Thresholds {
-  real outlier;
+  real outlier;   // a pixel of greater magnitude is an outlier
   real baseline;  // see kDeficit
 } Thresholds;
 
@@ -112,19 +112,19 @@ HL_FUNCTION bool is_abandoned_early(const real* means, real top, const HL_GLOBAL
 
 // A pair's statistics. Those before kDeficit are maxima, so minima are negated. The rest are sums.
 enum {
-  kPeakOutput,  // of magnitudes, including the outputs that overlap-save drops
-  kLeastOutput,
-  kHighest,  // of the pixels that are not outliers
+  kPeakOutput,   // of magnitudes, including the outputs that overlap-save drops
+  kLeastOutput,  // of magnitudes, among the outputs that it keeps
+  kHighest,      // of the pixels that are not outliers
   kLowest,
   kHasOutliers,
   kMayBeFlat,  // 0 if no footprint can be flat
   kSmallest,   // the least nonzero magnitude. Only float64 has the range to use it
   kDeficit,    // the sum of max(Thresholds::baseline - |pixel|, 0) over the first tile
   kSecondDeficit,
-  kWholes,
-  kFractions,
+  kWholes,     // how many pixels are integers (see kPixelScale)
+  kFractions,  // how many are not
   kTallied,
-  kOutputStats = kHighest
+  kOutputStats = kHighest  // the statistics before this one describe the outputs
 };
 
 HL_FUNCTION real empty_stat(int field) { return field < kDeficit ? -(real)INFINITY : 0; }
@@ -137,12 +137,12 @@ typedef struct ErrorBounds {
   real floor;        // a lower bound on sum|w x|, except for zeros if kFindsZeros is set
   real exact_below;  // an integer sum is ambiguous unless sum|w x| is above this
   real unit;         // sums are rounded to multiples of this, unless it is 0
-  real low, high;
+  real low, high;    // the range of the pixels that are not outliers
   int flags;
 } ErrorBounds;
 
 enum {
-  kNeedsCheck = 1,
+  kNeedsCheck = 1,  // the pair must go through step 3
   kHoldsOutliers = 2,
   kIsExact = 4,      // every sum is exact once it is rounded
   kFindsZeros = 8,   // a sum within the error of 0 may be given as 0

@@ -29,7 +29,7 @@ enum { kLevel, kDrift, kSnap, kZone, kAnchorHigh, kAnchorLow, kRuleFields, kAnch
 // taps are the filter's rows, or a separable filter's column and then its row, each padded with
 // zeros to a multiple of four. A filter of a single column is dense, and is padded only at its end.
 enum {
-  kRestore,
+  kRestore,  // the power of two that undoes the scaling
   kHasZeros,
   kHasNegatives,
   kIsNotFinite,

@@ -42,10 +42,6 @@ namespace hl::cpu {
 
 HWY_EXPORT(store_strip);
 
-static void store(const CdistPlan& plan, const Strip& strip) {
-  HWY_DYNAMIC_DISPATCH(store_strip)(plan, strip);
-}
-
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
   const TilePlan plan = plan_tiles(given, context);
   const CdistShape& shape = plan.shape;
@@ -62,7 +58,10 @@ void CpuBackend::cdist(const CdistPlan& given, Context& context) {
     const i64 end_row = std::min(row + rows, plan.is_condensed ? end_column - 1 : shape.x_rows);
     if (end_row <= row) return;
     run_tile(plan, {row, end_row - row, column, end_column - column}, context,
-             {[&](const Strip& strip) { store(plan, strip); }});
+             {[&](const Strip& strip) {
+               HWY_DYNAMIC_DISPATCH(store_strip)
+               (plan, strip);
+             }});
   });
 }
 

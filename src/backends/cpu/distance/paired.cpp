@@ -248,12 +248,13 @@ class PairedEngine {
 
   void refine_whitened(i64 first, i64 count, T* distances) const {
     const i64 features = plan_.runs.length;
+    const auto* factor = measure_.factor.as<double>();
     for (i64 row = 0; row < count; ++row) {
       const Offsets at = offsets_at(&plan_.runs.loop, first + row);
       const double* x = (plan_.x + at.of[0]).as<double>();
       const double* y = (plan_.y + at.of[1]).as<double>();
       if (distances[row] * distances[row] < x[limit_place(features)]) {
-        distances[row] = static_cast<T>(std::sqrt(whiten_difference(measure_, x, y, features)));
+        distances[row] = static_cast<T>(std::sqrt(whiten_difference(factor, x, y, features)));
       }
     }
   }

@@ -149,13 +149,14 @@ void repair_as(const TilePlan& all, const Strip& strip, const Epilogue& epilogue
     if (info_of(all.measure.formula).has(kHasLimits)) {
       const i64 features = plan.shape.features;
       const double* x = (plan.x + r * plan.shape.x_step).as<double>();
+      const auto* factor = plan.measure.factor.as<double>();
       const V limit(static_cast<T>(x[limit_place(features)]));
       for_each_failure(
           values, place.columns, [&](V some) HWY_ATTR { return limit - some; },
           [&](std::span<const i64> columns) HWY_ATTR {
             for (const i64 column : columns) {
               const double* y = (plan.y + column * plan.shape.y_step).as<double>();
-              values[column] = static_cast<T>(whiten_difference(plan.measure, x, y, features));
+              values[column] = static_cast<T>(whiten_difference(factor, x, y, features));
             }
           });
       continue;
@@ -204,22 +205,6 @@ TilePlan plan_tiles(const CdistPlan& plan, Context& context) {
     tiles.is_checked = tiles.is_extreme = true;
   }
   return tiles;
-}
-
-double whiten_difference(const Measure& measure, const double* x, const double* y, i64 features) {
-  x += features;
-  y += features;
-  const auto* factor = measure.factor.as<double>();
-  // The factor is lower triangular, so equal features at the end, or equal rows, cost nothing.
-  i64 end = features;
-  while (end > 0 && x[end - 1] == y[end - 1]) --end;
-  double square = 0;
-  for (i64 k = 0; k < end; ++k) {
-    double gap = 0;
-    for (i64 j = k; j < end; ++j) gap += (x[j] - y[j]) * factor[j * features + k];
-    square += gap * gap;
-  }
-  return square;
 }
 
 void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue) {

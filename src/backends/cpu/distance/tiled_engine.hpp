@@ -46,9 +46,6 @@ void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epil
 // y. It runs on the calling thread, and does not touch that thread's scratch memory.
 void measure_columns(const CdistPlan& plan, i64 row, std::span<const i64> columns, void* out);
 
-// The squared distance of two whitened rows, from the difference of their original features.
-double whiten_difference(const Measure& measure, const double* x, const double* y, i64 features);
-
 // The largest number of columns that a tile should have.
 i64 tile_columns(const CdistShape& shape);
 

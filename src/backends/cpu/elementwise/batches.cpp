@@ -8,9 +8,7 @@
 namespace hl::cpu {
 namespace {
 
-constexpr i64 kLine = 64;
-
-struct alignas(kLine) Buffer {
+struct alignas(tuning::kLineBytes) Buffer {
   std::byte bytes[tuning::kBatchBytes];
 };
 
@@ -59,7 +57,7 @@ class Input {
     held_ = first_ + item * layout_.item_step;
     if (layout_.is_dense()) {
       // The hardware's prefetcher stops at the end of each page.
-      for (i64 byte = 0; byte < items * layout_.item_step; byte += kLine)
+      for (i64 byte = 0; byte < items * layout_.item_step; byte += tuning::kLineBytes)
         __builtin_prefetch(held_ + byte + tuning::kBatchPrefetchBytes);
     } else {
       gather(layout_, held_, items, gathered_.bytes);
@@ -141,7 +139,8 @@ void run_items(const ElementwisePlan& plan, const Runs& runs, i64 width,
     Buffer results;
     std::byte* out = plan.out.as() + at.of[2];
     // A short first batch aligns the others with cache lines, unless that would split a pixel.
-    i64 head = streams ? static_cast<i64>(-reinterpret_cast<std::uintptr_t>(out) % kLine) : 0;
+    i64 head =
+        streams ? static_cast<i64>(-reinterpret_cast<std::uintptr_t>(out) % tuning::kLineBytes) : 0;
     head /= target.size;
     if (head == 0 || head % std::max(operation.alpha_period, 1) != 0) head = batch;
     for (i64 item = 0, items = 0; item < count; item += items) {

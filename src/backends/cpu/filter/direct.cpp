@@ -118,7 +118,7 @@ class Correlation {
 
  private:
   static constexpr i64 kTileRows = tuning::kFilterTileRows;
-  static constexpr i64 kLine = 64 / sizeof(T);
+  static constexpr i64 kLine = tuning::kLineBytes / sizeof(T);
 
   // The staging buffers, each as wide as a tile and its halo. The window is last, and is taller.
   enum Buffer { kResult, kPiece, kLost, kUnscaled, kColumnSums, kWindow };

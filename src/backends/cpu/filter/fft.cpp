@@ -18,7 +18,6 @@ class OverlapSave {
   using V = Vec<T>;
   using Spectrum = typename Transform<T>::Spectrum;
   using Formulas = FilterFormulas<T>;
-  using Repair = BlockRepair<T>;
 
  public:
   OverlapSave(const FilterPlan& plan, Backend& backend, Context& context)
@@ -243,19 +242,19 @@ class OverlapSave {
 
   void repair(const std::byte* image, Corner corner, T* tile,
               const typename Formulas::ErrorBounds& bounds, PlaneState& plane) const {
-    static_assert(Points<T>::kStretch % Repair::kColumns == 0, "a block's rows must be unbroken");
+    constexpr i64 kRows = tuning::kRepairRows, kColumns = tuning::kRepairColumns;
+    static_assert(Points<T>::kStretch % kColumns == 0, "a block's rows must be unbroken");
     const i64 rows = std::clamp<i64>(shape_.out.rows - corner.y, 0, fft_.rows);
     const i64 columns = std::min(fft_.columns, shape_.out.columns - corner.x);
-    const i64 across = ceil_div(columns, Repair::kColumns);
-    each(ceil_div(rows, Repair::kRows) * across, [&](i64 number) HWY_ATTR {
+    const i64 across = ceil_div(columns, kColumns);
+    each(ceil_div(rows, kRows) * across, [&](i64 number) HWY_ATTR {
       if (plane.budget < 0) return;
-      const i64 y = number / across * Repair::kRows;
-      const i64 x = number % across * Repair::kColumns;
-      const Box block = {corner.y + y, corner.x + x, std::min(Repair::kRows, rows - y),
-                         std::min(Repair::kColumns, columns - x)};
-      Repair(job_, bounds, plane.thresholds.outlier, image, block, plane.budget).run([&](i64 row) {
-        return tile + Points<T>::place_of((y + row) * pitch_ + x);
-      });
+      const i64 y = number / across * kRows;
+      const i64 x = number % across * kColumns;
+      const Box block = {corner.y + y, corner.x + x, std::min(kRows, rows - y),
+                         std::min(kColumns, columns - x)};
+      BlockRepair<T>({block, job_, image, plane.thresholds.outlier}, bounds, plane.budget)
+          .run([&](i64 row) { return tile + Points<T>::place_of((y + row) * pitch_ + x); });
     });
   }
 

@@ -82,16 +82,6 @@ struct Stats {
 };
 
 template <class T>
-HWY_INLINE T greatest_lane(Vec<T> values) {
-  return hn::GetLane(hn::MaxOfLanes(typename Vec<T>::Tag(), values.raw));
-}
-
-template <class T>
-HWY_INLINE T least_lane(Vec<T> values) {
-  return hn::GetLane(hn::MinOfLanes(typename Vec<T>::Tag(), values.raw));
-}
-
-template <class T>
 class PixelStats {
   using V = Vec<T>;
   using Formulas = FilterFormulas<T>;

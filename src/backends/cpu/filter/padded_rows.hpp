@@ -15,8 +15,7 @@ struct Box {
 // A tile's rows are too short for the hardware prefetcher to start in time.
 template <int kForWriting>
 void prefetch_run(const std::byte* first, i64 step, i64 count) {
-  constexpr i64 kLine = 64;
-  for (i64 byte = 0; step < kLine && byte < count * step; byte += kLine)
+  for (i64 byte = 0; step < tuning::kLineBytes && byte < count * step; byte += tuning::kLineBytes)
     __builtin_prefetch(first + byte, kForWriting, 2);
 }
 

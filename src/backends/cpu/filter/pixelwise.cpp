@@ -5,7 +5,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/filter/fft_check-inl.hpp"
+#include "backends/cpu/filter/flat-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {

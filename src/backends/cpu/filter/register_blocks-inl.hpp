@@ -77,7 +77,7 @@ HWY_INLINE void add_row(Sums<T>& sums, const T* pixels, const T* upper, const T*
 // and then the other, because rows a power of two apart compete for the same cache sets.
 template <class T>
 HWY_INLINE void prefetch_slice(const T* next, i64 pitch, i64 x, i64 columns) {
-  constexpr i64 kLine = 64 / sizeof(T);
+  constexpr i64 kLine = tuning::kLineBytes / sizeof(T);
   const T* slice = opaque(next + (2 * x < columns ? 2 * x : pitch + 2 * x - columns));
   HL_UNROLLED
   for (i64 k = 0; k < 2 * kBlockColumns<T>; k += kLine) __builtin_prefetch(slice + k, 0, 2);

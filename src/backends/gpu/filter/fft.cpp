@@ -85,7 +85,8 @@ Launch check_launch(Launch launch, int stage) {
   return launch;
 }
 
-// Chooses the repair blocks' shape that stages the fewest pieces. See kernels/fft_repair.h.
+// Chooses the repair blocks' shape that stages the fewest pieces. Their lines (see
+// kernels/fft_repair.h) run down the columns, unless the filter is short and wide.
 void choose_blocks(FilterJob& job, hl_dtype real) {
   const FilterShape& shape = job.shape;
   const int threads = tuning::repair_threads(size_of(real));

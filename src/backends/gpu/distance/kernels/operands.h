@@ -21,9 +21,9 @@ typedef struct Operands {
   HL_GLOBAL real* weights;
   HL_GLOBAL char* out;
   HL_GLOBAL i64* indices;
-  HL_GLOBAL real* spare;
+  HL_GLOBAL real* spare;  // scratch memory, which each kernel uses in its own way
   HL_GLOBAL char* spare_indices;
-  HL_GLOBAL int* extreme;
+  HL_GLOBAL int* extreme;  // the flag that scan.h sets
   HL_LOCAL real* shared;
   const DistanceJob* job;
   real parameter;
@@ -148,24 +148,6 @@ HL_FUNCTION Four fetch_weights(const Operands* at, i64 first, int count) {
   HL_UNROLL
   for (int k = 0; k < kFour; ++k) LANE(four, k) = k < count ? 1 : 0;
   return four;
-}
-
-// The squared distance of two whitened rows, from the difference of their original features. The
-// factor is at `weights`. It is lower triangular, so equal rows cost little.
-HL_FUNCTION real whiten_difference(const Operands* at, const HL_GLOBAL char* x_row,
-                                   const HL_GLOBAL char* y_row, i64 features) {
-  const HL_GLOBAL real* x = (const HL_GLOBAL real*)x_row + features;
-  const HL_GLOBAL real* y = (const HL_GLOBAL real*)y_row + features;
-  i64 end = features;
-  while (end > 0 && x[end - 1] == y[end - 1]) --end;
-  real square = 0;
-  for (i64 k = 0; k < end; ++k) {
-    real gap = 0;
-    for (i64 j = k; j < end; ++j)
-      gap = multiply_add(x[j] - y[j], at->weights[j * features + k], gap);
-    square = multiply_add(gap, gap, square);
-  }
-  return square;
 }
 
 HL_FUNCTION real limit_of(const HL_GLOBAL char* row, i64 features) {

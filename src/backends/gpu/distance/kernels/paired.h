@@ -121,16 +121,12 @@ HL_FUNCTION void run(const Operands* at) {
       HL_UNROLL
       for (int s = 0; s < SUMS; ++s) at->spare[subgroup * SUMS + s] = sums[s];
     } else {
-      if (HAS_LIMITS && value < limit_of(at->x + rows.of[0], job->runs.length)) {
-        value = whiten_difference(at, at->x + rows.of[0], at->y + rows.of[1], job->runs.length);
-      }
-      if (WIDTH == (int)kProjectedWidth &&
-          needs_difference(value, (const HL_GLOBAL real*)(at->x + rows.of[0]),
-                           (const HL_GLOBAL real*)(at->y + rows.of[1]), job->runs.length)) {
-        value = project_difference(at->weights, (const HL_GLOBAL real*)(at->x + rows.of[0]),
-                                   (const HL_GLOBAL real*)(at->y + rows.of[1]),
-                                   job->runs.length / kProjectedWidth);
-      }
+      const HL_GLOBAL real* x = (const HL_GLOBAL real*)(at->x + rows.of[0]);
+      const HL_GLOBAL real* y = (const HL_GLOBAL real*)(at->y + rows.of[1]);
+      if (HAS_LIMITS && value < x[limit_place(job->runs.length)])
+        value = whiten_difference(at->weights, x, y, job->runs.length);
+      if (WIDTH == (int)kProjectedWidth && needs_difference(value, x, y, job->runs.length))
+        value = project_difference(at->weights, x, y, job->runs.length / kProjectedWidth);
       store_distance(stores_float32(job), at->out + rows.of[2], 0,
                      distance_from(value, IS_SQUARED, (int)job->metric));
     }

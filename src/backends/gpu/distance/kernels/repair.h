@@ -30,7 +30,8 @@ HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, i64 column, 
   for (int r = 0; r < REPAIRED_ROWS; ++r)
     xs[r] = at->x + smaller(row + r * kTileSide, shape->x_rows - 1) * shape->x_step;
   if (HAS_LIMITS) {
-    distances[0] = whiten_difference(at, xs[0], y, shape->features);
+    distances[0] = whiten_difference(at->weights, (const HL_GLOBAL real*)xs[0],
+                                     (const HL_GLOBAL real*)y, shape->features);
     return;
   }
   real totals[REPAIRED_ROWS * EXACT_SUMS] = {0};

@@ -5,12 +5,6 @@
 //
 // In stage kWhole the points are a pair of tiles, so the image crosses memory only once. In stage
 // kMiddle they are one block of a larger FFT, in the buffer (see fft_passes.h).
-#include "backends/gpu/filter/kernels/work.h"
-#include "formulas/filter/flat.h"
-#include "formulas/filter/fft_error.h"
-#include "backends/gpu/filter/kernels/lines.h"
-#include "backends/gpu/filter/kernels/reduce.h"
-#include "backends/gpu/filter/kernels/fft_tiles.h"
 #include "backends/gpu/filter/kernels/fft_io.h"
 
 enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX, kSectorPoints = LANES };

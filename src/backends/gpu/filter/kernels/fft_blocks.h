@@ -4,6 +4,8 @@
 //
 // Stage kExamine (fft_examine.h) needs few registers, and finishes most blocks. It flags the rest
 // for stage kRepair (fft_repair.h), which starts them again.
+#include "backends/gpu/filter/kernels/fft_tiles.h"
+#include "backends/gpu/filter/kernels/flat_search.h"
 
 enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7, kTriedTogether = 4 };
 

@@ -1,11 +1,7 @@
 // Steps 1 and 2 of formulas/filter/fft_error.h. In the first, a group samples one plane. In the
 // second, a group bounds the error of one pair of tiles, or a thread does if a pair has one record.
-#include "backends/gpu/filter/kernels/work.h"
-#include "formulas/filter/flat.h"
-#include "formulas/filter/fft_error.h"
-#include "backends/gpu/filter/kernels/lines.h"
-#include "backends/gpu/filter/kernels/reduce.h"
 #include "backends/gpu/filter/kernels/fft_tiles.h"
+#include "backends/gpu/filter/kernels/reduce.h"
 
 HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
   const FilterJob* job = work->job;

@@ -1,11 +1,5 @@
 // Stage kExamine of fft_blocks.h. The FFT's masks say where a block's outliers are. If they are
 // few, the group lists them in shared memory, and each thread adds their terms to its own outputs.
-#include "backends/gpu/filter/kernels/work.h"
-#include "formulas/filter/flat.h"
-#include "formulas/filter/fft_error.h"
-#include "backends/gpu/filter/kernels/lines.h"
-#include "backends/gpu/filter/kernels/flat_search.h"
-#include "backends/gpu/filter/kernels/fft_tiles.h"
 #include "backends/gpu/filter/kernels/fft_blocks.h"
 
 typedef struct List {

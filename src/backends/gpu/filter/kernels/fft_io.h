@@ -1,4 +1,6 @@
 // What fft.h and fft_passes.h share: loading and storing a pair of tiles, and twiddles.
+#include "backends/gpu/filter/kernels/fft_tiles.h"
+#include "backends/gpu/filter/kernels/reduce.h"
 
 // A thread's slots in shared memory, for points that need a border or a conversion.
 typedef struct Slots {
@@ -39,8 +41,7 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
   return used;
 }
 
-// Replaces a tile's outliers with zeros, updates the statistics, and returns a bit for each
-// outlier.
+// Zeroes a tile's outliers, updates the statistics, and returns a bit for each outlier.
 HL_FUNCTION unsigned screen(real* values, int tile, int used, Thresholds thresholds,
                             real pixel_scale, real* stats) {
   real capped_sum = 0;

@@ -1,14 +1,8 @@
 // FFTs that are too large for shared memory. Forward passes through a global buffer split each pair
 // of tiles into blocks that fft.h can finish, and inverse passes join them again. A launch does one
 // pass, in which each thread transforms RADIX points. The first pass (STAGE kGather) reads the
-// image and the last (kScatter) writes the output, so no separate copy is needed. STAGE kForward
+// image and the last (kScatter) writes the output, so most pairs need no other pass. STAGE kForward
 // serves any pass between those two, in either direction.
-#include "backends/gpu/filter/kernels/work.h"
-#include "formulas/filter/flat.h"
-#include "formulas/filter/fft_error.h"
-#include "backends/gpu/filter/kernels/lines.h"
-#include "backends/gpu/filter/kernels/reduce.h"
-#include "backends/gpu/filter/kernels/fft_tiles.h"
 #include "backends/gpu/filter/kernels/fft_io.h"
 
 // A thread's points.

@@ -3,12 +3,6 @@
 // block's pixels are staged in pieces of the block's shape, split into the same lines, and a thread
 // visits only lines that reach its own and have a pixel to add. A sparse image therefore costs
 // little, and on a dense one 2 kLine - 1 loaded weights serve kLine * kLine terms.
-#include "backends/gpu/filter/kernels/work.h"
-#include "formulas/filter/flat.h"
-#include "formulas/filter/fft_error.h"
-#include "backends/gpu/filter/kernels/lines.h"
-#include "backends/gpu/filter/kernels/flat_search.h"
-#include "backends/gpu/filter/kernels/fft_tiles.h"
 #include "backends/gpu/filter/kernels/fft_blocks.h"
 
 enum {

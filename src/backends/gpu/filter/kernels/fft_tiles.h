@@ -1,5 +1,9 @@
 // What all FFT kernels share: a pair of tiles (see FftTiling), a thread's points in a tile, and the
 // records in global memory that formulas/filter/fft_error.h needs.
+#include "backends/gpu/filter/kernels/work.h"
+#include "formulas/filter/flat.h"
+#include "formulas/filter/fft_error.h"
+#include "backends/gpu/filter/kernels/lines.h"
 
 typedef struct Pair {
   const HL_GLOBAL char* image;

@@ -31,10 +31,10 @@ typedef struct Work {
   HL_GLOBAL char* image;
   HL_GLOBAL char* out;
   HL_GLOBAL real* weights;
-  HL_GLOBAL unsigned* flags;
-  HL_GLOBAL unsigned* masks;
-  HL_GLOBAL real* records;
-  HL_GLOBAL real* sums;
+  HL_GLOBAL unsigned* flags;  // of the FFT (see job.h) or of exact_sums.h
+  HL_GLOBAL unsigned* masks;  // see masks_at, in fft_tiles.h
+  HL_GLOBAL real* records;    // see thresholds_at
+  HL_GLOBAL real* sums;       // see sums_at
   HL_GLOBAL real2* spectrum;
   HL_GLOBAL real2* buffer;
   HL_LOCAL int* vote;
