@@ -81,9 +81,9 @@ void Jobs::add_gradients(float value) {
   jobs_.push_back({"cdist_gradient", 2 * (1 - value) * kRows, [this](const hl_options* options) {
                      const hl_array few = view(ones_.data(), {kFewRows, kColumns});
                      const hl_array pairs = view(ones_.data(), {kRows, kFewRows});
-                     const hotloop::Metric squares(
-                         "sqeuclidean");  // whose gradient needs no distance
-                     return hl_cdist_gradient(&table_, &few, &squares, &pairs, &pairs, 1,
+                     // Its gradient does not depend on the distances.
+                     const hotloop::Metric metric("sqeuclidean");
+                     return hl_cdist_gradient(&table_, &few, &metric, &pairs, &pairs, 1,
                                               result({kFewRows, kColumns}), options);
                    }});
 }

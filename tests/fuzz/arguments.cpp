@@ -71,8 +71,8 @@ void Arguments::lay_out(hl_array& array) {
   const bool is_plain = !choose_.sometimes();
   const bool is_fortran = !is_plain && choose_.sometimes();
   std::uint64_t step = width_of(array.dtype);
-  for (int step = 0; step < array.ndim; ++step) {
-    const int axis = is_fortran ? step : array.ndim - 1 - step;
+  for (int index = 0; index < array.ndim; ++index) {
+    const int axis = is_fortran ? index : array.ndim - 1 - index;
     constexpr int kFactors[] = {1, -1, 2, 0, -3};
     const int factor = is_plain ? 1 : choose_.among(kFactors);
     array.strides[axis] = static_cast<i64>(step * factor);

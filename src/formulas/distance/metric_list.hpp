@@ -99,7 +99,7 @@ constexpr int kNeverRounds = 8;  // its sums need not be kept short
 constexpr int kNotForTiles = 16;
 constexpr int kFloat64Only = 32;
 // The checks. A pair that fails one is computed again, alone. The first two never go with kSquared.
-constexpr int kChecked = 64;     // if any value is extreme, results must pass range_doubt
+constexpr int kChecked = 64;     // if any value is extreme, results must pass out_of_range
 constexpr int kCancels = 128;    // results must pass cancellation
 constexpr int kHasLimits = 256;  // results must reach the limit that their row of x carries
 // Its rows and results are always of dtype `real`, so the tiles need no code to convert them.

@@ -13,7 +13,7 @@ constexpr int kStreamThreads = 256;
 constexpr int kElementwisePacks = 4;   // of each operand, for a thread
 constexpr int kElementwiseBlocks = 4;  // on a multiprocessor, which leaves a thread 64 registers
 
-// What filters cost. Every CUDA device has the shared memory for the second block of a transform.
+// What filters cost. Every CUDA device has the shared memory for the FFT's second block size.
 constexpr gpu::tuning::Rates kFloatRates = {.sums = {.copy = 2.79,
                                                      .direct = 1.99,
                                                      .direct_row = 0.108,

@@ -54,7 +54,7 @@ std::string type_name(hl_dtype dtype) {
 
 std::string constants(bool is_gpu) {
   std::string defines = join("-cl-std=CL1.2 -w -DPACK_BYTES=", kPackBytes);
-  // PoCL takes half a minute over a kernel that is unrolled for a GPU.
+  // PoCL takes half a minute to compile a kernel that is unrolled for a GPU.
   defines += join(" -DHL_COMPACT=", int{!is_gpu});
 #define HL_DEFINE(name) defines += join(" -D" #name "=", static_cast<int>(name));
 #define HL_DEFINE_DTYPE(code, type, name, kind) \

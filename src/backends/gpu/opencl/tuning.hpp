@@ -7,12 +7,12 @@
 namespace hl::opencl::tuning {
 
 constexpr int kStreamThreads = 256;
-// Of each operand, for an elementwise work-item. A CPU's compiler is slow over more.
+// The packs of each operand that an elementwise work-item takes. PoCL compiles more too slowly.
 constexpr int kGpuPacks = 4;
 constexpr int kCpuPacks = 2;
 
 constexpr i64 kLeastLocalBytes = 32 << 10;
-// More local memory than this is real on no GPU. Drivers keep a few bytes of it for themselves.
+// A device that reports more local memory than this emulates it. Drivers keep a few bytes of it.
 constexpr i64 kMostLocalBytes = 48 << 10;
 constexpr i64 kReservedLocalBytes = 64;
 

@@ -15,7 +15,8 @@ struct Lanes {
   T lane[kLanes];
 };
 
-// The same in whole registers. Across a branch, the compiler would give each byte one of its own.
+// The same in whole registers. Otherwise, across a branch, the compiler would give each byte one of
+// its own.
 template <class T, int kLanes>
 using Packed =
     std::conditional_t<(sizeof(T) < 4), Lanes<unsigned, kLanes * sizeof(T) / 4>, Lanes<T, kLanes>>;
@@ -39,7 +40,7 @@ __device__ __forceinline__ void visit_size(int size, Visitor visitor) {
   if constexpr (kWidest == 8) visitor(std::uint64_t{});
 }
 
-// By value: memcpy would read memory a byte at a time.
+// It takes a value, because memcpy would read memory a byte at a time.
 template <class From>
 __device__ __forceinline__ uint4 padded(From from) {
   uint4 bits = {};
@@ -57,7 +58,7 @@ struct Packs {
   static constexpr int kWidest = kPackBytes / kLanes;
   template <class T>
   using Values = Lanes<Packed<T, kLanes>, kPacks>;
-  // What moves a pack in one instruction.
+  // The type that moves a pack in one instruction.
   template <class Bits, int kBytes = kLanes * sizeof(Bits)>
   using Word = std::conditional_t<
       kBytes == 16, uint4,
@@ -150,7 +151,7 @@ struct Packs {
     }
   }
 
-  // The way back. Only floats are stored as another dtype.
+  // From T to `dtype`. Only floats are stored as another dtype.
   template <class T>
   static __device__ __forceinline__ Packs of(const Values<T>& values, hl_dtype dtype,
                                              hl_dtype real) {

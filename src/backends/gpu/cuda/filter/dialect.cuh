@@ -8,7 +8,6 @@
 namespace hl::cuda::shared_kernels {
 
 using u64 = std::uint64_t;
-#define HL_UNROLL_ON_GPU HL_UNROLL
 
 HL_FUNCTION unsigned add_local(unsigned* word, unsigned value) { return atomicAdd(word, value); }
 HL_FUNCTION unsigned add_global(unsigned* word, unsigned value) { return atomicAdd(word, value); }
@@ -20,7 +19,7 @@ HL_FUNCTION void prefetch_pixel(const char* pixel) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel));
 }
 
-// Setting a byte in the mantissa of 2^23 spares the slow unit that converts integers.
+// Setting a byte in the mantissa of 2^23 avoids the slow unit that converts integers.
 HL_FUNCTION float from_byte(unsigned word, int index) {
   return __uint_as_float(__byte_perm(word, 0x4b000000U, 0x7440 + index)) - 0x1p23F;
 }
@@ -154,9 +153,10 @@ void visit_among(int value, Visitor visitor) {
   if (!found) fail(HL_ERROR_INTERNAL, "no filter kernel for the parameter ", value);
 }
 
-// In fft.cu, fft_check.cu and pixelwise.cu.
+// In fft.cu, fft_check.cu, gradient.cu and pixelwise.cu.
 void start_fourier(const Launch& launch, CudaBackend& backend, Context& context);
 void start_check(const Launch& launch, CudaBackend& backend, Context& context);
+void start_gradient(const Launch& launch, CudaBackend& backend, Context& context);
 void start_pixelwise(const Launch& launch, CudaBackend& backend, Context& context);
 
 }  // namespace hl::cuda::shared_kernels

@@ -1,4 +1,4 @@
-// The filter kernels that sum.
+// The kernels of direct and separable filters.
 #include "backends/gpu/cuda/filter/dialect.cuh"
 
 namespace hl::cuda {
@@ -43,28 +43,10 @@ struct Tiles {
 #include "backends/gpu/filter/kernels/tiled.h"
 };
 
-template <class real, int THREADS = gpu::tuning::kStreamThreads>
-struct WeightsGradient {
-  static constexpr int kGroups = gpu::tuning::weights_gradient_groups(sizeof(real));
-  HL_KERNEL_TYPES
-#include "backends/gpu/filter/kernels/gradient.h"
-};
-
-template <class real, int THREADS = gpu::tuning::kStreamThreads>
-struct BorderAdjoint {
-  static constexpr int kGroups = 1;
-  HL_KERNEL_TYPES
-#include "backends/gpu/filter/kernels/border_adjoint.h"
-};
-
 template <class real>
 void start_sum(const Launch& launch, CudaBackend& backend, Context& context) {
   const Variant& variant = launch.variant;
   if (variant.kernel == Kernel::weights) return start<Weights<real>>(launch, backend, context);
-  if (variant.kernel == Kernel::gradient)
-    return start<WeightsGradient<real>>(launch, backend, context);
-  if (variant.kernel == Kernel::border_adjoint)
-    return start<BorderAdjoint<real>>(launch, backend, context);
   if (variant.kernel == Kernel::square) {
     return visit_among<1, 2, 3>(variant.radius, [&](auto radius) {
       constexpr int kRadius = decltype(radius)::value;
@@ -93,6 +75,8 @@ void CudaBackend::launch_filter(const gpu::Launch& launch, Context& context) {
     return start_check(launch, *this, context);
   if (kernel == Kernel::missing || kernel == Kernel::exact)
     return start_pixelwise(launch, *this, context);
+  if (kernel == Kernel::gradient || kernel == Kernel::border_adjoint)
+    return start_gradient(launch, *this, context);
   if (kernel == Kernel::bytes) return start_bytes(launch, *this, context);
   (launch.variant.real == HL_F32 ? start_sum<float> : start_sum<double>)(launch, *this, context);
 }

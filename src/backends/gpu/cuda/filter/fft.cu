@@ -29,7 +29,8 @@ void start_for(const Launch& launch, CudaBackend& backend, Context& context) {
       });
     });
   }
-  // Every CUDA device has the shared memory for the second block, so the first is left out.
+  // Every CUDA device has the shared memory for the second block size, so the smallest is not
+  // built.
   constexpr int kFirst = gpu::tuning::blocks_of(kDtype)[0].log_points();
   visit_among<1, 2, 3>(static_cast<int>(launch.job.log_block) - kFirst, [&](auto index) {
     constexpr gpu::tuning::Block kBlock = gpu::tuning::blocks_of(kDtype)[decltype(index)::value];

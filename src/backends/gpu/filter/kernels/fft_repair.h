@@ -72,17 +72,17 @@ HL_FUNCTION bool add_line(const Work* work, const Lines* lines, int line, i64 do
 
   const unsigned is_summed = thread_words(work)[line];
   bool has_special = false;
-  HL_UNROLL_ON_GPU
+  HL_UNROLL_FOR_GPU
   for (int m = 0; m < kLine; ++m) {
     if ((is_summed >> m & 1) == 0) continue;
     const real pixel = work->shared[m * THREADS + line];
     if (pixel - pixel == 0) {
-      HL_UNROLL_ON_GPU
+      HL_UNROLL_FOR_GPU
       for (int k = 0; k < kLine; ++k)
         sums->partial[k] = multiply_add(weights[m - k + kLine - 1], pixel, sums->partial[k]);
     } else {
       has_special = true;
-      HL_UNROLL_ON_GPU
+      HL_UNROLL_FOR_GPU
       for (int k = 0; k < kLine; ++k) {
         const real tap = weights[m - k + kLine - 1];
         if (tap != 0) sums->partial[k] = multiply_add(tap, pixel, sums->partial[k]);

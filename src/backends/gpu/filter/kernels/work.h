@@ -12,7 +12,7 @@
 //   copy_out(dtype, to, step, count, own, pitch, scale)               and back
 //   load_pixel(dtype, from)  store_pixel(value, dtype, to)
 //   add_local(word, value)  add_global(word, value)   atomic, and they return the old value
-//   prefetch_pixel(pointer)  real2  u64  HL_UNROLL_ON_GPU
+//   prefetch_pixel(pointer)  real2  u64  HL_UNROLL_FOR_GPU
 //   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
 

@@ -8,9 +8,9 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
   const ElementwiseOperation& operation = plan.operation;
   const i64 lanes = kPackBytes / size_of(operation.real);
   const int packs = info_.is_gpu ? tuning::kGpuPacks : tuning::kCpuPacks;
-  // A repeated element goes a pack at a time, so it is better served by more work-items.
+  // With a repeated element the kernel loads one pack at a time, so more work-items are quicker.
   const bool repeats = plan.runs.step[0] == 0 || plan.runs.step[1] == 0;
-  // Whole warps, so that each of their accesses is aligned. Short runs cannot spare the idle ones.
+  // Whole warps, so that each of their accesses is aligned. Short runs would leave too many idle.
   const i64 needed = ceil_div(plan.runs.length, lanes * (repeats ? 1 : packs));
   const i64 items = needed > 1024 ? round_up(needed, 32) : needed;
   const cl_int4 dtypes = {{plan.dtypes[0], plan.dtypes[1], plan.dtypes[2], 0}};
@@ -28,7 +28,8 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
     defines +=
         join(" -DPACKS=", packs, " -DWIDTH=", lanes, " -DIS_FLOAT=", int{is_float(operation.real)},
              " -DIS_SIGNED=", int{std::is_signed_v<T>});
-    // A GPU needs constant dtypes to have all loads in flight together. Others are spared programs.
+    // A GPU needs constant dtypes to have all loads in flight together. Other devices share one
+    // program, which saves compiling.
     if (info_.is_gpu)
       defines += join(" -DDTYPES=", dtypes.s[0], ",", dtypes.s[1], ",", dtypes.s[2], ",0");
     if (operation.formula == Arithmetic::divide_floats && can_divide_exactly_)

@@ -11,8 +11,6 @@ typedef double2 real2;
 
 typedef ulong u64;
 
-#define HL_UNROLL_ON_GPU HL_UNROLL_FOR_GPU
-
 #define add_local(word, value) atomic_add(word, value)
 #define add_global(word, value) atomic_add(word, value)
 
@@ -33,7 +31,7 @@ HL_FUNCTION void half_turns(real x, real* cosine, real* sine) {
   *sine = point.y;
 }
 
-#ifdef IS_NVIDIA  // which ignores prefetch()
+#ifdef IS_NVIDIA  // its compiler ignores prefetch()
 #define prefetch_pixel(pixel) asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel))
 #else
 #define prefetch_pixel(pixel) prefetch(pixel, 1)
