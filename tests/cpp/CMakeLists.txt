@@ -14,7 +14,8 @@ if(highway_type STREQUAL SHARED_LIBRARY)
 endif()
 
 add_executable(hotloop_tests arithmetic_test.cpp chunks_test.cpp distances_test.cpp
-  filter_contract_test.cpp gradients_test.cpp interface_test.cpp kernels_test.cpp threads_test.cpp)
+  filter_contract_test.cpp gradients_test.cpp interface_test.cpp kernels_test.cpp
+  random_gradients_test.cpp threads_test.cpp)
 target_link_libraries(hotloop_tests PRIVATE hotloop_support)
 gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

@@ -1,6 +1,7 @@
 // Takes the place of the OpenCL loader under `oclgrind`, whose own library has all other functions.
 //   SIMULATE_PLAIN_CPU   if set, the device says that it is a CPU, and has no float64
-//   SOURCES_LOG          a file that gets each compiled source's first line, which names it
+//   SOURCES_LOG          a file that gets the #line directives of each program, which name its
+//   files
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
@@ -8,7 +9,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
-#include <string_view>
+#include <sstream>
+#include <string>
 
 // Oclgrind is preloaded, so the default search finds it first.
 #define HL_OCLGRINDS(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_DEFAULT, #name))
@@ -42,8 +44,10 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
   if (const char* path = std::getenv("SOURCES_LOG")) {
     std::ofstream log(path, std::ios::app);
     for (cl_uint index = 0; index < count; ++index) {
-      const std::string_view text = sources[index];
-      log << text.substr(0, text.find('\n')) << '\n';
+      std::istringstream text(sources[index]);
+      for (std::string line; std::getline(text, line);) {
+        if (line.starts_with("#line 1 ")) log << line << '\n';
+      }
     }
   }
   return HL_OCLGRINDS(clCreateProgramWithSource)(context, count, sources, lengths, status);

@@ -4,13 +4,13 @@
 #include "backends/gpu/distance/kernels/gradient_sums.h"
 
 // Shared memory holds a slab's features, then its factors a, then its factors b.
-enum { kFirstA = kSlab * kGradientSide, kFirstB = kFirstA + kSlab * kFactorPitch };
+enum { kFirstA = (int)kSlab * kGradientSide, kFirstB = kFirstA + (int)kSlab * kFactorPitch };
 
 // Neighbouring threads take pairs that are neighbours in memory. Places past the end read the last
 // one, so that no load waits behind a branch.
 HL_FUNCTION void load_slab(const GradientOperands* at, i64 first_row, i64 first_feature, i64 first,
                            int count, HL_LOCAL real* slab) {
-  enum { kLoads = kSlab * kGradientSide / THREADS };
+  enum { kLoads = (int)kFirstA / THREADS };
   const GradientShape* shape = at->shape;
   const HL_GLOBAL real* column = at->others + first * shape->features +
                                  min(first_feature + ITEM % kGradientSide, shape->features - 1);
