@@ -40,7 +40,7 @@ struct Vec {
   static HWY_INLINE Vec load(const T* from, i64 count) {
     if (count >= kLanes) return load(from);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    // AMD allows a masked lane to fault, which it cannot do within a live page.
+    // AMD allows a masked-off lane to fault, so the whole vector must lie within one mapped page.
     constexpr std::uintptr_t kPage = 4096;
     if (sizeof(T) >= 4 && count > 0 &&
         reinterpret_cast<std::uintptr_t>(from) % kPage <= kPage - sizeof(raw)) {
@@ -141,6 +141,15 @@ HWY_INLINE void prefetch_ahead(const void* now) {
 template <class T>
 HWY_INLINE T sum_of_lanes(Vec<T> a) {
   return hn::GetLane(hn::SumOfLanes(typename Vec<T>::Tag(), a.raw));
+}
+template <class T>
+HWY_INLINE T greatest_lane(Vec<T> values) {
+  return hn::GetLane(hn::MaxOfLanes(typename Vec<T>::Tag(), values.raw));
+}
+
+template <class T>
+HWY_INLINE T least_lane(Vec<T> values) {
+  return hn::GetLane(hn::MinOfLanes(typename Vec<T>::Tag(), values.raw));
 }
 
 #define HL_INLINE HWY_INLINE

@@ -1,4 +1,4 @@
-// The endings that store the tiled engine's distances: as a matrix, or as a condensed triangle.
+// The epilogues that store the tiled engine's distances as a matrix or as a condensed triangle.
 #include "backends/cpu/distance/tiled_engine.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -42,16 +42,12 @@ namespace hl::cpu {
 
 HWY_EXPORT(store_strip);
 
-static void store(const CdistPlan& plan, const Strip& strip) {
-  HWY_DYNAMIC_DISPATCH(store_strip)(plan, strip);
-}
-
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
   const TilePlan plan = plan_tiles(given, context);
   const CdistShape& shape = plan.shape;
   const i64 columns = tile_columns(shape);
   const i64 across = ceil_div(shape.y_rows, columns);
-  // Shorter tiles if there would be too few for the threads. No sum's order depends on them.
+  // Tiles shrink if there are too few for the threads. The order of summation does not change.
   const i64 down = ceil_div(tuning::kTasksForThread * threads_for(context), across);
   const i64 rows =
       std::min(round_up(ceil_div(shape.x_rows, down), tuning::kLeastTileRows), tuning::kTileRows);
@@ -62,7 +58,10 @@ void CpuBackend::cdist(const CdistPlan& given, Context& context) {
     const i64 end_row = std::min(row + rows, plan.is_condensed ? end_column - 1 : shape.x_rows);
     if (end_row <= row) return;
     run_tile(plan, {row, end_row - row, column, end_column - column}, context,
-             {[&](const Strip& strip) { store(plan, strip); }});
+             {[&](const Strip& strip) {
+               HWY_DYNAMIC_DISPATCH(store_strip)
+               (plan, strip);
+             }});
   });
 }
 

@@ -1,4 +1,4 @@
-// The filters' part of the vocabulary of gpu/filter/kernels/work.h, and the way into their kernels.
+// The filters' part of the vocabulary of gpu/filter/kernels/work.h, and their entry point.
 #pragma once
 
 #include <cuda_pipeline_primitives.h>
@@ -8,7 +8,6 @@
 namespace hl::cuda::shared_kernels {
 
 using u64 = std::uint64_t;
-#define HL_UNROLL_ON_GPU HL_UNROLL
 
 HL_FUNCTION unsigned add_local(unsigned* word, unsigned value) { return atomicAdd(word, value); }
 HL_FUNCTION unsigned add_global(unsigned* word, unsigned value) { return atomicAdd(word, value); }
@@ -20,7 +19,7 @@ HL_FUNCTION void prefetch_pixel(const char* pixel) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel));
 }
 
-// Setting a byte in the mantissa of 2^23 spares the slow unit that converts integers.
+// Setting a byte in the mantissa of 2^23 avoids the slow unit that converts integers.
 HL_FUNCTION float from_byte(unsigned word, int index) {
   return __uint_as_float(__byte_perm(word, 0x4b000000U, 0x7440 + index)) - 0x1p23F;
 }
@@ -30,9 +29,9 @@ HL_FUNCTION unsigned to_bytes(const float* values, float scale) {
   return same_bits<unsigned>(make_uchar4(byte(0), byte(1), byte(2), byte(3)));
 }
 
-// float32 kernels never meet the wider dtypes, which would only cost them registers.
+// float32 kernels never read the wider dtypes, which would only cost them registers.
 template <class Stored, class T>
-constexpr bool kMeets = sizeof(T) == 8 || sizeof(Stored) <= 2 || std::is_same_v<Stored, float>;
+constexpr bool kSupports = sizeof(T) == 8 || sizeof(Stored) <= 2 || std::is_same_v<Stored, float>;
 
 template <class T>
 HL_FUNCTION T load_as(int dtype, const char* from) {
@@ -40,7 +39,7 @@ HL_FUNCTION T load_as(int dtype, const char* from) {
   T value = 0;
   visit_dtype(dtype, [&](auto stored) {
     using Stored = decltype(stored);
-    if constexpr (kMeets<Stored, T>) value = to_real<T>(*reinterpret_cast<const Stored*>(from));
+    if constexpr (kSupports<Stored, T>) value = to_real<T>(*reinterpret_cast<const Stored*>(from));
   });
   return value;
 }
@@ -62,7 +61,7 @@ template <class T>
 HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* own, int pitch) {
   const auto copy = [&](auto stored) {
     using Stored = decltype(stored);
-    if constexpr (kMeets<Stored, T>) {
+    if constexpr (kSupports<Stored, T>) {
       in_batches<16>(count, [&](auto size) {
         [[maybe_unused]] T values[size];
 #pragma unroll
@@ -95,7 +94,7 @@ HL_FUNCTION void copy_out(int dtype, char* to, i64 step, int count, const T* own
                           T scale) {
   const auto copy = [&](auto stored) {
     using Stored = decltype(stored);
-    if constexpr (kMeets<Stored, T> && !std::is_same_v<Stored, Bool>) {
+    if constexpr (kSupports<Stored, T> && !std::is_same_v<Stored, Bool>) {
       in_batches<16>(count, [&](auto size) {
 #pragma unroll
         for (int k = 0; k < size; ++k, to += step, own += pitch) {
@@ -154,9 +153,10 @@ void visit_among(int value, Visitor visitor) {
   if (!found) fail(HL_ERROR_INTERNAL, "no filter kernel for the parameter ", value);
 }
 
-// In fft.cu, fft_check.cu and pixelwise.cu.
+// In fft.cu, fft_check.cu, gradient.cu and pixelwise.cu.
 void start_fourier(const Launch& launch, CudaBackend& backend, Context& context);
 void start_check(const Launch& launch, CudaBackend& backend, Context& context);
+void start_gradient(const Launch& launch, CudaBackend& backend, Context& context);
 void start_pixelwise(const Launch& launch, CudaBackend& backend, Context& context);
 
 }  // namespace hl::cuda::shared_kernels

@@ -1,4 +1,4 @@
-// The filter kernels that sum.
+// The kernels of direct and separable filters.
 #include "backends/gpu/cuda/filter/dialect.cuh"
 
 namespace hl::cuda {
@@ -75,6 +75,8 @@ void CudaBackend::launch_filter(const gpu::Launch& launch, Context& context) {
     return start_check(launch, *this, context);
   if (kernel == Kernel::missing || kernel == Kernel::exact)
     return start_pixelwise(launch, *this, context);
+  if (kernel == Kernel::gradient || kernel == Kernel::border_adjoint)
+    return start_gradient(launch, *this, context);
   if (kernel == Kernel::bytes) return start_bytes(launch, *this, context);
   (launch.variant.real == HL_F32 ? start_sum<float> : start_sum<double>)(launch, *this, context);
 }

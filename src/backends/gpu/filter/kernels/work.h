@@ -12,11 +12,11 @@
 //   copy_out(dtype, to, step, count, own, pitch, scale)               and back
 //   load_pixel(dtype, from)  store_pixel(value, dtype, to)
 //   add_local(word, value)  add_global(word, value)   atomic, and they return the old value
-//   prefetch_pixel(pointer)  real2  u64  HL_UNROLL_ON_GPU
+//   prefetch_pixel(pointer)  real2  u64  HL_UNROLL_FOR_GPU
 //   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
 
-// The arguments whose size depends on `real`. Multiply-adds read these at no cost.
+// The kernel arguments of type `real`. A multiply-add reads these from constant memory at no cost.
 typedef struct Constants {
   real cval;
   real restore;
@@ -31,10 +31,10 @@ typedef struct Work {
   HL_GLOBAL char* image;
   HL_GLOBAL char* out;
   HL_GLOBAL real* weights;
-  HL_GLOBAL unsigned* flags;
-  HL_GLOBAL unsigned* masks;
-  HL_GLOBAL real* records;
-  HL_GLOBAL real* sums;
+  HL_GLOBAL unsigned* flags;  // of the FFT (see job.h) or of exact_sums.h
+  HL_GLOBAL unsigned* masks;  // see masks_at, in fft_tiles.h
+  HL_GLOBAL real* records;    // see thresholds_at
+  HL_GLOBAL real* sums;       // see sums_at
   HL_GLOBAL real2* spectrum;
   HL_GLOBAL real2* buffer;
   HL_LOCAL int* vote;
@@ -56,13 +56,13 @@ HL_FUNCTION bool has_nothing_to_redo(const Work* work) {
   return work->job->is_fallback && work->flags[kAnyAbandoned] == 0;
 }
 
-// Whether the plane is not this launch's to filter.
+// Whether to skip a plane. The FFT skips abandoned planes, and its fallback skips all the others.
 HL_FUNCTION bool is_skipped(const Work* work, i64 plane) {
   const HL_GLOBAL unsigned* flags = work->flags + kFirstPlaneFlag + plane * kPlaneFlags;
   return (flags[kIsAbandoned] != 0) != (work->job->is_fallback != 0);
 }
 
-// Which plane, or set of channels, and which of its `parts` a number in the grid stands for.
+// The plane (or set of channels), and which of its `parts`, that a number in the grid stands for.
 typedef struct Place {
   i64 plane;
   i64 part;
