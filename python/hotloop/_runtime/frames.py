@@ -10,7 +10,7 @@ _NUMERIC_KINDS = "biufc"
 
 
 def values_of_frame(frame: Any) -> NDArray[Any]:
-    """In the dtype to which NumPy promotes the columns. It is a view if pandas can give one."""
+    """The values in the columns' common dtype, as a view if pandas can give one."""
     dtypes = set(frame.dtypes)
     if all(isinstance(it, np.dtype) and it.kind in _NUMERIC_KINDS for it in dtypes):
         return np.asarray(frame.to_numpy(np.result_type(*dtypes) if dtypes else float))
@@ -26,16 +26,11 @@ def values_of_frame(frame: Any) -> NDArray[Any]:
 
 
 def values_of_series(series: Any) -> NDArray[Any]:
-    """A missing number becomes NaN. What is not numeric comes back as NumPy reads it."""
-    dtype = getattr(series.dtype, "numpy_dtype", None)  # nullable and Arrow columns have one
-    if dtype is not None and dtype.kind in _NUMERIC_KINDS:
-        if not series.hasnans:
-            return np.asarray(series.to_numpy(dtype))
-        return np.asarray(series.to_numpy(dtype if dtype.kind == "f" else float, na_value=np.nan))
+    """The values, with NaN for a missing number. Other data is returned as NumPy reads it."""
     values = np.asarray(series)
     if values.dtype != object:
         return values
-    # A row of a mixed frame holds objects, and so do bools with a gap.
+    # A row of a mixed frame holds objects, and so does a column of bools with a missing value.
     is_present = series.notna().to_numpy()
     if not all(isinstance(value, numbers.Number | np.bool_) for value in values[is_present]):
         return values

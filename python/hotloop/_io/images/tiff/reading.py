@@ -58,11 +58,7 @@ def _orientation(page: Any) -> object:
 
 
 def _needs_libtiff(page: Any) -> bool:
-    """tifffile decodes no subsampled YCbCr but JPEG's, and on Python 3.10 no fax."""
-    from tifffile import TIFF
-
-    if page.compression in colours.FAX_COMPRESSIONS:
-        return page.compression not in TIFF.DECOMPRESSORS
+    """tifffile decodes subsampled YCbCr only if it is compressed as JPEG."""
     is_ycbcr = page.photometric == colours.YCBCR and page.samplesperpixel == 3
     return is_ycbcr and page.is_subsampled and page.compression not in colours.JPEG_COMPRESSIONS
 
@@ -73,7 +69,7 @@ def _decode_by_libtiff(file: BinaryIO, page: Any) -> NDArray[Any]:
     file.seek(0)
     image = TiffImageFile(file)
     image.seek(page.index)
-    return np.array(image.convert("L" if page.samplesperpixel == 1 else "RGB"))
+    return np.array(image.convert("RGB"))
 
 
 def metadata(file: BinaryIO, chosen: slice) -> list[Metadata]:

@@ -99,17 +99,13 @@ def _agree(dpi: tuple[float, float], x: Sequence[int], y: Sequence[int], unit: i
 
 
 def _write_exif_directories(page: Page, encoded: io.BytesIO, is_big: bool) -> list[tuple[Any, ...]]:
-    """tifffile writes no inner directory, so Pillow's go ahead of the page. Gives their tags."""
-    pointers = []
+    """Writes the EXIF sub-directories, which tifffile cannot, and returns tags that locate them."""
+    header, pointers = bytes(encoded.getbuffer()[: 16 if is_big else 8]), list[tuple[Any, ...]]()
+    if header.startswith(b"MM\0+"):  # Pillow has no directories for big-endian BigTIFF
+        return pointers
     for code, name in ((exif.CAMERA, "ExifTag"), (exif.GPS, "GPSTag")):
         if entries := page.metadata.exif.get(code):
-            encoded.seek(0)
-            header = encoded.read(16 if is_big else 8)
             encoded.write(bytes(encoded.seek(0, io.SEEK_END) % 2))
-            offset = encoded.tell()
-            data = exif.directory(entries, code, header, offset)
-            # Pillow writes BigTIFF's directories, which count in 8 bytes, only from version 11.1.
-            if not is_big or data[:8] == len(entries).to_bytes(8, "little"):
-                encoded.write(data)
-                pointers.append((name, _LONG8 if is_big else _LONG, 1, offset, True))
+            pointers.append((name, _LONG8 if is_big else _LONG, 1, encoded.tell(), True))
+            encoded.write(exif.directory(entries, code, header, encoded.tell()))
     return pointers
