@@ -32,19 +32,33 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
 
     The graph is what scikit-learn's estimators take with `metric="precomputed"`.
 
-    Args:
-        mode: "distance" stores the distances to `n_neighbors + 1` rows, since a fitted row is its
-            own nearest. "connectivity" stores ones for `n_neighbors` rows.
-        algorithm, leaf_size, n_jobs: Have no effect. `hotloop.set_num_threads` limits the threads.
-        metric: The full name of a metric of `hotloop.knn`.
-        p: The power of "minkowski", unless `metric_params` has one.
-        metric_params: `p`, `w`, `V` or `VI`. If "seuclidean" or "mahalanobis" lacks its
-            statistics, they come from the fitted rows. A constant feature is left out of `V`.
-        device: Such as "cpu", "cuda" or "opencl:1". By default, whichever is quicker.
+    Parameters
+    ----------
+    mode, n_neighbors
+        "connectivity" stores ones for `n_neighbors` rows. "distance" stores the distances to
+        `n_neighbors + 1` rows, since a fitted row is its own nearest.
+    algorithm, leaf_size, n_jobs
+        These have no effect. `hotloop.set_num_threads` limits the threads.
+    metric, p
+        The full name of a metric of `hotloop.knn`, and the power if that is "minkowski".
+    metric_params
+        A dict of `p`, `w`, `V` or `VI`, whose `p` takes precedence. By default `V` and `VI` come
+        from the fitted rows, and `V` leaves a constant feature out.
+    device
+        Such as "cpu", "cuda" or "opencl:1". By default, whichever is quicker.
 
-    Attributes:
-        effective_metric_, effective_metric_params_: What the search uses.
-        n_samples_fit_, n_features_in_, feature_names_in_: Of the fitted rows.
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_
+        The metric and the parameters that the search uses.
+    n_samples_fit_, n_features_in_, feature_names_in_
+        The number of fitted rows, and the number and names of their features.
+
+    Examples
+    --------
+    >>> from hotloop.sklearn import KNeighborsTransformer
+    >>> KNeighborsTransformer(n_neighbors=1).fit([[0], [5], [7]]).transform([[4]]).toarray()
+    array([[0., 1., 3.]])
     """
 
     def __init__(
@@ -71,7 +85,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> "KNeighborsTransformer":
-        """Keeps the rows of `X` as those to search. `y` is ignored."""
+        """Keeps the rows of `X` as those to search, and returns the estimator. `y` is ignored."""
         _check_choice(self.mode, _MODES, "mode")
         _check_choice(self.algorithm, _ALGORITHMS, "algorithm")
         _check_count(self.n_neighbors)
@@ -86,15 +100,16 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
         return self
 
     def transform(self, X: Any) -> Any:
-        """The CSR graph from the rows of `X` to the fitted rows. Each row has its nearest first."""
+        """Returns the CSR graph from the rows of `X` to the fitted rows, with the nearest first."""
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The float64 distances and the indices of each row's neighbours, or the indices alone.
+        """Finds the `n_neighbors` nearest fitted rows for each row of `X`.
 
-        With no `X`, it gives the neighbours of the fitted rows, each without itself.
+        Returns their float64 distances and their indices, or without `return_distance` only the
+        indices. With no `X`, the queries are the fitted rows, and none is its own neighbour.
         """
         check_is_fitted(self, "n_samples_fit_")
         count = self.n_neighbors if n_neighbors is None else n_neighbors
@@ -109,7 +124,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, B
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """`kneighbors` as a CSR graph of ones or of distances, in which zeros are stored."""
+        """Returns the `n_neighbors` neighbours of `X` as a CSR graph, filled as `mode` says."""
         _check_choice(mode, _MODES, "mode")
         distances, indices = self.kneighbors(X, n_neighbors)
         values = distances.ravel() if mode == "distance" else np.ones(indices.size)
@@ -150,7 +165,7 @@ def _check_count(count: object) -> None:
 
 
 def _on_host(x: Any) -> Any:
-    """Any library's array as NumPy's. The rest, such as data frames, are scikit-learn's to read."""
+    """Converts any library's array to NumPy. Other input, such as a frame, is for scikit-learn."""
     if arrays.is_array(x):
         return arrays.to_numpy(arrays.take(x, "X"))
     return arrays.unmasked(x, "X")
@@ -208,7 +223,7 @@ def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
 
 
 def _units(covariance: NDArray[Any]) -> NDArray[Any]:
-    """What turns it into correlations, whose rank and pivots ignore the features' scales."""
+    """The divisors that make correlations of it, whose rank does not depend on features' scales."""
     deviations = np.sqrt(np.abs(covariance.diagonal()))
     deviations[deviations == 0] = 1
     return np.outer(deviations, deviations)

@@ -1,1 +1,1 @@
-"""What the drop-ins for SciPy, OpenCV and scikit-learn share."""
+"""What the modules for other libraries share: SciPy, OpenCV, scikit-learn, PyTorch and Dask."""

@@ -1,8 +1,7 @@
 """SciPy's sums from native calls: complex values, weights of any rank, and C's integer casts."""
 
-import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +18,7 @@ _SUM_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (math.inf, "int64"))
 _PEAKS = {"bool": 1, "uint8": 2**8, "int8": 2**7, "uint16": 2**16, "int16": 2**15}
 
 
-@dataclasses.dataclass(frozen=True)
-class Filter:
+class Filter(NamedTuple):
     """A native call's arguments, but the weights may be complex and have any number of axes."""
 
     weights: Any
@@ -30,9 +28,6 @@ class Filter:
     cval: Any
     extent: str = "same"
     flipped: bool = False
-
-    def but(self, **changes: Any) -> "Filter":
-        return dataclasses.replace(self, **changes)
 
 
 def is_whole(*values: Any) -> bool:
@@ -54,17 +49,17 @@ def largest_sum(image: Any, weights: Any, cval: float) -> float:
 def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     """The filtered image as `dtype`. It is `out` only if a native call could write there."""
     if image.ndim == 0:
-        row = taps.but(weights=arrays.editable(taps.weights)[None], axes=(0,), origins=(0,))
+        row = taps._replace(weights=arrays.editable(taps.weights)[None], axes=(0,), origins=(0,))
         return apply(arrays.editable(image)[None], row, dtype).reshape(())
     if arrays.is_complex(dtype):
         return _complex(arrays.editable(image), taps, dtype)
-    taps = taps.but(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
+    taps = taps._replace(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
     out = arrays.native_out(out)
     from_integers, to_integers = arrays.is_integer(image.dtype), arrays.is_integer(dtype)
     if not to_integers and (not from_integers or dtype == "float64"):
         return _slide(image, taps, dtype, "auto", out)
 
-    taps = taps.but(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
+    taps = taps._replace(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
     bound = largest_sum(image, taps.weights, taps.cval) if from_integers else math.inf
     whole = from_integers and is_whole(taps.weights, taps.cval)
     if not to_integers:
@@ -102,7 +97,7 @@ def _truncated(image: Any, taps: Filter, bound: float) -> Any:
     if small:
         allowance = _AUTO_ERROR * bound
     else:
-        sizes = taps.but(weights=abs(taps.weights), cval=abs(taps.cval))
+        sizes = taps._replace(weights=abs(taps.weights), cval=abs(taps.cval))
         allowance = _slide(abs(arrays.cast(image, "float64")), sizes, "float64", "direct")
         allowance *= taps.weights.size * math.ulp(1)
     unsigned = not arrays.name_of(image.dtype).startswith("int")
@@ -125,7 +120,7 @@ def _complex(image: Any, taps: Filter, dtype: str) -> Any:
         image = arrays.cast(image, dtype)
 
     def term(pixels: Any, fill: float, factors: Any) -> Any:
-        return apply(pixels, taps.but(weights=factors, cval=fill), real)
+        return apply(pixels, taps._replace(weights=factors, cval=fill), real)
 
     if not arrays.is_complex(image.dtype):
         re, im = term(image, cval.real, weights.real), term(image, cval.real, weights.imag)
@@ -145,7 +140,7 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
     if taps.weights.ndim not in (1, 2):
         shape = taps.weights.shape
         long = [axis for axis, length in enumerate(shape) if length > 1]
-        taps = taps.but(
+        taps = taps._replace(
             weights=arrays.editable(taps.weights).reshape([shape[axis] for axis in long] or [1]),
             axes=tuple(taps.axes[axis] for axis in long) or (-1,),
             origins=tuple(taps.origins[axis] for axis in long) or (0,),
@@ -171,8 +166,8 @@ def _sum_of_layers(image: Any, taps: Filter, method: str) -> Any:
     """Each layer of the weights filters the image, shifted by a filter that has a single 1."""
     total = None
     for layer, spike in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
-        shift = taps.but(weights=spike, axes=taps.axes[:1], origins=taps.origins[:1])
-        rest = taps.but(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
+        shift = taps._replace(weights=spike, axes=taps.axes[:1], origins=taps.origins[:1])
+        rest = taps._replace(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
         part = _slide(_slide(image, shift, "float64", "direct"), rest, "float64", method)
         total = part if total is None else hl.add(total, part, out=total)
     return total
@@ -191,7 +186,7 @@ def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
     for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
         spike = np.eye(weights.shape[axis])[index]
         along = {"axes": (taps.axes[axis],), "origins": (taps.origins[axis],)}
-        pixels = _slide(pixels, taps.but(weights=spike, **along), "float64", "direct")
+        pixels = _slide(pixels, taps._replace(weights=spike, **along), "float64", "direct")
     xp, total = arrays.library(pixels), arrays.editable(total)
     error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
     with np.errstate(invalid="ignore"):

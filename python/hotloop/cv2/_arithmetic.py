@@ -1,6 +1,5 @@
 """OpenCV's arithmetic, which saturates."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -15,24 +14,37 @@ _FIT_FLOAT32 = ("uint8", "int8", "uint16", "int16", "float16", "float32")
 
 
 def add(src1: Any, src2: Any, dst: Any = None, mask: Any = None, dtype: int | None = -1) -> Any:
-    """`src1 + src2`, where `mask` is not 0. Either may be a number, or one for each channel."""
+    """Computes `src1 + src2`.
+
+    >>> cv2.add(np.uint8([[1, 200]]), 100)
+    array([[101, 255]], dtype=uint8)
+    """
     return _sum(src1, src2, 1, dst, mask, dtype)
 
 
 def subtract(
     src1: Any, src2: Any, dst: Any = None, mask: Any = None, dtype: int | None = -1
 ) -> Any:
-    """`src1 - src2`, where `mask` is not 0. Either may be a number, or one for each channel."""
+    """Computes `src1 - src2`.
+
+    >>> cv2.subtract(np.uint8([[1, 200]]), 100)
+    array([[  0, 100]], dtype=uint8)
+    """
     return _sum(src1, src2, -1, dst, mask, dtype)
 
 
 def absdiff(src1: Any, src2: Any, dst: Any = None) -> Any:
-    """`|src1 - src2|`. Either may be a number, or one for each channel. Two arrays promote."""
-    job = _prepare(src1, src2, dst, None, promotes=True)
-    if _promoted(job.a, job.b) == job.dtype:
-        return job.deliver(hl.absdiff(job.a, job.b, saturate=True, out=job.out))
-    exact = hl.absdiff(arrays.wide(job.a), arrays.wide(job.b))
-    return job.deliver(arrays.convert(exact, job.dtype, job.out))
+    """Computes `|src1 - src2|`. Two arrays give the dtype to which NumPy would promote them.
+
+    >>> cv2.absdiff(np.uint8([[1, 200]]), 100)
+    array([[ 99, 100]], dtype=uint8)
+    """
+    a, b, dtype, model, dst = _operands(src1, src2, dst, None, promotes=True)
+    out = arrays.native_out(dst)
+    if _promoted(a, b) == dtype:
+        return arrays.deliver(hl.absdiff(a, b, saturate=True, out=out), model, dst)
+    exact = hl.absdiff(arrays.wide(a), arrays.wide(b))
+    return arrays.deliver(arrays.convert(exact, dtype, out), model, dst)
 
 
 def addWeighted(
@@ -44,48 +56,29 @@ def addWeighted(
     dst: Any = None,
     dtype: int | None = -1,
 ) -> Any:
-    """`src1 * alpha + src2 * beta + gamma`."""
-    job = _prepare(src1, src2, dst, dtype)
-    weights = (
-        arrays.number(alpha, "alpha"),
-        arrays.number(beta, "beta"),
-        arrays.number(gamma, "gamma"),
-    )
-    return job.deliver(weighted_sum(job.a, job.b, weights, job.dtype, job.out))
+    """Computes `src1 * alpha + src2 * beta + gamma`.
 
-
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    a: Any
-    b: Any
-    dtype: str  # the result's
-    model: Any  # of the result's kind
-    dst: Any  # None unless it fits
-
-    @property
-    def is_uniform(self) -> bool:
-        return arrays.name_of(self.a.dtype) == arrays.name_of(self.b.dtype) == self.dtype
-
-    @property
-    def out(self) -> Any:
-        return arrays.native_out(self.dst)
-
-    def deliver(self, result: Any) -> Any:
-        return arrays.deliver(result, self.model, self.dst)
+    >>> cv2.addWeighted(np.uint8([[0, 200]]), 0.75, np.uint8([[100, 100]]), 0.25, 0)
+    array([[ 25, 175]], dtype=uint8)
+    """
+    a, b, result_dtype, model, dst = _operands(src1, src2, dst, dtype)
+    alpha, beta, gamma = map(arrays.number, (alpha, beta, gamma), ("alpha", "beta", "gamma"))
+    result = weighted_sum(a, b, (alpha, beta, gamma), result_dtype, arrays.native_out(dst))
+    return arrays.deliver(result, model, dst)
 
 
 def _sum(src1: Any, src2: Any, sign: int, dst: Any, mask: Any, depth: int | None) -> Any:
-    job = _prepare(src1, src2, dst, depth)
-    out = job.out if mask is None else None
-    if job.is_uniform:
-        result = (hl.add if sign > 0 else hl.subtract)(job.a, job.b, saturate=True, out=out)
+    a, b, dtype, model, dst = _operands(src1, src2, dst, depth)
+    out = arrays.native_out(dst) if mask is None else None
+    if arrays.name_of(a.dtype) == arrays.name_of(b.dtype) == dtype:
+        result = (hl.add if sign > 0 else hl.subtract)(a, b, saturate=True, out=out)
     else:
-        result = weighted_sum(job.a, job.b, (1, sign, 0), job.dtype, out)
-    return job.deliver(result if mask is None else _masked(result, mask, job.dst))
+        result = weighted_sum(a, b, (1, sign, 0), dtype, out)
+    return arrays.deliver(result if mask is None else _masked(result, mask, dst), model, dst)
 
 
 def _masked(result: Any, mask: Any, dst: Any) -> Any:
-    """Outside the mask it is `dst` as it was, or 0."""
+    """The result inside the mask. Outside it, `dst` keeps its values, and a new array has 0."""
     chosen, result = arrays.take(mask, "mask"), arrays.editable(result)
     size = tuple(result.shape[:2] if result.ndim == 3 else result.shape)
     is_bytes = arrays.name_of(chosen.dtype) in ("uint8", "int8", "bool")
@@ -98,7 +91,10 @@ def _masked(result: Any, mask: Any, dst: Any) -> Any:
     )
 
 
-def _prepare(src1: Any, src2: Any, dst: Any, depth: int | None, promotes: bool = False) -> _Job:
+def _operands(
+    src1: Any, src2: Any, dst: Any, depth: int | None, promotes: bool = False
+) -> tuple[Any, Any, str, Any, Any]:
+    """Both inputs as arrays, the result's dtype, an array of its kind, and `dst` if that fits."""
     is_reversed = _is_scalar(src1, src2)
     given, other, name = (src2, src1, "src2") if is_reversed else (src1, src2, "src1")
     if _is_scalar(given, other):
@@ -119,7 +115,8 @@ def _prepare(src1: Any, src2: Any, dst: Any, depth: int | None, promotes: bool =
             raise error(f"src1 has shape {tuple(image.shape)} but src2 has {tuple(second.shape)}")
         if second.ndim != image.ndim:
             second = arrays.editable(second).reshape(tuple(image.shape))
-    return _Job(*((second, image) if is_reversed else (image, second)), dtype, model, dst)
+    a, b = (second, image) if is_reversed else (image, second)
+    return a, b, dtype, model, dst
 
 
 def _promoted(a: Any, b: Any) -> str:
@@ -142,7 +139,7 @@ def _image(src: Any, name: str) -> Any:
 
 
 def _is_scalar(value: Any, other: Any) -> bool:
-    """A number, a tuple, or a short NumPy vector beside an image."""
+    """Whether OpenCV takes it for a scalar: a number, a tuple, or a short vector with an image."""
     if isinstance(value, int | float | tuple | np.number):
         return True
     is_short = isinstance(value, np.ndarray) and value.size <= _SCALAR_LENGTH
@@ -157,7 +154,7 @@ def _is_scalar(value: Any, other: Any) -> bool:
 
 
 def _per_channel(scalar: Any, image: Any, dtype: str) -> Any:
-    """In the result's dtype if that holds it, and else in the float that the image's sums take."""
+    """The scalar as an array: in the result's dtype if that holds it, or else in floats."""
     values = np.asarray(arrays.bare(scalar, "the scalar"), float)
     channels = image.shape[2] if image.ndim == 3 else 1
     if values.size > _SCALAR_LENGTH or (values.ndim > 0 and channels > _SCALAR_LENGTH):

@@ -9,33 +9,18 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._compat import arrays, gaussian, sums
-from hotloop.cv2._common import (
-    ALGO_HINT_DEFAULT,
-    BORDER_CONSTANT,
-    BORDER_DEFAULT,
-    BORDER_ISOLATED,
-    BORDER_REFLECT,
-    BORDER_REFLECT_101,
-    BORDER_REPLICATE,
-    BORDER_WRAP,
-    CV_8U,
-    CV_16S,
-    CV_16U,
-    CV_32F,
-    CV_64F,
-    DEPTHS,
-    error,
-    shaped_for,
-)
+from hotloop.cv2 import _constants as cv
+from hotloop.cv2._common import DEPTHS, error, shaped_for
+from hotloop.cv2._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT, BORDER_ISOLATED
 
 _MODES = {
-    BORDER_CONSTANT: "constant",
-    BORDER_REPLICATE: "nearest",
-    BORDER_REFLECT: "reflect",
-    BORDER_WRAP: "wrap",
-    BORDER_REFLECT_101: "mirror",
+    cv.BORDER_CONSTANT: "constant",
+    cv.BORDER_REPLICATE: "nearest",
+    cv.BORDER_REFLECT: "reflect",
+    cv.BORDER_WRAP: "wrap",
+    cv.BORDER_REFLECT_101: "mirror",
 }
-_DEPTHS = {depth: DEPTHS[depth] for depth in (CV_8U, CV_16U, CV_16S, CV_32F, CV_64F)}
+_DEPTHS = {depth: DEPTHS[depth] for depth in (cv.CV_8U, cv.CV_16U, cv.CV_16S, cv.CV_32F, cv.CV_64F)}
 # With no sigma, OpenCV's Gaussians of these sizes are fixed: here up to the centre, in 256ths.
 _FIXED_GAUSSIANS = {
     1: [256],
@@ -62,7 +47,11 @@ def filter2D(
     delta: float | None = 0,
     borderType: int | None = BORDER_DEFAULT,
 ) -> Any:
-    """Correlates each channel with `kernel`, and adds `delta`. `anchor` is (x, y)."""
+    """Correlates each channel of an image with `kernel`.
+
+    >>> cv2.filter2D(np.uint8([[10, 20, 200]]), -1, np.array([[1, 1, 1]]))
+    array([[ 50, 230, 240]], dtype=uint8)
+    """
     image, weights = _image(src), _kernel(kernel, "kernel")
     if isinstance(kernel, tuple) and weights.ndim == 1:
         weights = weights[:, None]  # OpenCV reads a tuple as a column, and a 1-D array as a row
@@ -80,7 +69,11 @@ def sepFilter2D(
     delta: float | None = 0,
     borderType: int | None = BORDER_DEFAULT,
 ) -> Any:
-    """Correlates the rows with `kernelX` and the columns with `kernelY`, and adds `delta`."""
+    """Correlates the rows of an image with `kernelX`, and its columns with `kernelY`.
+
+    >>> cv2.sepFilter2D(np.uint8([[9, 9, 0, 0]]), cv2.CV_16S, [-1, 0, 1], [1])
+    array([[ 0, -9, -9,  0]], dtype=int16)
+    """
     image = _image(src)
     passes = _separable(_vector(kernelY, "kernelY"), _vector(kernelX, "kernelX"))
     method = _method(image, passes[0][0])
@@ -96,7 +89,16 @@ def GaussianBlur(
     borderType: int | None = BORDER_DEFAULT,
     hint: int | None = ALGO_HINT_DEFAULT,
 ) -> Any:
-    """Blurs each channel. `ksize` is (width, height); a size or a sigma of 0 follows the other."""
+    """Blurs each channel of an image with a Gaussian.
+
+    ksize: The filter's odd (width, height). A size of 0 is derived from the sigma.
+    sigmaX: The standard deviation along the rows. If it is 0, it is derived from the size.
+    sigmaY: The standard deviation along the columns. If it is 0, it is `sigmaX`.
+    hint: This has no effect.
+
+    >>> cv2.GaussianBlur(np.uint8([[0, 0, 80, 0, 0]]), (3, 3), 0)
+    array([[ 0, 20, 40, 20,  0]], dtype=uint8)
+    """
     image = _image(src)
     dtype = arrays.name_of(image.dtype)
     width, height = _pair(ksize, "ksize", default=0)
@@ -162,11 +164,7 @@ def _gaussian(size: int, sigma: float, dtype: str, length: int, mode: str) -> An
         half = _FIXED_GAUSSIANS[size]
         return np.array(half + half[-2::-1]) / 256
     sigma = sigma if sigma > 0 else 0.15 * size + 0.35
-    if gaussian.is_worth_folding(size // 2, length):
-        weights = gaussian.folded(sigma, size // 2, length, mode)
-    else:
-        weights = np.exp(-(((np.arange(size) - size // 2) / sigma) ** 2) / 2)
-        weights /= weights.sum()
+    weights = gaussian.blur_weights(sigma, size // 2, length, mode)
     if dtype not in _FIXED_POINT:
         return weights
     # It is the running total that is rounded, so the weights still sum to 1.
@@ -181,7 +179,7 @@ def _separable(down: Any, across: Any) -> list[_Pass]:
 
 
 def _method(image: Any, weights: Any) -> str:
-    """Direct where OpenCV's sums are exact, so that wholes stay whole and halves round alike."""
+    """Chooses the direct method where OpenCV's sums are exact, so that both round them alike."""
     if not arrays.is_integer(image.dtype) or math.prod(weights.shape) >= _DFT_TAPS:
         return "auto"
     exact = arrays.on_gpu(weights) or sums.is_whole(arrays.to_numpy(weights).astype(float) * 256)
@@ -189,7 +187,7 @@ def _method(image: Any, weights: Any) -> str:
 
 
 def _origins(anchor: _Pair, passes: list[_Pass]) -> list[int]:
-    """By image axis."""
+    """The native origin on each axis of the image, for OpenCV's (x, y) anchor."""
     lengths = {axis: w.shape[index] for w, axes in passes for index, axis in enumerate(axes)}
     origins = []
     for axis, place in enumerate(reversed(_pair(anchor, "anchor", default=-1))):

@@ -1,10 +1,22 @@
 """hotloop's filters and distances on Dask arrays, chunk by chunk.
 
-The calls take the native ones' arguments but `out`, check them at once, and compute nothing.
-`device` is resolved by the worker that runs each chunk.
+The functions take the arguments of those in `hotloop`, except `out`. They check them at once, and
+compute nothing until Dask is asked to.
 """
 
+from hotloop._compat import docstrings
 from hotloop.dask._distances import cdist, knn, paired_distances
 from hotloop.dask._filters import convolve, correlate, gaussian_filter
 
 __all__ = ["cdist", "convolve", "correlate", "gaussian_filter", "knn", "paired_distances"]
+
+_SHARED_DOCS = """
+    image, weights, x, y, queries, data: A Dask array, or any array that Dask can wrap.
+    sigma, truncate, mode, cval, origin, extent, axes, method, nan_policy, nodata, dtype: As in
+        the function of the same name in `hotloop`.
+    k, metric, p, w, V, VI: As in the function of the same name in `hotloop`. The default `V` and
+        `VI` come from all chunks together.
+    device: Such as "cpu" or "cuda". The worker that runs a chunk looks the name up.
+    returns: A Dask array with the image's chunks.
+"""
+docstrings.complete(__name__, _SHARED_DOCS, alias="hd")

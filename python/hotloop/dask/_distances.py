@@ -31,7 +31,13 @@ def paired_distances(
     VI: Any = None,
     device: object = None,
 ) -> da.Array:
-    """A lazy `hotloop.paired_distances`, whose result has a seam wherever an input has one."""
+    """Measures from each row of `x` to the same row of `y`, as a lazy `hotloop.paired_distances`.
+
+    returns: A Dask array, with a chunk boundary wherever either input has one.
+
+    >>> hd.paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]]).compute()
+    array([5., 1.])
+    """
     job = _Job("paired_distances", {"x": x, "y": y}, metric, p, (w, V, VI), device)
     axes = string.ascii_uppercase[: len(job.shape)] + "f"
     return job.blockwise(
@@ -50,7 +56,13 @@ def cdist(
     VI: Any = None,
     device: object = None,
 ) -> da.Array:
-    """A lazy `hotloop.cdist`, with a block for each chunk of `x`'s rows and each of `y`'s."""
+    """Measures from each row of `x` to each row of `y`, as a lazy `hotloop.cdist`.
+
+    returns: A Dask matrix, with a block for each chunk of `x`'s rows and each chunk of `y`'s.
+
+    >>> hd.cdist([[0, 0]], [[3, 4], [0, 1]]).compute()
+    array([[5., 1.]])
+    """
     job = _Job("cdist", {"x": x, "y": y}, metric, p, (w, V, VI), device)
     return job.blockwise(job.function, _ALL_PAIRS, job.meta)
 
@@ -67,9 +79,13 @@ def knn(
     VI: Any = None,
     device: object = None,
 ) -> tuple[da.Array, da.Array]:
-    """A lazy `hotloop.knn`, whose results have the chunks of the queries' rows.
+    """Finds the `k` nearest rows of `data` for each query, as a lazy `hotloop.knn`.
 
-    `dask.compute(distances, indices)` gets both from one search.
+    returns: Dask arrays of the distances and of the indices, chunked as the queries' rows are.
+        `dask.compute(distances, indices)` gets both from one search.
+
+    >>> hd.knn([[4]], [[0], [5], [7]], 2)[1].compute()
+    array([[1, 2]])
     """
     job = _Job("knn", {"queries": queries, "data": data}, metric, p, (w, V, VI), device, k=k)
     if 0 in job.shape:
@@ -107,7 +123,7 @@ class _Job:
     def blockwise(
         self, function: Callable[..., Any], axes: tuple[str, str, str], meta: Any
     ) -> da.Array:
-        """`function` on pairs of blocks. `axes` has a letter for each of x's, y's and its own."""
+        """Maps `function` over pairs of blocks. `axes` has the indices of x, y and the result."""
         if 0 in self.shape:
             return empty(meta, self.shape)
         parameters = self.given or self._statistics()

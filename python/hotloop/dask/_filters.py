@@ -27,11 +27,12 @@ def correlate(
     dtype: Any = None,
     device: object = None,
 ) -> da.Array:
-    """A lazy `hotloop.correlate`, whose result has the image's chunks."""
-    options = {"mode": mode, "cval": cval, "origin": origin, "extent": extent, "axes": axes}
-    options |= {"method": method, "nan_policy": nan_policy, "nodata": nodata}
-    given = {"image": image, "weights": weights}
-    return _filter("correlate", given, dtype, device, **options)
+    """Slides `weights` over `image` as `hotloop.correlate` does, lazily and chunk by chunk.
+
+    >>> hd.correlate(np.array([0.0, 1, 0]), [1, 2, 3]).compute()
+    array([3., 2., 1.])
+    """
+    return _filter("correlate", **locals())
 
 
 def convolve(
@@ -49,11 +50,12 @@ def convolve(
     dtype: Any = None,
     device: object = None,
 ) -> da.Array:
-    """A lazy `hotloop.convolve`, whose result has the image's chunks."""
-    options = {"mode": mode, "cval": cval, "origin": origin, "extent": extent, "axes": axes}
-    options |= {"method": method, "nan_policy": nan_policy, "nodata": nodata}
-    given = {"image": image, "weights": weights}
-    return _filter("convolve", given, dtype, device, **options)
+    """Slides the flipped `weights` over `image` as `hotloop.convolve` does, chunk by chunk.
+
+    >>> hd.convolve(np.array([0.0, 1, 0]), [1, 2, 3]).compute()
+    array([1., 2., 3.])
+    """
+    return _filter("convolve", **locals())
 
 
 def gaussian_filter(
@@ -70,15 +72,17 @@ def gaussian_filter(
     dtype: Any = None,
     device: object = None,
 ) -> da.Array:
-    """A lazy `hotloop.gaussian_filter`, whose result has the image's chunks."""
-    options = {"sigma": sigma, "mode": mode, "cval": cval, "truncate": truncate, "axes": axes}
-    options |= {"method": method, "nan_policy": nan_policy, "nodata": nodata}
-    return _filter("gaussian_filter", {"image": image}, dtype, device, **options)
+    """Blurs `image` as `hotloop.gaussian_filter` does, lazily and chunk by chunk.
+
+    >>> import dask.array as da
+    >>> hd.gaussian_filter(da.from_array([0.0, 0, 100, 0, 0], chunks=2), 1).compute().round()
+    array([ 6., 24., 40., 24.,  6.])
+    """
+    return _filter("gaussian_filter", **locals())
 
 
-def _filter(
-    name: str, given: Mapping[str, Any], dtype: Any, device: object, **options: Any
-) -> da.Array:
+def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
+    given = {label: options.pop(label) for label in ("image", "weights") if label in options}
     shape, dtype = check(name, given, device, dtype=dtype, **options)
     image, *weights = arrays = [as_dask(array) for array in given.values()]
     meta = meta_for(arrays, dtype)
@@ -101,7 +105,7 @@ def _filter(
 
 
 def _reach(options: Mapping[str, Any], weights: da.Array | None = None) -> Any:
-    """How far from pixel i the pixels of output i can lie, on each of the filter's axes."""
+    """The depth of the halo that the filter needs, on each of its axes."""
     if weights is None:
         return np.floor(np.multiply(options["sigma"], options["truncate"]) + 0.5)
     taps = np.array(weights.shape)

@@ -7,27 +7,32 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermeval
 
 import hotloop as hl
-from hotloop._compat import arrays, gaussian, sums
+from hotloop._compat import arrays, docstrings, gaussian, sums
 from hotloop._compat.sums import Filter
 from hotloop.scipy import _arguments as read
 
-__all__ = [
-    "convolve",
-    "convolve1d",
-    "correlate",
-    "correlate1d",
-    "gaussian_filter",
-    "gaussian_filter1d",
-    "laplace",
-    "prewitt",
-    "sobel",
-    "uniform_filter",
-    "uniform_filter1d",
-]
+__all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "laplace", "prewitt", "sobel"]
+__all__ += ["gaussian_filter", "gaussian_filter1d", "uniform_filter", "uniform_filter1d"]
 
+_SHARED_DOCS = """
+    input: The array to filter, of any kind that hotloop takes.
+    weights: The filter, with one axis for each filtered axis.
+    output: An array for the result, or its dtype. By default the result has the dtype of `input`.
+    mode: How the input continues past its edges: "reflect", "constant", "nearest", "mirror" or
+        "wrap".
+    cval: The value past the edges if `mode` is "constant".
+    origin: How far the filter's centre is shifted from its middle, on each filtered axis.
+    axis: The axis to filter along.
+    axes: The axes to filter along. By default, all of them.
+    sigma: The Gaussian's standard deviation in pixels, on each filtered axis.
+    order: Which derivative of the Gaussian to take, on each filtered axis. 0 blurs.
+    truncate: The filter's radius in standard deviations, unless `radius` is given.
+    radius: The filter's radius in pixels, on each filtered axis.
+    size: The length of the box, on each filtered axis.
+    returns: An array of the input's shape. Integer results are truncated and wrap, as in SciPy.
+"""
 _Axes = int | Iterable[int] | None
 _Integers = int | Sequence[int]
 _Modes = str | Sequence[str]
@@ -43,7 +48,11 @@ def correlate(
     *,
     axes: _Axes = None,
 ) -> Any:
-    """Slides `weights`, conjugated if they are complex, over `input`."""
+    """Slides `weights`, conjugated if they are complex, over `input`.
+
+    >>> ndimage.correlate([[1, 2, 3]], [[1, 0, -1]])
+    array([[-1, -2, -1]])
+    """
     return _weighted(input, weights, output, mode, cval, origin, axes, flipped=False)
 
 
@@ -57,7 +66,11 @@ def convolve(
     *,
     axes: _Axes = None,
 ) -> Any:
-    """Slides `weights`, flipped, over `input`."""
+    """Slides `weights`, flipped, over `input`.
+
+    >>> ndimage.convolve([[1, 2, 3]], [[1, 0, -1]])
+    array([[1, 2, 1]])
+    """
     return _weighted(input, weights, output, mode, cval, origin, axes, flipped=True)
 
 
@@ -70,7 +83,11 @@ def correlate1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> Any:
-    """`correlate` along one axis."""
+    """Slides 1-D `weights`, conjugated if they are complex, along one axis of `input`.
+
+    >>> ndimage.correlate1d([0, 1, 0], [1, 2, 3])
+    array([3, 2, 1])
+    """
     return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=False)
 
 
@@ -83,7 +100,11 @@ def convolve1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> Any:
-    """`convolve` along one axis."""
+    """Slides 1-D `weights`, flipped, along one axis of `input`.
+
+    >>> ndimage.convolve1d([0, 1, 0], [1, 2, 3])
+    array([1, 2, 3])
+    """
     return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=True)
 
 
@@ -99,19 +120,18 @@ def gaussian_filter(
     radius: int | Sequence[int | None] | None = None,
     axes: _Axes = None,
 ) -> Any:
-    """Convolves with a Gaussian, or its derivative of `order`, on the axes where sigma > 0."""
+    """Convolves with a Gaussian, or a derivative of one, on the axes where `sigma` is above 0.
+
+    >>> ndimage.gaussian_filter([[0, 0, 100, 0, 0]], sigma=(0, 1))
+    array([[ 5, 24, 39, 24,  5]])
+    """
     image = arrays.take(input, "input")
     settings = _by_axis(image, axes, sigma=sigma, order=order, mode=mode, radius=radius)
-    passes = [
-        _line(
-            _gaussian(width, derivative, truncate, reach, image.shape[axis], border),
-            axis,
-            border,
-            cval,
-        )
-        for axis, width, derivative, border, reach in settings
-        if width > 1e-15
-    ]
+    passes = []
+    for axis, width, derivative, border, reach in settings:
+        if width > 1e-15:
+            weights = _gaussian(width, derivative, truncate, reach, image.shape[axis], border)
+            passes.append(_line(weights, axis, border, cval))
     return _separable(image, passes, output)
 
 
@@ -127,7 +147,11 @@ def gaussian_filter1d(
     *,
     radius: int | None = None,
 ) -> Any:
-    """`gaussian_filter` along one axis."""
+    """Convolves one axis with a Gaussian, or with a derivative of one.
+
+    >>> ndimage.gaussian_filter1d([0, 0, 100, 0, 0], sigma=1)
+    array([ 5, 24, 39, 24,  5])
+    """
     image = arrays.take(input, "input")
     length = image.shape[read.axes([axis], image.ndim)[0]]
     weights = _gaussian(sigma, order, truncate, radius, length, mode)
@@ -144,7 +168,11 @@ def uniform_filter(
     *,
     axes: _Axes = None,
 ) -> Any:
-    """The mean over a box."""
+    """Replaces each value by the mean of the box around it.
+
+    >>> ndimage.uniform_filter([[0, 0, 9, 0, 0]], size=3)
+    array([[0, 3, 3, 3, 0]])
+    """
     image = arrays.take(input, "input")
     settings = _by_axis(image, axes, size=size, mode=mode, origin=origin)
     passes = [
@@ -164,7 +192,11 @@ def uniform_filter1d(
     cval: complex = 0.0,
     origin: int = 0,
 ) -> Any:
-    """`uniform_filter` along one axis."""
+    """Takes a moving average along one axis.
+
+    >>> ndimage.uniform_filter1d([0, 0, 9, 0, 0], size=3)
+    array([0, 3, 3, 3, 0])
+    """
     if size < 1:
         raise RuntimeError(f"size must be at least 1, but is {size}")
     weights = np.full(size, 1 / size)
@@ -174,7 +206,11 @@ def uniform_filter1d(
 def sobel(
     input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
 ) -> Any:
-    """The central difference along `axis`, smoothed by (1, 2, 1) along every other axis."""
+    """Takes the central difference along `axis`, and smooths by (1, 2, 1) along the other axes.
+
+    >>> ndimage.sobel([[0, 0, 1, 1]])
+    array([[0, 4, 4, 0]])
+    """
     image = arrays.take(input, "input")
     return _separable(image, _edge_passes(image, axis, [1, 2, 1], mode, cval), output)
 
@@ -182,7 +218,11 @@ def sobel(
 def prewitt(
     input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
 ) -> Any:
-    """The central difference along `axis`, smoothed by (1, 1, 1) along every other axis."""
+    """Takes the central difference along `axis`, and smooths by (1, 1, 1) along the other axes.
+
+    >>> ndimage.prewitt([[0, 0, 1, 1]])
+    array([[0, 3, 3, 0]])
+    """
     image = arrays.take(input, "input")
     return _separable(image, _edge_passes(image, axis, [1, 1, 1], mode, cval), output)
 
@@ -195,7 +235,11 @@ def laplace(
     *,
     axes: _Axes = None,
 ) -> Any:
-    """The sum of the second differences along the axes."""
+    """Sums the second differences along the axes.
+
+    >>> ndimage.laplace([0, 0, 1, 0, 0])
+    array([ 0,  1, -2,  1,  0])
+    """
     image = arrays.take(input, "input")
     terms = [
         _line([1, -2, 1], axis, border, cval) for axis, border in _by_axis(image, axes, mode=mode)
@@ -214,6 +258,9 @@ def laplace(
         wide = dtype if arrays.is_complex(dtype) else "int64"  # PyTorch adds few unsigned types
         total = arrays.cast(sum(arrays.cast(arrays.editable(part), wide) for part in parts), dtype)
     return arrays.deliver(total, image, out)
+
+
+docstrings.complete(__name__, _SHARED_DOCS)
 
 
 def _weighted(
@@ -249,7 +296,7 @@ def _weighted(
 
 
 def _by_axis(image: Any, axes: _Axes, **settings: Any) -> list[tuple[Any, ...]]:
-    """For each filtered axis: its index, then its value of each setting."""
+    """A tuple for each filtered axis, of its index and then its value of each setting."""
     indices = read.axes(axes, image.ndim)
     values = [read.per_axis(value, len(indices), name) for name, value in settings.items()]
     return list(zip(indices, *values, strict=True))
@@ -270,13 +317,9 @@ def _gaussian(
         raise ValueError(f"radius must be an integer of at least 0, but is {radius!r}")
     if order < 0:
         raise ValueError(f"order must be at least 0, but is {order}")
-    if order == 0 and sigma > 0 and gaussian.is_worth_folding(int(radius), length):
-        return gaussian.folded(sigma, int(radius), length, read.mode(mode))
-    steps = np.arange(-int(radius), int(radius) + 1) * (1 / sigma)
-    bell = np.exp(-(steps**2) / 2)
-    bell /= bell.sum()
-    # Derivative n of the bell is He_n(-x / sigma) / sigma^n times the bell, and this is it flipped.
-    return bell * hermeval(steps, [0] * order + [1]) / sigma**order if order else bell
+    if order == 0:
+        return gaussian.blur_weights(sigma, int(radius), length, read.mode(mode))
+    return gaussian.taps(sigma, int(radius), order)
 
 
 def _edge_passes(
@@ -291,7 +334,7 @@ def _edge_passes(
 def _casts_commute(image: Any, passes: Sequence[Filter], dtype: str) -> bool:
     """Whether one cast at the end gives what a cast after each pass does.
 
-    Wrapping does, but for uint64: there it makes numbers that the next pass has to round.
+    A cast that only wraps does, except to uint64, whose wrapped values the next pass would round.
     """
     return not arrays.is_integer(dtype) or (
         arrays.is_integer(image.dtype)
@@ -302,7 +345,7 @@ def _casts_commute(image: Any, passes: Sequence[Filter], dtype: str) -> bool:
 
 def _joined(first: Filter, second: Filter, weights: Any) -> Filter:
     axes, origins = first.axes + second.axes, first.origins + second.origins
-    return first.but(weights=weights, axes=axes, origins=origins)
+    return first._replace(weights=weights, axes=axes, origins=origins)
 
 
 def _can_join(first: Filter, second: Filter) -> bool:
@@ -331,7 +374,7 @@ def _separable(image: Any, lines: list[Filter], output: Any) -> Any:
 
 
 def _in_turn(image: Any, passes: list[Filter], dtype: str, out: Any = None) -> Any:
-    """Each pass's result is cast to `dtype`, as SciPy's is. It keeps a bool's sum in a byte."""
+    """Runs the passes, casting after each as SciPy does. SciPy keeps a bool's sum in a byte."""
     if dtype == "bool":
         return arrays.cast(_in_turn(image, passes, "uint8"), "bool")
     for taps in passes[:-1]:

@@ -6,39 +6,54 @@ from typing import Any
 
 import numpy as np
 
-from hotloop._compat import arrays, sums
+from hotloop._compat import arrays, docstrings, sums
 from hotloop.scipy import _arguments as read
 
 __all__ = ["convolve2d", "correlate2d", "fftconvolve", "oaconvolve"]
 
-_BOUNDARIES = {
-    "fill": "constant",
-    "pad": "constant",
-    "wrap": "wrap",
-    "circular": "wrap",
-    "symm": "reflect",
-    "symmetric": "reflect",
-}
+_SHARED_DOCS = """
+    in1, in2: Two arrays with the same number of axes, of any kind that hotloop takes.
+    mode: "full" gives every output at which the arrays overlap, "same" the central ones in the
+        shape of `in1`, and "valid" only those that need no padding.
+    boundary: How `in1` is padded: "fill" with `fillvalue`, "wrap" around, or "symm" by reflection.
+    fillvalue: The value past the edges if `boundary` is "fill".
+    axes: The axes to convolve over. By default, all of them.
+    returns: The sums of products, in the shape that `mode` chooses.
+"""
+_BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "reflect"}
+_BOUNDARIES |= {"pad": "constant", "circular": "wrap", "symmetric": "reflect"}  # SciPy's aliases
 
 
 def convolve2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Any:
-    """Convolves two 2-D arrays in their common dtype, in which integers wrap."""
+    """Convolves two 2-D arrays in their common dtype, in which integers wrap.
+
+    >>> signal.convolve2d([[1, 2, 3]], [[1, 10]])
+    array([[ 1, 12, 23, 30]])
+    """
     return _planar(in1, in2, mode, boundary, fillvalue, flipped=True)
 
 
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Any:
-    """Slides the conjugate of `in2` over `in1`, in their common dtype, in which integers wrap."""
+    """Slides the conjugate of a 2-D `in2` over `in1`. Integers wrap in their common dtype.
+
+    >>> signal.correlate2d([[1, 2, 3]], [[1, 10]], "valid")
+    array([[21, 32]])
+    """
     return _planar(in1, in2, mode, boundary, fillvalue, flipped=False)
 
 
 def fftconvolve(
     in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
 ) -> Any:
-    """Convolves over one or two axes, and broadcasts the rest. The core chooses the method."""
+    """Convolves over one or two axes in floats, by the quickest method, and broadcasts the rest.
+
+    >>> signal.fftconvolve([1, 2, 3], [1, 10])
+    array([ 1., 12., 23., 30.])
+    """
     image, weights = _take_pair(in1, in2, mode)
     model = arrays.leader(image, weights)
     if image.ndim != weights.ndim:
@@ -64,8 +79,15 @@ def fftconvolve(
 def oaconvolve(
     in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
 ) -> Any:
-    """The same as `fftconvolve`."""
+    """Convolves as `fftconvolve` does, since hotloop chooses the method for both.
+
+    >>> signal.oaconvolve([1, 2, 3], [1, 10], "valid")
+    array([12., 23.])
+    """
     return fftconvolve(in1, in2, mode, axes)
+
+
+docstrings.complete(__name__, _SHARED_DOCS)
 
 
 def _take_pair(in1: Any, in2: Any, mode: str) -> tuple[Any, Any]:
@@ -95,7 +117,7 @@ def _filter(weights: Any, extent: str, **settings: Any) -> sums.Filter:
     # "same" anchors an even filter one place before where ndimage does.
     origins = tuple(taps % 2 - 1 if extent == "same" else 0 for taps in weights.shape)
     plain = sums.Filter(weights, tuple(range(weights.ndim)), origins, "constant", 0.0, extent, True)
-    return plain.but(**settings)
+    return plain._replace(**settings)
 
 
 def _fill(fillvalue: Any, dtype: str) -> Any:
@@ -127,12 +149,11 @@ def _planar(in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, flippe
         weights = arrays.editable(weights).conj()
 
     if 0 in (*image.shape, *weights.shape):
-        shape = np.maximum(_extent(image.shape, weights.shape, mode), 0)
+        growth = {"full": 1, "same": 0, "valid": -1}[mode] * (np.array(weights.shape) - 1)
+        shape = np.maximum(np.add(image.shape, growth), 0)
         return arrays.like(np.full(shape, fill * arrays.to_numpy(weights).sum(), dtype), model)
-    if (
-        arrays.is_integer(dtype)
-        and sums.largest_sum(image, arrays.to_numpy(weights), fill) >= 2**53
-    ):
+    is_integer = arrays.is_integer(dtype)
+    if is_integer and sums.largest_sum(image, arrays.to_numpy(weights), fill) >= 2**53:
         raise NotImplementedError("these integer sums may pass 2**53, where float64 is not exact")
     taps = _filter(weights, mode, mode=border, cval=fill, flipped=flipped)
     result = sums.apply(image, taps, dtype)
@@ -140,11 +161,6 @@ def _planar(in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, flippe
         result = arrays.editable(result)
         result = arrays.library(result).flip(result, (0, 1))
     return arrays.like(result, model)
-
-
-def _extent(lengths: Sequence[int], taps: Sequence[int], mode: str) -> list[int]:
-    growth = {"full": 1, "same": 0, "valid": -1}[mode]
-    return [length + growth * (count - 1) for length, count in zip(lengths, taps, strict=True)]
 
 
 def _long_axes(first: Sequence[int], second: Sequence[int], axes: Any) -> list[int]:

@@ -19,10 +19,12 @@ def paired_distances(
     V: Any = None,
     VI: Any = None,
 ) -> torch.Tensor:
-    """`hotloop.paired_distances`, with gradients for `x` and `y`.
+    """Measures from each row of `x` to the same row of `y`, with gradients for both.
 
-    Bray-Curtis, Canberra, cityblock, cosine, Euclidean, Minkowski and squared Euclidean have them.
-    If one is needed, another metric, or `w`, `V` or `VI`, raises NotImplementedError.
+    >>> import torch
+    >>> x = torch.tensor([3.0, 4.0], requires_grad=True)
+    >>> torch.autograd.grad(ht.paired_distances(x, torch.zeros(2)), x)
+    (tensor([0.6000, 0.8000]),)
     """
     return _run("paired_distances", {"x": x, "y": y}, (metric,), p, w, V, VI)
 
@@ -37,7 +39,11 @@ def cdist(
     V: Any = None,
     VI: Any = None,
 ) -> torch.Tensor:
-    """`hotloop.cdist`, with gradients as in `paired_distances`."""
+    """Measures from each row of `x` to each row of `y`, with gradients for both.
+
+    >>> ht.cdist([[0, 0]], [[3, 4], [0, 1]])
+    tensor([[5., 1.]], dtype=torch.float64)
+    """
     return _run("cdist", {"x": x, "y": y}, (metric,), p, w, V, VI)
 
 
@@ -50,7 +56,11 @@ def pdist(
     V: Any = None,
     VI: Any = None,
 ) -> torch.Tensor:
-    """`hotloop.pdist`, with gradients as in `paired_distances`."""
+    """Measures within each pair of rows of `x`, in condensed order, with a gradient for `x`.
+
+    >>> ht.pdist([[0], [1], [5]])
+    tensor([1., 5., 4.], dtype=torch.float64)
+    """
     return _run("pdist", {"x": x}, (metric,), p, w, V, VI)
 
 
@@ -65,7 +75,13 @@ def knn(
     V: Any = None,
     VI: Any = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """`hotloop.knn`. Its distances have gradients as in `paired_distances`; its indices none."""
+    """Finds the `k` nearest rows of `data` for each query, with gradients for both.
+
+    returns: Tensors of the distances, which are differentiable, and of the int64 indices.
+
+    >>> ht.knn([[4]], [[0], [5], [7]], 2)
+    (tensor([[1., 3.]], dtype=torch.float64), tensor([[1, 2]]))
+    """
     distances, indices = _run("knn", {"queries": queries, "data": data}, (k, metric), p, w, V, VI)
     return distances, indices
 

@@ -7,15 +7,7 @@ import torch
 
 import hotloop as hl
 from hotloop._ops.filters import masked_as_nan
-from hotloop.torch._arguments import (
-    REFUSALS,
-    check_constants,
-    constant,
-    dtype_of,
-    explain_refusal,
-    list_of,
-    tensor_of,
-)
+from hotloop.torch import _arguments as read
 from hotloop.torch._filter_operators import OPERATORS, keywords_of
 
 
@@ -33,24 +25,16 @@ def correlate(
     nodata: float | None = None,
     dtype: Any = None,
 ) -> torch.Tensor:
-    """`hotloop.correlate`, with gradients for `image` and `weights`.
+    """Slides `weights` over `image` as `hotloop.correlate` does, with gradients for both.
 
-    The borders have SciPy's names: what PyTorch calls "reflect" is "mirror" here.
+    >>> import torch
+    >>> weights = torch.ones(2, requires_grad=True)
+    >>> ht.correlate(torch.tensor([1.0, 2.0, 4.0]), weights, extent="valid").sum().backward()
+    >>> weights.grad
+    tensor([3., 6.])
     """
-    return _filter(
-        "correlate",
-        image,
-        weights,
-        mode,
-        cval,
-        origin,
-        extent,
-        axes,
-        method,
-        dtype,
-        nan_policy,
-        nodata,
-    )
+    settings = (mode, cval, origin, extent, axes, method, dtype, nan_policy, nodata)
+    return _filter("correlate", image, weights, settings)
 
 
 def convolve(
@@ -67,43 +51,35 @@ def convolve(
     nodata: float | None = None,
     dtype: Any = None,
 ) -> torch.Tensor:
-    """`correlate` with the filter flipped."""
-    return _filter(
-        "convolve",
-        image,
-        weights,
-        mode,
-        cval,
-        origin,
-        extent,
-        axes,
-        method,
-        dtype,
-        nan_policy,
-        nodata,
-    )
+    """Slides the flipped `weights` over `image`, with gradients for both.
+
+    >>> ht.convolve([0.0, 1.0, 0.0], [1, 2, 3])
+    tensor([1., 2., 3.], dtype=torch.float64)
+    """
+    settings = (mode, cval, origin, extent, axes, method, dtype, nan_policy, nodata)
+    return _filter("convolve", image, weights, settings)
 
 
-def _filter(name: str, image: Any, weights: Any, *settings: Any) -> Any:
+def _filter(name: str, image: Any, weights: Any, settings: tuple[Any, ...]) -> Any:
     mode, cval, origin, extent, axes, method, dtype, nan_policy, nodata = settings
-    check_constants(name, {"image": image, "weights": weights})
+    read.check_constants(name, {"image": image, "weights": weights})
     if nan_policy == "omit" and type(image) is not torch.Tensor:
         image = masked_as_nan(image, name)
     try:
-        taps = tensor_of(weights, name, "weights")
+        taps = read.tensor_of(weights, name, "weights")
         return OPERATORS[name](
-            tensor_of(image, name, "image"),
+            read.tensor_of(image, name, "image"),
             taps,
             mode,
-            constant(cval, name, "cval"),
-            list_of(origin, max(taps.ndim, 1)),
+            read.constant(cval, name, "cval"),
+            read.list_of(origin, max(taps.ndim, 1)),
             extent,
-            None if axes is None else list_of(axes, 1),
+            None if axes is None else read.list_of(axes, 1),
             method,
-            dtype_of(dtype),
+            read.dtype_of(dtype),
             nan_policy,
-            constant(nodata, name, "nodata"),
+            read.constant(nodata, name, "nodata"),
         )
-    except REFUSALS:
-        explain_refusal(getattr(hl, name), image, weights, **keywords_of(settings))
+    except read.REFUSALS:
+        read.explain_refusal(getattr(hl, name), image, weights, **keywords_of(settings))
         raise

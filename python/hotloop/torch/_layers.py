@@ -12,7 +12,16 @@ from hotloop.torch._distances import paired_distances
 class PairedDistances(torch.nn.Module):  # type: ignore[misc]
     """`paired_distances` as a layer, in place of `torch.nn.PairwiseDistance`.
 
-    `w`, `V` and `VI` become buffers, so they move and are saved with the module.
+    Parameters
+    ----------
+    metric, p, w, V, VI
+        As in `paired_distances`. The arrays become buffers, so they move and are saved with it.
+
+    Examples
+    --------
+    >>> import hotloop.torch as ht
+    >>> ht.PairedDistances("cityblock")([[0, 0]], [[3, 4]])
+    tensor([7.], dtype=torch.float64)
     """
 
     def __init__(
@@ -33,6 +42,7 @@ class PairedDistances(torch.nn.Module):  # type: ignore[misc]
             self.register_buffer(name, array)
 
     def forward(self, x: Any, y: Any) -> torch.Tensor:
+        """Returns the distance from each row of `x` to the same row of `y`."""
         return paired_distances(x, y, self.metric, p=self.p, w=self.w, V=self.V, VI=self.VI)
 
     def extra_repr(self) -> str:

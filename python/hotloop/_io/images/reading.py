@@ -28,18 +28,30 @@ def read(
     page: int | Literal["all"] | None = None,
     max_pixels: int | None = MAX_PIXELS,
 ) -> NDArray[Any]:
-    """Reads a PNG, JPEG or TIFF file, as an array of H x W, or of H x W x C if it has more bands.
+    """Reads a PNG, JPEG or TIFF file.
 
     A picture comes as a viewer shows it: upright, in grey or RGB, with any transparency as an alpha
     channel. A scientific TIFF gives its samples as they are, in their own dtype.
 
-    Args:
-        page: Which page of a TIFF stack, which requires it, or frame of an animated PNG, from 0.
-            "all" gives every page, along a new first axis.
-        max_pixels: A larger page is refused before it is decoded. None is no limit.
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The file. Its contents determine the format.
+    page : int or "all", optional
+        The page of a TIFF stack or the frame of an animated PNG, from 0. A stack requires it.
+    max_pixels : int or None
+        A larger page is refused before it is decoded. None means no limit.
 
-    Example:
-        >>> volume = hl.image.read("stack.tif", page="all")
+    Returns
+    -------
+    numpy.ndarray
+        H x W, or H x W x C for more than one band. "all" puts the pages on a new first axis.
+
+    Examples
+    --------
+    >>> hl.image.write("grey.png", np.uint8([[0, 128, 255]]))
+    >>> hl.image.read("grey.png")
+    array([[  0, 128, 255]], dtype=uint8)
     """
     if (is_stack := isinstance(page, str)) and page != "all":
         raise ValueError(f'image.read: page must be a number or "all", but is {page!r}')

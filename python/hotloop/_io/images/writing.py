@@ -35,13 +35,22 @@ def write(
     TIFF keeps any integers or floats, and any number of bands. PNG keeps alpha and 16 bits. For PNG
     and JPEG, floats must lie in [0, 1], and become 8 bits. The file is replaced atomically.
 
-    Args:
-        pixels: H x W, or H x W x C.
-        stack: Whether `pixels` has one more axis in front, for the pages of a TIFF.
-        quality: JPEG's, from 1 to 100.
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The file, which ends in .png, .jpg, .jpeg, .tif or .tiff.
+    pixels : array
+        H x W, or H x W x C.
+    stack : bool
+        Whether `pixels` has one more axis in front, for the pages of a TIFF.
+    quality : int
+        The quality of a JPEG, from 1 to 100.
 
-    Example:
-        >>> hl.image.write("stack.tif", np.zeros((5, 64, 64), np.int16), stack=True)
+    Examples
+    --------
+    >>> hl.image.write("stack.tif", np.zeros((5, 64, 48), np.int16), stack=True)
+    >>> hl.image.read("stack.tif", page="all").shape
+    (5, 64, 48)
     """
     if quality not in range(1, 101):
         raise ValueError(f"image.write: quality must be from 1 to 100, but is {quality!r}")

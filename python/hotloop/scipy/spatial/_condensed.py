@@ -8,17 +8,19 @@ import numpy as np
 
 from hotloop._compat import arrays
 
-__all__ = ["is_valid_dm", "is_valid_y", "num_obs_dm", "num_obs_y", "squareform"]
-
 _FORCED_AXES = {"tomatrix": 1, "tovector": 2}
 
 
 def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
     """Turns condensed distances into the square matrix, or back, and keeps their dtype.
 
-    Args:
-        force: "tomatrix" or "tovector" refuses the other direction.
-        checks: Whether to refuse a matrix that is not symmetric with a zero diagonal.
+    X: Condensed distances, as `pdist` gives them, or a square distance matrix.
+    force: "tomatrix" or "tovector" refuses the other direction.
+    checks: Whether to refuse a matrix that is not symmetric with a zero diagonal.
+    returns: The distances in the other form.
+
+    >>> distance.squareform([1, 2, 3]).tolist()
+    [[0, 1, 2], [1, 0, 3], [2, 3, 0]]
     """
     given = arrays.take(X, "X")
     if given.ndim not in (1, 2):
@@ -33,24 +35,49 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Any:
 def is_valid_dm(
     D: Any, tol: float = 0.0, throw: bool = False, name: str | None = "D", warning: bool = False
 ) -> bool:
-    """Whether `D` is symmetric with a zero diagonal, within `tol`. If not, it may raise or warn."""
+    """Checks that a matrix is square and symmetric, with a zero diagonal.
+
+    tol: The difference that is still accepted.
+    returns: Whether it is a distance matrix.
+
+    >>> distance.is_valid_dm([[0, 1], [2, 0]])
+    False
+    """
     return _verdict(_fault_of_square(arrays.take(D, "D"), tol), name or "D", throw, warning)
 
 
 def is_valid_y(y: Any, warning: bool = False, throw: bool = False, name: str | None = None) -> bool:
-    """Whether `y` has the shape of condensed distances. If not, it may raise or warn."""
+    """Checks that an array is a vector of n (n - 1) / 2 values, for some n.
+
+    returns: Whether it has the shape of condensed distances.
+
+    >>> distance.is_valid_y([1, 2, 3])
+    True
+    """
     return _verdict(_fault_of_condensed(arrays.take(y, "y")), name or "y", throw, warning)
 
 
 def num_obs_dm(d: Any) -> int:
-    """How many points a square distance matrix is of."""
+    """Counts the points of a square distance matrix.
+
+    returns: The number of points.
+
+    >>> distance.num_obs_dm([[0, 1], [1, 0]])
+    2
+    """
     matrix = arrays.take(d, "d")
     is_valid_dm(matrix, math.inf, throw=True, name="d")
     return int(matrix.shape[0])
 
 
 def num_obs_y(Y: Any) -> int:
-    """How many points condensed distances are of."""
+    """Counts the points whose pairs have these condensed distances.
+
+    returns: The number of points.
+
+    >>> distance.num_obs_y(np.ones(6))
+    4
+    """
     condensed = arrays.take(Y, "Y")
     is_valid_y(condensed, throw=True, name="Y")
     if condensed.shape[0] == 0:
@@ -64,7 +91,7 @@ def _points(pairs: int) -> int:
 
 
 def _above_diagonal(points: int, model: Any) -> Any:
-    """A mask beside `model`. It selects in the condensed order."""
+    """A mask of the upper triangle, on `model`'s device. It selects in the condensed order."""
     index = arrays.like(np.arange(points), model)
     return index[:, None] < index
 

@@ -4,16 +4,15 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 import hotloop as hl
-from hotloop._compat import arrays
+from hotloop._compat import arrays, docstrings
 from hotloop._ops.distances import ARRAY_PARAMETERS, takes
 from hotloop._runtime import dtypes
 from hotloop.scipy import _arguments as read
-from hotloop.scipy.spatial import _condensed
 from hotloop.scipy.spatial._condensed import (
     is_valid_dm,
     is_valid_y,
@@ -22,39 +21,30 @@ from hotloop.scipy.spatial._condensed import (
     squareform,
 )
 
-__all__ = [
-    "braycurtis",
-    "canberra",
-    "cdist",
-    "chebyshev",
-    "cityblock",
-    "correlation",
-    "cosine",
-    "dice",
-    "directed_hausdorff",
-    "euclidean",
-    "hamming",
-    "is_valid_dm",
-    "is_valid_y",
-    "jaccard",
-    "jensenshannon",
-    "mahalanobis",
-    "minkowski",
-    "num_obs_dm",
-    "num_obs_y",
-    "pdist",
-    "rogerstanimoto",
-    "russellrao",
-    "seuclidean",
-    "sokalsneath",
-    "sqeuclidean",
-    "squareform",
-    "yule",
-]
+__all__ = ["chebyshev", "cityblock", "euclidean", "minkowski", "seuclidean", "sqeuclidean"]
+__all__ += ["braycurtis", "canberra", "correlation", "cosine", "jensenshannon", "mahalanobis"]
+__all__ += ["dice", "hamming", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+METRICS = frozenset(__all__)  # each has a function of its own name
+__all__ += ["cdist", "directed_hausdorff", "pdist"]
+__all__ += ["is_valid_dm", "is_valid_y", "num_obs_dm", "num_obs_y", "squareform"]
 
-# Each metric has a function of its own name.
-METRICS = frozenset(__all__) - {"cdist", "pdist", "directed_hausdorff", *_condensed.__all__}
-
+_SHARED_DOCS = """
+    u, v: Two vectors of the same length, of any kind that hotloop takes.
+    w: A weight of at least 0 for each feature. By default each is 1.
+    X, XA, XB: Points, with one in each row and a feature in each column.
+    metric: A metric's name, or the function of that name from this module or from SciPy's.
+    out: A C-contiguous float64 array for the result.
+    kwargs: The metric's own parameters: `p`, `w`, `V` or `VI`.
+    p: The power, which is greater than 0 and may be infinite.
+    V: The variance of each feature.
+    VI: The inverse of the features' covariance matrix.
+    D, d: A square distance matrix.
+    Y, y: Condensed distances, as `pdist` gives them.
+    throw: Whether an invalid array raises ValueError.
+    warning: Whether an invalid array gives a warning.
+    name: What the error or the warning calls the array.
+    returns: The distance, in float64.
+"""
 _Metric = str | Callable[..., Any]
 _NARROW_FLOATS = ("float16", "bfloat16", "float32")
 
@@ -62,10 +52,12 @@ _NARROW_FLOATS = ("float16", "bfloat16", "float32")
 def cdist(
     XA: Any, XB: Any, metric: _Metric = "euclidean", *, out: Any = None, **kwargs: Any
 ) -> Any:
-    """The float64 distances from each row of `XA` to each row of `XB`.
+    """Measures the distance from each row of `XA` to each row of `XB`.
 
-    `metric` is a name, or this module's or SciPy's function of that name. `kwargs` are its
-    parameters: `p`, `w`, `V` or `VI`.
+    returns: A float64 matrix, with a row for each row of `XA` and a column for each of `XB`.
+
+    >>> distance.cdist([[0, 0]], [[3, 4], [0, 1]])
+    array([[5., 1.]])
     """
     name = _name(metric)
     x, y = _in_float64(_take(XA, "XA", 2), _take(XB, "XB", 2))
@@ -73,16 +65,27 @@ def cdist(
 
 
 def pdist(X: Any, metric: _Metric = "euclidean", *, out: Any = None, **kwargs: Any) -> Any:
-    """The float64 distances between the rows of `X`, condensed. See `cdist` for the rest."""
+    """Measures the distance within each pair of rows of `X`.
+
+    returns: The float64 distances, condensed in the order (0, 1), (0, 2), ..., (1, 2), ...
+
+    >>> distance.pdist([[0], [1], [5]])
+    array([1., 5., 4.])
+    """
     name = _name(metric)
     x = _widened(_take(X, "X", 2))
     return hl.pdist(x, name, out=_out(out), **_parameters(name, kwargs, x))
 
 
 def directed_hausdorff(u: Any, v: Any, rng: Any = 0, *, seed: Any = None) -> tuple[float, int, int]:
-    """How far a row of `u` can be from its nearest row of `v`, and the indices of those two.
+    """Finds the row of `u` that is farthest from its nearest row of `v`.
 
-    Ties go to the lowest index, so `rng` and `seed` have no effect.
+    u, v: Points, with one in each row and a feature in each column.
+    rng, seed: These have no effect, since ties go to the lowest index.
+    returns: The Euclidean distance between those two rows, the index in `u` and the index in `v`.
+
+    >>> distance.directed_hausdorff([[0], [9]], [[1], [5]])
+    (4.0, 1, 1)
     """
     x, y = _in_float64(_take(u, "u", 2), _take(v, "v", 2))
     if x.shape[0] == 0 or y.shape[0] == 0:
@@ -92,28 +95,43 @@ def directed_hausdorff(u: Any, v: Any, rng: Any = 0, *, seed: Any = None) -> tup
     return float(distances[farthest]), farthest, int(nearest[farthest])
 
 
-def braycurtis(u: Any, v: Any, w: Any = None) -> Any:
-    """sum w |u - v| / sum w |u + v|."""
-    return _of_vectors("braycurtis", u, v, w=w)
+class _PairFunction(Protocol):
+    def __call__(self, u: Any, v: Any, w: Any = None) -> Any: ...
 
 
-def canberra(u: Any, v: Any, w: Any = None) -> Any:
-    """sum w |u - v| / (|u| + |v|), where 0 / 0 is 0."""
-    return _of_vectors("canberra", u, v, w=w)
+def _define(metric: str, formula: str, example: float) -> _PairFunction:
+    """Makes the function of a metric with no special rules. `example` is its doctest's output."""
+
+    def function(u: Any, v: Any, w: Any = None) -> Any:
+        return _of_vectors(metric, u, v, w=w)
+
+    function.__name__ = function.__qualname__ = metric
+    function.__doc__ = (
+        f"The {metric} distance, which is {formula}.\n\n"
+        f">>> print(distance.{metric}([1, 1, 1, 0, 0], [1, 1, 0, 1, 0]).round(3))\n{example}"
+    )
+    return function
 
 
-def chebyshev(u: Any, v: Any, w: Any = None) -> Any:
-    """max |u - v|, over the features whose weight is not zero."""
-    return _of_vectors("chebyshev", u, v, w=w)
-
-
-def cityblock(u: Any, v: Any, w: Any = None) -> Any:
-    """sum w |u - v|."""
-    return _of_vectors("cityblock", u, v, w=w)
+braycurtis = _define("braycurtis", "sum w |u - v| / sum w |u + v|", 0.333)
+canberra = _define("canberra", "sum w |u - v| / (|u| + |v|), where 0 / 0 is 0", 2.0)
+chebyshev = _define("chebyshev", "max |u - v| over the features whose weight is not 0", 1.0)
+cityblock = _define("cityblock", "sum w |u - v|", 2.0)
+dice = _define("dice", "sum w (u xor v) / (sum w u + sum w v)", 0.333)
+jaccard = _define("jaccard", "sum w (u xor v) / sum w (u or v), or 0 if both are all false", 0.5)
+rogerstanimoto = _define("rogerstanimoto", "2 D / (sum w + D), with D = sum w (u xor v)", 0.571)
+russellrao = _define("russellrao", "1 - sum w (u and v) / sum w", 0.6)
+yule = _define("yule", "2 b c / (a d + b c), for the contingency table [[a, b], [c, d]]", 0.667)
 
 
 def correlation(u: Any, v: Any, w: Any = None, centered: bool = True) -> Any:
-    """`cosine`, after each vector has lost its mean if `centered`."""
+    """The correlation distance, which is 1 minus Pearson's coefficient.
+
+    centered: Whether each vector's mean is subtracted first. If not, this is `cosine`.
+
+    >>> print(distance.correlation([1, 2, 3], [3, 2, 1]).round(3))
+    2.0
+    """
     x, y = arrays.take(u, "u"), arrays.take(v, "v")
     if arrays.is_complex(x.dtype) or arrays.is_complex(y.dtype):
         raise TypeError(f"u and v must be real, but are {x.dtype} and {y.dtype}")
@@ -121,22 +139,29 @@ def correlation(u: Any, v: Any, w: Any = None, centered: bool = True) -> Any:
 
 
 def cosine(u: Any, v: Any, w: Any = None) -> Any:
-    """1 less the cosine of the angle between the vectors."""
+    """The cosine distance, which is 1 minus the cosine of the angle between the vectors.
+
+    >>> print(distance.cosine([1, 0], [0, 1]))
+    1.0
+    """
     return correlation(u, v, w, centered=False)
 
 
-def dice(u: Any, v: Any, w: Any = None) -> Any:
-    """differ / (2 both + differ), in weighted counts of true features."""
-    return _of_vectors("dice", u, v, w=w)
-
-
 def euclidean(u: Any, v: Any, w: Any = None) -> Any:
-    """sqrt(sum w (u - v)^2) along the last axis. The other axes broadcast."""
+    """The Euclidean distance, sqrt(sum w (u - v)^2), along the last axis. Other axes broadcast.
+
+    >>> print(distance.euclidean([0, 0], [3, 4]))
+    5.0
+    """
     return _of_rows("euclidean", u, v, w=w)
 
 
 def hamming(u: Any, v: Any, w: Any = None) -> Any:
-    """The weighted share of the features that differ. They may be strings or objects."""
+    """The weighted fraction of the features that differ. They may be strings or objects.
+
+    >>> print(distance.hamming(list("cart"), list("card")))
+    0.25
+    """
     x, y = arrays.take(u, "u"), arrays.take(v, "v")
     are_labels = all(isinstance(z, np.ndarray) and z.dtype.kind in "OSTU" for z in (x, y))
     if are_labels and x.shape == y.shape:
@@ -146,17 +171,18 @@ def hamming(u: Any, v: Any, w: Any = None) -> Any:
     return _of_vectors("hamming", x, y, w=w)
 
 
-def jaccard(u: Any, v: Any, w: Any = None) -> Any:
-    """differ / (both + differ), in weighted counts of true features; 0 if none is true."""
-    return _of_vectors("jaccard", u, v, w=w)
-
-
 def jensenshannon(
     p: Any, q: Any, base: float | None = None, *, axis: int = 0, keepdims: bool = False
 ) -> Any:
-    """The root of the Jensen-Shannon divergence along `axis`, on which each is scaled to sum to 1.
+    """The square root of the Jensen-Shannon divergence between two distributions.
 
-    The logarithm is natural unless `base` is given.
+    p, q: Probabilities or counts, which are scaled to sum to 1 along `axis`.
+    base: The base of the logarithm. By default it is e.
+    axis: The axis that holds each distribution.
+    keepdims: Whether the result keeps that axis, with a length of 1.
+
+    >>> print(distance.jensenshannon([1, 0], [0, 1], base=2).round(3))
+    1.0
     """
     if axis is None or isinstance(axis, tuple):
         raise NotImplementedError(f"axis is {axis!r}, but hotloop sums along one axis")
@@ -171,7 +197,11 @@ def jensenshannon(
 
 
 def mahalanobis(u: Any, v: Any, VI: Any) -> Any:
-    """sqrt((u - v) VI (u - v)), where `VI` is the inverse of the features' covariance."""
+    """The Mahalanobis distance, which is sqrt((u - v) VI (u - v)).
+
+    >>> print(distance.mahalanobis([0, 0], [3, 2], [[1, 0], [0, 4]]))
+    5.0
+    """
     inverse = _take(VI, "VI")
     if inverse.ndim < 2:
         inverse = arrays.editable(inverse).reshape(1, -1)
@@ -179,22 +209,20 @@ def mahalanobis(u: Any, v: Any, VI: Any) -> Any:
 
 
 def minkowski(u: Any, v: Any, p: float = 2, w: Any = None) -> Any:
-    """(sum w |u - v|^p)^(1 / p) along the last axis. The other axes broadcast."""
+    """The Minkowski distance, (sum w |u - v|^p)^(1 / p), on the last axis. Other axes broadcast.
+
+    >>> print(distance.minkowski([0, 0], [3, 4], p=1))
+    7.0
+    """
     return _of_rows("minkowski", u, v, p=p, w=w)
 
 
-def rogerstanimoto(u: Any, v: Any, w: Any = None) -> Any:
-    """2 differ / (all + differ), in weighted counts of features."""
-    return _of_vectors("rogerstanimoto", u, v, w=w)
-
-
-def russellrao(u: Any, v: Any, w: Any = None) -> Any:
-    """The weighted share of the features that are not true in both."""
-    return _of_vectors("russellrao", u, v, w=w)
-
-
 def seuclidean(u: Any, v: Any, V: Any) -> Any:
-    """sqrt(sum (u - v)^2 / V), where `V` holds the features' variances."""
+    """The standardized Euclidean distance, which is sqrt(sum (u - v)^2 / V).
+
+    >>> print(distance.seuclidean([0, 0], [3, 8], [1, 4]))
+    5.0
+    """
     x, y, variances = _take(u, "u", 1), _take(v, "v", 1), _take(V, "V", 1)
     lengths = [z.shape[0] for z in (x, y, variances)]
     if len(set(lengths)) > 1:
@@ -203,7 +231,13 @@ def seuclidean(u: Any, v: Any, V: Any) -> Any:
 
 
 def sokalsneath(u: Any, v: Any, w: Any = None) -> Any:
-    """2 differ / (both + 2 differ), in weighted counts of true features. One must be true."""
+    """The Sokal-Sneath distance, 2 D / (sum w (u and v) + 2 D), with D = sum w (u xor v).
+
+    u, v: Two boolean vectors of the same length, with at least one true feature between them.
+
+    >>> print(distance.sokalsneath([1, 1, 1], [1, 1, 0]))
+    0.5
+    """
     result = _of_vectors("sokalsneath", u, v, w=w)
     scalar = arrays.take(result, "u")
     if not arrays.on_gpu(scalar) and np.isnan(arrays.to_numpy(scalar)):
@@ -212,13 +246,15 @@ def sokalsneath(u: Any, v: Any, w: Any = None) -> Any:
 
 
 def sqeuclidean(u: Any, v: Any, w: Any = None) -> Any:
-    """sum w (u - v)^2 along the last axis. The other axes broadcast."""
+    """The squared Euclidean distance, sum w (u - v)^2, along the last axis. Other axes broadcast.
+
+    >>> print(distance.sqeuclidean([0, 0], [3, 4]))
+    25.0
+    """
     return _of_rows("sqeuclidean", u, v, w=w)
 
 
-def yule(u: Any, v: Any, w: Any = None) -> Any:
-    """2 R / (both * neither + R), where R is the count true in u alone times that in v alone."""
-    return _of_vectors("yule", u, v, w=w)
+docstrings.complete(__name__, _SHARED_DOCS)
 
 
 def _take(value: Any, name: str, ndim: int | None = None) -> Any:
@@ -268,7 +304,7 @@ def _have_pairs(tables: Sequence[Any]) -> bool:
 
 
 def _variances(tables: Sequence[Any]) -> Any:
-    """SciPy's default V, in which a constant feature is 0 / 0. The native one leaves it out."""
+    """SciPy's default V, with which a constant feature gives NaN. The native V leaves it out."""
     parts = [arrays.editable(arrays.cast(table, "float64")) for table in tables]
     model = arrays.leader(parts[0], parts[-1])
     rows = arrays.library(model).vstack([arrays.like(part, model) for part in parts])
@@ -289,7 +325,7 @@ def _is_narrow(x: Any) -> bool:
 
 
 def _widened(x: Any) -> Any:
-    """`x` where it lies, in a dtype for which the core computes in float64."""
+    """`x` on its own device, in a dtype for which the core computes in float64."""
     if not _is_narrow(x):
         return x
     return arrays.cast(x, "float64") if arrays.library(x) else arrays.convert(x, "float64", None)
@@ -318,5 +354,5 @@ def _axis_last(x: Any, axis: int) -> Any:
 
 
 def _editable(result: Any) -> Any:
-    """A native call's result, which may be a NumPy scalar."""
+    """A native call's result as an array, even if it is a NumPy scalar."""
     return arrays.editable(arrays.take(result, "result"))

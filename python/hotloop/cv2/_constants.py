@@ -1,0 +1,19 @@
+"""OpenCV's constants, with its values."""
+
+BORDER_CONSTANT = 0
+BORDER_REPLICATE = 1
+BORDER_REFLECT = 2
+BORDER_WRAP = 3
+BORDER_REFLECT_101 = BORDER_REFLECT101 = BORDER_DEFAULT = 4
+BORDER_ISOLATED = 16  # changes nothing: an array's filter never sees what lies around it
+CV_8U = 0
+CV_8S = 1
+CV_16U = 2
+CV_16S = 3
+CV_32S = 4
+CV_32F = 5
+CV_64F = 6
+CV_16F = 7
+ALGO_HINT_DEFAULT = 0
+ALGO_HINT_ACCURATE = 1
+ALGO_HINT_APPROX = 2
