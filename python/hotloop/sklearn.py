@@ -168,7 +168,7 @@ def _on_host(x: Any) -> Any:
     """Converts any library's array to NumPy. Other input, such as a frame, is for scikit-learn."""
     if arrays.is_array(x):
         return arrays.to_numpy(arrays.take(x, "X"))
-    return arrays.unmasked(x, "X")
+    return x if hasattr(x, "columns") else arrays.bare(x, "X")  # scikit-learn would drop a mask
 
 
 def _effective(

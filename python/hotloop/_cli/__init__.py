@@ -33,7 +33,7 @@ def _list_devices(_: argparse.Namespace) -> int:
     return 0
 
 
-def demo(arguments: argparse.Namespace) -> int:
+def _demo(arguments: argparse.Namespace) -> int:
     try:
         from hotloop._cli import demo
     except ModuleNotFoundError as error:
@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command = add_job(commands, "demo", "run each job on real data, and check it against SciPy")
     command.add_argument("-o", "--output", default="hotloop-demo.png", help="the picture to save")
-    command.set_defaults(run=demo)
+    command.set_defaults(run=_demo)
 
     command = add_job(commands, "bench", "time each job beside the peers that are installed")
     command.add_argument("rows", nargs="*", metavar="ROW", help="a name, its start, or a glob")
@@ -93,7 +93,7 @@ def _parser() -> argparse.ArgumentParser:
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     words: list[str] = []
     for word in argv:
-        # argparse would take -5,10 for an option, unless it is joined to its own.
+        # argparse would take -5,10 for an option, unless it is joined to the option before it.
         if words and words[-1] in images.SIGNED_OPTIONS and re.match(r"-[\d.]", word):
             words[-1] += f"={word}"
         else:
@@ -116,19 +116,12 @@ def _unwinding_when_killed() -> Iterator[None]:
     def stop(number: int, _: object) -> None:
         raise SystemExit(_SIGNALLED + number)
 
-    numbers = [
-        number
-        for number in (signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) == signal.SIG_DFL
-        and threading.current_thread() is threading.main_thread()
-    ]
-    for number in numbers:
-        signal.signal(number, stop)
-    try:
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    with contextlib.ExitStack() as restore:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if is_main_thread and signal.getsignal(number) == signal.SIG_DFL:
+                restore.callback(signal.signal, number, signal.signal(number, stop))
         yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hotloop as hl
-from hotloop._cli.missing import holes_of, marked
-from hotloop._io.images import Page
+from hotloop._cli.missing import holes_of, mark_missing
 from hotloop._io.images.appearance import full_scale, rounded
-from hotloop._io.images.pages import Bands
+from hotloop._io.images.pages import Bands, Page
 from hotloop._io.images.tiff.colours import PLACE_TAGS
 
 
@@ -48,15 +47,15 @@ def blend(a: Page, b: Page, amount: float, device: object) -> Page:
     _check_alike(a, b)
     _check_sizes(a, b)
     first, second = (
-        hl.multiply(page.pixels, np.array([share]), device=device)
-        for page, share in ((a, 1.0 - amount), (b, float(amount)))
+        hl.multiply(page.pixels, np.array([weight]), device=device)
+        for page, weight in ((a, 1.0 - amount), (b, float(amount)))
     )
     mixed = hl.add(first, second, out=first, device=device)
     return _mixture(a, b, rounded(mixed, np.promote_types(a.pixels.dtype, b.pixels.dtype)))
 
 
 def composite(top: Page, bottom: Page, offset: tuple[int, int], device: object) -> Page:
-    """The holes of `top` are transparent, and those of `bottom` stay unless they are hidden."""
+    """The holes of `top` are transparent, and those of `bottom` stay unless `top` covers them."""
     on_top, on_bottom = _overlap(top, bottom, offset)
     holes, under = holes_of(top), holes_of(bottom)
     if _are_pictures(top, bottom):
@@ -64,7 +63,7 @@ def composite(top: Page, bottom: Page, offset: tuple[int, int], device: object) 
         if under is not None:  # NaN would show through even an opaque pixel
             base = np.where(under, base.dtype.type(0), base)
         pixels = hl.image.composite(layer, base, offset=offset, device=device)
-        # Over an opaque bottom, alpha says nothing, and would keep the result out of a JPEG.
+        # Over an opaque bottom the result is opaque, and a JPEG could not hold its alpha band.
         if bottom.bands.alpha is None and pixels.shape[2] % 2 == 0:
             pixels = pixels[:, :, :-1]
         has_alpha = layer.shape[2] % 2 == 0
@@ -78,7 +77,7 @@ def composite(top: Page, bottom: Page, offset: tuple[int, int], device: object) 
         np.copyto(pixels[on_bottom], top.pixels[on_top], where=hides)
     if (missing := _widened(under, pixels)) is not None:
         missing[on_bottom] &= ~hides
-    return marked(Page(pixels, _bands(pixels, top, bottom), bottom.metadata), missing)
+    return mark_missing(Page(pixels, _bands(pixels, top, bottom), bottom.metadata), missing)
 
 
 def _with_clear_holes(picture: Page, holes: NDArray[np.bool_] | None) -> NDArray[Any]:
@@ -94,7 +93,7 @@ def _with_clear_holes(picture: Page, holes: NDArray[np.bool_] | None) -> NDArray
 
 
 def _overlap(top: Page, bottom: Page, offset: tuple[int, int]) -> tuple[Any, Any]:
-    """The same rectangle in each."""
+    """The slices of `top` and of `bottom` that lie on each other."""
     on_top, on_bottom = [], []
     for shift, length, limit in zip(offset, top.pixels.shape, bottom.pixels.shape, strict=False):
         start = max(shift, 0)
@@ -109,7 +108,7 @@ def _is_data(page: Page) -> bool:
 
 
 def _are_pictures(a: Page, b: Page) -> bool:
-    """Whether they have a white and the bands of colours, and so can be widened to match."""
+    """Whether both hold colours, and not measurements, so that they can be widened to match."""
     if _is_data(a) and _is_data(b) and a.bands.total == b.bands.total and a.bands.alpha is None:
         return False
     return all(it.pixels.dtype.char in "BHf" and it.bands.fit_a_picture for it in (a, b))
@@ -139,18 +138,18 @@ def _bands(pixels: NDArray[Any], a: Page, b: Page) -> Bands:
 
 
 def _widened(holes: NDArray[np.bool_] | None, pixels: NDArray[Any]) -> NDArray[np.bool_] | None:
-    """For a result that may have more bands."""
+    """The holes of an input, for a result that may have more bands than it."""
     if holes is None or holes.shape == pixels.shape:
         return holes
     return np.repeat(holes.any(axis=2, keepdims=True), pixels.shape[2], axis=2)
 
 
 def _mixture(a: Page, b: Page, pixels: NDArray[Any]) -> Page:
-    """The result has the metadata and the holes of both."""
+    """Makes a page of `pixels`, with the metadata and the holes of both inputs."""
     for code in set(PLACE_TAGS).intersection(a.metadata.tiff_tags, b.metadata.tiff_tags):
         ours, theirs = (page.metadata.tiff_tags[code][2] for page in (a, b))
         if len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=1e-9, atol=1e-12):
             raise ValueError("the images are georeferenced to different places")
     holes = [it for page in (a, b) if (it := _widened(holes_of(page), pixels)) is not None]
     page = Page(pixels, _bands(pixels, a, b), b.metadata.filled_from(a.metadata))
-    return marked(page, holes[0] | holes[-1] if holes else None)
+    return mark_missing(page, holes[0] | holes[-1] if holes else None)

@@ -57,8 +57,8 @@ class _Report:
 def _filter(report: _Report) -> tuple[NDArray[Any], NDArray[Any]]:
     photo = data.astronaut()
     planes = np.ascontiguousarray(photo.transpose(2, 0, 1), np.float32)
-    bell = np.exp(-0.5 * (np.arange(-3, 4) / 1.5) ** 2)
-    unsharp = -2 * np.outer(bell, bell) / bell.sum() ** 2
+    taps = np.exp(-0.5 * (np.arange(-3, 4) / 1.5) ** 2)
+    unsharp = -2 * np.outer(taps, taps) / taps.sum() ** 2
     unsharp[3, 3] += 3
     resident = hl.asarray(planes, report.device)
     sharp = report.compare(

@@ -5,7 +5,7 @@ import codecs
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ _NPY_BATCH = 1 << 24  # bytes written between updates of the bar
 
 
 def check_outputs(arguments: argparse.Namespace, inputs: Sequence[str]) -> None:
-    """Refuses a bad name before the work, and not after it."""
+    """Refuses a bad output path before the work starts."""
     if Path(arguments.output).suffix.lower() not in ("", ".csv", ".tsv", ".txt", ".npy"):
         raise ValueError(f"{arguments.output}: the result's name must end in .csv, .tsv or .npy")
     if arguments.plot:
@@ -31,7 +31,7 @@ def check_outputs(arguments: argparse.Namespace, inputs: Sequence[str]) -> None:
 
 
 def write_outputs(result: Result, arguments: argparse.Namespace) -> None:
-    with contextlib.ExitStack() as stack:  # so the picture stands only if the result does
+    with contextlib.ExitStack() as stack:  # the picture is kept only if the result is written
         if arguments.plot:
             kind = heat_map.format_of(arguments.plot)
             with progress("Drawing", None):
@@ -70,7 +70,9 @@ def _save(result: Result, path: str, dialect: Dialect) -> None:
         if path.lower().endswith(".npy"):
             fields = np.lib.format.header_data_from_array_1_0(array)
             np.lib.format.write_array_header_1_0(file, fields)
-            pieces = _array_pieces(result)
+            step = max(1, _NPY_BATCH // array[:1].nbytes)
+            batches = (array[start : start + step] for start in range(0, len(array), step))
+            pieces = ((batch.tobytes(), len(batch)) for batch in batches)
         else:
             names = (*(result.a.row_names or ()), *(result.b.row_names or ()))
             if not (dialect.has_exact_names or all(map(str.isascii, names))):
@@ -79,10 +81,3 @@ def _save(result: Result, path: str, dialect: Dialect) -> None:
         for data, rows in pieces:
             file.write(data)
             advance(rows)
-
-
-def _array_pieces(result: Result) -> Iterator[tuple[bytes, int]]:
-    step = max(1, _NPY_BATCH // result.array[:1].nbytes)
-    for start in range(0, len(result.array), step):
-        rows = result.array[start : start + step]
-        yield rows.tobytes(), len(rows)

@@ -16,6 +16,7 @@ from hotloop._io.tables.names import to_cell
 _BATCH = 1 << 16  # values turned into text at a time
 
 Grid = tuple[NDArray[Any], Axis, Axis]  # sampled values, their rows and their columns
+Pieces = Iterator[tuple[str, int]]  # of text, each with the number of the array's rows in it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Dialect:
     has_exact_names: bool
 
     def cells(self, table: Table) -> list[str]:
-        """The names of its rows, or else their numbers from 0."""
+        """The table's row names as cells, or the row numbers from 0 if it has no names."""
         if table.row_names is None:
             return list(map(str, range(len(table.values))))
         return [to_cell(name, self.separator, self.has_exact_names) for name in table.row_names]
@@ -55,28 +56,25 @@ class Result(abc.ABC):
         return bool(self.a.row_names or self.b.row_names)
 
     @abc.abstractmethod
-    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
-        """Pieces of text, each with the number of `array`'s rows that it holds."""
+    def csv(self, dialect: Dialect) -> Pieces: ...
 
     @abc.abstractmethod
     def grid(self) -> Grid: ...
 
-    def _pairs_csv(
-        self, pairs: Iterator[tuple[str, str]], dialect: Dialect
-    ) -> Iterator[tuple[str, int]]:
+    def _pairs_csv(self, pairs: Iterator[tuple[str, str]], dialect: Dialect) -> Pieces:
         if self.is_named:
             yield dialect.line("a", "b", "distance"), 0
-        gap = dialect.separator
+        sep = dialect.separator
         for _, batch in _batches(self.array):
             if self.is_named:
-                lines = [f"{a}{gap}{b}{gap}{x!r}" for x, (a, b) in zip(batch, pairs, strict=False)]
+                lines = [f"{a}{sep}{b}{sep}{x!r}" for x, (a, b) in zip(batch, pairs, strict=False)]
             else:
                 lines = list(map(repr, batch))
             yield "\n".join(lines) + "\n", len(batch)
 
 
 class Matrix(Result):
-    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+    def csv(self, dialect: Dialect) -> Pieces:
         starts = [[cell] if self.is_named else [] for cell in dialect.cells(self.a)]
         if self.is_named:
             yield dialect.line("", *dialect.cells(self.b)), 0
@@ -90,7 +88,7 @@ class Matrix(Result):
 
 
 class Condensed(Result):
-    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+    def csv(self, dialect: Dialect) -> Pieces:
         return self._pairs_csv(itertools.combinations(dialect.cells(self.a), 2), dialect)
 
     def grid(self) -> Grid:
@@ -104,7 +102,7 @@ class Condensed(Result):
 
 
 class Paired(Result):
-    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
+    def csv(self, dialect: Dialect) -> Pieces:
         a, b = dialect.cells(self.a), dialect.cells(self.b)  # a single row goes with every other
         pairs = ((a[i % len(a)], b[i % len(b)]) for i in range(len(self.array)))
         return self._pairs_csv(pairs, dialect)
@@ -118,12 +116,12 @@ class Paired(Result):
 class Neighbours(Result):
     """Its array has the fields "index" and "distance"."""
 
-    def csv(self, dialect: Dialect) -> Iterator[tuple[str, int]]:
-        queries, data, gap = dialect.cells(self.a), dialect.cells(self.b), dialect.separator
+    def csv(self, dialect: Dialect) -> Pieces:
+        queries, data, sep = dialect.cells(self.a), dialect.cells(self.b), dialect.separator
         yield dialect.line("query", "rank", "neighbour", "distance"), 0
         for first, rows in _batches(self.array):
             lines = (
-                f"{queries[i]}{gap}{rank}{gap}{data[index]}{gap}{distance!r}\n"
+                f"{queries[i]}{sep}{rank}{sep}{data[index]}{sep}{distance!r}\n"
                 for i, row in enumerate(rows, first)
                 for rank, (index, distance) in enumerate(row, 1)
             )

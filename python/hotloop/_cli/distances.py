@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,11 @@ from hotloop._io.tables.matching import check_pairs, match_columns
 from hotloop._ops.distances import takes
 from hotloop._runtime import memory
 
-# Long work is done in bands of rows, so that the bar can move. Each band prepares or uploads the
+# Long work is done in chunks of rows, so that the bar can move. Each chunk prepares or uploads the
 # other table again, so there are few, and none is small.
-_BAND_TERMS = 10**10
-_BAND_ROWS = 256
-_MOST_BANDS = 20
+_CHUNK_TERMS = 10**10
+_CHUNK_ROWS = 256
+_MOST_CHUNKS = 20
 
 _Job = Callable[[Table, Table, argparse.Namespace], Result]
 
@@ -30,40 +30,34 @@ _Job = Callable[[Table, Table, argparse.Namespace], Result]
 def _plan(
     operation: Callable[..., Any], operands: tuple[Any, ...], arguments: argparse.Namespace
 ) -> tuple[hl.Explanation, dict[str, Any]]:
-    """Checks the call and the room for its result, and gives its keywords with the device fixed."""
+    """Checks the call and that its result fits. Returns its plan, and keywords for that device."""
     keywords = {"metric": arguments.metric, "p": arguments.p, "device": arguments.device}
     plan = hl.explain(operation, *operands, **keywords)
-    # knn has indices too, and holds each band twice.
+    # knn has indices too, and holds each chunk twice.
     item_size = 32 if operation is hl.knn else np.dtype(plan.dtype).itemsize
     shape = " x ".join(f"{length:,}" for length in plan.shape)
     memory.require(math.prod(plan.shape) * item_size, f"a result of {shape} distances")
     return plan, keywords | {"device": plan.device}
 
 
-def _bands(a: Table, b: Table, metric: str) -> list[slice]:
+def _chunks(a: Table, b: Table, metric: str) -> Iterator[slice]:
+    """Yields slices of `a`'s rows, and advances a progress bar after each."""
     rows = len(a.values)
-    count = min(rows * b.values.size // _BAND_TERMS, rows // _BAND_ROWS, _MOST_BANDS)
-    # Each band would find the default V or VI again, and under cdist from other rows.
+    count = min(rows * b.values.size // _CHUNK_TERMS, rows // _CHUNK_ROWS, _MOST_CHUNKS)
+    # Each chunk would find the default V or VI again, and under cdist from other rows.
     if count < 2 or takes(metric, V=[1]) or takes(metric, VI=[[1]]):
         count = 1
-    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
-
-
-def _in_bands(work: Callable[[slice], object], bands: list[slice]) -> None:
-    with progress("Measuring", len(bands) if len(bands) > 1 else None) as advance:
-        for band in bands:
-            work(band)
+    with progress("Measuring", count if count > 1 else None) as advance:
+        for i in range(count):
+            yield slice(rows * i // count, rows * (i + 1) // count)
             advance(1)
 
 
 def _cdist(a: Table, b: Table, arguments: argparse.Namespace) -> Result:
     plan, keywords = _plan(hl.cdist, (a.values, b.values), arguments)
     matrix = np.empty(plan.shape, plan.dtype)
-
-    def measure(band: slice) -> None:
-        hl.cdist(a.values[band], b.values, out=matrix[band], **keywords)
-
-    _in_bands(measure, _bands(a, b, arguments.metric))
+    for chunk in _chunks(a, b, arguments.metric):
+        hl.cdist(a.values[chunk], b.values, out=matrix[chunk], **keywords)
     return Matrix(a, b, matrix)
 
 
@@ -88,12 +82,9 @@ def _knn(queries: Table, data: Table, arguments: argparse.Namespace) -> Result:
         raise ValueError(f"-k is {k}, but must be from 1 to {rows}, the rows in {data.source}")
     plan, keywords = _plan(hl.knn, (queries.values, data.values, k), arguments)
     found = np.empty(plan.shape, [("index", np.int64), ("distance", plan.dtype)])
-
-    def search(band: slice) -> None:
-        distances, indices = hl.knn(queries.values[band], data.values, k, **keywords)
-        found["distance"][band], found["index"][band] = distances, indices
-
-    _in_bands(search, _bands(queries, data, arguments.metric))
+    for chunk in _chunks(queries, data, arguments.metric):
+        distances, indices = hl.knn(queries.values[chunk], data.values, k, **keywords)
+        found["distance"][chunk], found["index"][chunk] = distances, indices
     return Neighbours(queries, data, found)
 
 

@@ -41,7 +41,7 @@ def draw(values: NDArray[Any], rows: Axis, columns: Axis, metric: str, kind: str
     import matplotlib
     from matplotlib.figure import Figure
 
-    # Names are not formulas. One in a script that the font lacks is drawn as boxes.
+    # A $ in a name must not start a formula. Letters that the font lacks are drawn as boxes.
     settings: Any = {"text.parse_math": False, "text.usetex": False}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

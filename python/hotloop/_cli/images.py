@@ -14,7 +14,9 @@ import hotloop as hl
 from hotloop._cli import combining, filtering, kernels, outputs
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.pipeline import Pipeline, in_background
-from hotloop._io.images import ENDINGS, MAX_PIXELS, QUALITY, ImageFile, Page
+from hotloop._io.images.pages import Page
+from hotloop._io.images.reading import MAX_PIXELS, ImageFile
+from hotloop._io.images.writing import EXTENSIONS, QUALITY
 from hotloop._ops import filters
 from hotloop._runtime import memory
 
@@ -24,6 +26,15 @@ SIGNED_OPTIONS = ("--kernel", "--offset")
 _RESULT_COPIES = 3  # a result, and then either its widened inputs or the encoder's buffers
 
 
+@contextlib.contextmanager
+def _quiet_codecs() -> Iterator[None]:
+    """Pillow warns of flaws that do not affect the pixels, such as a bad EXIF block."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+@_quiet_codecs()
 def _filter(arguments: argparse.Namespace) -> int:
     kernel = kernels.parse(arguments.kernel, arguments.normalize)
 
@@ -32,57 +43,43 @@ def _filter(arguments: argparse.Namespace) -> int:
         return file.peak_bytes(max(work, file.nbytes))  # the encoded file comes last
 
     def transform(pages: list[Page]) -> list[Page]:
-        settings = {"mode": arguments.mode, "device": arguments.device}
         for i, page in enumerate(pages):  # in place, so that a stack is held only once
-            pages[i] = filtering.filter_page(page, kernel, **settings)
+            pages[i] = filtering.filter_page(
+                page, kernel, mode=arguments.mode, device=arguments.device
+            )
         return pages
 
-    with _quiet_codecs():
-        return _run(arguments, "filter", _plan(arguments, []), cost, transform)
+    return _run(arguments, "filter", _plan(arguments, []), cost, transform)
 
 
-def _add(arguments: argparse.Namespace) -> int:
-    return _combine(arguments, "add", partial(combining.add, alpha=arguments.alpha))
+@_quiet_codecs()
+def _combine(operation: Callable[..., Page], option: str, arguments: argparse.Namespace) -> int:
+    """Combines the first image, which is decoded once, with each of the others."""
+    name, targets = operation.__name__, _plan(arguments, [arguments.first])
+    shared = _open(arguments, arguments.first)
+    memory.require(shared.peak_bytes(), arguments.first)
+    with progress(name, None):
+        firsts = in_background(shared.decode).result()
 
+    def cost(file: ImageFile) -> int:
+        both = shared.headers + file.headers
+        has_alpha = any(each.bands.alpha for each in both)
+        bands = max(max(each.bands.total, each.bands.colours + has_alpha) for each in both)
+        pixels = max(each.pixels for each in file.headers)
+        page = pixels * bands * max(each.dtype.itemsize for each in both)
+        pages = max(len(shared.headers), len(file.headers))
+        return file.peak_bytes(_RESULT_COPIES * pages * page)
 
-def _blend(arguments: argparse.Namespace) -> int:
-    return _combine(arguments, "blend", partial(combining.blend, amount=arguments.amount))
-
-
-def _composite(arguments: argparse.Namespace) -> int:
-    return _combine(arguments, "composite", partial(combining.composite, offset=arguments.offset))
-
-
-def _combine(arguments: argparse.Namespace, name: str, operation: Callable[..., Page]) -> int:
-    """Applies `operation` to the first image, which is decoded once, and each of the others."""
-    with _quiet_codecs():
-        targets = _plan(arguments, [arguments.first])
-        shared = _open(arguments, arguments.first)
-        memory.require(shared.peak_bytes(), arguments.first)
-        with progress(name, None):
-            firsts = in_background(shared.decode).result()
-
-        def cost(file: ImageFile) -> int:
-            both = shared.headers + file.headers
-            has_alpha = any(each.bands.alpha for each in both)
-            bands = max(max(each.bands.total, each.bands.colours + has_alpha) for each in both)
-            pixels = max(each.pixels for each in file.headers)
-            page = pixels * bands * max(each.dtype.itemsize for each in both)
-            pages = max(len(shared.headers), len(file.headers))
-            return file.peak_bytes(_RESULT_COPIES * pages * page)
-
-        on_device = partial(operation, device=arguments.device)
-        return _run(
-            arguments, name, targets, cost, partial(combining.page_by_page, on_device, firsts)
-        )
+    combine = partial(operation, device=arguments.device, **{option: getattr(arguments, option)})
+    return _run(arguments, name, targets, cost, partial(combining.page_by_page, combine, firsts))
 
 
 def _plan(arguments: argparse.Namespace, shared: list[str]) -> dict[str, Path]:
     targets = outputs.plan(shared, arguments.inputs, arguments.output, arguments.format)
-    endings = {path.suffix.lower() for path in targets.values()}
-    if arguments.quality and not endings & {".jpg", ".jpeg"}:
+    extensions = {path.suffix.lower() for path in targets.values()}
+    if arguments.quality and not extensions & {".jpg", ".jpeg"}:
         raise ValueError("--quality is for JPEG, but no result is one")
-    hl.explain(hl.add, [0], [0], device=arguments.device)  # a wrong device is no file's fault
+    hl.explain(hl.add, [0], [0], device=arguments.device)  # reports a wrong device just once
     if not arguments.overwrite:
         outputs.confirm_replacing(targets.values())
     return targets
@@ -105,14 +102,6 @@ def _run(
     if failures and len(targets) > 1:
         print(f"hotloop: {failures} of {len(targets)} images failed", file=sys.stderr)
     return 1 if failures else 0
-
-
-@contextlib.contextmanager
-def _quiet_codecs() -> Iterator[None]:
-    """Pillow warns of flaws that do not affect the pixels, such as a bad EXIF block."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
 
 
 def _amount(text: str) -> float:
@@ -153,8 +142,8 @@ def _add_image_job(
     command.add_argument(
         "--format",
         type=lambda text: text.lower().lstrip("."),
-        choices=ENDINGS,
-        help="the ending of the results in a folder (default: each input's)",
+        choices=EXTENSIONS,
+        help="the file extension of the results in a folder (default: each input's)",
     )
     command.add_argument(
         "--page", type=int, metavar="N", help="take only this page, from 0, of a stack"
@@ -187,13 +176,13 @@ def add_commands(commands: Commands) -> None:
     command.add_argument(
         "--alpha", default="add", choices=hl.image._ALPHA_RULES, help="the result's alpha"
     )
-    command.set_defaults(run=_add)
+    command.set_defaults(run=partial(_combine, combining.add, "alpha"))
 
     command = _add_image_job(commands, "blend", "mix two images", "A", "B")
     command.add_argument(
         "--amount", type=_amount, default=0.5, metavar="T", help="0 is A, 1 is B (default: 0.5)"
     )
-    command.set_defaults(run=_blend)
+    command.set_defaults(run=partial(_combine, combining.blend, "amount"))
 
     command = _add_image_job(commands, "composite", "lay one image over another", "TOP", "BOTTOM")
     command.add_argument(
@@ -203,4 +192,4 @@ def add_commands(commands: Commands) -> None:
         metavar="ROW,COL",
         help="where on BOTTOM the top left pixel of TOP goes (default: 0,0)",
     )
-    command.set_defaults(run=_composite)
+    command.set_defaults(run=partial(_combine, combining.composite, "offset"))

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
-_PATIENCE = 0.5  # seconds: shorter work shows no bar
+_BAR_DELAY = 0.5  # seconds: shorter work shows no bar
 
 
 def add_job(commands: Commands, name: str, summary: str) -> argparse.ArgumentParser:
@@ -30,9 +30,9 @@ def report(error: Exception, about: str = "") -> None:
 
 @contextlib.contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that counts steps done. With no `total`, the bar only shows life.
+    """Gives a function that counts steps done. With no `total`, the bar only pulses.
 
-    The bar is on standard error, if that is a terminal and the work lasts.
+    The bar is on standard error, if that is a terminal and the work is long enough.
     """
     if not sys.stderr.isatty():
         yield lambda _: None
@@ -44,7 +44,7 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=False
     )
     task = bar.add_task(label, total=total)
-    timer = threading.Timer(_PATIENCE, bar.start)
+    timer = threading.Timer(_BAR_DELAY, bar.start)
     timer.start()
     try:
         yield lambda steps: bar.advance(task, steps)

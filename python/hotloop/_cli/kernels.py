@@ -29,12 +29,12 @@ FORMS = (
 _BYTES_A_TAP = 32  # the weights, and the copies that planning makes
 _SIDE_A_SIGMA = 8  # a Gaussian is cut off at four sigmas
 _LARGEST_SIZE = 2**62  # beyond any memory, and yet its square is a float
-_LONGEST_ECHO = 200  # of the argument, in a message
+_LONGEST_ECHO = 200  # the most characters of the argument that a message repeats
 
 
 class Kernel(NamedTuple):
     apply: Callable[..., Any]  # takes an image, and `correlate`'s mode, out and device
-    side: float  # the longer one
+    side: float  # the length of the longer side
     blur_gain: float | None  # the weights' sum, if they make a weighted mean
 
 

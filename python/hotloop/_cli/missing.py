@@ -1,4 +1,4 @@
-"""The pixels that hold no data: NaN, a declared no-data value, and those outside GDAL's mask."""
+"""Holes are the samples with no data: NaN, a declared no-data value, or outside GDAL's mask."""
 
 import contextlib
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hotloop._io.images import Page
+from hotloop._io.images.pages import Page
 
 _FLOAT32_LIMIT = 3.4028e38  # programs round the largest float32 in many ways when they declare it
 
@@ -25,7 +25,7 @@ def nodata_of(page: Page) -> Any:
 
 
 def holes_of(page: Page) -> NDArray[np.bool_] | None:
-    """H x W x bands, or None if the page has no hole."""
+    """An H x W x bands mask that is true at the holes, or None if the page has none."""
     pixels, nodata, mask = page.pixels, nodata_of(page), page.metadata.mask
     if pixels.dtype.kind != "f" and nodata is None and mask is None:
         return None
@@ -41,8 +41,8 @@ def holes_of(page: Page) -> NDArray[np.bool_] | None:
     return holes if holes.any() else None
 
 
-def marked(page: Page, missing: NDArray[np.bool_] | None) -> Page:
-    """Marks what is `missing` in the way that the page declares, and nothing else."""
+def mark_missing(page: Page, missing: NDArray[np.bool_] | None) -> Page:
+    """Marks the `missing` samples as the page declares, and makes sure that no other looks so."""
     pixels, nodata, mask = page.pixels, nodata_of(page), page.metadata.mask
     if nodata is not None:
         for band in set(range(page.bands.total)) - {page.bands.alpha}:

@@ -1,26 +1,28 @@
-"""Which file each input becomes. Nothing is written until no file can be lost by mistake."""
+"""Chooses each image's output file, and refuses any choice that would lose a file by mistake."""
 
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hotloop._io import files, images
+from hotloop._io import files
+from hotloop._io.images.writing import EXTENSIONS, format_of
 
 
 def plan(
-    shared: Sequence[str], inputs: Sequence[str], output: str, ending: str | None
+    shared: Sequence[str], inputs: Sequence[str], output: str, extension: str | None
 ) -> dict[str, Path]:
     """The output of each input. `shared` are the other images that the command reads."""
     target = Path(output)
     if len(inputs) == 1 and not (output.endswith(os.sep) or target.is_dir()):
-        if ending:
+        if extension:
             raise ValueError(f"--format is for a folder of results, but {output} is not a folder")
-        images.format_of(target)
+        format_of(target)
         files.check_replaceable(output)
         return {inputs[0]: target}
 
-    if not target.is_dir() and (target.exists() or _names_an_image(output)):
+    names_an_image = target.suffix[1:].lower() in EXTENSIONS and not output.endswith(os.sep)
+    if not target.is_dir() and (target.exists() or names_an_image):
         raise ValueError(
             f"the last argument, {output}, must be a folder for the results: is OUT missing?"
         )
@@ -28,7 +30,7 @@ def plan(
     claims: dict[str, str] = {}
     outputs = {}
     for source in dict.fromkeys(inputs):
-        name = f"{Path(source).stem}.{ending}" if ending else Path(source).name
+        name = f"{Path(source).stem}.{extension}" if extension else Path(source).name
         outputs[source] = path = target / name
         real = os.path.realpath(path)
         if real in originals:
@@ -36,14 +38,6 @@ def plan(
         if claims.setdefault(real, source) != source:
             raise ValueError(f"{claims[real]} and {source} would both be written to {path}")
     return outputs
-
-
-def _names_an_image(text: str) -> bool:
-    try:
-        images.format_of(text)
-    except ValueError:
-        return False
-    return not text.endswith(os.sep)
 
 
 def confirm_replacing(targets: Iterable[Path]) -> None:

@@ -17,17 +17,18 @@ from typing import Any, TypeVar
 from hotloop._cli.jobs import progress, report
 from hotloop._io import images
 from hotloop._io.files import check_replaceable, replace_file
-from hotloop._io.images import ImageFile, Page
+from hotloop._io.images import ImageFile
+from hotloop._io.images.pages import Page
 from hotloop._runtime import memory
 
 _T = TypeVar("_T")
 
-_BUDGET = 2**31  # bytes for the images under way; one that needs more goes alone
-_FAULTS_OF_ONE_FILE = (OSError, ValueError, MemoryError)
+_BUDGET = 2**31  # bytes for all images in progress; one that needs more runs alone
+_PER_FILE_ERRORS = (OSError, ValueError, MemoryError)
 
 
 def in_background(step: Callable[[], _T]) -> Future[_T]:
-    """A codec cannot be interrupted, and an executor would wait for it on the program's way out."""
+    """Runs `step` in a daemon thread. An executor would wait at exit for a codec to finish."""
     future: Future[_T] = Future()
 
     def work() -> None:
@@ -51,7 +52,7 @@ class _Job:
 @dataclasses.dataclass
 class Pipeline:
     open: Callable[[str], ImageFile]
-    cost: Callable[[ImageFile], int]  # the most memory that one image takes on its way
+    cost: Callable[[ImageFile], int]  # the peak memory that one image needs
     transform: Callable[[list[Page]], list[Page]]
     quality: int
     strips: bool
@@ -70,7 +71,7 @@ class Pipeline:
             while self._waiting or self._running:
                 self._start_those_that_fit()
                 if self._running:
-                    self._take_on(*self._finished_steps.get())
+                    self._next_step(*self._finished_steps.get())
         return self._failures
 
     def _start_those_that_fit(self) -> None:
@@ -83,18 +84,18 @@ class Pipeline:
                     images.check_fits(job.target, job.file.headers, job.file.is_animation)
                     if job.target.exists():
                         check_replaceable(job.target)
-                if self._running and not _has_room(job.cost + sum(self._running.values())):
+                if self._running and not _fits_in_memory(job.cost + sum(self._running.values())):
                     return
                 memory.require(job.cost, job.source)
-            except _FAULTS_OF_ONE_FILE as error:
+            except _PER_FILE_ERRORS as error:
                 self._finish(job, error)
             else:
                 self._running[job.source] = job.cost
                 self._start(job, job.file.decode)
             self._waiting.popleft()
 
-    def _take_on(self, job: _Job, step: Future[Any]) -> None:
-        """`step` has either decoded the input or encoded the result."""
+    def _next_step(self, job: _Job, step: Future[Any]) -> None:
+        """Takes a job on from `step`, which has either decoded its input or encoded its result."""
         try:
             outcome = step.result()
             if isinstance(outcome, bytes):
@@ -106,7 +107,7 @@ class Pipeline:
             if self.strips:
                 pages = [page._replace(metadata=page.metadata.stripped()) for page in pages]
             self._start(job, lambda: images.encode(job.target, pages, self.quality))
-        except _FAULTS_OF_ONE_FILE as error:
+        except _PER_FILE_ERRORS as error:
             self._finish(job, error)
 
     def _start(self, job: _Job, step: Callable[[], Any]) -> None:
@@ -121,7 +122,7 @@ class Pipeline:
         self._advance(1)
 
 
-def _has_room(size: int) -> bool:
+def _fits_in_memory(size: int) -> bool:
     try:
         memory.require(size, "")
     except MemoryError:

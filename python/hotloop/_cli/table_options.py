@@ -65,20 +65,11 @@ def add_table_options(command: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--transpose", action="store_true", help="measure between columns, as in a count table"
     )
-    group.add_argument(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="take this column for a feature, though it looks like labels; may be repeated",
-    )
-    group.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="leave out the column with this name or number (from 1); may be repeated",
-    )
+    for flag, summary in (
+        ("--keep", "take this column for a feature, though it looks like labels; may be repeated"),
+        ("--ignore", "leave out the column with this name or number (from 1); may be repeated"),
+    ):
+        group.add_argument(flag, action="append", default=[], metavar="COLUMN", help=summary)
 
 
 def table_options(arguments: argparse.Namespace, count: int) -> list[Options]:

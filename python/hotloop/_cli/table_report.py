@@ -9,7 +9,7 @@ _MOST_LISTED = 8
 
 
 def report_reading(table: Table) -> None:
-    """A terminal gets a summary. A script hears only of what was left out."""
+    """Prints what was left out, and on a terminal also a summary."""
     notes = []
     if sys.stderr.isatty():
         rows, features = table.values.shape

@@ -1,7 +1,7 @@
-"""The few steps on arrays that no native call takes: views, wrapping casts, changes of kind.
+"""The array operations that the core lacks: views, wrapping casts, and moves between libraries.
 
-NumPy, CuPy and PyTorch take them where the array lies. Any other kind takes them as a NumPy copy.
-A dtype is its name here, which all of the libraries agree on.
+NumPy, CuPy and PyTorch do them on the array's own device. Other arrays are copied to NumPy first.
+Dtypes are passed by name, since all of the libraries agree on the names.
 """
 
 import functools
@@ -27,12 +27,12 @@ def library(x: Any) -> Any:
 
 
 def is_array(x: Any) -> bool:
-    """Of any library, as a list or a data frame is not."""
+    """Whether `x` is an array of any library. A list or a data frame is not."""
     return hasattr(x, "__dlpack__") or hasattr(x, "__cuda_array_interface__")
 
 
 def bare(x: Any, name: str) -> Any:
-    """The values of `x`, in whatever holds them."""
+    """The values of `x`, without its unit and labels. Masked cells and traces are refused."""
     try:
         data = unwrap(x, compares_items=False).unmasked()
         tracing.check_if_tensor(data)
@@ -41,23 +41,15 @@ def bare(x: Any, name: str) -> Any:
     return data
 
 
-def unmasked(x: Any, name: str) -> Any:
-    """For a peer to read. It has its own rules for a data frame, but would drop a mask."""
-    return x if hasattr(x, "columns") else bare(x, name)
-
-
 def number(x: Any, name: str) -> float:
-    """A setting. Its own `float` decides what becomes of a unit, as in the peer."""
+    """A scalar setting as a float. As in the peer, its own `__float__` deals with any unit."""
     if type(x) not in (int, float):
         bare(x, name)
     return float(x)
 
 
 def take(x: Any, name: str) -> Any:
-    """The argument as an array that has `shape`, `ndim` and `dtype`.
-
-    It loses its unit and labels, as it would in the peer. Masks and traces are refused.
-    """
+    """The argument's bare values, as an array that has `shape`, `ndim` and `dtype`."""
     if type(x) is np.ndarray:
         return x
     x = bare(x, name)
@@ -68,7 +60,7 @@ def take(x: Any, name: str) -> Any:
 
 @functools.lru_cache(maxsize=64)  # NumPy takes microseconds to spell a name
 def name_of(dtype: Any) -> str:
-    """For NumPy's dtypes and PyTorch's."""
+    """The name of a NumPy or PyTorch dtype."""
     return str(getattr(dtype, "name", dtype)).rpartition(".")[2]
 
 
@@ -77,7 +69,7 @@ def is_complex(dtype: Any) -> bool:
 
 
 def is_integer(dtype: Any) -> bool:
-    """Bool counts."""
+    """Whether it is an integer dtype or bool."""
     return name_of(dtype).startswith(("int", "uint", "bool"))
 
 
@@ -90,7 +82,7 @@ def on_gpu(x: Any) -> bool:
 
 
 def leader(first: Any, second: Any) -> Any:
-    """The argument whose kind the result has."""
+    """The argument whose library and device the result gets: the first on a GPU, or the first."""
     return second if on_gpu(second) and not on_gpu(first) else first
 
 
@@ -139,7 +131,7 @@ def like_or_scalar(result: Any, model: Any) -> Any:
 
 
 def empty(model: Any, shape: tuple[int, ...], dtype: str) -> Any:
-    """A new array beside `model`, which is editable."""
+    """A new array of the library and device of `model`, which must be editable."""
     xp = library(model)
     if xp.__name__ == "torch":
         return model.new_empty(shape, dtype=getattr(xp, dtype))
@@ -148,11 +140,11 @@ def empty(model: Any, shape: tuple[int, ...], dtype: str) -> Any:
 
 def wide(x: Any) -> Any:
     """`x` in a kind that can hold 64-bit results, which JAX by default cannot."""
-    return hl.asarray(x) if is_32_bit(x) else x
+    return x if library(x) else hl.asarray(x)
 
 
 def cast(x: Any, dtype: str) -> Any:
-    """As C converts: floats lose their fraction, and integers wrap. It may return `x`."""
+    """Converts as C does: floats are truncated, and integers wrap. It may return `x` itself."""
     if name_of(x.dtype) == dtype:
         return x
     x = editable(x)
@@ -176,7 +168,7 @@ def native_out(out: Any) -> Any:
 
 
 def deliver(result: Any, model: Any, out: Any = None) -> Any:
-    """Gives `out`, filled with the result if it is not yet; or else the result in model's kind."""
+    """Returns `out` with the result in it, or with no `out`, the result as `model`'s kind."""
     if out is None:
         return like(result, model)
     if result is not out:

@@ -9,9 +9,9 @@ import hotloop as hl
 from hotloop._compat import arrays
 
 # The longest 1-D filters that are joined in an outer product, which the core takes apart again
-# and runs in one trip through memory. Longer ones would cost more to examine than that saves.
+# and runs in one pass over memory. Longer ones would cost more to examine than that saves.
 MAX_JOINED_TAPS = 128
-# The core's error in float64, as a share of sum|w| * max|x|.
+# The core's error in float64, as a fraction of sum|w| * max|x|.
 _AUTO_ERROR = 1e-13
 # The narrowest dtype that holds each sum|w| * max|x|.
 _SUM_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (math.inf, "int64"))
@@ -31,7 +31,7 @@ class Filter(NamedTuple):
 
 
 def is_whole(*values: Any) -> bool:
-    """For numbers and NumPy arrays."""
+    """Whether these numbers or NumPy arrays hold only finite whole numbers."""
     return all((np.isfinite(value) & (np.rint(value) == value)).all() for value in values)
 
 
@@ -65,7 +65,7 @@ def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     if not to_integers:
         if not whole or bound < 2**24:
             return _slide(image, taps, dtype, "auto", out)
-        return arrays.convert(_slide(_wide(image), taps, "float64", "auto"), dtype, out)
+        return arrays.convert(_slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
     if not whole or np.abs(taps.weights).sum() >= 2**53:
         return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
     if bound >= 2**53 and sum(length > 1 for length in taps.weights.shape) > 2:
@@ -84,13 +84,8 @@ def _whole(image: Any, taps: Filter, bound: float) -> Any:
     return arrays.library(image).where(total < 0, total, unsigned)
 
 
-def _wide(image: Any) -> Any:
-    """The image in a kind that can hold 64-bit results, which JAX by default cannot."""
-    return image if arrays.library(image) else hl.asarray(image)
-
-
 def _truncated(image: Any, taps: Filter, bound: float) -> Any:
-    """The sums without their fractions. One within its error of a whole number is that number."""
+    """The truncated sums. A sum within its rounding error of a whole number gives that number."""
     xp = arrays.library(image)
     small = bound < 1e6  # so one allowance, of at most 1e-7, serves all sums
     total = _slide(image, taps, "float64", "auto" if small else "direct")
@@ -146,7 +141,8 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
             origins=tuple(taps.origins[axis] for axis in long) or (0,),
         )
     if taps.weights.ndim > 2:
-        total = _kept_flat(_sum_of_layers(_wide(image), taps, method), _wide(image), taps, dtype)
+        image = arrays.wide(image)
+        total = _kept_flat(_sum_of_layers(image, taps, method), image, taps, dtype)
         return arrays.convert(total, dtype, out)
     return (hl.convolve if taps.flipped else hl.correlate)(
         image,
@@ -165,8 +161,8 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
 def _sum_of_layers(image: Any, taps: Filter, method: str) -> Any:
     """Each layer of the weights filters the image, shifted by a filter that has a single 1."""
     total = None
-    for layer, spike in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
-        shift = taps._replace(weights=spike, axes=taps.axes[:1], origins=taps.origins[:1])
+    for layer, impulse in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
+        shift = taps._replace(weights=impulse, axes=taps.axes[:1], origins=taps.origins[:1])
         rest = taps._replace(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
         part = _slide(_slide(image, shift, "float64", "direct"), rest, "float64", method)
         total = part if total is None else hl.add(total, part, out=total)
@@ -184,9 +180,9 @@ def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
     # A flat footprint has the value of the pixel under the largest weight.
     pixels = arrays.editable(image)
     for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
-        spike = np.eye(weights.shape[axis])[index]
+        impulse = np.eye(weights.shape[axis])[index]
         along = {"axes": (taps.axes[axis],), "origins": (taps.origins[axis],)}
-        pixels = _slide(pixels, taps._replace(weights=spike, **along), "float64", "direct")
+        pixels = _slide(pixels, taps._replace(weights=impulse, **along), "float64", "direct")
     xp, total = arrays.library(pixels), arrays.editable(total)
     error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
     with np.errstate(invalid="ignore"):

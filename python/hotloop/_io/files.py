@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one as it was, and success keeps its rights."""
+"""Replaces a file so that a failure leaves the old one intact, and success keeps permissions."""
 
 import contextlib
 import errno
@@ -19,7 +19,7 @@ def replace_file(path: str | os.PathLike[str], data: bytes) -> None:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Gives a draft to write, which takes the place of `path` if the block ends well."""
+    """Opens a temporary draft, which replaces `path` unless the block raises."""
     check_replaceable(path)
     target = Path(os.path.realpath(path))  # a link's target is replaced, and the link stays
     draft = target.with_name(f".hotloop-{os.urandom(8).hex()}.tmp")
@@ -31,7 +31,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         is_new = not target.exists()
         mode = 0o666 if is_new else target.stat().st_mode & 0o600
         with open(draft, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            can_move = is_new or _take_rights(file.fileno(), target)
+            can_move = is_new or _copy_permissions(file.fileno(), target)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -41,17 +41,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 _copy_into(target, file)
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(draft), str(target)):
-            raise  # it is not about this file, or has its own words
+            raise  # it is not about this file, or has its own message
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         if os.path.lexists(draft):
             draft.unlink()
 
 
-def _take_rights(draft: int, target: Path) -> bool:
-    """Gives the draft the file's owner, access list and mode, or says that this user cannot."""
+def _copy_permissions(draft: int, target: Path) -> bool:
+    """Gives the draft the target's owner, access list and mode. Returns whether that worked."""
     old, new = target.stat(), os.fstat(draft)
-    with contextlib.suppress(OSError):  # there is none, unless the folder has handed one down
+    with contextlib.suppress(OSError):  # it has a list only if it inherited the folder's
         os.removexattr(draft, _ACCESS_LIST)
     try:
         if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
@@ -105,7 +105,7 @@ def _is_protected(path: str | os.PathLike[str]) -> bool:
 
 
 def check_replaceable(path: str | os.PathLike[str]) -> None:
-    """Raises the commonest of `replacing`'s errors, so that they can come before long work."""
+    """Raises the most common errors of `replacing`, so that a caller can fail before long work."""
     folder = Path(os.path.realpath(path)).parent
     if os.path.isdir(path):
         code = errno.EISDIR

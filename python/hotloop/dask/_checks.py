@@ -1,4 +1,4 @@
-"""Puts a call through the native checks, reading no chunk and waking no GPU."""
+"""Runs the native checks on a call, without reading a chunk or initializing a GPU."""
 
 import math
 import re
@@ -20,7 +20,7 @@ def is_stored(value: Any) -> bool:
 
 
 def stand_in(value: Any) -> Any:
-    """The bare values, with any mask. For stored ones, ones that take no memory."""
+    """The values with any mask, or for a stored array, a broadcast 1 of its shape and dtype."""
     data = unwrap_lazily(value).as_masked_array()
     if not is_stored(data):
         return data

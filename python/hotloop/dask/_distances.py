@@ -13,9 +13,8 @@ from dask.core import flatten
 import hotloop as hl
 from hotloop._ops.distances import ARRAY_PARAMETERS, takes
 from hotloop.dask import _neighbours, _statistics
-from hotloop.dask._blocks import as_dask, empty, meta_for, native
+from hotloop.dask._blocks import SUMMARY_META, as_dask, empty, meta_for, native
 from hotloop.dask._checks import check, stand_in
-from hotloop.dask._tree import SUMMARY_META
 
 _ALL_PAIRS = ("if", "jf", "ij")
 

@@ -1,8 +1,8 @@
 """Runs a filter on each block with a halo of its neighbours' pixels, and trims the result.
 
-A halo stops at the image's edge, where the native call supplies the border: so it keeps folding,
-and `cval` keeps its precision. Only "wrap" needs pixels from the far side. Every chunk is made at
-least as long as its halo is deep, which leaves an axis shorter than the filter's reach in one.
+A halo stops at the image's edge, where the native call supplies the border, so that a long filter
+reflects more than once and `cval` keeps its precision. Only "wrap" needs pixels from the far side.
+Chunks are joined until they are as long as the halo, so a very short axis becomes a single chunk.
 """
 
 import functools
@@ -43,9 +43,9 @@ def map_with_halos(
 
 
 def _fitted(chunks: Chunks, length: int) -> Chunks:
-    """As many chunks, with the same seams as far as those lie within `length`."""
-    seams = [min(seam, length) for seam in itertools.accumulate(chunks[:-1])]
-    return tuple(end - start for start, end in itertools.pairwise([0, *seams, length]))
+    """As many chunks, which add up to `length` and keep the boundaries that lie within it."""
+    boundaries = [min(end, length) for end in itertools.accumulate(chunks[:-1])]
+    return tuple(end - start for start, end in itertools.pairwise([0, *boundaries, length]))
 
 
 def _kept(chunks: Chunks, halo: int, wraps: bool) -> list[slice]:

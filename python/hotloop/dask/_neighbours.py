@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from hotloop.dask._blocks import at_least
-from hotloop.dask._tree import merge_along
+from hotloop.dask._blocks import at_least, merge_along
 
-# A few rows of data get another native engine than many, whose rounding would break the ties
+# The core uses another kernel for a few rows than for many, and its rounding would break the ties
 # between equal rows. So chunks are joined until they have this many rows, or bytes.
 _FEWEST_ROWS = 512
 _FEWEST_BYTES = 2**23
 
 
 class Nearest(NamedTuple):
-    """For a block of queries, the nearest in a run of the data's rows."""
+    """The neighbours of a block of queries, among a run of consecutive rows of the data."""
 
     distances: Any
     indices: Any  # from the start of the run

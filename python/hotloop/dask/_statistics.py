@@ -16,12 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import hotloop as hl
-from hotloop.dask._tree import SUMMARY_META, merge_along
+from hotloop.dask._blocks import SUMMARY_META, merge_along
 
 Floats = NDArray[np.float64]
 
 SCALES = "scales"  # the label of the features' factors, beside "V" or "VI"
-_LARGEST_EXPONENT = 200  # of a feature that needs no scaling, which all of float32 lies within
+_LARGEST_EXPONENT = 200  # a feature within 2**±200, as all float32 is, needs no scaling
 
 
 class Moments(NamedTuple):
@@ -77,7 +77,7 @@ def _moments(table: da.Array, *, crossed: bool) -> da.Array:
 
 
 def _exponents(sizes: Floats) -> NDArray[np.intc]:
-    """Of the powers of two that features of these sizes are multiplied by."""
+    """The exponents of the powers of two by which features of these magnitudes are scaled."""
     exponents = np.maximum(np.frexp(sizes)[1], np.finfo(np.float64).minexp)
     return np.where(np.abs(exponents) > _LARGEST_EXPONENT, -exponents, 0).astype(np.intc)
 
@@ -115,12 +115,12 @@ def _merge(parts: Sequence[Moments]) -> Moments:
     sizes = _sizes(parts)
     (rows, _, origin, mean, scatter), *rest = (_rescaled(part, sizes) for part in parts)
     for part in rest:
-        share = part.rows / (rows + part.rows)
+        fraction = part.rows / (rows + part.rows)
         with np.errstate(invalid="ignore"):
-            gap = (part.origin - origin) + (part.mean - mean)
-            between = np.outer(gap, gap) if scatter.ndim == 2 else gap * gap
-            scatter = scatter + part.scatter + between * (rows * share)
-            mean = mean + gap * share
+            delta = (part.origin - origin) + (part.mean - mean)
+            between = np.outer(delta, delta) if scatter.ndim == 2 else delta * delta
+            scatter = scatter + part.scatter + between * (rows * fraction)
+            mean = mean + delta * fraction
         rows += part.rows
     return Moments(rows, sizes, origin, mean, scatter)
 

@@ -251,7 +251,7 @@ def laplace(
         terms[:2] = [_joined(terms[0], terms[1], np.array([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]]))]
     if len(terms) == 1:
         return arrays.deliver(sums.apply(image, terms[0], dtype, out), image, out)
-    parts = (_in_turn(image, [term], dtype) for term in terms)
+    parts = (_run_passes(image, [term], dtype) for term in terms)
     if dtype in ("float32", "float64"):
         total = functools.reduce(hl.add, parts)
     else:
@@ -292,7 +292,7 @@ def _weighted(
     if is_complex and not flipped:
         weights = arrays.editable(weights).conj()
     taps = Filter(weights, rising, origins, read.mode(mode), cval, flipped=flipped)
-    return arrays.deliver(_in_turn(image, [taps], dtype, out), model, out)
+    return arrays.deliver(_run_passes(image, [taps], dtype, out), model, out)
 
 
 def _by_axis(image: Any, axes: _Axes, **settings: Any) -> list[tuple[Any, ...]]:
@@ -370,13 +370,13 @@ def _separable(image: Any, lines: list[Filter], output: Any) -> Any:
             passes[-1] = _joined(passes[-1], line, np.outer(passes[-1].weights, line.weights))
         else:
             passes.append(line)
-    return arrays.deliver(_in_turn(image, passes, dtype, out), image, out)
+    return arrays.deliver(_run_passes(image, passes, dtype, out), image, out)
 
 
-def _in_turn(image: Any, passes: list[Filter], dtype: str, out: Any = None) -> Any:
+def _run_passes(image: Any, passes: list[Filter], dtype: str, out: Any = None) -> Any:
     """Runs the passes, casting after each as SciPy does. SciPy keeps a bool's sum in a byte."""
     if dtype == "bool":
-        return arrays.cast(_in_turn(image, passes, "uint8"), "bool")
+        return arrays.cast(_run_passes(image, passes, "uint8"), "bool")
     for taps in passes[:-1]:
         image = sums.apply(image, taps, dtype)
     return sums.apply(image, passes[-1], dtype, out)

@@ -1,7 +1,4 @@
-"""From the native calls' loose arguments to the operators' strict ones.
-
-torch.compile traces these functions.
-"""
+"""Converts arguments to the strict types of the operators. torch.compile traces this code."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -42,14 +39,14 @@ def check_constants(operation: str, arguments: dict[str, Any]) -> None:
 
 
 def _is_plain(array: Any) -> bool:
-    """Whether it is sure to have no unit or labels. torch.compile can trace this, but no more."""
+    """Whether it surely has no unit or labels. torch.compile cannot trace the full check."""
     if isinstance(array, list | tuple):
         return all(map(_is_plain, array))
     return array is None or isinstance(array, _BARE_KINDS) or type(array) is np.ndarray
 
 
 def tensor_of(array: Any, operation: str, name: str) -> Any:
-    """Lists and NumPy arrays stay on the host, where the core can plan from their values."""
+    """Makes a tensor. Lists and NumPy arrays stay on the host, where the planner can read them."""
     if isinstance(array, torch.fx.Proxy):
         return array
     if isinstance(array, torch.masked.MaskedTensor):
@@ -67,12 +64,11 @@ def tensor_of(array: Any, operation: str, name: str) -> Any:
 
 
 def constant(number: Any, operation: str, name: str) -> Any:
-    """A schema reads a tensor as a plain number, and would lose its gradient."""
+    """Refuses a scalar setting that needs a gradient, which the operator would silently drop."""
     if not isinstance(number, torch.Tensor):
         return number if _is_plain(number) else real_number(number, operation, name)
-    if (number.requires_grad and torch.is_grad_enabled()) or unpack_dual(
-        number
-    ).tangent is not None:
+    has_tangent = unpack_dual(number).tangent is not None
+    if has_tangent or (number.requires_grad and torch.is_grad_enabled()):
         raise NotImplementedError(f"{operation}: {name} has no gradient; pass a number")
     return number
 

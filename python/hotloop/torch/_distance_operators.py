@@ -8,12 +8,11 @@ import torch
 import hotloop as hl
 from hotloop._ops import gradients
 from hotloop._ops.distances import ARRAY_PARAMETERS
-from hotloop.torch._registry import define, define_gradient, home_of
+from hotloop.torch._registry import define, define_gradient, result_device
 
 _SINGLES = (torch.float32, torch.float16, torch.bfloat16)
 
-
-_needed = define_gradient(
+_backward = define_gradient(
     "distance_gradient",
     "str metric, float? p, Tensor distances, Tensor upstream, Tensor? indices",
     gradients.distance_gradient,
@@ -36,7 +35,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
             if array.ndim != 2 and name != "paired_distances":
                 raise ValueError(f"{name}: {label} must be 2-D, but has {array.ndim} axes")
         dtype = torch.float32 if all(it.dtype in _SINGLES for it in rows) else torch.float64
-        device = home_of(*rows, w, V, VI)
+        device = result_device(*rows, w, V, VI)
         result = rows[0].new_empty(shape_of(*leading), dtype=dtype, device=device)
         return (result, torch.empty_like(result, dtype=torch.int64)) if is_knn else result
 
@@ -51,7 +50,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
 
     def backward(ctx: Any, upstream: Any, *_of_indices: Any) -> tuple[Any, ...]:
         x, y, distances, indices = ctx.saved_tensors
-        return _needed(ctx, name, x, y, ctx.metric, ctx.p, distances, upstream, indices)
+        return _backward(ctx, name, x, y, ctx.metric, ctx.p, distances, upstream, indices)
 
     fields = [f"Tensor {label}" for label in labels] + ["SymInt k"] * is_knn
     fields += ["str metric", "float? p", *(f"Tensor? {label}" for label in ARRAY_PARAMETERS)]

@@ -8,36 +8,28 @@ import torch
 
 import hotloop as hl
 from hotloop._ops import gradients
-from hotloop.torch._registry import define, define_gradient, home_of
+from hotloop.torch._registry import define, define_gradient, result_device
 
 _SETTINGS = "str mode, float cval, int[] origin, str extent, int[]? axes, str method"
 _KEYWORDS = ("mode", "cval", "origin", "extent", "axes", "method", "dtype", "nan_policy", "nodata")
 
 
 def keywords_of(settings: Sequence[Any]) -> dict[str, Any]:
-    """An operator's settings as the native calls take them. A gradient's end before the dtype."""
+    """An operator's settings as keywords. Those of the gradient operator end before the dtype."""
     return dict(zip(_KEYWORDS, settings, strict=False))
 
 
-def _native_gradient(
-    operation: str,
-    of: int,
-    image: Any,
-    weights: Any,
-    upstream: Any,
-    *settings: Any,
-    device: str | None,
-) -> Any:
-    return gradients.filter_gradient(
-        operation, of, image, weights, upstream, **keywords_of(settings), device=device
-    )
+def _native_gradient(operation: str, of: int, *arguments: Any, device: str | None) -> Any:
+    image, weights, upstream, *settings = arguments
+    keywords = keywords_of(settings) | {"device": device}
+    return gradients.filter_gradient(operation, of, image, weights, upstream, **keywords)
 
 
-_needed = define_gradient("filter_gradient", f"Tensor upstream, {_SETTINGS}", _native_gradient)
+_backward = define_gradient("filter_gradient", f"Tensor upstream, {_SETTINGS}", _native_gradient)
 
 
 def _length(extent: str, length: Any, taps: Any) -> Any:
-    """Of one axis of the result. It has no branch on the sizes, which may be symbols."""
+    """The result's length on one axis. It does not branch on the sizes, which may be symbolic."""
     if extent == "valid":
         return torch.sym_max(length - taps + 1, 0)
     return length + (taps - 1) * torch.sym_min(length, 1) if extent == "full" else length
@@ -71,17 +63,19 @@ def _gradients_with_missing(ctx: Any, name: str, upstream: Any) -> tuple[Any, ..
     if ctx.nan_policy == "omit":
         # The result is total * mean, where mean is filtered(values) / filtered(valid).
         valid = (~is_missing).to(real)
-        share = filtered(valid, weights, float(has_border))
-        inverse = torch.where(share == 0, 0, 1 / share)
-        given, upstream = upstream, torch.where(share == 0, 0, upstream * weights.sum() * inverse)
+        coverage = filtered(valid, weights, float(has_border))
+        inverse = torch.where(coverage == 0, 0, 1 / coverage)
+        given = upstream
+        upstream = torch.where(coverage == 0, 0, given * weights.sum() * inverse)
         if ctx.needs_input_grad[1]:
             mean = filtered(values, weights, cval) * inverse
-            by_total = torch.where(share == 0, 0, given * mean).sum().to(weights.device)
+            by_total = torch.where(coverage == 0, 0, given * mean).sum().to(weights.device)
             by_rescaling = by_total - of_weights(valid, upstream * mean, float(has_border))
     else:
         reached = filtered(is_missing.to(real), weights != 0, float(not has_border))
         upstream = upstream.masked_fill(reached > 0, 0)
-    for_image, for_weights, *none = _needed(ctx, name, values, weights, upstream, mode, cval, *rest)
+    arguments = (values, weights, upstream, mode, cval, *rest)
+    for_image, for_weights, *none = _backward(ctx, name, *arguments)
     return (
         None if for_image is None else for_image.masked_fill(is_missing, 0).to(image.dtype),
         None if for_weights is None else (for_weights + by_rescaling).to(weights.dtype),
@@ -104,7 +98,7 @@ def _define(name: str) -> Any:
         for axis, taps in zip(axes, weights.shape, strict=True):
             shape[axis] = _length(given["extent"], shape[axis], taps)
         dtype = given["dtype"] or _default_dtype(image.dtype)
-        return image.new_empty(shape, dtype=dtype, device=home_of(image, weights))
+        return image.new_empty(shape, dtype=dtype, device=result_device(image, weights))
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         image, weights, *ctx.settings, _, ctx.nan_policy, ctx.nodata = inputs
@@ -113,7 +107,7 @@ def _define(name: str) -> Any:
     def backward(ctx: Any, upstream: Any) -> tuple[Any, ...]:
         if ctx.nan_policy == "omit" or ctx.nodata is not None:
             return _gradients_with_missing(ctx, name, upstream)
-        return _needed(ctx, name, *ctx.saved_tensors, upstream, *ctx.settings)
+        return _backward(ctx, name, *ctx.saved_tensors, upstream, *ctx.settings)
 
     missing = 'str nan_policy="propagate", float? nodata=None'
     schema = f"(Tensor image, Tensor weights, {_SETTINGS}, ScalarType? dtype, {missing}) -> Tensor"

@@ -24,7 +24,7 @@ def define(
     backward: Callable[..., Any],
     save: Callable[..., None] | None = None,
 ) -> Any:
-    """`kernel` takes the schema's arguments, and the core's `device` by keyword.
+    """Defines an operator. `kernel` takes the schema's arguments, and `device` by keyword.
 
     `fake` gives results of the right shape and dtype. It checks only what it needs for that, and
     leaves the rest to the kernel.
@@ -36,7 +36,7 @@ def define(
         return opaque(*arguments, device=device)
 
     _library.define(name + schema, tags=torch.Tag.pt2_compliant_tag)
-    # The core would be free to take host tensors to a GPU, and follows those that are on one.
+    # With no device the core follows tensors that are on a GPU, but may move host tensors to one.
     _library.impl(name, functools.partial(run, "cpu"), "CPU")
     _library.impl(name, functools.partial(run, None), "CUDA")
     operator = getattr(torch.ops.hotloop, name).default
@@ -46,7 +46,7 @@ def define(
 
 
 def _register_autograd(name: str, operator: Any, backward: Any, save: Any) -> None:
-    """As `torch.library.register_autograd` does, whose kernel would drop a tangent in silence.
+    """Does what `torch.library.register_autograd` does, but refuses a tangent that it would drop.
 
     Only here are the tangents of nested torch.func transforms, and of traced graphs, all seen.
     """
@@ -66,7 +66,7 @@ def _register_autograd(name: str, operator: Any, backward: Any, save: Any) -> No
 def define_gradient(
     name: str, schema: str, native: Callable[..., Any]
 ) -> Callable[..., tuple[Any, ...]]:
-    """An operator that gives the gradient of its `first` array if `of` is 0, else of its `second`.
+    """Defines an operator for the gradient of its `first` array if `of` is 0, else of its `second`.
 
     `schema` lists the further arguments. `native` takes what a kernel of `define` does.
     Returns a function for a backward pass, which calls the operator for each input that needs it.
@@ -97,7 +97,7 @@ def define_gradient(
     return needed
 
 
-def home_of(*arrays: Any) -> Any:
+def result_device(*arrays: Any) -> Any:
     """The device of a call's result."""
     devices = [array.device for array in arrays if array is not None]
     return next((device for device in devices if device.type != "cpu"), devices[0])

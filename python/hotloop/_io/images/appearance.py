@@ -11,7 +11,7 @@ TRANSPOSED = (5, 6, 7, 8)  # the orientations in which rows and columns trade pl
 
 
 def full_scale(dtype: np.dtype[Any]) -> int:
-    """White, and opaque."""
+    """The value of white, and of opaque alpha."""
     return 1 if dtype.kind == "f" else int(np.iinfo(dtype).max)
 
 
@@ -20,7 +20,7 @@ def working_float(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def rounded(floats: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """As `dtype`: integers round and saturate. `floats` is used up."""
+    """Converts to `dtype`, rounding and saturating for integers. It overwrites `floats`."""
     if dtype.kind != "f":
         limits = np.iinfo(dtype)
         # The largest 64-bit integer would round up, to a float that does not fit.
@@ -30,7 +30,7 @@ def rounded(floats: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def stretched(samples: NDArray[Any], bits: int) -> NDArray[Any]:
-    """From `bits` to the whole range of their dtype."""
+    """Scales samples that have `bits` bits to the whole range of their dtype."""
     if bits == 8 * samples.itemsize:
         return samples
     levels = rounded(np.linspace(0, full_scale(samples.dtype), 2**bits), samples.dtype)
@@ -62,8 +62,8 @@ def _to_srgb(samples: NDArray[Any], profile: bytes, space: str, dtype: Any) -> N
     return rgb
 
 
-def rgb_of_inks(cmyk: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
-    """sRGB through the ICC profile. With none that can be used, each ink is an ideal filter."""
+def rgb_of_cmyk(cmyk: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
+    """Converts to sRGB by the ICC profile. With no usable profile, each ink is an ideal filter."""
     import imagecodecs
 
     if profile and cmyk.dtype.kind == "u":
@@ -75,7 +75,7 @@ def rgb_of_inks(cmyk: NDArray[Any], profile: bytes | None) -> NDArray[Any]:
 
 
 def rgb_of_lab(samples: NDArray[Any], is_signed: bool) -> NDArray[Any]:
-    """sRGB. The a and b samples are either signed, or offset by half of their range."""
+    """Converts to sRGB. The a and b samples are either signed, or offset by half their range."""
     import imagecodecs
 
     lab = samples.astype(np.float32)

@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hotloop._io.images.appearance import TRANSPOSED
-from hotloop._io.images.metadata import Metadata
+from hotloop._io.images.pages import Metadata
 
 if TYPE_CHECKING:
     from PIL import Image
 
 ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = 274, 282, 283, 296
-CAMERA, GPS = 34665, 34853  # the inner directories
+CAMERA, GPS = 34665, 34853  # the sub-directories
 
 _INTEROPERABILITY = 40965  # a directory inside the camera's
 _UNITS_PER_INCH = {2: 1.0, 3: 2.54}
@@ -21,7 +21,7 @@ _PAIRS = ((256, 257), (X_RESOLUTION, Y_RESOLUTION), (40962, 40963), (41486, 4148
 
 
 def orientation_of(image: "Image.Image") -> object:
-    """From EXIF or XMP."""
+    """The orientation code from EXIF or XMP, or None."""
     try:
         return image.getexif().get(ORIENTATION)
     except Exception:
@@ -29,7 +29,7 @@ def orientation_of(image: "Image.Image") -> object:
 
 
 def entries_of(image: "Image.Image") -> dict[int, Any]:
-    """Without the thumbnail, which would go on showing the old picture."""
+    """The EXIF entries, without the thumbnail, which would go on showing the old picture."""
     try:
         exif = image.getexif()
         outer = {tag: value for tag, value in exif.items() if tag not in (CAMERA, GPS)}
@@ -73,12 +73,12 @@ def directory(
 
 
 def block(entries: Mapping[int, Any]) -> bytes:
-    """As a JPEG or a PNG holds it."""
+    """The EXIF block that a JPEG or a PNG holds."""
     return b"Exif\0\0II*\0\x08\0\0\0" + directory(entries, None) if entries else b""
 
 
 def dpi_of(across: Any, down: Any, unit: Any) -> tuple[float, float] | None:
-    """`unit` is TIFF's code for it."""
+    """Dots per inch, from dots per `unit`, which is a TIFF ResolutionUnit. None if invalid."""
     with contextlib.suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         dpi = float(across) * _UNITS_PER_INCH[unit], float(down) * _UNITS_PER_INCH[unit]
         if all(0 < each < math.inf for each in dpi):
@@ -87,7 +87,7 @@ def dpi_of(across: Any, down: Any, unit: Any) -> tuple[float, float] | None:
 
 
 def turned_upright(metadata: Metadata, orientation: object) -> Metadata:
-    """Makes it true of pixels that have been turned as `orientation` says."""
+    """Updates the metadata for pixels that have been turned upright from `orientation`."""
     exif, dpi, tags = dict(metadata.exif), metadata.dpi, metadata.tiff_tags
     if ORIENTATION in exif:
         exif[ORIENTATION] = 1

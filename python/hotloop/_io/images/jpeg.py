@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotloop._io.images import exif
-from hotloop._io.images.appearance import rgb_of_inks, stretched, upright
-from hotloop._io.images.metadata import Metadata
-from hotloop._io.images.pages import Bands, Header, Page, squeezed
+from hotloop._io.images.appearance import rgb_of_cmyk, stretched, upright
+from hotloop._io.images.pages import Bands, Header, Metadata, Page, squeezed
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -20,12 +19,12 @@ SIGNATURES = (b"\xff\xd8\xff",)
 _LONGEST_SIDE = 65_500  # libjpeg's limit
 _LONGEST_EXIF, _HIGHEST_DPI = 65_533, 65_535
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-# Bytes a pixel: Pillow's own image, the copies on the way to NumPy, and CMYK's float planes.
+# Bytes per pixel: Pillow's own image, the copies on the way to NumPy, and CMYK's float planes.
 _SCRATCH = {"L": 3, "RGB": 10, "CMYK": 20}
 
 
 def _opened(file: BinaryIO) -> tuple["Image.Image", int]:
-    """The image and its bits a sample. Pillow opens only 8, so it is told that there are 8."""
+    """The image and its bits per sample. Pillow opens only 8, so it gets a patched header."""
     from PIL.JpegImagePlugin import JpegImageFile
 
     file.seek(2)
@@ -58,7 +57,7 @@ def decode(file: BinaryIO, chosen: slice) -> list[NDArray[Any]]:
     else:
         pixels = _decode_deep(file, bits, image.mode)
     if image.mode == "CMYK":
-        pixels = rgb_of_inks(pixels, image.info.get("icc_profile"))
+        pixels = rgb_of_cmyk(pixels, image.info.get("icc_profile"))
     return [upright(pixels, exif.orientation_of(image))]
 
 
@@ -88,7 +87,7 @@ def encode(pages: Sequence[Page], quality: int) -> bytes:
     if max(page.pixels.shape) > _LONGEST_SIDE:
         raise ValueError(f"a JPEG's sides are limited to {_LONGEST_SIDE:,} pixels; use PNG or TIFF")
     entries, dpi = dict(page.metadata.exif), page.metadata.dpi or (0, 0)
-    if max(dpi) > _HIGHEST_DPI:  # as a microscope's is; EXIF has room for it
+    if max(dpi) > _HIGHEST_DPI:  # as in microscopy; only EXIF can hold such a value
         entries |= {exif.X_RESOLUTION: dpi[0], exif.Y_RESOLUTION: dpi[1], exif.RESOLUTION_UNIT: 2}
         dpi = (0, 0)
     encoded = io.BytesIO()
@@ -99,7 +98,7 @@ def encode(pages: Sequence[Page], quality: int) -> bytes:
 
 
 def _fitted(entries: dict[int, Any]) -> bytes:
-    """The EXIF block, less its longest entries if it outgrows a JPEG's segment."""
+    """The EXIF block. Its longest entries are dropped until it fits in a JPEG segment."""
     groups = [entries]
     if exif.CAMERA in entries:
         groups.append(dict(entries[exif.CAMERA]))

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from hotloop._io.images import exif
 from hotloop._io.images.appearance import upright
-from hotloop._io.images.metadata import Metadata
-from hotloop._io.images.pages import Bands, Header, Page, squeezed
+from hotloop._io.images.pages import Bands, Header, Metadata, Page, squeezed
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -28,7 +27,7 @@ _HIGHEST_DPI = 2**31 * _INCH
 
 
 def _chunks(file: BinaryIO, with_pixels: bool = False) -> Iterator[tuple[bytes, bytes]]:
-    """Each one's name and body. Walking to the last one proves that the file is whole."""
+    """Yields each chunk's name and body, and raises if the file ends before its last chunk."""
     size = file.seek(0, io.SEEK_END)
     file.seek(len(SIGNATURES[0]))
     while len(start := file.read(8)) == 8:
@@ -43,7 +42,7 @@ def _chunks(file: BinaryIO, with_pixels: bool = False) -> Iterator[tuple[bytes, 
 
 
 def _delays(file: BinaryIO) -> list[bytes | None]:
-    """One for each page. A still image, which may come before an animation, has None."""
+    """Each page's frame delay. A still image, which may come before an animation, has None."""
     chunks = list(_chunks(file))
     names = [name for name, _ in chunks]
     delays = [body[20:24] for name, body in chunks if name == b"fcTL"]
@@ -72,13 +71,13 @@ def _opened(file: BinaryIO) -> "Image.Image":
     block = dict(_chunks(file)).get(b"eXIf")
     file.seek(0)
     image = PngImageFile(file)
-    # With this key set, Pillow does not decode the pixels in search of later notes.
+    # With this key set, Pillow does not decode the pixels in search of a later EXIF chunk.
     image.info["exif"] = block or _exif_in_text(image.info)
     return image
 
 
 def _exif_in_text(info: dict[Any, Any]) -> bytes:
-    """ImageMagick's form: three lines of heading, and then hexadecimal."""
+    """Reads EXIF from ImageMagick's text chunk: three lines of heading, and then hexadecimal."""
     try:
         return bytes.fromhex("".join(info.get("Raw profile type exif", "").split("\n")[3:]))
     except ValueError:
@@ -91,25 +90,23 @@ def decode(file: BinaryIO, chosen: slice) -> list[NDArray[Any]]:
     count, (found, *_) = headers(file, chosen)
     image = _opened(file)
     orientation, frames = exif.orientation_of(image), []
+    file.seek(0)
     if max(found.height, found.width) > _LONGEST_SIDE:
         _check_long_strip(found.dtype.itemsize)
+        mode = ("L", "LA", "RGB", "RGBA")[found.bands.total - 1]
         for index in range(count)[chosen]:
             image.seek(index)
-            frames.append(
-                np.array(image.convert(("L", "LA", "RGB", "RGBA")[found.bands.total - 1]))
-            )
+            frames.append(np.array(image.convert(mode)))
+    elif _is_still(count, chosen):
+        frames = [imagecodecs.png_decode(file.read())]
     else:
-        file.seek(0)
-        if _is_still(count, chosen):
-            frames = [imagecodecs.png_decode(file.read())]
-        else:
-            frames = list(imagecodecs.apng_decode(file.read())[chosen])
+        frames = list(imagecodecs.apng_decode(file.read())[chosen])
     return [upright(frame, orientation) for frame in frames]
 
 
 def metadata(file: BinaryIO, chosen: slice) -> list[Metadata]:
     chunks, delays, image = dict(_chunks(file)), _delays(file), _opened(file)
-    # The file counts whole pixels a metre, so 300 dpi comes back as 299.9994.
+    # The file counts whole pixels per metre, so 300 dpi comes back as 299.9994.
     dpi = [round(it) if abs(it - round(it)) < _INCH else it for it in image.info.get("dpi", (0, 0))]
     found = Metadata(
         image.info.get("icc_profile"),

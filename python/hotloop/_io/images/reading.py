@@ -1,4 +1,4 @@
-"""Reading an image: first its header, so that a hopeless file is refused at once."""
+"""Reads an image. Its headers come first, so that an unusable file is refused before decoding."""
 
 import contextlib
 import contextvars
@@ -59,7 +59,7 @@ def read(
     file = ImageFile(path, index, max_pixels)
     if page and not is_stack and file.count == 1:
         raise ValueError(f"image.read: page is {page}, but {path} has only page 0")
-    # An animated PNG is also a still one, for readers that know no more.
+    # An animated PNG is also a valid still image, so it needs no page.
     if page is None and file.count > 1 and not file.is_animation:
         raise ValueError(_choice_of_page(path, file.count, "page=") + ', or take page="all"')
     if len({(it.height, it.width, it.bands.total, it.dtype) for it in file.headers}) > 1:
@@ -77,14 +77,14 @@ def _choice_of_page(path: str | os.PathLike[str], count: int, option: str) -> st
 
 
 class ImageFile:
-    """A file whose headers have been accepted: those of every page, or of `page` if it has many."""
+    """An image file with checked headers. `page` selects one page, if the file has several."""
 
     def __init__(
         self,
         path: str | os.PathLike[str],
         page: int | None,
         max_pixels: int | None,
-        options: tuple[str, str] = ("page=", "max_pixels="),  # as the caller's user spells them
+        options: tuple[str, str] = ("page=", "max_pixels="),  # their names in messages
     ) -> None:
         self.path = path
         self._piped = None
@@ -114,7 +114,7 @@ class ImageFile:
             )
 
     def peak_bytes(self, work: int = 0) -> int:
-        """The most memory taken by decoding, and then by work on the pixels that needs `work`."""
+        """The peak memory for decoding, followed by a step that needs `work` more bytes."""
         return self.nbytes + max(work, *(header.scratch_bytes for header in self.headers))
 
     def pixels(self) -> list[NDArray[Any]]:
@@ -143,7 +143,7 @@ class ImageFile:
                     yield file
             except (MemoryError, ModuleNotFoundError):
                 raise
-            except Exception as error:  # a damaged file brings every kind out of the codecs
+            except Exception as error:  # the codecs raise all kinds of error for a damaged file
                 is_clear = type(error) in (ValueError, OSError, NotImplementedError)
                 cause = error if is_clear else f"the file is truncated or damaged ({error})"
                 raise ValueError(f"image.read: cannot decode {self.path}: {cause}") from error
@@ -155,7 +155,7 @@ def _is_from_elsewhere(_: logging.LogRecord) -> bool:
 
 @contextlib.contextmanager
 def _muted_codecs() -> Iterator[None]:
-    """What they log is either harmless or raised as an error. Their other users still hear it."""
+    """Mutes the codecs' logs in this thread. What they log is harmless, or is raised as well."""
     for name in ("imagecodecs", "tifffile"):
         logging.getLogger(name).addFilter(_is_from_elsewhere)
     token = _is_reading.set(True)

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from hotloop._io.files import replace_file
 from hotloop._io.images import jpeg, png, tiff
-from hotloop._io.images.metadata import Metadata
-from hotloop._io.images.pages import Bands, Header, Page
+from hotloop._io.images.pages import Bands, Header, Metadata, Page
 from hotloop._runtime import calls
 
 QUALITY = 95
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF"}
-ENDINGS = tuple(suffix.removeprefix(".") for suffix in _FORMATS)
+EXTENSIONS = tuple(suffix.removeprefix(".") for suffix in _FORMATS)
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -30,7 +29,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
 def write(
     path: str | os.PathLike[str], pixels: Any, *, stack: bool = False, quality: int = QUALITY
 ) -> None:
-    """Writes an image, from any device, as PNG, JPEG or TIFF by the path's ending.
+    """Writes an image, from any device, as PNG, JPEG or TIFF by the path's extension.
 
     TIFF keeps any integers or floats, and any number of bands. PNG keeps alpha and 16 bits. For PNG
     and JPEG, floats must lie in [0, 1], and become 8 bits. The file is replaced atomically.
@@ -86,7 +85,7 @@ def check_fits(path: str | os.PathLike[str], headers: Sequence[Header], is_anima
 
 
 def encode(path: str | os.PathLike[str], pages: Sequence[Page], quality: int) -> bytes:
-    """The bytes of a file of that name."""
+    """The bytes of a file that holds `pages`, in the format that `path` ends in."""
     file_format = format_of(path)
     try:
         check_fits(path, [page.header for page in pages], pages[0].metadata.plays is not None)
@@ -98,7 +97,7 @@ def encode(path: str | os.PathLike[str], pages: Sequence[Page], quality: int) ->
 
 
 def _as_samples(image: Any, is_stack: bool) -> NDArray[Any]:
-    """Pages x H x W x bands."""
+    """The image as a dense NumPy array of pages x H x W x bands."""
     is_plain = type(image) is np.ndarray and image.dtype.kind in "iuf" and image.dtype.isnative
     pixels = image if is_plain else calls.asarray(image, "cpu").to_numpy()
     if pixels.size == 0 or pixels.ndim - is_stack not in (2, 3):

@@ -15,13 +15,13 @@ from hotloop._runtime import memory
 
 __all__ = ["Options", "Table", "read_table"]
 
-_CHUNK = 2**26  # bytes read between looks at the free memory
+_CHUNK = 2**26  # bytes read between checks of the free memory
 
 
 def read_table(path: str, options: Options | None = None, bar: Progress | None = None) -> Table:
     """Reads a file, or standard input for "-". A bad one raises ValueError, in one line.
 
-    Without `options` it is a grid, such as a filter's weights, and messages suggest no flags.
+    Without `options` it must be all numbers, as a filter's weights are, and errors name no flags.
     """
     source = "standard input" if path == "-" else os.fspath(path)
     try:

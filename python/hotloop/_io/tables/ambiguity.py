@@ -1,4 +1,4 @@
-"""Stopping at numbers that may not be features: numeric headers, numeric labels and totals."""
+"""Refuses to guess about numbers that may not be features: headers, labels and totals."""
 
 import re
 import shlex
@@ -12,14 +12,14 @@ from hotloop._io.tables.labels import called
 from hotloop._io.tables.table import Options, TableError, shown
 from hotloop._io.tables.titles import TOTAL, may_be_label, mention_genes, words
 
-_MOST_NAMED = 6  # columns, in one message
+_MOST_NAMED = 6  # the most columns that one message names
 
 
 def _is_whole(rows: NDArray[Any]) -> Any:
     return (rows == np.round(rows)).all(axis=-1)
 
 
-def _is_even(rows: NDArray[Any]) -> Any:
+def _has_equal_steps(rows: NDArray[Any]) -> Any:
     steps = np.diff(rows)
     return ((steps == steps[..., :1]) & (steps != 0)).all(axis=-1)
 
@@ -33,8 +33,9 @@ def _stands_out(first: NDArray[Any], rest: NDArray[Any], shortest: int) -> bool:
     is_large = len(rest) >= 2 and first[0] >= max(100, 10 * np.abs(rest).max())
     # Among whole numbers, a short run of equal steps comes by chance.
     is_plain = _is_whole(rest).any()
-    is_counting = _is_even(first) and len(first) >= (2 * shortest - 1 if is_plain else shortest)
-    is_counting &= not (is_plain and _is_even(rest).all())
+    fewest = 2 * shortest - 1 if is_plain else shortest
+    is_counting = _has_equal_steps(first) and len(first) >= fewest
+    is_counting &= not (is_plain and _has_equal_steps(rest).all())
     return bool(is_alone or (_is_whole(first) and (is_year == [1, 0] or is_large or is_counting)))
 
 
@@ -51,7 +52,7 @@ def check_rows(layout: Layout, values: NDArray[Any], names: list[str], options: 
     if options.transpose:
         settled = called(names, options.keep + options.ignore, by_number=False)
         rows = [i for i, name in enumerate(names) if i not in settled and may_be_label(name)]
-        _stop_at({f"line {layout.lines[i]} ({shown(names[i])})": names[i] for i in rows})
+        _refuse({f"line {layout.lines[i]} ({shown(names[i])})": names[i] for i in rows})
     elif options.skip_last is None and len(names) > 2 and TOTAL.fullmatch(words(names[-1])):
         problem = f"line {layout.lines[-1]} ({shown(names[-1])}) may sum up the rows above it"
         raise TableError(problem, "leave it out with --skip-last 1, or keep it with --skip-last 0")
@@ -60,12 +61,12 @@ def check_rows(layout: Layout, values: NDArray[Any], names: list[str], options: 
 def check_columns(
     layout: Layout, values: NDArray[Any], features: list[int], labels: list[int], options: Options
 ) -> None:
-    columns, doubtful = values[: len(layout.sample[0])].T, []
+    columns, ambiguous = values[: len(layout.sample[0])].T, []
     has_genes = mention_genes(layout.titles)
     # Labels come first, so numbers that stand before a column of them may be labels too.
     last_label = max((i for i in labels if i < features[-1]), default=-1)
     wholes, counts = _is_whole(columns), (np.diff(columns) == 1).all(axis=1)
-    has_index = len(values) >= 8 and _is_even(columns).sum() == 1 < len(features)
+    has_index = len(values) >= 8 and _has_equal_steps(columns).sum() == 1 < len(features)
     for k, i in enumerate(features):
         cells, is_first, is_whole = layout.sample[i], i == layout.columns[0], wholes[k]
         is_distinct = "".join(cells).isdigit() and len(set(cells)) == len(cells) > 2
@@ -77,16 +78,16 @@ def check_columns(
         is_titled |= (is_first or is_distinct) and layout.titles[i].lower().endswith("id")
         is_ordered |= is_distinct and has_index and counts[k]
         if is_titled or is_beside or is_padded or is_ordered:
-            doubtful.append(i)
+            ambiguous.append(i)
     first = min(features + labels)
     kept = called(layout.titles, options.keep) | ({first} if options.row_names is False else set())
-    doubtful = [i for i in doubtful if i not in kept]
-    hint = "for the first column, use --row-names yes or --row-names no; or " * (first in doubtful)
-    _stop_at({layout.place(i): layout.titles[i] or str(i + 1) for i in doubtful}, hint)
+    ambiguous = [i for i in ambiguous if i not in kept]
+    hint = "for the first column, use --row-names yes or --row-names no; or " * (first in ambiguous)
+    _refuse({layout.place(i): layout.titles[i] or str(i + 1) for i in ambiguous}, hint)
 
 
-def _stop_at(names: dict[str, str], hint: str = "") -> None:
-    """`names` has what --ignore calls each doubtful place."""
+def _refuse(names: dict[str, str], hint: str = "") -> None:
+    """Raises if `names` is not empty. It maps each ambiguous place to its name for --ignore."""
     if places := list(names)[:_MOST_NAMED]:
         flags = " ".join(f"--ignore {shlex.quote(shown(names[it])[1:-1])}" for it in places)
         problem = f"{', '.join(places)} may hold labels or bookkeeping, and not features"

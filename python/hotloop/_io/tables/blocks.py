@@ -11,8 +11,8 @@ from hotloop._io.tables.numbers import Converter, is_number, is_text
 from hotloop._io.tables.sheet import Sheet
 from hotloop._io.tables.table import TableError, shown
 
-# NumPy reads decimal points, so a file's mark trades places with the point, and back again in the
-# names. While the mark is unknown, a point trades with a character that no number holds.
+# NumPy reads only decimal points, so a decimal comma is swapped with the point, and swapped back
+# in the names. While the mark is unknown, a point is swapped with a character that no number holds.
 _SWAPS = {".": {}, ",": str.maketrans(".,", ",."), None: str.maketrans(".\0", "\0.")}
 _ZEROS, _LONG = str.maketrans("123456789", "0" * 9), "0" * 16  # float64 holds any 15 digits
 

@@ -11,7 +11,7 @@ from hotloop._io.tables.sheet import COMMENT, SAMPLE_ROWS, Sheet, split
 from hotloop._io.tables.table import Options, TableError, shown
 
 _SAMPLE_CELLS, _FEWEST_ROWS = 50_000, 12  # a wide table is judged from fewer rows
-_SLIP = re.compile(r"[-+]?\d|.*\.\d")  # text that may have been meant for a number
+_MISTYPED = re.compile(r"[-+]?\d|.*\.\d")  # text that may have been meant for a number
 
 
 class Row:
@@ -101,7 +101,8 @@ def _is_header(rows: list[Row], options: Options) -> bool:
     if not row.has_numbers:
         numeric = next((other.cells for other in below if other.has_numbers), ["0"] * row.width)
         names = [cell for cell, under in zip(row.cells, numeric, strict=False) if is_number(under)]
-        return not all(map(is_missing, names)) and not (len(names) == 1 and _SLIP.match(names[0]))
+        is_typo = len(names) == 1 and _MISTYPED.match(names[0])
+        return not (is_typo or all(map(is_missing, names)))
     # Numbers name the columns if the corner is "#OTU ID" or the like, or is empty over row names.
     corner, names = row.cells[0], [other.cells[0] for other in below]
     if corner or not below or not all(names):

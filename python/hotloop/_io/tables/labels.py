@@ -18,7 +18,7 @@ _VALUE = re.compile(
 
 
 def called(names: Sequence[str], words: Sequence[str], by_number: bool = True) -> set[int]:
-    """The places that have one of `words` for their name or, failing any, for their number."""
+    """The indices of the names that equal one of `words`. A word may also be a number from 1."""
     places = set()
     for word in words:
         named = {i for i, name in enumerate(names) if name.casefold() == word.casefold()}

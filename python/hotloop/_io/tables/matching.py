@@ -1,4 +1,4 @@
-"""Making sure that two tables speak of the same columns, and of the same rows."""
+"""Checks by their names that the columns, or the rows, of two tables correspond."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ _REMEDY = "to go by position, whatever the names, use --by-position"
 
 
 def _keys(names: list[str] | None) -> list[str]:
-    """Names without the differences that typing makes."""
+    """The names, normalized for case, Unicode form, spaces and underscores."""
     folded = (unicodedata.normalize("NFKC", name).casefold() for name in names or ())
     return [re.sub(r"[\s_]+", " ", name) for name in folded]
 

@@ -12,7 +12,7 @@ _SPECIAL = re.compile(r"[+-]?(nan|inf|infinity)|true|false", re.IGNORECASE | re.
 _PLAIN = {m: re.compile(rf"[+-]?(\d+(\.|[{m}]\d+)?|[{m}]\d+)([eE][+-]?\d+)?") for m in _OTHER}
 _THOUSANDS = r"[+-]?[1-9]\d?\d?([%s '\u2019\xa0\u202f])\d{3}(\1\d{3})*([%s]\d+)?"
 _GROUPED = {mark: re.compile(_THOUSANDS % (other, mark)) for mark, other in _OTHER.items()}
-_TWO_WAYS = re.compile(r"[+-]?[1-9]\d?\d?[.,]\d{3}")  # 1.234 and 1,234
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d?\d?[.,]\d{3}")  # 1.234 and 1,234
 _MISSING = re.compile(r"|NA|[Nn]/[Aa]|na|null|NULL|None|<NA>|[-\u2013?.]|#N/A|#[A-Z/0]+[!?]")
 
 
@@ -25,7 +25,7 @@ def _fits(cell: str, mark: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    """Whether it is one with either decimal mark."""
+    """Whether the cell is a number with either decimal mark."""
     cell = _tidy(cell)
     return _fits(cell, ".") or _fits(cell, ",") or bool(_SPECIAL.fullmatch(cell))
 
@@ -44,7 +44,7 @@ class Converter:
     def __init__(self, mark: str | None, separator: str) -> None:
         self.mark = mark
         self._has_thousands = mark is not None
-        # Spreadsheets that write 1.234 for 1234 part their cells with semicolons or tabs.
+        # Spreadsheets that write 1.234 for 1234 separate their cells with semicolons or tabs.
         self._trusts_points = separator not in ";\t"
 
     def learn_from(self, cells: list[str]) -> None:
@@ -62,7 +62,7 @@ class Converter:
 
     def number(self, cell: str) -> float | None:
         cell, mark = _tidy(cell), self.mark or "."
-        if _TWO_WAYS.fullmatch(cell) and not (self._has_thousands or cell[-4] == self.mark):
+        if _AMBIGUOUS.fullmatch(cell) and not (self._has_thousands or cell[-4] == self.mark):
             return None
         if _PLAIN[mark].fullmatch(cell):
             return float(cell.replace(",", "."))
@@ -78,7 +78,7 @@ class Converter:
     def problem(self, cell: str) -> str:
         if is_missing(cell):
             return f"the value is missing ({shown(cell)})" if cell else "the value is missing"
-        if _TWO_WAYS.fullmatch(_tidy(cell)):
+        if _AMBIGUOUS.fullmatch(_tidy(cell)):
             return f"the {cell[-4]!r} in {shown(cell)} may mark decimals or thousands"
         if is_number(cell):
             name = "comma" if self.mark == "," else "point"

@@ -8,10 +8,10 @@ import re
 from hotloop._io.tables.numbers import is_number
 from hotloop._io.tables.table import Options, TableError
 
-# In order of precedence: cells parted by an earlier one often hold a later one.
+# In order of precedence: the cells between an earlier separator often hold a later one.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
 SAMPLE_ROWS = 200  # the separator and the layout are judged from these
-COMMENT = ("#", "# ")  # the first two characters of one
+COMMENT = ("#", "# ")  # the first two characters of a comment line
 
 _ARCHIVES = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x89HDF")  # zip, old Office files and HDF5
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -65,7 +65,7 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that parts the most lines into cells with a number among them."""
+    """The separator that splits the most lines into cells with a number among them."""
     for skipped in (COMMENT, ()):
         starts = (line[:1000] for line in lines if line.strip() and line[:2] not in skipped)
         sample, votes = list(itertools.islice(starts, SAMPLE_ROWS)), {}

@@ -11,13 +11,13 @@ class Table(NamedTuple):
     row_names: list[str] | None = None
     column_names: list[str] | None = None
     labels: tuple[str, ...] = ()  # the file's columns of labels, as messages call them
-    left_out: tuple[str, ...] = ()  # those of them that are not the names
-    unread_lines: tuple[int, ...] = ()  # those left out that might have been meant for rows
-    found: tuple[str, ...] = ()  # those of Options.ignore and Options.keep that it has
+    left_out: tuple[str, ...] = ()  # the columns of labels that are not the row names
+    unread_lines: tuple[int, ...] = ()  # skipped lines that may have been meant as rows
+    found: tuple[str, ...] = ()  # the names in Options.ignore and Options.keep that the file has
 
 
 class Options(NamedTuple):
-    """The flags of the same names. None leaves the matter to the file's contents."""
+    """The command line's flags of the same names. None means that the contents decide."""
 
     header: bool | None = None
     row_names: bool | None = None

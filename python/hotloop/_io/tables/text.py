@@ -1,4 +1,4 @@
-"""Reading delimited text: its layout, then its rows, and last what is in doubt."""
+"""Reads delimited text: finds its layout, parses its rows, and then checks for ambiguity."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ from hotloop._runtime import memory
 # Takes a label and a number of steps, and gives a function that counts the steps done.
 Progress: TypeAlias = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
 
-_COPIES, _LINE_BYTES = 3, 128  # of the text while it is split, and what Python adds to a line
+_COPIES, _LINE_BYTES = 3, 128  # copies of the text while it is split, and Python's cost per line
 _BLOCK_CELLS = 200_000  # a cell that is not a plain number slows only its own block
 
 
@@ -68,7 +68,7 @@ def read_text(data: bytes, source: str, given: Options | None, bar: Progress | N
 
 
 def _unread_lines(sheet: Sheet, layout: Layout) -> Iterator[int]:
-    """Those among the rows, and those around them that hold a number."""
+    """Yields the skipped lines that may be data: those between rows, and any with a number."""
     for n in np.delete(np.arange(len(sheet.lines)), [layout.header_line, *layout.lines]).tolist():
         # In a single column, a blank line may be a missing value.
         is_filled = sheet.lines[n].strip() or len(layout.columns) == 1

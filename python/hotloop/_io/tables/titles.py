@@ -31,12 +31,13 @@ _BOOKKEEPING = re.compile(
 _ANNOTATION = re.compile(r"(.* )?(length|len|start|end|stop|pos|position)|width|size|gc")
 _GENOMIC = re.compile(r"(.* )?(gene|transcript|target|otu|asv|chr|chrom|effective|eff)( ?id| .*)?")
 _LEADING_TITLES = 6
-_ACCENT, _GAP = re.compile(r"[\u0300-\u036f]"), re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+_ACCENT, _WORD_BREAK = re.compile(r"[\u0300-\u036f]"), re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 
 
 def words(title: str) -> str:
     """Lower-case words without accents: "SampleID" and "sample_id" are both "sample id"."""
-    return _GAP.sub(" ", _ACCENT.sub("", unicodedata.normalize("NFKD", title))).strip().lower()
+    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", title))
+    return _WORD_BREAK.sub(" ", plain).strip().lower()
 
 
 def is_identifier(title: str) -> bool:

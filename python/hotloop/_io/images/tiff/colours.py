@@ -21,12 +21,9 @@ _GEO_TAGS = (*PLACE_TAGS, 34735, 42112, NODATA_TAG, 50844)
 
 
 def is_scientific(tiff: Any) -> bool:
-    """Whether it comes from a microscope or a map."""
-    return tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk or _is_geographic(tiff)
-
-
-def _is_geographic(tiff: Any) -> bool:
-    return any(code in tiff.pages.first.tags for code in _GEO_TAGS)
+    """Whether the file comes from a microscope or is a map."""
+    is_microscopy = tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk
+    return is_microscopy or any(code in tiff.pages.first.tags for code in _GEO_TAGS)
 
 
 class Colours:
@@ -68,7 +65,7 @@ class Colours:
 
     @property
     def is_converted(self) -> bool:
-        """Whether it takes planes of floats on the way."""
+        """Whether converting the samples needs temporary planes of floats."""
         return self._is_premultiplied or (self.photometric > RGB and not self.is_data)
 
     def pixels_of(self, samples: NDArray[Any]) -> NDArray[Any]:
@@ -88,7 +85,7 @@ class Colours:
         elif self.photometric == PALETTE and not self.is_data:
             colours = _palette(page.colormap)[samples[:, :, 0]]
         elif self.photometric == CMYK:
-            colours = appearance.rgb_of_inks(colours, page.tags.valueof(PROFILE_TAG))
+            colours = appearance.rgb_of_cmyk(colours, page.tags.valueof(PROFILE_TAG))
         elif self.photometric in (LAB, ICC_LAB):
             colours = appearance.rgb_of_lab(colours, self.photometric == LAB)
         elif self.photometric == YCBCR:
@@ -98,7 +95,7 @@ class Colours:
 
 
 def _photometric(page: Any) -> Any:
-    """Of the samples that tifffile gives. It takes a missing tag for "white is zero"."""
+    """The colour space of tifffile's output. tifffile takes a missing tag for "white is zero"."""
     if page.photometric == YCBCR and page.samplesperpixel == 1:
         return BLACK_IS_ZERO
     if page.photometric == YCBCR and page.compression in JPEG_COMPRESSIONS:

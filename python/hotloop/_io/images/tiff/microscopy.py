@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hotloop._io.images import exif
-from hotloop._io.images.metadata import Stack
-from hotloop._io.images.pages import Page
+from hotloop._io.images.pages import Page, Stack
 
 _MICRONS = ("um", "\u00b5m", "\u03bcm", "\\u00b5m", "micron", "microns")
 _CENTIMETRES = {"nm": 1e-7, "mm": 0.1, "cm": 1.0, "m": 100.0, "inch": 2.54, "\u00e5": 1e-8}
@@ -30,7 +29,7 @@ def stack_of(tiff: Any, text: bytes, planes: int) -> Stack:
 
 
 def description(stack: Stack, pages: Sequence[Page], is_unchanged: bool) -> bytes | None:
-    """For a file of `pages`. If it is no longer the whole stack, only the pixel size is true."""
+    """The description to write with `pages`. For part of a stack, it keeps only the pixel size."""
     if stack.pages == len(pages) and (is_unchanged or stack.kind == "imagej"):
         return stack.text
     if stack.kind == "imagej":
@@ -49,7 +48,7 @@ def description(stack: Stack, pages: Sequence[Page], is_unchanged: bool) -> byte
 
 
 def _physical_sizes(xml: bytes) -> dict[str, str]:
-    """Those of the first image."""
+    """The PhysicalSize attributes of the first image in OME-XML."""
     element = re.search(r"<(?:\w+:)?Pixels\b[^>]*>", xml.decode(errors="replace"))
     found = re.findall(r'(PhysicalSize[XYZ](?:Unit)?)="([^"]*)"', element[0] if element else "")
     return {name: html.unescape(value) for name, value in found}

@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from hotloop._io.images import exif
 from hotloop._io.images.appearance import upright
-from hotloop._io.images.metadata import Metadata
-from hotloop._io.images.pages import Header
+from hotloop._io.images.pages import Header, Metadata
 from hotloop._io.images.tiff import colours, tags
 from hotloop._io.images.tiff.colours import Colours
 from hotloop._io.images.tiff.planes import Plane, check_whole, find_planes, samples_of
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_FLOAT_PLANES = 8  # that a conversion of colours may hold at once
+_FLOAT_PLANES = 8  # the most that a conversion of colours holds at once
 
 
 def _opened(file: BinaryIO) -> Any:
@@ -53,7 +52,7 @@ def decode(file: BinaryIO, chosen: slice) -> list[NDArray[Any]]:
 
 
 def _orientation(page: Any) -> object:
-    """The programs that read maps and microscopes' stacks take the rows as they are stored."""
+    """The orientation tag, or None in maps and microscopy, whose own programs ignore it."""
     return None if colours.is_scientific(page.parent) else page.tags.valueof(exif.ORIENTATION)
 
 

@@ -1,4 +1,4 @@
-"""Which of a TIFF's tags stay true of a filtered copy."""
+"""Collects the TIFF tags that are still valid for a filtered copy of the image."""
 
 import contextlib
 import re
@@ -8,7 +8,7 @@ import numpy as np
 
 from hotloop._io.images import exif
 from hotloop._io.images.appearance import TRANSPOSED
-from hotloop._io.images.metadata import Metadata, Stack, TiffLayout
+from hotloop._io.images.pages import Metadata, Stack, TiffLayout
 from hotloop._io.images.tiff import colours, microscopy
 from hotloop._io.images.tiff.colours import NODATA_TAG, PROFILE_TAG, Colours
 from hotloop._io.images.tiff.planes import Plane
@@ -33,7 +33,7 @@ _NUMBERS = {3: "H", 4: "I", 5: "I", 6: "b", 8: "h", 9: "i", 10: "i", 11: "f", 12
 
 
 def of_file(tiff: Any, planes: int) -> Metadata:
-    """What the first page says for all of them."""
+    """The metadata on the first page that applies to the whole file."""
     first, stack = tiff.pages.first, None
     if DESCRIPTION in first.tags and (tiff.is_ome or tiff.is_imagej):
         text = _bytes(first.tags[DESCRIPTION]).rstrip(b"\0")
@@ -83,7 +83,7 @@ def _bytes(tag: Any) -> bytes:
 
 
 def _entry(tag: Any) -> tuple[int, int, Any] | None:
-    """As it is stored: tifffile's own value is parsed, and cannot always be written back."""
+    """A tag's type, count and raw value. tifffile's parsed value cannot always be written back."""
     kind, data = int(tag.dtype), _bytes(tag)
     if not data or len(data) < tag.valuebytecount or kind > max(_NUMBERS):
         return None
