@@ -23,7 +23,7 @@ _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 _ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
 _METRICS = sorted({*METRICS, *_ALIASES, "manhattan", "l1", "l2"})
 _UNSUPPORTED_METRICS = ("haversine", "nan_euclidean", "precomputed", "pyfunc")
-_LARGEST_SIZE = 1e100  # of a feature whose variance, and its inverse, are sure to be in range
+_LARGEST_SIZE = 1e100  # below this, a feature's variance and its inverse are surely in range
 _NAMED_NORMS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -223,7 +223,7 @@ def _covariance(rows: NDArray[Any]) -> NDArray[Any]:
 
 
 def _units(covariance: NDArray[Any]) -> NDArray[Any]:
-    """The divisors that make correlations of it, whose rank does not depend on features' scales."""
+    """Divisors that turn a covariance into correlations, whose rank is independent of scale."""
     deviations = np.sqrt(np.abs(covariance.diagonal()))
     deviations[deviations == 0] = 1
     return np.outer(deviations, deviations)

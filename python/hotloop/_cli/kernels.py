@@ -26,8 +26,8 @@ FORMS = (
     f"{', '.join(NAMED)}, box:SIDE, gaussian:SIGMA, a matrix such as '1,0,-1;2,0,-2', "
     "or a CSV or .npy file"
 )
-_BYTES_A_TAP = 32  # the weights, and the copies that planning makes
-_SIDE_A_SIGMA = 8  # a Gaussian is cut off at four sigmas
+_BYTES_PER_TAP = 32  # the weights, and the copies that planning makes
+_SIDE_PER_SIGMA = 8  # a Gaussian is cut off at four sigmas
 _LARGEST_SIZE = 2**62  # beyond any memory, and yet its square is a float
 _LONGEST_ECHO = 200  # the most characters of the argument that a message repeats
 
@@ -45,15 +45,14 @@ def parse(text: str, normalize: bool) -> Kernel:
         sigma = _number(size)
         if not sigma >= 0:
             raise ValueError(f"{flag}: give a sigma of 0 or more, as in gaussian:2.5")
-        memory.require(int(min(sigma, _LARGEST_SIZE)) * _SIDE_A_SIGMA * _BYTES_A_TAP, flag)
-        return Kernel(
-            partial(hl.gaussian_filter, sigma=sigma, axes=(0, 1)), _SIDE_A_SIGMA * sigma, 1.0
-        )
+        memory.require(int(min(sigma, _LARGEST_SIZE)) * _SIDE_PER_SIGMA * _BYTES_PER_TAP, flag)
+        blur = partial(hl.gaussian_filter, sigma=sigma, axes=(0, 1))
+        return Kernel(blur, _SIDE_PER_SIGMA * sigma, 1.0)
     if name == "box":
         if not size.strip().isdecimal() or float(size.strip()) == 0:
             raise ValueError(f"{flag}: give a whole side of 1 or more, as in box:5")
         side = int(min(float(size.strip()), _LARGEST_SIZE))
-        memory.require(side**2 * _BYTES_A_TAP, flag)
+        memory.require(side**2 * _BYTES_PER_TAP, flag)
         matrix: ArrayLike = np.full((side, side), 1 / side**2)
     else:
         matrix = NAMED[name] if name in NAMED and not size else _matrix(text, flag)

@@ -5,7 +5,7 @@ BORDER_REPLICATE = 1
 BORDER_REFLECT = 2
 BORDER_WRAP = 3
 BORDER_REFLECT_101 = BORDER_REFLECT101 = BORDER_DEFAULT = 4
-BORDER_ISOLATED = 16  # changes nothing: an array's filter never sees what lies around it
+BORDER_ISOLATED = 16  # has no effect, since a filter never reads outside its array
 CV_8U = 0
 CV_8S = 1
 CV_16U = 2

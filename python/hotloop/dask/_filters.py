@@ -88,7 +88,7 @@ def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
     meta = meta_for(arrays, dtype)
     if 0 in shape:
         return empty(meta, shape)
-    # Plain copies, which the caller cannot change before the computation.
+    # The options are copied, so that the caller cannot change them before the computation.
     options = {label: np.asarray(value).tolist() for label, value in options.items()}
     axes = np.arange(image.ndim) if options["axes"] is None else np.ravel(options["axes"])
     depths = np.zeros(image.ndim, int)

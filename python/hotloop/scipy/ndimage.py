@@ -360,11 +360,10 @@ def _can_join(first: Filter, second: Filter) -> bool:
 def _separable(image: Any, lines: list[Filter], output: Any) -> Any:
     """Runs 1-D filters one after another, two to a native call where the answer is the same."""
     dtype, out = read.output(output, image)
-    if not lines and arrays.is_integer(image.dtype) and arrays.is_integer(dtype):
+    if not lines:  # SciPy then only assigns the input to the output
         copy = arrays.empty(arrays.editable(image), tuple(image.shape), dtype)
         return arrays.deliver(arrays.deliver(arrays.cast(image, dtype), image, copy), image, out)
-    passes = lines[:1] or [Filter(np.ones(()), (), (), "nearest", 0.0)]
-    joins = _casts_commute(image, lines, dtype)
+    passes, joins = lines[:1], _casts_commute(image, lines, dtype)
     for line in lines[1:]:
         if joins and _can_join(passes[-1], line):
             passes[-1] = _joined(passes[-1], line, np.outer(passes[-1].weights, line.weights))
