@@ -181,8 +181,9 @@ def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
     pixels = arrays.editable(image)
     for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
         impulse = np.eye(weights.shape[axis])[index]
-        along = {"axes": (taps.axes[axis],), "origins": (taps.origins[axis],)}
-        pixels = _slide(pixels, taps._replace(weights=impulse, **along), "float64", "direct")
+        axes, origins = (taps.axes[axis],), (taps.origins[axis],)
+        shift = taps._replace(weights=impulse, axes=axes, origins=origins)
+        pixels = _slide(pixels, shift, "float64", "direct")
     xp, total = arrays.library(pixels), arrays.editable(total)
     error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
     with np.errstate(invalid="ignore"):

@@ -82,7 +82,7 @@ def gaussian_filter(
 
 
 def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
-    given = {label: options.pop(label) for label in ("image", "weights") if label in options}
+    given: dict[str, Any] = {it: options.pop(it) for it in ("image", "weights") if it in options}
     shape, dtype = check(name, given, device, dtype=dtype, **options)
     image, *weights = arrays = [as_dask(array) for array in given.values()]
     meta = meta_for(arrays, dtype)
