@@ -1,8 +1,7 @@
 """SciPy's sums from native calls: complex values, weights of any rank, and C's integer casts."""
 
-import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,17 +9,16 @@ import hotloop as hl
 from hotloop._compat import arrays
 
 # The longest 1-D filters that are joined in an outer product, which the core takes apart again
-# and runs in one trip through memory. Longer ones would cost more to examine than that saves.
+# and runs in one pass over memory. Longer ones would cost more to examine than that saves.
 MAX_JOINED_TAPS = 128
-# The core's error in float64, as a share of sum|w| * max|x|.
+# The core's error in float64, as a fraction of sum|w| * max|x|.
 _AUTO_ERROR = 1e-13
 # The narrowest dtype that holds each sum|w| * max|x|.
 _SUM_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (math.inf, "int64"))
 _PEAKS = {"bool": 1, "uint8": 2**8, "int8": 2**7, "uint16": 2**16, "int16": 2**15}
 
 
-@dataclasses.dataclass(frozen=True)
-class Filter:
+class Filter(NamedTuple):
     """A native call's arguments, but the weights may be complex and have any number of axes."""
 
     weights: Any
@@ -31,12 +29,9 @@ class Filter:
     extent: str = "same"
     flipped: bool = False
 
-    def but(self, **changes: Any) -> "Filter":
-        return dataclasses.replace(self, **changes)
-
 
 def is_whole(*values: Any) -> bool:
-    """For numbers and NumPy arrays."""
+    """Whether these numbers or NumPy arrays hold only finite whole numbers."""
     return all((np.isfinite(value) & (np.rint(value) == value)).all() for value in values)
 
 
@@ -54,23 +49,23 @@ def largest_sum(image: Any, weights: Any, cval: float) -> float:
 def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     """The filtered image as `dtype`. It is `out` only if a native call could write there."""
     if image.ndim == 0:
-        row = taps.but(weights=arrays.editable(taps.weights)[None], axes=(0,), origins=(0,))
+        row = taps._replace(weights=arrays.editable(taps.weights)[None], axes=(0,), origins=(0,))
         return apply(arrays.editable(image)[None], row, dtype).reshape(())
     if arrays.is_complex(dtype):
         return _complex(arrays.editable(image), taps, dtype)
-    taps = taps.but(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
+    taps = taps._replace(cval=arrays.number(taps.cval, "cval") if taps.mode == "constant" else 0.0)
     out = arrays.native_out(out)
     from_integers, to_integers = arrays.is_integer(image.dtype), arrays.is_integer(dtype)
     if not to_integers and (not from_integers or dtype == "float64"):
         return _slide(image, taps, dtype, "auto", out)
 
-    taps = taps.but(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
+    taps = taps._replace(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
     bound = largest_sum(image, taps.weights, taps.cval) if from_integers else math.inf
     whole = from_integers and is_whole(taps.weights, taps.cval)
     if not to_integers:
         if not whole or bound < 2**24:
             return _slide(image, taps, dtype, "auto", out)
-        return arrays.convert(_slide(_wide(image), taps, "float64", "auto"), dtype, out)
+        return arrays.convert(_slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
     if not whole or np.abs(taps.weights).sum() >= 2**53:
         return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
     if bound >= 2**53 and sum(length > 1 for length in taps.weights.shape) > 2:
@@ -89,20 +84,15 @@ def _whole(image: Any, taps: Filter, bound: float) -> Any:
     return arrays.library(image).where(total < 0, total, unsigned)
 
 
-def _wide(image: Any) -> Any:
-    """The image in a kind that can hold 64-bit results, which JAX by default cannot."""
-    return image if arrays.library(image) else hl.asarray(image)
-
-
 def _truncated(image: Any, taps: Filter, bound: float) -> Any:
-    """The sums without their fractions. One within its error of a whole number is that number."""
+    """The truncated sums. A sum within its rounding error of a whole number gives that number."""
     xp = arrays.library(image)
     small = bound < 1e6  # so one allowance, of at most 1e-7, serves all sums
     total = _slide(image, taps, "float64", "auto" if small else "direct")
     if small:
         allowance = _AUTO_ERROR * bound
     else:
-        sizes = taps.but(weights=abs(taps.weights), cval=abs(taps.cval))
+        sizes = taps._replace(weights=abs(taps.weights), cval=abs(taps.cval))
         allowance = _slide(abs(arrays.cast(image, "float64")), sizes, "float64", "direct")
         allowance *= taps.weights.size * math.ulp(1)
     unsigned = not arrays.name_of(image.dtype).startswith("int")
@@ -125,7 +115,7 @@ def _complex(image: Any, taps: Filter, dtype: str) -> Any:
         image = arrays.cast(image, dtype)
 
     def term(pixels: Any, fill: float, factors: Any) -> Any:
-        return apply(pixels, taps.but(weights=factors, cval=fill), real)
+        return apply(pixels, taps._replace(weights=factors, cval=fill), real)
 
     if not arrays.is_complex(image.dtype):
         re, im = term(image, cval.real, weights.real), term(image, cval.real, weights.imag)
@@ -145,13 +135,14 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
     if taps.weights.ndim not in (1, 2):
         shape = taps.weights.shape
         long = [axis for axis, length in enumerate(shape) if length > 1]
-        taps = taps.but(
+        taps = taps._replace(
             weights=arrays.editable(taps.weights).reshape([shape[axis] for axis in long] or [1]),
             axes=tuple(taps.axes[axis] for axis in long) or (-1,),
             origins=tuple(taps.origins[axis] for axis in long) or (0,),
         )
     if taps.weights.ndim > 2:
-        total = _kept_flat(_sum_of_layers(_wide(image), taps, method), _wide(image), taps, dtype)
+        image = arrays.wide(image)
+        total = _kept_flat(_sum_of_layers(image, taps, method), image, taps, dtype)
         return arrays.convert(total, dtype, out)
     return (hl.convolve if taps.flipped else hl.correlate)(
         image,
@@ -170,9 +161,9 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
 def _sum_of_layers(image: Any, taps: Filter, method: str) -> Any:
     """Each layer of the weights filters the image, shifted by a filter that has a single 1."""
     total = None
-    for layer, spike in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
-        shift = taps.but(weights=spike, axes=taps.axes[:1], origins=taps.origins[:1])
-        rest = taps.but(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
+    for layer, impulse in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
+        shift = taps._replace(weights=impulse, axes=taps.axes[:1], origins=taps.origins[:1])
+        rest = taps._replace(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
         part = _slide(_slide(image, shift, "float64", "direct"), rest, "float64", method)
         total = part if total is None else hl.add(total, part, out=total)
     return total
@@ -189,9 +180,10 @@ def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
     # A flat footprint has the value of the pixel under the largest weight.
     pixels = arrays.editable(image)
     for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
-        spike = np.eye(weights.shape[axis])[index]
-        along = {"axes": (taps.axes[axis],), "origins": (taps.origins[axis],)}
-        pixels = _slide(pixels, taps.but(weights=spike, **along), "float64", "direct")
+        impulse = np.eye(weights.shape[axis])[index]
+        axes, origins = (taps.axes[axis],), (taps.origins[axis],)
+        shift = taps._replace(weights=impulse, axes=axes, origins=origins)
+        pixels = _slide(pixels, shift, "float64", "direct")
     xp, total = arrays.library(pixels), arrays.editable(total)
     error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
     with np.errstate(invalid="ignore"):

@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from hotloop._io.files import replace_file
 from hotloop._io.images import jpeg, png, tiff
-from hotloop._io.images.metadata import Metadata
-from hotloop._io.images.pages import Bands, Header, Page
+from hotloop._io.images.pages import Bands, Header, Metadata, Page
 from hotloop._runtime.array import asarray
 
 QUALITY = 95
 
 _FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF"}
-ENDINGS = tuple(suffix.removeprefix(".") for suffix in _FORMATS)
+EXTENSIONS = tuple(suffix.removeprefix(".") for suffix in _FORMATS)
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -30,18 +29,27 @@ def format_of(path: str | os.PathLike[str]) -> str:
 def write(
     path: str | os.PathLike[str], pixels: Any, *, stack: bool = False, quality: int = QUALITY
 ) -> None:
-    """Writes an image, from any device, as PNG, JPEG or TIFF by the path's ending.
+    """Writes an image, from any device, as PNG, JPEG or TIFF by the path's extension.
 
     TIFF keeps any integers or floats, and any number of bands. PNG keeps alpha and 16 bits. For PNG
     and JPEG, floats must lie in [0, 1], and become 8 bits. The file is replaced atomically.
 
-    Args:
-        pixels: H x W, or H x W x C.
-        stack: Whether `pixels` has one more axis in front, for the pages of a TIFF.
-        quality: JPEG's, from 1 to 100.
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The file, which ends in .png, .jpg, .jpeg, .tif or .tiff.
+    pixels : array
+        H x W, or H x W x C.
+    stack : bool
+        Whether `pixels` has one more axis in front, for the pages of a TIFF.
+    quality : int
+        The quality of a JPEG, from 1 to 100.
 
-    Example:
-        >>> hl.image.write("stack.tif", np.zeros((5, 64, 64), np.int16), stack=True)
+    Examples
+    --------
+    >>> hl.image.write("stack.tif", np.zeros((5, 64, 48), np.int16), stack=True)
+    >>> hl.image.read("stack.tif", page="all").shape
+    (5, 64, 48)
     """
     if quality not in range(1, 101):
         raise ValueError(f"image.write: quality must be from 1 to 100, but is {quality!r}")
@@ -77,7 +85,7 @@ def check_fits(path: str | os.PathLike[str], headers: Sequence[Header], is_anima
 
 
 def encode(path: str | os.PathLike[str], pages: Sequence[Page], quality: int) -> bytes:
-    """The bytes of a file of that name."""
+    """The bytes of a file that holds `pages`, in the format that `path` ends in."""
     file_format = format_of(path)
     try:
         check_fits(path, [page.header for page in pages], pages[0].metadata.plays is not None)
@@ -89,7 +97,7 @@ def encode(path: str | os.PathLike[str], pages: Sequence[Page], quality: int) ->
 
 
 def _as_samples(image: Any, is_stack: bool) -> NDArray[Any]:
-    """Pages x H x W x bands."""
+    """The image as a dense NumPy array of pages x H x W x bands."""
     is_plain = type(image) is np.ndarray and image.dtype.kind in "iuf" and image.dtype.isnative
     pixels = image if is_plain else asarray(image, "cpu").to_numpy()
     if pixels.size == 0 or pixels.ndim - is_stack not in (2, 3):
