@@ -27,8 +27,8 @@ from hotloop import _devices
 
 MB = 2**20
 SLOWEST = 1.4  # the time for a unit of work in the large job, over that in the small one
-MOST_GROWTH_ON_CPU = 64 * MB  # of scratch: shortlists and transforms stop growing below this
-MOST_GROWTH_ELSEWHERE = 256 * MB  # and so do bands and their pinned buffers
+MOST_GROWTH_ON_CPU = 64 * MB  # of scratch: candidate lists and FFT buffers stop growing below this
+MOST_GROWTH_ELSEWHERE = 256 * MB  # and so do streamed chunks and their pinned buffers
 BOUND = 1e-5
 SAMPLES = 40
 CACHE_BYTES = 256 * MB
@@ -46,7 +46,7 @@ class Job:
 
 
 class Outer:
-    """A matrix that any device can make from two vectors, and whose parts the host can know."""
+    """An outer product, which is quick to make on any device and to check on the host."""
 
     def __init__(self, rows: int, columns: int, device: str, dtype: str = "float32") -> None:
         self.down, self.across = (rng.uniform(1, 999, n).astype(dtype) for n in (rows, columns))
@@ -61,7 +61,7 @@ def sample(length: int) -> NDArray[Any]:
 
 
 def side_for(side: int, scale: float) -> int:
-    """Of a square with `scale` times the area, whose rows are as well aligned."""
+    """The side of a square with `scale` times the area, whose rows are as well aligned."""
     return 64 * round(side * math.sqrt(scale) / 64)
 
 
@@ -80,8 +80,8 @@ def filter_job(
     weights = rng.random((taps, taps)) - 0.5
     call = functools.partial(hl.correlate, pixels, weights)
     if is_gaussian:
-        bell = np.exp(-(np.linspace(-4, 4, taps) ** 2) / 2)
-        weights = np.outer(bell, bell) / bell.sum() ** 2
+        gaussian = np.exp(-(np.linspace(-4, 4, taps) ** 2) / 2)
+        weights = np.outer(gaussian, gaussian) / gaussian.sum() ** 2
         call = functools.partial(hl.gaussian_filter, pixels, taps // 2 / 4)
 
     def error(result: NDArray[Any]) -> float:
@@ -194,7 +194,10 @@ class Gauge:
         return total.value - free.value
 
     def peaks_during(self, call: Callable[[], Any]) -> tuple[Any, NDArray[Any]]:
-        """A GPU's pool holds what a call has freed, at least until the next wait."""
+        """The result, and the peak bytes on the host and on the GPU.
+
+        A GPU's pool holds what a call has freed at least until the next wait, so it is read then.
+        """
         host, is_done = [0], threading.Event()
 
         def watch() -> None:
@@ -217,11 +220,11 @@ class Gauge:
         return held
 
 
-def least_time(call: Callable[[], object], device: hl.Device, litter: NDArray[Any]) -> float:
-    """Writing `litter` empties the CPU's caches, which would otherwise hold only the small job."""
+def least_time(call: Callable[[], object], device: hl.Device, eviction: NDArray[Any]) -> float:
+    """Writing `eviction` empties the CPU's caches, which would otherwise favour the small job."""
     times: list[float] = []
     while len(times) < 3 or (sum(times) < 0.3 and len(times) < 20):
-        hl.add(litter, litter, out=litter, device="cpu")
+        hl.add(eviction, eviction, out=eviction, device="cpu")
         start = time.perf_counter()
         call()
         _devices.synchronize(device)
@@ -232,7 +235,7 @@ def least_time(call: Callable[[], object], device: hl.Device, litter: NDArray[An
 def measure(name: str, device_name: str) -> tuple[list[str], list[str]]:
     """A line of the table, and what is wrong with it."""
     device = hl.asarray([0], device_name).device
-    gauge, litter = Gauge(device), np.ones(0 if device.is_gpu else CACHE_BYTES, np.uint8)
+    gauge, eviction = Gauge(device), np.ones(0 if device.is_gpu else CACHE_BYTES, np.uint8)
     JOBS[name](device, 0.02).call(device=device)  # starts the threads, and builds the kernels
     _, accounted = gauge.peaks_during(lambda: None)
     jobs, results, seconds, scratch = [], [], [], []
@@ -247,7 +250,7 @@ def measure(name: str, device_name: str) -> tuple[list[str], list[str]]:
         jobs.append(job)
         results.append(result)
         scratch.append(np.maximum(peaks - accounted, 0))
-        seconds.append(least_time(call, device, litter))
+        seconds.append(least_time(call, device, eviction))
 
     errors = [job.error(*map(np.asarray, it)) for job, it in zip(jobs, results, strict=True)]
     work, slowing = jobs[1].work / jobs[0].work, seconds[1] / seconds[0]

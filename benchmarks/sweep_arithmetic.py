@@ -1,7 +1,8 @@
 """Times every arithmetic operation on every dtype. Usage: sweep_arithmetic.py DEVICE [LAYOUT ...]
 
 On a GPU a figure is the share of copy bandwidth, and on the CPU the speed-up over NumPy. A name
-that ends in "!" saturates, which NumPy cannot, so there it is set against NumPy's wrapping.
+that ends in "!" saturates, which NumPy cannot, so it is compared with NumPy's wrapping operation.
+A figure that ends in "*" is below its target in targets.toml.
 """
 
 import functools
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from judge import TARGETS
 
 import hotloop as hl
 from hotloop import _devices
@@ -64,12 +66,19 @@ def figure(name: str, a: Any, b: Any, device: hl.Device, copy: timing.Contender)
     )
 
 
+def target_for(layout: str, device: hl.Device) -> float:
+    targets = TARGETS["arithmetic_sweep"]
+    has_target = layout in targets["layouts"] and device.kind in targets
+    return float(targets[device.kind]["speed_up"]) if has_target else 0
+
+
 def main(device_name: str, *layouts: str) -> None:
     device = _devices.find(device_name)
     copy = timing.copy_of(2 * GPU_BYTES, device)
     np.seterr(all="ignore")
     for layout in layouts or LAYOUTS:
         width, shape_of = LAYOUTS[layout]
+        least = target_for(layout, device)
         print(f"\n{layout:<14}", *(f"{name:>9}" for name in NAMES))
         for dtype in DTYPES:
             rows = (GPU_BYTES if device.is_gpu else CPU_BYTES) // np.dtype(dtype).itemsize // width
@@ -77,8 +86,11 @@ def main(device_name: str, *layouts: str) -> None:
             if device.kind != "cpu":
                 a, b = hl.asarray(a, device), hl.asarray(b, device)
             figures = [figure(name, a, b, device, copy) for name in NAMES]
-            print(f"{dtype:<14}", *(f"{it:9.2f}" for it in figures), flush=True)
+            cells = [f"{it:8.2f}{'*' if it < least else ' '}" for it in figures]
+            print(f"{dtype:<14}", *cells, flush=True)
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(LAYOUTS):
+        sys.exit(f"{__doc__}\nThe layouts are {', '.join(LAYOUTS)}.")
     main(*sys.argv[1:])

@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
+from hotloop import _devices
+from hotloop._bench.arithmetic import Add
+from hotloop._bench.distances import Knn
 from hotloop._bench.filters import Filter
 from hotloop._bench.timing import Contender
-from hotloop._bench.work import Add, Job, Peers, Work, fetch_tensor
+from hotloop._bench.work import Job, Peers, Work, fetch_tensor
 
 _BATCH = 1000  # tiny calls in one timed loop
 
@@ -26,7 +29,7 @@ class HostFilter(Filter):
         self.description += ", NumPy in and out"
 
     def copy(self, device: hl.Device) -> Contender | None:
-        """Up and down the bus at once, from and to pinned memory."""
+        """An upload and a download at the same time, from and to pinned memory."""
         try:
             import cupy
             import cupyx
@@ -82,28 +85,76 @@ def _batched(
 
 
 class TinyAdd(Add):
-    """Of NumPy arrays on the CPU, and of PyTorch tensors on a GPU. The call names no device."""
+    """Adds the arrays of `library`, and names no device. Its peers add their own arrays."""
+
+    def __init__(self, library: str, with_out: bool) -> None:
+        super().__init__(8)
+        self.library, self.with_out, self.bytes_moved = library, with_out, 0
+        self.description += f" ({library}){', with out' * with_out}"
+
+    def ours(self, device: hl.Device) -> Contender:
+        return self._contender("hotloop", self.library, device)
+
+    def own_peers(self, device: hl.Device) -> Peers:
+        names = ["torch" if device.is_gpu else "NumPy"] + ["CuPy"] * (self.library == "CuPy")
+        return {name: functools.partial(self._contender, name, name, device) for name in names}
+
+    def _contender(self, name: str, library: str, device: hl.Device) -> Contender:
+        zeros = np.zeros_like(self.a)
+        wait: Callable[[], object] = functools.partial(_devices.synchronize, device)
+        if library == "torch":
+            import torch
+
+            a, b, wait = self.tensors(device)
+            add, out, fetch = torch.add, torch.zeros_like(a), fetch_tensor
+        elif library == "CuPy":
+            import cupy
+
+            a, b, out = map(cupy.asarray, (self.a, self.b, zeros))
+            add, wait, fetch = cupy.add, cupy.cuda.runtime.deviceSynchronize, cupy.asnumpy
+        else:
+            place: Any = np.asarray if library == "NumPy" else lambda it: hl.asarray(it, device)
+            a, b, out = map(place, (self.a, self.b, zeros))
+            add, fetch = np.add, np.asarray
+        plain = "add(a, b)" if name == "hotloop" else "a + b"
+        names = {"add": hl.add if name == "hotloop" else add, "a": a, "b": b, "out": out}
+        return _batched(name, "add(a, b, out=out)" if self.with_out else plain, names, wait, fetch)
+
+
+class TinyKnn(Knn):
+    """Searches NumPy arrays on the CPU and PyTorch tensors on a GPU, and names no device."""
 
     def __init__(self) -> None:
-        super().__init__(8)
+        super().__init__("euclidean", (4, 16, 3), 2)
         self.bytes_moved = 0
 
     def ours(self, device: hl.Device) -> Contender:
-        return self._contender("hotloop", "add(a, b)", device)
+        return self._contender("hotloop", "knn(a, b, k)", {"knn": hl.knn}, device)
 
     def own_peers(self, device: hl.Device) -> Peers:
-        name = "torch" if device.is_gpu else "NumPy"
-        return {name: lambda: self._contender(name, "a + b", device)}
-
-    def _contender(self, name: str, expression: str, device: hl.Device) -> Contender:
+        name, module, expression = "torch + topk", "torch", "cdist(a, b).topk(k, largest=False)"
         if not device.is_gpu:
-            return _batched(name, expression, {"add": hl.add, "a": self.a, "b": self.b})
+            name, module = "SciPy + argsort", "scipy.spatial.distance"
+            expression = "(d := cdist(a, b))[rows, (i := d.argsort()[:, :k])], i"
+
+        def peer() -> Contender:
+            rows = np.arange(len(self.a))[:, np.newaxis]
+            names = {"cdist": importlib.import_module(module).cdist, "rows": rows}
+            return self._contender(name, expression, names, device)
+
+        return {name: peer}
+
+    def _contender(
+        self, name: str, expression: str, names: dict[str, Any], device: hl.Device
+    ) -> Contender:
+        if not device.is_gpu:
+            return _batched(name, expression, names | {"a": self.a, "b": self.b, "k": self.k})
         a, b, wait = self.tensors(device)
-        return _batched(name, expression, {"add": hl.add, "a": a, "b": b}, wait, fetch_tensor)
+        return _batched(name, expression, names | {"a": a, "b": b, "k": self.k}, wait, fetch_tensor)
 
 
 class TinyFilter(Filter):
-    """With OpenCV's default border. The call names no device."""
+    """Uses OpenCV's default border, and names no device."""
 
     def __init__(self) -> None:
         super().__init__((5, 5), 3, mode="mirror")

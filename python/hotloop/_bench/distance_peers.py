@@ -17,15 +17,12 @@ from hotloop._bench.distances import Cdist, Distances, Knn, Paired, Pdist
 from hotloop._bench.timing import Contender
 from hotloop._bench.work import Peers, fetch_tensor
 
-SCIPY = "SciPy"
-OWN_CDIST = "hotloop, cdist"
-OWN_CUDA = "hotloop, CUDA"
-
-# A peer is cut short once a call takes this long. Beside a GPU, such a peer is far behind.
+# A peer gets no more rows once a call takes this long. Beside a GPU, such a peer is far behind.
 _SLICE_SECONDS = 0.5
 _GPU_SLICE_SECONDS = 0.02
+_SCIPY_SLICE_SECONDS = 0.1  # It starts no threads, so its time is proportional to its rows.
 _FEWEST_ROWS = 2
-_CHUNK_DISTANCES = 2**28  # that PyTorch holds at a time, on its way to topk
+_CHUNK_DISTANCES = 2**28  # that PyTorch computes for each call of topk
 _CHUNKS = 4  # that it is timed on
 # PyTorch's forms of these are matrix products.
 _PRODUCTS = ("correlation", "cosine", "euclidean", "mahalanobis", "seuclidean", "sqeuclidean")
@@ -35,8 +32,8 @@ _Setup = Callable[[str, Any, hl.Device], Contender]
 _Part = tuple[Callable[[], Any], float]  # a call, and the share of the job that it does
 
 
-def cuda_twin(device: hl.Device) -> hl.Device | None:
-    """The same card as an OpenCL device, as CUDA sees it."""
+def same_card_in_cuda(device: hl.Device) -> hl.Device | None:
+    """The CUDA device that is the same card as this OpenCL device, if there is one."""
     if device.kind != "opencl":
         return None
     return next((it for it in hl.devices() if (it.kind, it.model) == ("cuda", device.model)), None)
@@ -48,16 +45,15 @@ def _sliced(
     work: Distances,
     device: hl.Device,
     wait: Callable[[], object] = lambda: None,
+    cpu_seconds: float = _SLICE_SECONDS,
 ) -> _Part:
-    """`job` on as many rows of `a` as it gets through in good time."""
+    """`job` on the first rows of `a`, whose number doubles until the call is slow."""
 
     def is_slow(rows: int) -> bool:
         start = time.perf_counter()
         job(a[:rows])
         wait()
-        return time.perf_counter() - start > (
-            _GPU_SLICE_SECONDS if device.is_gpu else _SLICE_SECONDS
-        )
+        return time.perf_counter() - start > (_GPU_SLICE_SECONDS if device.is_gpu else cpu_seconds)
 
     rows = _FEWEST_ROWS
     # It gets a second try, since a new size may load a kernel.
@@ -76,7 +72,7 @@ def _own_cdist(name: str, work: Pdist, device: hl.Device) -> Contender:
 
 
 def _own_cuda(name: str, work: Distances, device: hl.Device) -> Contender:
-    return dataclasses.replace(work.ours(cuda_twin(device) or device), name=name)
+    return dataclasses.replace(work.ours(same_card_in_cuda(device) or device), name=name)
 
 
 def _scipy(name: str, work: Cdist | Pdist, device: hl.Device) -> Contender:
@@ -89,7 +85,7 @@ def _scipy(name: str, work: Cdist | Pdist, device: hl.Device) -> Contender:
             return distance.pdist(rows, work.metric)
         return distance.cdist(rows, b, work.metric, **work.parameters)
 
-    call, share = _sliced(job, a, work, device)
+    call, share = _sliced(job, a, work, device, cpu_seconds=_SCIPY_SLICE_SECONDS)
     return Contender(name, call, share=share)
 
 
@@ -210,7 +206,7 @@ def _knn_candidates(work: Knn, device: hl.Device) -> dict[str, _Setup]:
 
 
 def _library_candidates(work: Distances, device: hl.Device) -> dict[str, _Setup]:
-    """All but SciPy's cdist and pdist."""
+    """Every peer but SciPy's cdist and pdist."""
     if isinstance(work, Knn):
         return _knn_candidates(work, device)
     found: dict[str, _Setup] = {}
@@ -225,11 +221,11 @@ def _library_candidates(work: Distances, device: hl.Device) -> dict[str, _Setup]
 
 
 def candidates(work: Distances, device: hl.Device) -> Peers:
-    # Where a card has CUDA too, that is what OpenCL is judged by.
-    found: dict[str, _Setup]
-    found = {OWN_CUDA: _own_cuda} if cuda_twin(device) else _library_candidates(work, device)
+    found = _library_candidates(work, device)
+    if same_card_in_cuda(device):  # The libraries are then timed in the CUDA rows.
+        found = {"hotloop, CUDA": _own_cuda}
     if isinstance(work, Cdist | Pdist):
-        found[SCIPY] = _scipy
+        found["SciPy"] = _scipy
     if isinstance(work, Pdist):
-        found[OWN_CDIST] = _own_cdist
+        found["hotloop, cdist"] = _own_cdist
     return {name: functools.partial(setup, name, work, device) for name, setup in found.items()}

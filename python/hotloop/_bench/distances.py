@@ -12,25 +12,7 @@ from hotloop._bench import formulas
 from hotloop._bench.work import Job, Work, noise
 
 _CHECKED_ROWS = 16  # the reference is slow, so it covers this many rows at each end of a result
-_LOGIT_RANGE = 60  # the least probability is then about 1e-27
 _SCANNED_VALUES = 2**17  # at a time, so that the reference stays in the cache
-
-# For each pair of values. A reciprocal counts as one, and a logarithm as ten.
-_OPERATIONS = {
-    "braycurtis": 4,
-    "canberra": 4,
-    "chebyshev": 2,
-    "cityblock": 2,
-    "correlation": 1,
-    "cosine": 1,
-    "euclidean": 2,
-    "hamming": 2,
-    "jensenshannon": 12,
-    "mahalanobis": 2,  # of whitened rows
-    "minkowski": 3,  # for p = 3
-    "seuclidean": 2,
-    "sqeuclidean": 2,
-}
 
 
 def _ends(length: int) -> NDArray[np.intp]:
@@ -42,11 +24,6 @@ def _rows(metric: str, shape: tuple[int, int], dtype: str, seed: int) -> NDArray
     if dtype == "bool":
         return values < 0.5
     return (np.floor(4 * values) if metric == "hamming" else values).astype(dtype, copy=False)
-
-
-def _softmax(uniform: NDArray[Any]) -> NDArray[Any]:
-    powers = np.exp(_LOGIT_RANGE * (uniform - uniform.max(axis=1, keepdims=True)))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
 
 def _parameters(metric: str, features: int) -> dict[str, Any]:
@@ -68,12 +45,9 @@ class Distances(Work):
         self.a, self.b = _rows(metric, shape[::2], dtype, 1), _rows(metric, shape[1:], dtype, 2)
         self.result_bytes = 4 if dtype in ("float16", "float32") else 8
         self.error_bound = 1e-5 if self.result_bytes == 4 else 1e-12
-        pairs = {"paired": shape[0], "pdist": math.comb(shape[0], 2)}.get(call, shape[0] * shape[1])
-        each = 0 if dtype == "bool" else _OPERATIONS[metric]  # bits are counted a word at a time
-        self.operations = pairs * shape[2] * each * self.result_bytes / 4
         size = " x ".join(map(str, shape[1:] if call in ("paired", "pdist") else shape))
         power = " (p = 3)" if metric == "minkowski" else ""
-        self.description = f"{metric}{power} {call}, {size} {dtype}"
+        self.description = f"{metric.capitalize()}{power} {call}, {size} {dtype}"
 
     def share(self, rows: int) -> float:
         """The part of the job that the first `rows` rows of a make."""
@@ -84,7 +58,7 @@ class Distances(Work):
         return formulas.distances(np, self.metric, x, y, self.parameters)
 
     def _error(self, result: Any, expected: Any) -> float:
-        """In the contract's terms."""
+        """The error as the accuracy contract defines it for this metric."""
         if self.metric == "jensenshannon":
             return float(np.abs(result.astype(np.float64) ** 2 - expected**2).max())
         is_absolute = self.metric in ("correlation", "cosine") or expected == 0
@@ -121,24 +95,6 @@ class Cdist(Distances):
 
     def error(self, result: NDArray[Any]) -> float:
         return self._error_in_corners(result)
-
-
-class SoftmaxCdist(Cdist):
-    """Rows of probabilities, nearly all of which hold values too small to square in float32."""
-
-    def __init__(self, metric: str, rows: int, features: int) -> None:
-        super().__init__(metric, rows, features)
-        self.a, self.b = _softmax(self.a), _softmax(self.b)
-        self.description += ", softmax rows"
-
-
-class NearCosines(Cdist):
-    """Noisy copies of one row, so that every pair would cancel in 1 - cos."""
-
-    def __init__(self, rows: int, features: int) -> None:
-        super().__init__("cosine", rows, features)
-        self.a, self.b = (self.a[0] + it * np.float32(1e-3) for it in (self.a, self.b))
-        self.description += ", near rows"
 
 
 class Pdist(Distances):
@@ -181,7 +137,7 @@ class Knn(Distances):
         return np.sort(np.partition(scanned, self.k - 1)[: self.k])
 
     def error(self, result: Any) -> float:
-        """Of the distances to the rows named, and of the first query's against a full scan."""
+        """Checks the distances to the rows found, and the first query against a full scan."""
         distances, indices = result
         rows = _ends(len(indices))
         named = self._reference(self.a[rows, np.newaxis], self.b[indices[rows]])

@@ -9,7 +9,7 @@ import time
 
 import hotloop as hl
 from hotloop._bench.filters import Filter
-from hotloop._bench.timing import Race, Record
+from hotloop._bench.timing import Record
 
 _ROUNDS = 3  # each starts two processes
 
@@ -22,15 +22,16 @@ class FirstCall(Filter):
         self.description += ", as the first call of a process"
         self.bytes_moved = 0
 
-    def race(self, device: hl.Device, with_peers: bool, quick: bool) -> Race:
-        import cupy  # noqa: F401 (without it, the row is skipped)
 
-        records = [Record(name, [], 0) for name in ["hotloop"] + ["CuPy"] * with_peers]
-        for round_number in range(1 if quick else _ROUNDS):
-            for record in records[:: (-1) ** round_number]:
-                seconds, record.error = _in_fresh_process(record.name, device)
-                record.seconds.append(seconds)
-        return Race(records[0], records[1:])
+def records(device: hl.Device, with_cupy: bool, quick: bool) -> list[Record]:
+    import cupy  # noqa: F401 (without it, the row is skipped)
+
+    found = [Record(name, [], 0) for name in ["hotloop"] + ["CuPy"] * with_cupy]
+    for round_number in range(1 if quick else _ROUNDS):
+        for record in found[:: (-1) ** round_number]:
+            seconds, record.error = _in_fresh_process(record.name, device)
+            record.seconds.append(seconds)
+    return found
 
 
 def _in_fresh_process(library: str, device: hl.Device) -> tuple[float, float]:

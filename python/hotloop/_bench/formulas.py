@@ -34,7 +34,7 @@ def _boolean(metric: str, x: Any, y: Any) -> Any:
 
 
 def distances(xp: Any, metric: str, x: Any, y: Any, parameters: dict[str, Any]) -> Any:
-    """Over the last axis, for ordinary values. `xp` is the module `numpy` or `torch`."""
+    """The distances over the last axis, with no special values. `xp` is `numpy` or `torch`."""
     match metric:
         case "braycurtis":
             return abs(x - y).sum(-1) / abs(x + y).sum(-1)

@@ -16,12 +16,12 @@ from hotloop._bench.work import Peers, fetch_tensor, noise
 
 
 def _gradient_error(result: Any, x: NDArray[Any], y: NDArray[Any], upstream: Any) -> float:
-    """Of the first and last rows of x, as a share of the sum of the terms' magnitudes."""
+    """The error in the first and last rows, as a share of the sum of the terms' magnitudes."""
     ends = [0, -1]
     x, y = x[ends, np.newaxis].astype(np.float64), y.astype(np.float64)
     size = np.maximum(abs(x) + abs(y), 1e-100)
-    slopes = np.sign(x - y) / size - np.sign(x) * abs(x - y) / size**2
-    terms = upstream[ends, :, np.newaxis] * slopes
+    derivatives = np.sign(x - y) / size - np.sign(x) * abs(x - y) / size**2
+    terms = upstream[ends, :, np.newaxis] * derivatives
     return float((abs(result[ends] - terms.sum(1)) / abs(terms).sum(1)).max())
 
 
@@ -31,7 +31,6 @@ class CanberraGradients(Cdist):
         self.upstream = noise((rows, rows), "float32", 3) - 0.5
         self.description += ", forward and backward"
         self.bytes_moved = 0
-        self.operations *= 3  # each gradient costs at least as much as the distances
 
     def error(self, result: Any) -> float:
         distances, of_a, of_b = result

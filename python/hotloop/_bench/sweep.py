@@ -2,6 +2,7 @@
 
 import functools
 import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ import numpy as np
 import hotloop as hl
 from hotloop import _devices
 from hotloop._bench import timing
+from hotloop._bench.rows import square_side
 from hotloop._bench.work import noise
 
 _LARGEST = 129
-_ALLOWED = 1.15
-_HOPELESS = 4  # a direct sum this far behind is not timed again for a filter that contains it
+_FAR_BEHIND = 4  # Once direct sums take this many times the FFT's time, larger filters skip them.
 
 
-def _sizes(quick: bool) -> list[tuple[int, int]]:
+def all_sizes(quick: bool) -> list[tuple[int, int]]:
     if quick:
         return [(3, 3), (2, 9), (16, 16)]
     lengths = (4, 7, 11, 16, 24, 33, 48, 64, 96, _LARGEST)
@@ -26,7 +27,7 @@ def _sizes(quick: bool) -> list[tuple[int, int]]:
 
 
 def _measure(
-    image: Any, out: Any, size: tuple[int, int], device: hl.Device, sums: bool
+    image: Any, out: Any, size: tuple[int, int], device: hl.Device, with_direct: bool
 ) -> dict[str, Any]:
     dense = noise(size, "float64", 2) - 0.5
     product = np.outer(dense[:, 0], dense[0])
@@ -35,7 +36,7 @@ def _measure(
         "auto, rank one": (product, "auto"),
         "separable": (product, "separable"),
         "fft": (dense, "fft"),
-    } | ({"direct": (dense, "direct")} if sums else {})
+    } | ({"direct": (dense, "direct")} if with_direct else {})
     contenders = [
         timing.Contender(
             name,
@@ -58,21 +59,23 @@ def _measure(
     return result
 
 
-def run(device: hl.Device, dtype: str, quick: bool) -> list[dict[str, Any]]:
-    side = (8192 if device.is_gpu else 2048) // (16 if quick else 1)
+def run(
+    device: hl.Device, dtype: str, sizes: Sequence[tuple[int, int]], quick: bool
+) -> list[dict[str, Any]]:
+    side = square_side(device, quick)
     pixels = noise((side, side), dtype, 1)
     image, out = (hl.asarray(pixels, device) for _ in range(2))
     print(f"{side} x {side} {dtype}; ms, and auto's choice with its time over the best forced one")
     print(f"{'filter':>9}{'direct':>9}{'separable':>10}{'fft':>9}   {'any':<16}rank one")
     results: list[dict[str, Any]] = []
-    hopeless: list[tuple[int, int]] = []
-    for size in _sizes(quick):
-        sums = not any(rows <= size[0] and columns <= size[1] for rows, columns in hopeless)
-        results.append(result := _measure(image, out, size, device, sums))
+    too_slow: list[tuple[int, int]] = []
+    for size in sizes:
+        with_direct = not any(rows <= size[0] and columns <= size[1] for rows, columns in too_slow)
+        results.append(result := _measure(image, out, size, device, with_direct))
         ms = result["ms"]
-        if sums and ms["direct"] > _HOPELESS * ms["fft"]:
-            hopeless.append(size)
-        direct = f"{ms['direct']:.3f}" if sums else "-"
+        if with_direct and ms["direct"] > _FAR_BEHIND * ms["fft"]:
+            too_slow.append(size)
+        direct = f"{ms['direct']:.3f}" if with_direct else "-"
         choices = "".join(
             f"{result[name]['method']:<10}{result[name]['over_best']:<6.2f}"
             for name in ("auto", "auto, rank one")
@@ -80,5 +83,5 @@ def run(device: hl.Device, dtype: str, quick: bool) -> list[dict[str, Any]]:
         times = f"{direct:>9}{ms['separable']:>10.3f}{ms['fft']:>9.3f}"
         print(f"{size[0]:>4} x{size[1]:>3}{times}   {choices.rstrip()}")
     worst = max(it[name]["over_best"] for it in results for name in ("auto", "auto, rank one"))
-    print(f"worst {worst:.2f}; target {_ALLOWED}: {'met' if worst <= _ALLOWED else 'MISSED'}")
+    print(f"At worst, auto takes {worst:.2f} of the best forced method's time.")
     return results

@@ -1,8 +1,10 @@
-"""Times contenders in turn, so that drift in the machine's speed falls on all alike."""
+"""Times contenders in turn, so that drift in the machine's speed affects them all alike."""
 
 import dataclasses
+import functools
 import math
 import random
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,9 +15,11 @@ import hotloop as hl
 from hotloop import _core, _devices
 
 _ROUNDS = 9
-_SLOW_PEER_ROUNDS = 2  # for a peer so far behind the fastest that it cannot decide a target
-_SLOW_PEER_FACTOR = 2.5
-_HOPELESS_FACTOR = 50  # over hotloop's time, which is beyond every target
+# A peer that is far behind the fastest peer, or behind hotloop, runs for fewer rounds.
+_SLOW_PEER_ROUNDS = 2
+_FAR_BEHIND_A_PEER = 2.5
+_FAR_BEHIND_HOTLOOP = 50
+_LONG_CALL_SECONDS = 0.1  # One such call is enough to estimate a peer's time.
 _SAMPLE_SECONDS = 0.03
 _BRIEF_SAMPLE_SECONDS = 0.002
 _MOST_CALLS = 200
@@ -29,29 +33,27 @@ class Contender:
     call: Callable[[], Any]
     wait: Callable[[], object] = lambda: None  # for the queued calls to finish
     fetch: Callable[[Any], Any] = np.asarray  # a result, to NumPy
-    spins: bool = False
+    spins: bool = False  # whether its threads stay busy after a call
     pads_with_zeros: bool = False  # whatever the border, so its error is taken in the middle
+    is_checked: bool = True  # False if it does another job, for comparison
     share: float = 1  # of the job that a call does; its time is scaled to one whole job
 
 
 @dataclasses.dataclass
 class Record:
-    """How a contender did."""
+    """A contender's times and error."""
 
     name: str
     seconds: list[float]  # for the job, in each round
     error: float
     share: float = 1
 
-
-@dataclasses.dataclass
-class Race:
-    ours: Record
-    peers: list[Record]
-    skipped_peers: dict[str, str] = dataclasses.field(default_factory=dict)
-    copy_seconds: list[float] | None = None
+    @property
+    def ms(self) -> float:
+        return statistics.median(self.seconds) * 1e3
 
 
+@functools.lru_cache(maxsize=1)  # Neighbouring rows often move as many bytes.
 def copy_of(bytes_moved: int, device: hl.Device) -> Contender:
     """A copy on the device that reads and writes `bytes_moved` in all."""
     noise = np.random.default_rng(0).integers(0, 2**63, bytes_moved // 16)
@@ -79,18 +81,18 @@ def interleave(
     briefly: bool = False,
 ) -> list[list[float]]:
     """Each contender's seconds for the job, in each round. The last `peers` are the peers."""
-    estimates = []
-    for contender in contenders:
+    first_peer, estimates = len(contenders) - peers, []
+    for index, contender in enumerate(contenders):
         contender.wait()
         first = _sample(contender, 1)
-        estimates.append(first if first > 1 else _sample(contender, 1))
-    first_peer = len(contenders) - peers
+        is_enough = index >= first_peer and first > _LONG_CALL_SECONDS
+        estimates.append(first if is_enough else _sample(contender, 1))
     whole = [estimate / it.share for estimate, it in zip(estimates, contenders, strict=True)]
     fastest_peer = min(whole[first_peer:], default=math.inf)
-    slow = min(_SLOW_PEER_FACTOR * fastest_peer, _HOPELESS_FACTOR * whole[0])
+    slow = min(_FAR_BEHIND_A_PEER * fastest_peer, _FAR_BEHIND_HOTLOOP * whole[0])
 
     sample_seconds = _BRIEF_SAMPLE_SECONDS if briefly else _SAMPLE_SECONDS
-    if device.is_gpu:  # fewer calls would not hide the first one's launch
+    if device.is_gpu:  # Several calls in a row hide the latency of the first one's launch.
         sample_seconds = max(sample_seconds, 6 * min(estimates))
     times: list[list[float]] = [[] for _ in contenders]
     for round_number in range(_ROUNDS):

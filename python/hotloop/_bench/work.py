@@ -1,7 +1,8 @@
-"""The benchmark's workloads: random inputs, hotloop's call, and a float64 reference."""
+"""What every workload has: random inputs, hotloop's call, and a float64 reference."""
 
 import abc
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,12 +17,24 @@ Job = functools.partial[Any]
 Peers = dict[str, Callable[[], Contender]]  # how to set up each
 
 
-def noise(shape: tuple[int, ...], dtype: str, seed: int) -> NDArray[Any]:
+@functools.lru_cache(maxsize=4)
+def _random_values(count: int, dtype: str, seed: int) -> NDArray[Any]:
     generator = np.random.default_rng(seed)
     if dtype.startswith("float"):
-        values: NDArray[Any] = generator.random(shape, np.dtype(dtype))
+        values: NDArray[Any] = generator.random(count, np.dtype(dtype))
         return values
-    return generator.integers(0, np.iinfo(dtype).max, shape, np.dtype(dtype), endpoint=True)
+    return generator.integers(0, np.iinfo(dtype).max, count, np.dtype(dtype), endpoint=True)
+
+
+def noise(shape: tuple[int, ...], dtype: str, seed: int) -> NDArray[Any]:
+    """Uniform random values. Rows share them to save time, so they must not be changed."""
+    return _random_values(math.prod(shape), dtype, seed).reshape(shape)
+
+
+def cupy_contender(name: str, call: Callable[[], Any]) -> Contender:
+    import cupy
+
+    return Contender(name, call, cupy.cuda.runtime.deviceSynchronize, cupy.asnumpy)
 
 
 def fetch_tensor(tensor: Any) -> Any:
@@ -33,13 +46,12 @@ class Work(abc.ABC):
     b: NDArray[Any]
     description: str
     bytes_moved: int  # each input read once, and the output written once; 0 to time no copy
-    operations = 0.0  # the fewest on floats, where a multiply-add is one and float64 counts twice
     error_bound: float
     on_host = False  # whether the arrays stay there, whatever the device
 
     @abc.abstractmethod
     def job(self, a: Any, b: Any) -> Job:
-        """hotloop's call, all but its device."""
+        """hotloop's call, with every argument but `device`."""
 
     @abc.abstractmethod
     def error(self, result: Any) -> float:
@@ -67,96 +79,9 @@ class Work(abc.ABC):
         return Contender("hotloop", Job(job, device=device), lambda: _devices.synchronize(device))
 
     def copy(self, device: hl.Device) -> Contender | None:
-        """What moves as many bytes, and does nothing else."""
+        """A plain copy of as many bytes as the job moves."""
         return copy_of(self.bytes_moved, device) if self.bytes_moved else None
 
     def own_peers(self, device: hl.Device) -> Peers:
-        """If there are any, they take the place of the usual ones for this kind of job."""
+        """If there are any, they replace the usual peers of filters or distances."""
         return {}
-
-
-class Add(Work):
-    error_bound = 0
-
-    def __init__(self, count: int) -> None:
-        self.a, self.b = noise((count,), "int32", 1), noise((count,), "int32", 2)
-        self.description = f"add {count} int32"
-        self.bytes_moved = 3 * self.a.nbytes
-
-    def job(self, a: Any, b: Any) -> Job:
-        return Job(hl.add, a, b)
-
-    def error(self, result: NDArray[Any]) -> float:
-        return float(np.mean(result != self.a + self.b))
-
-
-class ImageAdd(Work):
-    error_bound = 0.0
-
-    def __init__(self, height: int, width: int) -> None:
-        shape = (height, width, 4)
-        self.a, self.b = noise(shape, "uint8", 1), noise(shape, "uint8", 2)
-        self.description = f"add two {width} x {height} RGBA images"
-        self.bytes_moved = 3 * self.a.nbytes
-
-    def job(self, a: Any, b: Any) -> Job:
-        return Job(hl.image.add, a, b)
-
-    def error(self, result: NDArray[Any]) -> float:
-        return float(np.mean(result != np.minimum(self.a.astype(np.uint16) + self.b, 255)))
-
-
-class Blend(ImageAdd):
-    def __init__(self, height: int, width: int) -> None:
-        super().__init__(height, width)
-        self.description = f"blend two {width} x {height} RGBA images"
-
-    def job(self, a: Any, b: Any) -> Job:
-        return Job(hl.image.blend, a, b, 0.25)
-
-    def error(self, result: NDArray[Any]) -> float:
-        rows = np.s_[:: max(len(result) // 64, 1)]
-        return float(np.mean(result[rows] != np.rint(0.75 * self.a[rows] + 0.25 * self.b[rows])))
-
-    def own_peers(self, device: hl.Device) -> Peers:
-        def opencv() -> Contender:
-            import cv2
-
-            return Contender("OpenCV", lambda: cv2.addWeighted(self.a, 0.75, self.b, 0.25, 0))
-
-        def compiled() -> Contender:
-            import torch
-
-            a, b, wait = self.tensors(device)
-            mix = torch.compile(lambda x, y: (0.75 * x + 0.25 * y).round().byte(), dynamic=False)
-            return Contender("torch.compile", lambda: mix(a, b), wait, fetch_tensor, spins=True)
-
-        return {"torch.compile": compiled} if device.is_gpu else {"OpenCV": opencv}
-
-
-class Composite(ImageAdd):
-    error_bound = 0.5 + 1e-9  # levels
-
-    def __init__(self, height: int, width: int) -> None:
-        super().__init__(height, width)
-        self.description = f"composite two {width} x {height} RGBA images"
-
-    def job(self, a: Any, b: Any) -> Job:
-        return Job(hl.image.composite, a, b)
-
-    def error(self, result: NDArray[Any]) -> float:
-        rows = np.s_[:: max(len(result) // 64, 1)]
-        top, bottom = self.a[rows].astype(float), self.b[rows].astype(float)
-        alpha = top[..., 3:] + bottom[..., 3:] * (1 - top[..., 3:] / 255)
-        exact = bottom + (top - bottom) * top[..., 3:] / np.maximum(alpha, 1e-9)
-        exact[..., 3:] = alpha
-        return float(np.abs(result[rows] - exact).max())
-
-    def own_peers(self, device: hl.Device) -> Peers:
-        def pillow() -> Contender:
-            from PIL import Image
-
-            top, bottom = Image.fromarray(self.a), Image.fromarray(self.b)
-            return Contender("Pillow", lambda: Image.alpha_composite(bottom, top))
-
-        return {"Pillow": pillow}

@@ -1,5 +1,3 @@
-import json
-import re
 import sys
 
 import numpy as np
@@ -10,7 +8,6 @@ from scipy import ndimage
 
 import hotloop as hl
 from support import output_of, run
-from support.distance_reference import METRICS
 
 HOTLOOP = (sys.executable, "-m", "hotloop")
 
@@ -76,59 +73,3 @@ def test_demo_checks_three_jobs_and_saves_a_picture(tmp_path, device):
     assert report.count(" ok\n") == 3
     before, after = np.split(hl.image.read(tmp_path / "hotloop-demo.png"), 2)
     assert (before != after).mean() > 0.3
-
-
-def bench(folder, arguments):
-    """What a quick run prints, and its results."""
-    printed = output_of(
-        *HOTLOOP, "bench", *arguments.split(), "--quick", "--json", "out.json", cwd=folder
-    )
-    return printed, json.loads((folder / "out.json").read_text())["results"]
-
-
-def test_bench_runs_every_row(tmp_path, device):
-    printed, results = bench(tmp_path, f"--no-peers --device {device}")
-    skipped = re.findall(r"^(\S+): skipped: (?:torch|PyTorch|cupy)\b", printed, re.MULTILINE)
-    listed = output_of(*HOTLOOP, "bench", "--list", "--device", device).split()
-    assert [result["row"] for result in results] == [it for it in listed if it not in skipped]
-    assert all(it["ms"] > 0 and it["error"] <= it["error_bound"] for it in results)
-
-
-def test_the_sweep_times_auto_beside_each_method(tmp_path):
-    printed, results = bench(tmp_path, "--sweep --device cpu")
-    assert "worst" in printed
-    assert [it["auto"]["method"] for it in results] == ["direct", "direct", "fft"]
-    assert all({"direct", "separable", "fft"} < set(it["ms"]) for it in results)
-
-
-def test_bench_picks_rows_and_checks_the_peers_too(tmp_path):
-    printed, results = bench(tmp_path, "filter-[35]x --device cpu")
-    assert "SciPy" in printed
-    assert [result["row"] for result in results] == ["filter-3x3", "filter-5x5"]
-    assert all(peer["error"] < 1e-5 for result in results for peer in result["peers"])
-
-
-def test_bench_has_a_row_for_every_metric():
-    listed = output_of(*HOTLOOP, "bench", "--list", "--device", "cpu").split()
-    assert {f"cdist-{metric}" for metric in METRICS} < set(listed)
-
-
-def test_bench_checks_the_peers_of_distances(tmp_path):
-    _, results = bench(tmp_path, "cdist-seuclidean cdist-dice pdist knn-3 --device cpu")
-    assert len(results) == 4
-    for result in results:
-        errors = {peer["name"]: peer["error"] for peer in result["peers"]}
-        assert errors.get("SciPy", errors.get("SciPy KDTree")) < 1e-12
-
-
-def test_bench_checks_the_peers_of_tiny_calls(tmp_path):
-    _, results = bench(tmp_path, "tiny --device cpu")
-    errors = {peer["name"]: peer["error"] for result in results for peer in result["peers"]}
-    assert errors == {"NumPy": 0, "OpenCV": pytest.approx(0, abs=1e-5)}
-
-
-def test_bench_sets_the_automatic_device_against_each_named_one(tmp_path, cuda):
-    printed, [result] = bench(tmp_path, "auto-add-64 --device cuda")
-    assert {"cpu", "cuda:0"} <= {peer["name"] for peer in result["peers"]}
-    assert result["chosen_device"] == "cpu"
-    assert "chose cpu" in printed
