@@ -19,7 +19,7 @@ JOBS = {
     "knn-canberra": "Canberra 10-NN",
     "add-rgba": "RGBA add",
 }
-CURVES = {
+CURVES: dict[str, dict[str, Any]] = {
     "direct": {"color": "#9ecae1", "label": "hotloop, forced direct"},
     "auto": {"color": "#08519c", "label": "hotloop, any filter", "linewidth": 2.2},
     "auto, rank one": {"color": "#238b45", "label": "hotloop, rank one", "linewidth": 2.2},

@@ -45,9 +45,8 @@ def all_rows(device: hl.Device, quick: bool) -> rows.Rows:
 def row_names(device: hl.Device) -> list[str]:
     """The auto rows name no device, so a card with two drivers records them only for CUDA."""
     names = [*all_rows(device, quick=False), SWEEP]
-    return (
-        [it for it in names if not it.startswith("auto-")] if same_card_in_cuda(device) else names
-    )
+    has_cuda = same_card_in_cuda(device) is not None
+    return [it for it in names if not (has_cuda and it.startswith("auto-"))]
 
 
 def _measure(name: str, device: hl.Device, with_peers: bool, quick: bool) -> Any:
@@ -93,11 +92,11 @@ class Worker:
         """None if the row needs a library that is not installed."""
         if self._process is None:
             self._start()
-        reply: Outcome | Failure | None
+        reply: Outcome | Failure | None = Failure(f"it took over {seconds:g} s")
         try:
             self._pipe.send(name)
-            has_replied = self._pipe.poll(seconds)
-            reply = self._pipe.recv() if has_replied else Failure(f"it took over {seconds:g} s")
+            if self._pipe.poll(seconds):
+                reply = self._pipe.recv()
         except (EOFError, OSError):
             reply = Failure("its process died")
         if isinstance(reply, Failure):

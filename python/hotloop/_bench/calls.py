@@ -102,6 +102,7 @@ class TinyAdd(Add):
     def _contender(self, name: str, library: str, device: hl.Device) -> Contender:
         zeros = np.zeros_like(self.a)
         wait: Callable[[], object] = functools.partial(_devices.synchronize, device)
+        fetch: Callable[[Any], Any] = np.asarray
         if library == "torch":
             import torch
 
@@ -115,7 +116,7 @@ class TinyAdd(Add):
         else:
             place: Any = np.asarray if library == "NumPy" else lambda it: hl.asarray(it, device)
             a, b, out = map(place, (self.a, self.b, zeros))
-            add, fetch = np.add, np.asarray
+            add = np.add
         plain = "add(a, b)" if name == "hotloop" else "a + b"
         names = {"add": hl.add if name == "hotloop" else add, "a": a, "b": b, "out": out}
         return _batched(name, "add(a, b, out=out)" if self.with_out else plain, names, wait, fetch)

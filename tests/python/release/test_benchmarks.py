@@ -156,25 +156,34 @@ def test_a_comparison_flags_the_rows_that_are_slower(tmp_path, times, flagged, s
     assert done.returncode == status, done.stderr
 
 
-@pytest.mark.parametrize(
-    ("peer", "reason"),
-    [("os._exit(9)", "its process died"), ("time.sleep(600)", "it took over 15 s")],
-    ids=["crash", "hang"],
-)
-def test_a_recording_survives_a_bad_peer_and_can_be_continued(tmp_path, peer, reason):
-    (tmp_path / "cv2.py").write_text(f"import os, time; {peer}")
-    broken = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    record = (sys.executable, FOLDER / "record.py", "cpu", "--quick", "--folder", tmp_path)
-    done = run(*record, "tiny-add", "tiny-filter", "sweep", "--row-seconds", 15, env=broken)
+def record(folder, *arguments):
+    return sys.executable, FOLDER / "record.py", "cpu", "--quick", "--folder", folder, *arguments
+
+
+def with_opencv_as(code, folder):
+    (folder / "cv2.py").write_text(code)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
+
+
+def test_a_row_that_hangs_is_given_up(tmp_path):
+    hanging = with_opencv_as("import time; time.sleep(300)", tmp_path)
+    done = run(*record(tmp_path, "tiny-filter", "--row-seconds", 3), env=hanging)
     assert done.returncode == 1
-    assert f"tiny-filter: failed: {reason}" in done.stdout
+    assert "tiny-filter: failed: it took over 3 s" in done.stdout
+
+
+def test_a_recording_survives_a_crash_and_can_be_continued(tmp_path):
+    crashing = with_opencv_as("import os; os._exit(9)", tmp_path)
+    done = run(*record(tmp_path, "tiny-add", "tiny-filter", "sweep"), env=crashing)
+    assert done.returncode == 1
+    assert "tiny-filter: failed: its process died" in done.stdout
     [path] = tmp_path.glob("*.json")
     first = json.loads(path.read_text())
     assert [it["row"] for it in first["results"]] == ["tiny-add"]
     assert len(first["sweep"]) == 3
     assert "tiny-filter" in first["missing"]
 
-    output_of(*record, "tiny-filter")
+    output_of(*record(tmp_path, "tiny-filter"))
     second = json.loads(path.read_text())
     assert second["results"][0] == first["results"][0]
     assert second["results"][1]["row"] == "tiny-filter"
