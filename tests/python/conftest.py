@@ -4,22 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-import hotloop as hl
-from support import skip_or_fail
+from support.devices import present
 
 settings.register_profile("hotloop", deadline=None, derandomize=True, database=None)
 settings.load_profile("hotloop")
 os.environ.pop("HOTLOOP_DEVICE", None)
 os.environ.pop("HOTLOOP_DEVICE_MEMORY", None)
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or JAX takes most of a shared card
-
-
-def present(kind):
-    try:
-        hl.asarray([0], kind)
-    except hl.DeviceError as error:
-        skip_or_fail(kind, str(error))
-    return kind
 
 
 @pytest.fixture(scope="session", params=["cpu", "cuda", "opencl"])

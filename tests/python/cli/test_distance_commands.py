@@ -148,7 +148,7 @@ def test_names_stay_text_in_a_spreadsheet_and_read_back_unchanged(hotloop):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "seuclidean", "mahal"])
-def test_long_work_in_bands_gives_the_whole_result(hotloop, tables, monkeypatch, metric):
+def test_long_work_in_chunks_gives_the_whole_result(hotloop, tables, monkeypatch, metric):
     monkeypatch.setattr(distances, "_BAND_TERMS", 1)
     monkeypatch.setattr(distances, "_BAND_ROWS", 2)
     matrix = distance.cdist(*tables, metric)

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import hotloop.dask as hd
 from support import MODES, assert_filtered
 from support.distance_reference import assert_distances, default_parameters
-from test_knn import exact_neighbours
+from support.neighbours import exact_neighbours
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """What every operation shares: laziness, task names and unknown chunks."""
 
-from pathlib import Path
-
 import dask.array as da
 import numpy as np
 import pytest
 
 import hotloop.dask as hd
-from support import python_output
+from support import in_fresh_process
 
 CALLS = {
     "correlate": lambda x, n=1: hd.correlate(x, [[1, n]], mode="wrap"),
@@ -48,8 +46,7 @@ def test_another_argument_gives_another_name(name):
 
 
 def test_task_names_are_the_same_in_another_process():
-    script = "import test_dask_graphs; print(test_dask_graphs.task_names())"
-    assert python_output(script, cwd=Path(__file__).parent) == f"{task_names()}\n"
+    assert in_fresh_process(task_names) == task_names()
 
 
 @each_operation

@@ -11,7 +11,7 @@ import pytest
 
 import hotloop as hl
 from support import output_of
-from test_torch_reference import each_call, each_device, formula, normal, torch
+from support.torch_reference import each_call, each_device, formula, normal, torch
 
 ht = pytest.importorskip("hotloop.torch")
 ops = torch.ops.hotloop

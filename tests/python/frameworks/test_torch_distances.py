@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support import python_output
-from test_torch_reference import (
+from support.torch_reference import (
     PLAIN,
     assert_repeatable,
     assert_rounded,
@@ -153,7 +153,7 @@ def test_rows_of_very_different_magnitudes(rng, device, call, metric):
 @each_call
 @each_metric
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
-def test_kinks_have_no_slope(rng, device, call, metric, p, dtype):
+def test_kinks_have_a_gradient_of_zero(rng, device, call, metric, p, dtype):
     """Small whole numbers make zeros, ties, and equal, opposite and zero rows."""
     x, y = rng.integers(-2, 3, (2, 40, 3))
     y[:4], y[4:8], x[8:10], y[9:11], x[11], x[12] = x[:4], -x[4:8], 0, 0, x[0], -x[0]

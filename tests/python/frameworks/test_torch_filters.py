@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from test_torch_reference import (
+from support.torch_reference import (
     assert_repeatable,
     assert_rounded,
     each_device,

@@ -322,6 +322,6 @@ def test_any_kernel_file_is_parsed_or_refused(content, normalize):
     arrays.arrays(np.float64, (2, 3), elements=st.floats(-1e300, 1e300)),
     st.sampled_from([(",", ";"), (" ", "\n"), (", ", "], [")]),
 )
-def test_any_finite_matrix_comes_back_from_its_text(weights, marks):
-    text = marks[1].join(marks[0].join(map(repr, row)) for row in weights.tolist())
+def test_any_finite_matrix_comes_back_from_its_text(weights, separators):
+    text = separators[1].join(separators[0].join(map(repr, row)) for row in weights.tolist())
     assert_array_equal(kernels.parse(text, False).apply.keywords["weights"], weights)

@@ -65,7 +65,7 @@ def test_decimal_ids_stay_text_in_a_spreadsheet(pdist):
     ],
     ids=lambda value: value[:12],
 )
-def test_a_column_in_doubt_stops_and_is_named_with_its_flag(pdist, content, column, flags, lines):
+def test_an_ambiguous_column_stops_and_is_named_with_its_flag(pdist, content, column, flags, lines):
     status, out, err = pdist(content)
     assert (status, out, err.count("\n")) == (1, [], 1)
     assert f"({column!r})" in err
@@ -74,7 +74,7 @@ def test_a_column_in_doubt_stops_and_is_named_with_its_flag(pdist, content, colu
     assert pdist(content, f"{flags} --keep '{column}'")[0] == 0
 
 
-def test_a_column_that_counts_the_rows_is_in_doubt_wherever_it_stands(pdist):
+def test_a_column_that_counts_the_rows_is_ambiguous_wherever_it_stands(pdist):
     rows = "".join(f"r{i},{i * i % 7},{i}\n" for i in range(1, 10))
     assert "column 3 ('k') may hold labels" in pdist("name,x,k\n" + rows)[2]
 

@@ -153,7 +153,7 @@ def test_plain_numbers_raise_no_question(read, content, values):
         ("x,y\n5,2 cm\n", "--ignore 2", {"ignore": ("Y",)}, [[5]]),
     ],
 )
-def test_a_doubt_names_the_flag_that_settles_it(read, content, message, option, values):
+def test_an_ambiguity_names_the_flag_that_settles_it(read, content, message, option, values):
     with pytest.raises(ValueError, match=message):
         read(content)
     assert read(content, **option).values.tolist() == values

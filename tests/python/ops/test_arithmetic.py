@@ -1,23 +1,14 @@
 import itertools
-import operator
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop as hl
+from support.arithmetic_reference import ON_NUMBERS, OPERATIONS, assert_same_numbers, numpy_s
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]
-ON_NUMBERS = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "absdiff": lambda a, b: abs(a - b),
-    "minimum": np.minimum,
-    "maximum": np.maximum,
-}
-OPERATIONS = [*ON_NUMBERS, "divide"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on overflow
 
@@ -37,24 +28,10 @@ def hard_values(rng, dtype):
     info = np.iinfo(dtype)
     if info.bits == 8:
         return np.arange(info.min, info.max + 1).astype(dtype)
-    marks = [info.min, 0, info.max // 2, info.max, int(info.max**0.5), -int(info.max**0.5)]
-    near = [it + step for it in marks for step in (-2, -1, 0, 1, 2)]
+    limits = [info.min, 0, info.max // 2, info.max, int(info.max**0.5), -int(info.max**0.5)]
+    near = [it + step for it in limits for step in (-2, -1, 0, 1, 2)]
     spread = [int(it) >> bits for bits, it in enumerate(noise(rng, info.bits, dtype))]
     return np.array([it for it in near + spread if info.min <= it <= info.max], dtype)
-
-
-def numpy_s(name, a, b):
-    if name != "absdiff":
-        return getattr(np, name)(a, b)
-    dtype = np.result_type(a, b)
-    if dtype.kind == "f":
-        return np.abs(a - b)
-    return a != b if dtype.kind == "b" else np.maximum(a, b) - np.minimum(a, b)
-
-
-def assert_same_numbers(result, expected):
-    assert_array_equal(result, expected, strict=True)
-    assert_array_equal(np.signbit(result[expected == 0]), np.signbit(expected[expected == 0]))
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

@@ -20,9 +20,9 @@ from support.distances import (
     random_rows,
 )
 
-# Rows of x, rows of y and features: on both sides of the tiles, slabs and folds.
+# Rows of x, rows of y and features: on both sides of the tiles, slabs and compensated adds.
 MATRICES = [(1, 70, 5), (70, 3, 40), (5, 5, 1), (131, 67, 17), (66, 7, 257), (9, 130, 128)]
-# On both sides of the vectors, folds and segments.
+# On both sides of the vectors, compensated adds and segments.
 LENGTHS = [1, 2, 3, 7, 16, 33, 128, 129, 300, 4096, 4099, 33_001]
 LONGEST_MATRIX = 300  # for Mahalanobis, whose VI grows as the square
 DISTINCT = 61  # the different features in a very long row

@@ -16,7 +16,7 @@ from support.distance_reference import (
     reference,
 )
 from support.distances import assert_both_engines, both_engines, each_float
-from test_knn import assert_neighbours
+from support.neighbours import assert_neighbours
 
 each_angle = pytest.mark.parametrize("metric", ["correlation", "cosine"])
 each_statistic = pytest.mark.parametrize("metric", ["mahalanobis", "seuclidean"])

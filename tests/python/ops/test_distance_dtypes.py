@@ -9,7 +9,7 @@ from hotloop.scipy.spatial import distance as drop_in
 from support import python_output
 from support.distance_reference import assert_distances, reference
 from support.distances import assert_both_engines, both_engines
-from test_knn import assert_neighbours
+from support.neighbours import assert_neighbours
 
 DIFFERENCES = [
     *["braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "euclidean"],

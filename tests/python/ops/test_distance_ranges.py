@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hotloop as hl
 from support.distance_reference import assert_distances, reference
 from support.distances import assert_both_engines, both_engines, each_float
-from test_knn import assert_neighbours
+from support.neighbours import assert_neighbours
 
 each_checked = pytest.mark.parametrize("metric", ["braycurtis", "canberra", "euclidean"])
 

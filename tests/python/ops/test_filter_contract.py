@@ -108,12 +108,12 @@ def test_the_drop_ins_keep_flat_images_flat(rng, dtype):
     for level in [1, 1000, *rng.normal(size=4)]:
         image = np.full((70, 300), level, dtype)
         volume = np.full((9, 10, 11), level, dtype)
-        bell = WEIGHTS["moffat"](rng, (21, 21))
+        moffat = WEIGHTS["moffat"](rng, (21, 21))
         assert_array_equal(ndimage.gaussian_filter(image, 2), image)
         assert_array_equal(ndimage.uniform_filter(image, 7), image)
         assert_array_equal(ndimage.convolve(volume, np.full((3, 3, 3), 1 / 27)), volume)
         assert_array_equal(cv2.GaussianBlur(image, (0, 0), 3), image)
-        assert_array_equal(signal.fftconvolve(image, bell, "valid"), image[20:, 20:])
+        assert_array_equal(signal.fftconvolve(image, moffat, "valid"), image[20:, 20:])
         for order in [(0, 1), (1, 0), (1, 1)]:
             assert not ndimage.gaussian_filter(image, 2, order).any()
         assert not ndimage.gaussian_filter1d(image, 40, order=1).any()
@@ -195,8 +195,8 @@ def test_weights_too_small_for_float32_still_count(device):
 
 
 def test_a_small_weight_that_the_factors_miss_still_counts(device):
-    bell = np.exp(-(np.linspace(-4, 4, 9) ** 2))
-    weights, image = np.outer(bell, bell), np.zeros((300, 300), np.float32)
+    gaussian = np.exp(-(np.linspace(-4, 4, 9) ** 2))
+    weights, image = np.outer(gaussian, gaussian), np.zeros((300, 300), np.float32)
     weights[0, 0], image[100, 100] = 1e-9, 1
     assert_contract(hl.correlate(image, weights, device=device), image, weights)
 

@@ -261,11 +261,11 @@ def method_for(weights, device, dtype=np.float32, **options):
 
 
 def test_auto_chooses_by_size_and_rank(device, rng):
-    bell = np.exp(-(np.linspace(-3, 3, 8) ** 2))
+    gaussian = np.exp(-(np.linspace(-3, 3, 8) ** 2))
     assert method_for(rng.random((3, 3)), device) == "direct"
     assert method_for(rng.random((63, 63)), device) == "fft"
-    assert method_for(np.outer(bell, bell), device) == "separable"
-    assert method_for(np.outer(bell, bell), device, method="direct") == "direct"
+    assert method_for(np.outer(gaussian, gaussian), device) == "separable"
+    assert method_for(np.outer(gaussian, gaussian), device, method="direct") == "direct"
 
 
 def test_rank_one_is_judged_by_the_precision_of_the_sums(device, rng):
@@ -277,8 +277,8 @@ def test_rank_one_is_judged_by_the_precision_of_the_sums(device, rng):
 
 
 def test_a_zero_that_the_factors_lack_still_ignores_its_pixel(device):
-    bell = np.exp(-(np.linspace(-5, 5, 15) ** 2))
-    weights, image = np.outer(bell, bell), np.ones((300, 300), np.float32)
+    gaussian = np.exp(-(np.linspace(-5, 5, 15) ** 2))
+    weights, image = np.outer(gaussian, gaussian), np.ones((300, 300), np.float32)
     weights[0, 0], image[100, 100] = 0, np.nan
     assert np.isnan(hl.correlate(image, weights, device=device)).sum() == 15 * 15 - 1
 

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop as hl
+from support.layouts import LAYOUTS
 
 WEIGHTS = np.arange(15).reshape(3, 5) / 7
 OPERATIONS = {
@@ -16,37 +17,13 @@ OPERATIONS = {
     "cdist": lambda a, b, **options: hl.cdist(a, b, "canberra", **options),
     "cdist of few rows": lambda a, b, **options: hl.cdist(a, b[:3], "canberra", **options),
     "cdist weights": lambda a, b, **options: hl.cdist(a, b, "cityblock", w=b[1], **options),
-    "cdist prepared": lambda a, b, **options: hl.cdist(a, b, "correlation", **options),
+    "cdist transformed": lambda a, b, **options: hl.cdist(a, b, "correlation", **options),
     "pdist": lambda a, _, **options: hl.pdist(a, "canberra", **options),
     "pdist default V": lambda a, _, **options: hl.pdist(a, "seuclidean", **options),
     "add": hl.add,
     "image.add": hl.image.add,
 }
 each_operation = pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
-
-
-def unaligned(x):
-    copy = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
-
-
-def read_only(x):
-    copy = x.copy()
-    copy.flags.writeable = False
-    return copy
-
-
-LAYOUTS = {
-    "fortran": np.asfortranarray,
-    "reversed": lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
-    "upside down": lambda x: x[::-1].copy()[::-1],
-    "padded rows": lambda x: np.pad(x, ((0, 0), (1, 2)))[:, 1:-2],
-    "every other": lambda x: x.repeat(2, axis=1)[:, ::2],
-    "unaligned": unaligned,
-    "big-endian": lambda x: x.astype(">f4"),
-    "read-only": read_only,
-}
 
 
 @pytest.fixture

@@ -20,8 +20,8 @@ def test_a_no_data_value_stays_in_the_footprint_of_a_wide_gaussian(device, shape
 
 
 def test_a_no_data_value_stays_in_the_footprint_of_a_wide_derivative(device):
-    bell = np.exp(-(np.linspace(-4, 4, 361) ** 2) / 2)
-    weights = np.outer(bell / bell.sum(), np.gradient(bell) / 2)
+    gaussian = np.exp(-(np.linspace(-4, 4, 361) ** 2) / 2)
+    weights = np.outer(gaussian / gaussian.sum(), np.gradient(gaussian) / 2)
     image = np.ones((900, 900), np.float32)
     image[0, 0] = 1e20
     result = hl.correlate(image, weights, device=device)

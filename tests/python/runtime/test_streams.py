@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,8 @@ from scipy.spatial import distance
 
 import hotloop as hl
 from support import OnlyDlpack, python_output
-from test_knn import exact_neighbours
+from support.commands import finding_modules_of
+from support.neighbours import exact_neighbours
 
 BUSY_CYCLES = 400_000_000  # about a fifth of a second on the GPU
 
@@ -191,13 +191,14 @@ def test_either_may_be_imported_and_used_first(library, first):
     steps = [f"import hotloop; hotloop.add([1], [2], device='{library.device}')", library.first_use]
     script = f"""
         {"; ".join(steps if first == "hotloop" else steps[::-1])}
+        {finding_modules_of(assert_in_order)}
         import test_streams
         library = test_streams.{type(library).__name__}()
         for job in ("convolve", "knn"):
             test_streams.assert_in_order(library, job)
             print(job)
     """
-    assert python_output(script, cwd=Path(__file__).parent).split() == ["convolve", "knn"]
+    assert python_output(script).split() == ["convolve", "knn"]
 
 
 @pytest.mark.parametrize("job", ["convolve", "knn"])

@@ -112,7 +112,7 @@ def verdicts_on_a_full_gpu(device):
     while_full = [attempt_every_job(it, device) for it in (x, resident)]
     held.clear()
     afterwards = [every_job(it, device) for it in (x, resident)]
-    # Host arrays may go in smaller bands on a full device, which changes their last bits.
+    # Host arrays may go in smaller chunks on a full device, which changes their last bits.
     for index, (result, wanted) in enumerate(zip(while_full[0], expected[0], strict=True)):
         if result is not None and np.allclose(result, wanted, rtol=2e-5, atol=0):
             while_full[0][index] = wanted

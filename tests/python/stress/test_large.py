@@ -26,7 +26,7 @@ def test_every_row_of_a_very_tall_image_is_right(device):
 
 @pytest.fixture(params=["host", "resident"])
 def place(request, device):
-    """Host arrays go through a GPU in bands, so only resident ones test its kernels' indices."""
+    """Host arrays go through a GPU in chunks, so only resident ones test its kernels' indices."""
     if request.param == "host":
         return np.asarray
     if device == "cpu":

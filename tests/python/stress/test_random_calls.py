@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 import hotloop as hl
-from random_calls import THEMES, TURNS, make_case, theme_of
+from random_calls import ROTATION, THEMES, make_case, theme_of
 
 SEED = int(os.environ.get("HOTLOOP_RANDOM_SEED", "0"))
 CALLS, CASE = (os.environ.get(f"HOTLOOP_RANDOM_{name}") for name in ("CALLS", "CASE"))
-QUICK_CALLS = 10 * len(TURNS)
+QUICK_CALLS = 10 * len(ROTATION)
 # OpenCL takes a second or so to build each program, so its quick slice is a few calls of these.
 QUICK_ON_OPENCL = [
     "filter-float32-float32",
@@ -36,7 +36,7 @@ def numbers_of(theme, device):
     return numbers
 
 
-CHUNKS = {
+NUMBERS = {
     (device, theme): numbers
     for device in ("cpu", "cuda", "opencl")
     for theme in THEMES
@@ -44,13 +44,13 @@ CHUNKS = {
 }
 
 
-@pytest.mark.parametrize(("device", "theme"), list(CHUNKS), indirect=["device"])
+@pytest.mark.parametrize(("device", "theme"), list(NUMBERS), indirect=["device"])
 def test_random_calls_match_the_reference(device, theme, request, record_property):
     if "bfloat16" in theme:
         request.getfixturevalue("torch")
     has_cupy = device == "cuda" and importlib.util.find_spec("cupy")
     cupy = request.getfixturevalue("cupy") if has_cupy else None
-    numbers, failures = CHUNKS[device, theme], []
+    numbers, failures = NUMBERS[device, theme], []
     for number in numbers:
         case = make_case(SEED, number)
         try:
@@ -93,7 +93,7 @@ def test_one_wrong_element_is_noticed(theme):
 
 
 def test_most_structured_cases_take_a_transform(device):
-    cases = [make_case(0, it) for it in range(3 * len(TURNS)) if "structured" in theme_of(it)]
+    cases = [make_case(0, it) for it in range(3 * len(ROTATION)) if "structured" in theme_of(it)]
     plans = [
         hl.explain(
             case.operation, *(it.values for it in case.arguments), **case.options, device=device
@@ -108,5 +108,5 @@ def test_a_case_depends_only_on_its_seed_and_number():
         case = make_case(seed, number)
         return str(case), [it.values.tobytes() for it in case.stored]
 
-    for number in range(0, len(TURNS), 7):
+    for number in range(0, len(ROTATION), 7):
         assert summary(1, number) == summary(1, number) != summary(2, number)

@@ -10,11 +10,11 @@ from random_calls import arithmetic, distances, filters, images, structured_filt
 
 THEMES = filters.THEMES | distances.THEMES | images.THEMES | arithmetic.THEMES
 THEMES |= structured_filters.THEMES
-TURNS = [name for name, theme in THEMES.items() for _ in range(theme.share)]
+ROTATION = [name for name, theme in THEMES.items() for _ in range(theme.share)]
 
 
 def theme_of(number):
-    return TURNS[number % len(TURNS)]
+    return ROTATION[number % len(ROTATION)]
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from random_calls import draws
 from random_calls.case import Case, Theme
 from random_calls.draws import pick
 from random_calls.layouts import Stored
-from test_arithmetic import ON_NUMBERS, OPERATIONS, assert_same_numbers, numpy_s
+from support.arithmetic_reference import ON_NUMBERS, OPERATIONS, assert_same_numbers, numpy_s
 
 ELEMENTS = 10_000  # in a case of the least effort
 MIXED = [

@@ -69,7 +69,7 @@ class Case:
                 with mock.patch.dict(os.environ, HOTLOOP_DEVICE_MEMORY=self.limit):
                     return call()
             except MemoryError:
-                pass  # the least band does not fit
+                pass  # the smallest chunk does not fit
         return call()
 
     @np.errstate(all="ignore")

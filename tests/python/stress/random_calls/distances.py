@@ -18,7 +18,7 @@ from support.distance_reference import (
     reference,
 )
 from support.distances import random_parameters, random_rows
-from test_knn import assert_neighbours
+from support.neighbours import assert_neighbours
 
 TERMS = 30_000  # in the reference for a case of the least effort
 POWERS = [0.02, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 7, 100, np.inf]

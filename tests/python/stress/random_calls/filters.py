@@ -216,9 +216,9 @@ def gaussian_case(rng, stored, dtype):
         exact, scale = image.astype(np.longdouble), np.abs(image.astype(np.longdouble))
         for axis, each in zip(axes, np.broadcast_to(sigma, len(axes)), strict=True):
             if radius := int(truncate * each + 0.5):
-                bell = np.exp(-((np.arange(-radius, radius + 1) / np.longdouble(each)) ** 2) / 2)
-                exact = along(exact, [axis], bell / bell.sum(), **border)[0]
-                scale = along(scale, [axis], bell / bell.sum(), **border)[1]
+                taps = np.exp(-((np.arange(-radius, radius + 1) / np.longdouble(each)) ** 2) / 2)
+                exact = along(exact, [axis], gaussian / gaussian.sum(), **border)[0]
+                scale = along(scale, [axis], gaussian / gaussian.sum(), **border)[1]
         return exact, scale
 
     image = without_underflow(image, expected)

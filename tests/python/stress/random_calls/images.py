@@ -10,7 +10,7 @@ from random_calls import draws
 from random_calls.case import Case, Theme
 from random_calls.draws import pick
 from random_calls.layouts import Stored
-from test_image_arithmetic import FULL, assert_pixels, over, pasted, picture, rounded
+from support.image_reference import FULL, assert_pixels, over, pasted, picture, rounded
 
 PIXELS = 4000  # in a case of the least effort
 

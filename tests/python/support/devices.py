@@ -1,0 +1,21 @@
+"""What a test does when its device is missing."""
+
+import os
+
+import pytest
+
+import hotloop as hl
+
+
+def skip_or_fail(kind, reason):
+    if kind in os.environ.get("HOTLOOP_REQUIRE", "").replace(" ", "").split(","):
+        pytest.fail(f"HOTLOOP_REQUIRE names {kind}, but: {reason}")
+    pytest.skip(reason)
+
+
+def present(kind):
+    try:
+        hl.asarray([0], kind)
+    except hl.DeviceError as error:
+        skip_or_fail(kind, str(error))
+    return kind
