@@ -217,8 +217,8 @@ def gaussian_case(rng, stored, dtype):
         for axis, each in zip(axes, np.broadcast_to(sigma, len(axes)), strict=True):
             if radius := int(truncate * each + 0.5):
                 taps = np.exp(-((np.arange(-radius, radius + 1) / np.longdouble(each)) ** 2) / 2)
-                exact = along(exact, [axis], gaussian / gaussian.sum(), **border)[0]
-                scale = along(scale, [axis], gaussian / gaussian.sum(), **border)[1]
+                exact = along(exact, [axis], taps / taps.sum(), **border)[0]
+                scale = along(scale, [axis], taps / taps.sum(), **border)[1]
         return exact, scale
 
     image = without_underflow(image, expected)
