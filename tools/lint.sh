@@ -1,12 +1,19 @@
 #!/bin/sh
-# Checks all code. The argument is a build folder with compile_commands.json.
+# Checks all code. The argument is a build folder with the Python module and compile_commands.json.
 # clang-tidy cannot read current CUDA, so CI compiles those files with warnings as errors instead.
 set -eu
 files() { git ls-files --cached --others --exclude-standard "$@"; }
 
 ruff format --check .
 ruff check .
+# The build generates the extension's stub, and mypy looks for it beside the sources.
+cp "$1/python/_core.pyi" python/hotloop/
 mypy
+if command -v actionlint >/dev/null; then
+  actionlint
+else
+  echo "The GitHub workflow was not checked: that needs actionlint, or micromamba to install it."
+fi
 files '*.c' '*.cpp' '*.h' '*.hpp' '*.inc' '*.cu' '*.cuh' '*.cl' | xargs clang-format --dry-run -Werror
 # Clang refuses the options that tell GCC how to copy memory.
 commands=$(mktemp -d)
