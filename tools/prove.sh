@@ -93,10 +93,11 @@ prove_oclgrind() {
     simulate "a GPU, without optimisation" "*$test*/opencl" \
       --uninitialized --build-options -cl-opt-disable
   done
-  for path in src/backends/gpu/kernels/* src/backends/opencl/kernels/*; do
-    grep -q "\"${path##*/}\"" "$folder/sources.log" || fail "No test reached $path"
+  for path in src/backends/gpu/*/kernels/*.h $(find src/backends/gpu/opencl -name '*.cl'); do
+    grep -qF "\"${path#src/}\"" "$folder/sources.log" || fail "No test reached $path"
   done
-  echo "Every file of kernels has run, in $(grep -c '"dialect.cl"' "$folder/sources.log") programs."
+  programs=$(grep -cF '#line 1 "backends/gpu/opencl/dialect.cl"' "$folder/sources.log")
+  echo "Every file of kernels has run, in $programs programs."
 }
 
 # The packages for ARM stay out of the system's own.
