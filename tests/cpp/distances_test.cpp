@@ -29,25 +29,25 @@ std::map<std::string, long double> distances(const Row& x, const Row& y) {
   const auto entropy = [](long double p, long double q) {
     return p > 0 ? p * std::log(2 * p / (p + q)) : 0;
   };
-  const long double gaps = sum([](auto a, auto b) { return std::abs(a - b); });
-  const long double squares = sum([](auto a, auto b) { return (a - b) * (a - b); });
+  const long double cityblock = sum([](auto a, auto b) { return std::abs(a - b); });
+  const long double sqeuclidean = sum([](auto a, auto b) { return (a - b) * (a - b); });
   const long double both = sum([](auto a, auto b) { return a != 0 && b != 0; });
   const long double one = sum([](auto a, auto b) { return (a != 0) != (b != 0); });
   long double largest = 0;
   for (std::size_t k = 0; k < x.size(); ++k) largest = std::max(largest, std::abs(x[k] - y[k]));
-  return {{"braycurtis", gaps / (x_sum + y_sum)},
+  return {{"braycurtis", cityblock / (x_sum + y_sum)},
           {"canberra", sum([](auto a, auto b) { return a == b ? 0 : std::abs(a - b) / (a + b); })},
           {"chebyshev", largest},
-          {"cityblock", gaps},
+          {"cityblock", cityblock},
           {"correlation", angle(x_sum / count, y_sum / count)},
           {"cosine", angle(0, 0)},
-          {"euclidean", std::sqrt(squares)},
+          {"euclidean", std::sqrt(sqeuclidean)},
           {"hamming", sum([](auto a, auto b) { return a != b; }) / count},
           {"jaccard", one / (one + both)},
           {"jensenshannon", std::sqrt(sum([&](auto a, auto b) {
              return (entropy(a / x_sum, b / y_sum) + entropy(b / y_sum, a / x_sum)) / 2;
            }))},
-          {"mahalanobis", std::sqrt(squares)},
+          {"mahalanobis", std::sqrt(sqeuclidean)},
           {"minkowski",
            std::cbrt(sum([](auto a, auto b) { return std::abs(a - b) * (a - b) * (a - b); }))},
           {"russellrao", 1 - both / count}};

@@ -149,8 +149,8 @@ def test_names_stay_text_in_a_spreadsheet_and_read_back_unchanged(hotloop):
 
 @pytest.mark.parametrize("metric", ["cosine", "seuclidean", "mahal"])
 def test_long_work_in_chunks_gives_the_whole_result(hotloop, tables, monkeypatch, metric):
-    monkeypatch.setattr(distances, "_BAND_TERMS", 1)
-    monkeypatch.setattr(distances, "_BAND_ROWS", 2)
+    monkeypatch.setattr(distances, "_CHUNK_TERMS", 1)
+    monkeypatch.setattr(distances, "_CHUNK_ROWS", 2)
     matrix = distance.cdist(*tables, metric)
     assert_allclose(numbers(hotloop(f"cdist a.csv b.npy --metric {metric}")), matrix, atol=1e-12)
     hotloop(f"knn a.csv b.npy -k 2 --metric {metric} -o near.npy")

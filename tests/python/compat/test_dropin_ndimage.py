@@ -140,7 +140,7 @@ def test_even_filters_have_ndimages_anchor():
     assert ndimage.convolve(spike, [[1, 2]], mode="constant").tolist() == [[0, 1, 2, 0, 0]]
 
 
-def test_borders_keep_folding_under_a_filter_larger_than_the_image():
+def test_borders_keep_repeating_under_a_filter_larger_than_the_image():
     assert ndimage.correlate([[3.0, 8]], [[1, 10] + [0] * 15]).round(9).tolist() == [[83, 88]]
 
 

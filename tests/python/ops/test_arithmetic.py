@@ -36,7 +36,7 @@ def hard_values(rng, dtype):
 
 @pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("name", ON_NUMBERS)
-def test_integers_wrap_or_stop_at_their_limits(device, rng, name, dtype):
+def test_integers_wrap_or_saturate_at_their_limits(device, rng, name, dtype):
     values, info = hard_values(rng, dtype), np.iinfo(dtype)
     a, b = np.meshgrid(values, values)
     exact = ON_NUMBERS[name](a.astype(object), b.astype(object))
@@ -65,6 +65,17 @@ def test_bfloat16_rounds_as_in_pytorch(device, rng, torch, name):
     a, b = torch.from_numpy(noise(rng, (2, 1001), "float32")).bfloat16()
     result = getattr(hl, name)(a, b, device=device)
     torch.testing.assert_close(result, getattr(torch, name)(a, b), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("number", [3, 0.75, True], ids=repr)
+@pytest.mark.parametrize("name", ["add", "multiply", "divide"])
+def test_bfloat16_with_a_python_number_stays_bfloat16(device, rng, torch, name, number):
+    a = torch.from_numpy(noise(rng, 1001, "float32")).bfloat16()
+    b = torch.tensor(number, dtype=torch.bfloat16)
+    for given, tensors in ((a, number), (a, b)), ((number, a), (b, a)):
+        result = getattr(hl, name)(*given, device=device)
+        assert result.dtype == torch.bfloat16
+        torch.testing.assert_close(result, getattr(torch, name)(*tensors), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

@@ -262,9 +262,9 @@ def test_a_value_over_its_spread_may_overflow_under_mahalanobis(device, rng, roo
     y[0], y[1, 0], y[2, 0], y[3, 1] = x[0], np.nextafter(1e300, 0), -1e300, np.nan
     roots = np.array([root, 1, 0 if is_ignored else 3])
     form = np.eye(3) + 0.3
-    gaps = (x[:, None] - y).astype(np.longdouble) * roots
+    diffs = (x[:, None] - y).astype(np.longdouble) * roots
     with np.errstate(over="ignore"):
-        expected = np.sqrt((gaps @ form * gaps).sum(axis=-1)).astype(float)
+        expected = np.sqrt((diffs @ form * diffs).sum(axis=-1)).astype(float)
     matrix = form * roots * roots[:, None]
     for given in (matrix, hl.asarray(matrix, device)):
         for result in both_engines(x, y, "mahalanobis", device, VI=given):
@@ -288,8 +288,8 @@ def test_resident_weights_may_lie_beyond_float32(device, rng, size, metric, name
 def exact_mahalanobis(x, y, matrix):
     """Every row of x against every row of y, with the square in rational numbers."""
     rational = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
-    gaps = rational(x)[:, None] - rational(y)
-    return np.sqrt((gaps @ rational(matrix) * gaps).sum(axis=-1).astype(float))
+    diffs = rational(x)[:, None] - rational(y)
+    return np.sqrt((diffs @ rational(matrix) * diffs).sum(axis=-1).astype(float))
 
 
 @pytest.mark.parametrize(

@@ -62,18 +62,18 @@ def test_a_weight_brings_a_difference_that_overflows_into_range(device, dtype, m
         assert_both_engines(x, -x, metric, device, w=w, **power)
 
 
-def power_mean(gaps, w, p):
+def power_mean(diffs, w, p):
     """In 60 digits, since the root would magnify even a long double's rounding."""
     with decimal.localcontext(prec=60):
-        pairs = [map(decimal.Decimal, it) for it in zip(gaps.tolist(), w.tolist(), strict=True)]
+        pairs = [map(decimal.Decimal, it) for it in zip(diffs.tolist(), w.tolist(), strict=True)]
         p = decimal.Decimal(p)
-        return float(sum(weight * gap**p for gap, weight in pairs) ** (1 / p))
+        return float(sum(weight * diff**p for diff, weight in pairs) ** (1 / p))
 
 
 @each_float
 @pytest.mark.parametrize("p", [0.2, 0.02, 1e-3, 1e-6, 1e-12])
 def test_minkowski_keeps_its_bound_for_a_small_power(device, rng, dtype, p):
-    # The weights sum to about 1, which keeps the distance in range. The gaps span the dtype.
+    # The differences span the dtype, and weights that sum to about 1 keep the distance in range.
     reach = np.finfo(dtype).maxexp // 2
     x = np.ldexp(1 + rng.random((7, 150)), rng.integers(-reach, reach, (7, 150))).astype(dtype)
     w = rng.dirichlet(np.ones(150))

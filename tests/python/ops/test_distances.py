@@ -151,7 +151,7 @@ def test_hamming_compares_bools_with_numbers_by_value(device):
 
 
 @pytest.mark.parametrize(("metric", "power"), [("chebyshev", {}), ("minkowski", {"p": np.inf})])
-def test_the_largest_gap_ignores_features_of_zero_weight(device, metric, power):
+def test_the_largest_difference_ignores_features_of_zero_weight(device, metric, power):
     x, y = six_times([np.nan, np.inf, 90, 1, 2]), six_times([0, 0, 0, 4, 0])
     for result in both_engines(x, y, metric, device, w=[0, 0, 0, 0.5, 7], **power):
         assert_array_equal(result, 3)

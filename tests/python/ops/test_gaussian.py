@@ -92,7 +92,7 @@ def blurred_by_definition(line, sigma, truncate, mode, cval):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("length", [1, 2, 3, 8, 13])
-def test_a_gaussian_longer_than_the_image_folds_into_it(rng, length, mode):
+def test_a_gaussian_longer_than_the_image_follows_the_border_rule(rng, length, mode):
     line = rng.random(length)
     for sigma in (0.9, 2.1, 6, 17.5, 52.3, 300, 4321.7):
         for truncate in (0.3, 1, 4, 9):
@@ -113,7 +113,7 @@ def test_an_absurd_sigma_gives_the_limit(device, rng, sigma):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_the_drop_ins_fold_a_gaussian_too(rng, mode):
+def test_the_drop_ins_take_a_gaussian_longer_than_the_image(rng, mode):
     line, image = rng.random(9), rng.random((64, 64), np.float32)
     expected = blurred_by_definition(line, 1500, 4, mode, 0.3)
     assert_allclose(

@@ -34,43 +34,43 @@ def verdict(while_short, afterwards, expected):
 
 
 @contextlib.contextmanager
-def address_space_for(room):
+def address_space_for(budget):
     signal.alarm(60)  # ends a process that hangs
     limits = resource.getrlimit(resource.RLIMIT_AS)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + room, limits[1]))
+    resource.setrlimit(resource.RLIMIT_AS, (used + budget, limits[1]))
     try:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
-def verdicts_with_little_address_space(rooms):
+def verdicts_with_little_address_space(budgets):
     """Each is from a forked child, which has yet to start its threads."""
     x = np.random.default_rng(0).random((500, 600), np.float32)
     hl.set_num_threads(1)
     expected = every_job(x, "cpu")
     hl.set_num_threads(4)
 
-    def child(room):
-        with address_space_for(room):
+    def child(budget):
+        with address_space_for(budget):
             while_short = attempt_every_job(x, "cpu")
         return verdict(while_short, every_job(x, "cpu"), expected)
 
-    return [status_of_fork(functools.partial(child, room)) for room in rooms]
+    return [status_of_fork(functools.partial(child, budget)) for budget in budgets]
 
 
 def test_the_cpu_survives_any_limit_on_its_address_space():
-    """The limits leave room for no result, for results but no thread, and for some threads."""
-    rooms = [0, 100 * KB, *range(MB, 40 * MB, 1500 * KB), 100 * MB, GB]
+    """The limits leave memory for no result, for results but no thread, and for some threads."""
+    budgets = [0, 100 * KB, *range(MB, 40 * MB, 1500 * KB), 100 * MB, GB]
     found = dict(
-        zip(rooms, in_fresh_process(verdicts_with_little_address_space, rooms), strict=True)
+        zip(budgets, in_fresh_process(verdicts_with_little_address_space, budgets), strict=True)
     )
     assert set(found.values()) == {ALL_RAN, SOME_REFUSED}, found
     assert (found[0], found[GB]) == (SOME_REFUSED, ALL_RAN)
 
 
-def verdicts_with_room_for_a_stack():
+def verdicts_with_memory_for_a_stack():
     """And for a few pages more, which a new thread's own variables need."""
     x, weights = np.ones((1500, 1500), np.float32), np.eye(9)
     stack = resource.getrlimit(resource.RLIMIT_STACK)[0]
@@ -91,8 +91,8 @@ def verdicts_with_room_for_a_stack():
     return [status_of_fork(functools.partial(child, pages)) for pages in range(16)]
 
 
-def test_a_thread_with_room_for_only_its_stack_does_not_end_the_process():
-    assert set(in_fresh_process(verdicts_with_room_for_a_stack)) <= {ALL_RAN, SOME_REFUSED}
+def test_a_thread_with_memory_for_only_its_stack_does_not_end_the_process():
+    assert set(in_fresh_process(verdicts_with_memory_for_a_stack)) <= {ALL_RAN, SOME_REFUSED}
 
 
 def verdicts_on_a_full_gpu(device):
@@ -101,13 +101,13 @@ def verdicts_on_a_full_gpu(device):
     resident, row = hl.asarray(x, device), hl.asarray(np.ones(MB, np.uint8), device)
     expected = [every_job(it, device) for it in (x, resident)]
     columns = [hl.asarray(np.ones((count, 1), np.uint8), device) for count in (1024, 32, 1)]
-    held, room = [], resident.device.memory + GB
+    held, budget = [], resident.device.memory + GB
     for column in columns:
         with contextlib.suppress(MemoryError):
-            while room > 0:
+            while budget > 0:
                 held.append(hl.add(column, row))
-                room -= held[-1].size
-    if room <= 0:
+                budget -= held[-1].size
+    if budget <= 0:
         return None
     while_full = [attempt_every_job(it, device) for it in (x, resident)]
     held.clear()
@@ -121,7 +121,7 @@ def verdicts_on_a_full_gpu(device):
 
 @pytest.mark.alone
 @pytest.mark.large
-def test_a_full_gpu_refuses_calls_and_works_again_once_there_is_room(accelerator):
+def test_a_full_gpu_refuses_calls_and_works_again_once_memory_is_free(accelerator):
     if is_slow(accelerator):
         pytest.skip("this device's memory is the host's")
     found = in_fresh_process(verdicts_on_a_full_gpu, accelerator)

@@ -54,7 +54,7 @@ def nvidia_bytes_in_use():
 
 
 class Workload:
-    """Images and matrices take 64 KB, so a lost one would soon outgrow a pool's spare room."""
+    """Images and matrices take 64 KB, so a lost one would soon outgrow a pool's spare memory."""
 
     def __init__(self, device):
         rng = np.random.default_rng(0)

@@ -64,12 +64,12 @@ def _jensen_shannon(x, y):
     return np.where(nan_x | nan_y, np.nan, distances)
 
 
-def _minkowski(gaps, w, p):
-    largest = np.where(w > 0, gaps, 0).max(-1, keepdims=True)
+def _minkowski(diffs, w, p):
+    largest = np.where(w > 0, diffs, 0).max(-1, keepdims=True)
     if p == np.inf:
         return largest[..., 0]
     unit = np.where((largest > 0) & (largest < np.inf), largest, 1)
-    powers = np.where(w > 0, w * (gaps / unit) ** p, 0 * gaps)
+    powers = np.where(w > 0, w * (diffs / unit) ** p, 0 * diffs)
     return unit[..., 0] * powers.sum(-1) ** (1 / np.longdouble(p))
 
 
@@ -80,21 +80,21 @@ def reference(x, y, metric, p=2, w=None, V=None, VI=None):
     w = np.asarray(np.ones(x.shape[-1]) if w is None else w, np.longdouble)
     if metric in BOOLEAN:
         return np.asarray(_boolean(x != 0, y != 0, w, metric))
-    gaps = np.abs(x - y)
+    diffs = np.abs(x - y)
     formulas = {
-        "braycurtis": lambda: (w * gaps).sum(-1) / (w * np.abs(x + y)).sum(-1),
-        "canberra": lambda: (w * np.where(gaps == 0, 0, gaps / (np.abs(x) + np.abs(y)))).sum(-1),
-        "chebyshev": lambda: _minkowski(gaps, w, np.inf),
-        "cityblock": lambda: (w * gaps).sum(-1),
+        "braycurtis": lambda: (w * diffs).sum(-1) / (w * np.abs(x + y)).sum(-1),
+        "canberra": lambda: (w * np.where(diffs == 0, 0, diffs / (np.abs(x) + np.abs(y)))).sum(-1),
+        "chebyshev": lambda: _minkowski(diffs, w, np.inf),
+        "cityblock": lambda: (w * diffs).sum(-1),
         "correlation": lambda: _cosine(_centred(x, w), _centred(y, w), w),
         "cosine": lambda: _cosine(x, y, w),
-        "euclidean": lambda: np.sqrt((w * gaps * gaps).sum(-1)),
+        "euclidean": lambda: np.sqrt((w * diffs * diffs).sum(-1)),
         "hamming": lambda: (w * (x != y)).sum(-1) / w.sum(),
         "jensenshannon": lambda: _jensen_shannon(x, y),
         "mahalanobis": lambda: np.sqrt((((x - y) @ np.asarray(VI)) * (x - y)).sum(-1)),
-        "minkowski": lambda: _minkowski(gaps, w, p),
-        "seuclidean": lambda: np.sqrt((gaps * gaps / np.asarray(V)).sum(-1)),
-        "sqeuclidean": lambda: (w * gaps * gaps).sum(-1),
+        "minkowski": lambda: _minkowski(diffs, w, p),
+        "seuclidean": lambda: np.sqrt((diffs * diffs / np.asarray(V)).sum(-1)),
+        "sqeuclidean": lambda: (w * diffs * diffs).sum(-1),
     }
     return np.asarray(formulas[metric]())
 

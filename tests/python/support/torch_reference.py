@@ -75,19 +75,19 @@ def _norm(rows, p=2):
 
 def formula(a, b, metric, p=None):
     """From each row of `a` to the same row of `b`. At 0 / 0, only the gradient is right."""
-    gap = (a - b).abs()
+    diff = (a - b).abs()
     if metric == "braycurtis":
-        return _ratio(gap.sum(-1), (a + b).abs().sum(-1))
+        return _ratio(diff.sum(-1), (a + b).abs().sum(-1))
     if metric == "canberra":
-        return _ratio(gap, a.abs() + b.abs()).sum(-1)
+        return _ratio(diff, a.abs() + b.abs()).sum(-1)
     if metric == "cosine":
         return 1 - (_ratio(a, _norm(a)) * _ratio(b, _norm(b))).sum(-1)
     if metric == "sqeuclidean":
-        return gap.square().sum(-1)
+        return diff.square().sum(-1)
     if p == math.inf:
-        largest = gap.detach().amax(-1, keepdim=True)
-        return largest[..., 0] + torch.where(gap == largest, gap - largest, 0).sum(-1)
-    return _norm(gap, {"cityblock": 1, "euclidean": 2, "minkowski": p}[metric])[..., 0]
+        largest = diff.detach().amax(-1, keepdim=True)
+        return largest[..., 0] + torch.where(diff == largest, diff - largest, 0).sum(-1)
+    return _norm(diff, {"cityblock": 1, "euclidean": 2, "minkowski": p}[metric])[..., 0]
 
 
 def _gradient_size(a, b, gradient, metric, p):

@@ -84,7 +84,7 @@ def random_operands(rng, shapes, dtypes, metric):
     narrowest = min(
         (np.finfo(draws.holder(it)).maxexp for it in dtypes if "float" in it), default=16
     )
-    # Mahalanobis multiplies a row by VI, whose sums need some room in float64.
+    # Mahalanobis multiplies a row by VI, whose sums must not overflow float64.
     margin = 64 if metric == "mahalanobis" and narrowest > 128 else 0
     reach = narrowest - 4 - margin
     exponent = int(rng.integers(-reach - 12, reach))
