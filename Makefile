@@ -1,4 +1,4 @@
-# make demo, make test: each installs what it needs, and says what that is.
+# Each target installs what it needs, and says what that is. docs/development.md describes them.
 PYTHON ?= python3
 PREFIX ?= /usr/local
 VENV := .venv
@@ -7,17 +7,21 @@ BUILD := build/python
 JOBS ?= 2
 # What to ask pip for in place of the default PyTorch: see docs/development.md.
 TORCH ?=
+# Options for CMake, such as -DHOTLOOP_CUDA=OFF. pip's build reads them from the environment.
+export CMAKE_ARGS ?=
 
 SYSTEM_PACKAGES := g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
 	opencl-c-headers ocl-icd-libopencl1 pocl-opencl-icd libgtest-dev
 LINT_PACKAGES := clang-format clang-tidy
+# This file exists while $(VENV) imports hotloop from the checkout.
+EDITABLE := $(VENV)/editable
 
 # $(call build,EXTRAS): builds the package and the C++ tests, and installs the package in $(VENV).
-build = $(BIN)/pip install --no-build-isolation -C build-dir=$(BUILD) \
+build = rm -f $(EDITABLE) && $(BIN)/pip install --no-build-isolation -C build-dir=$(BUILD) \
 	-C cmake.define.HOTLOOP_TESTS=ON -C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-C cmake.define.HOTLOOP_WERROR=$(if $(CI),ON,OFF) '.[$(1)]'
 
-.PHONY: demo test bench lint wheel install clean system-packages build-tools pytorch
+.PHONY: demo test dev quick bench lint wheel install clean system-packages build-tools pytorch
 .NOTPARALLEL:
 
 demo: build-tools
@@ -31,12 +35,31 @@ test: pytorch build-tools
 	$(BIN)/python -m pytest -m 'not alone' --numprocesses $(JOBS) --dist worksteal
 	$(BIN)/python -m pytest -m alone
 
+# Compiles what has changed, and puts the result beside the Python sources.
+dev: $(EDITABLE)
+	cmake --preset editable --log-level=WARNING -DPython_EXECUTABLE=$(BIN)/python $(CMAKE_ARGS)
+	cmake --build --preset editable
+	cmake --install build/editable
+
+# pip installs only the dependencies, the command and a link to the sources.
+$(EDITABLE): pyproject.toml
+	$(MAKE) pytorch build-tools
+	@tools/install-packages.sh ccache
+	$(BIN)/pip install --no-build-isolation -C wheel.cmake=false -C editable.mode=inplace \
+		--editable '.[test]'
+	touch $@
+
+quick: dev
+	ctest --preset quick --parallel $(JOBS)
+	$(BIN)/python -m pytest --quick --numprocesses $(JOBS) --dist worksteal
+
 bench: build-tools
 	$(call build,bench)
 	$(BIN)/hotloop bench
 
 lint: build-tools
 	@tools/install-packages.sh $(LINT_PACKAGES)
+	@tools/install-actionlint.sh $(CURDIR)/$(VENV)
 	$(call build,lint)
 	PATH=$(BIN):$$PATH tools/lint.sh $(BUILD)
 
@@ -54,7 +77,7 @@ install: system-packages
 	cmake --install build/library --prefix $(PREFIX)
 
 clean:
-	rm -rf build dist $(VENV)
+	rm -rf build dist $(VENV) $(addprefix python/hotloop/,_core.* include lib)
 
 system-packages:
 	@tools/install-packages.sh $(SYSTEM_PACKAGES)

@@ -1,10 +1,15 @@
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
 from support.devices import present
+
+HERE = Path(__file__).parent
+# --quick does not even import these, since their libraries take seconds to load.
+NOT_QUICK = ["frameworks", "stress", "release/test_docs.py", "release/test_examples.py"]
 
 settings.register_profile("hotloop", deadline=None, derandomize=True, database=None)
 settings.load_profile("hotloop")
@@ -60,6 +65,30 @@ def cuda_jax(cuda, jax):
 @pytest.fixture
 def rng():
     return np.random.default_rng(20)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the CPU's short tests")
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_slow = any(collection_path.is_relative_to(HERE / it) for it in NOT_QUICK)
+    return True if is_slow and config.getoption("quick") else None
+
+
+def _is_quick(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return (
+        parameters.get("device", "cpu") == "cpu"
+        and not {"accelerator", "cuda"} & set(item.fixturenames)
+        and not any(item.get_closest_marker(it) for it in ("alone", "large", "slow"))
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[it for it in items if not _is_quick(it)])
+        items[:] = filter(_is_quick, items)
 
 
 def pytest_terminal_summary(terminalreporter):
