@@ -1,5 +1,6 @@
 """Checks an installed hotloop against NumPy. Usage: core_jobs.py [DEVICE ...], or else on all."""
 
+import ctypes
 import re
 import sys
 from pathlib import Path
@@ -32,8 +33,18 @@ def check(device: str) -> None:
     assert_array_equal(hl.image.add(top, bottom, device=device), expected)
 
 
+def check_files() -> None:
+    """The package must also serve type checkers, and programs in C."""
+    library = Path(hl.library_path())
+    ctypes.CDLL(str(library))
+    stub, header = Path(hl.__file__).with_name("_core.pyi"), Path(hl.include_dir(), "hotloop")
+    for path in (library.with_name("libhotloop.so"), stub, header / "hotloop.h"):
+        assert path.is_file(), f"{path} is missing"
+
+
 def main(*devices: str) -> None:
     print(f"hotloop {hl.__version__} in {Path(hl.__file__).parent}")
+    check_files()
     for device in devices or hl.devices():
         check(device)
         print(f"{device}: the filters, Canberra, add and image.add are right")

@@ -18,10 +18,17 @@ from support import in_fresh_process, output_of
 ROOT = Path(__file__).parents[3]
 METRIC = "sqchord"
 
-# A build without optimisation, for one instruction set, spends most of its time reading the
-# standard headers, so those are precompiled.
-PRECOMPILE = """cmake_language(DEFER CALL target_precompile_headers hotloop PRIVATE {})"""
-STANDARD_HEADERS = "algorithm atomic chrono cmath functional map memory mutex string thread vector"
+# A build without optimisation, for one instruction set, spends most of its time reading headers,
+# so those are precompiled. The options that tune single files would stop them from using the result.
+PRECOMPILE = """
+function(precompile)
+  get_target_property(sources hotloop SOURCES)
+  set_property(SOURCE ${sources} TARGET_DIRECTORY hotloop PROPERTY COMPILE_OPTIONS "")
+  target_precompile_headers(hotloop PRIVATE <algorithm> <chrono> <cmath> <deque> <map> <mutex>
+    <numeric> <sstream> <thread> ${PROJECT_SOURCE_DIR}/src/backends/backend.hpp)
+endfunction()
+cmake_language(DEFER CALL precompile)
+"""
 
 # The test keeps every core busy while it builds.
 pytestmark = pytest.mark.alone
@@ -56,8 +63,7 @@ def library(tmp_path_factory):
         shutil.copytree(ROOT / name, folder / name)
     shutil.copy(ROOT / "CMakeLists.txt", folder)
     follow_the_recipe(folder)
-    headers = " ".join(f"<{name}>" for name in STANDARD_HEADERS.split())
-    (folder / "precompile.cmake").write_text(PRECOMPILE.format(headers))
+    (folder / "precompile.cmake").write_text(PRECOMPILE)
     options = [
         "-GNinja",
         "-DHOTLOOP_CUDA=OFF",
