@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[3]
 METRIC = "sqchord"
 
 # A build without optimisation, for one instruction set, spends most of its time reading headers,
-# so those are precompiled. The options that tune single files would stop them from using the result.
+# so those are precompiled. A file with options of its own could not use them.
 PRECOMPILE = """
 function(precompile)
   get_target_property(sources hotloop SOURCES)
