@@ -1,23 +1,14 @@
 import itertools
-import operator
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import hotloop as hl
+from support.arithmetic_reference import ON_NUMBERS, OPERATIONS, assert_same_numbers, numpy_s
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]
-ON_NUMBERS = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "absdiff": lambda a, b: abs(a - b),
-    "minimum": np.minimum,
-    "maximum": np.maximum,
-}
-OPERATIONS = [*ON_NUMBERS, "divide"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on overflow
 
@@ -37,29 +28,15 @@ def hard_values(rng, dtype):
     info = np.iinfo(dtype)
     if info.bits == 8:
         return np.arange(info.min, info.max + 1).astype(dtype)
-    marks = [info.min, 0, info.max // 2, info.max, int(info.max**0.5), -int(info.max**0.5)]
-    near = [it + step for it in marks for step in (-2, -1, 0, 1, 2)]
+    limits = [info.min, 0, info.max // 2, info.max, int(info.max**0.5), -int(info.max**0.5)]
+    near = [it + step for it in limits for step in (-2, -1, 0, 1, 2)]
     spread = [int(it) >> bits for bits, it in enumerate(noise(rng, info.bits, dtype))]
     return np.array([it for it in near + spread if info.min <= it <= info.max], dtype)
 
 
-def numpy_s(name, a, b):
-    if name != "absdiff":
-        return getattr(np, name)(a, b)
-    dtype = np.result_type(a, b)
-    if dtype.kind == "f":
-        return np.abs(a - b)
-    return a != b if dtype.kind == "b" else np.maximum(a, b) - np.minimum(a, b)
-
-
-def assert_same_numbers(result, expected):
-    assert_array_equal(result, expected, strict=True)
-    assert_array_equal(np.signbit(result[expected == 0]), np.signbit(expected[expected == 0]))
-
-
 @pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("name", ON_NUMBERS)
-def test_integers_wrap_or_stop_at_their_limits(device, rng, name, dtype):
+def test_integers_wrap_or_saturate_at_their_limits(device, rng, name, dtype):
     values, info = hard_values(rng, dtype), np.iinfo(dtype)
     a, b = np.meshgrid(values, values)
     exact = ON_NUMBERS[name](a.astype(object), b.astype(object))
@@ -88,6 +65,17 @@ def test_bfloat16_rounds_as_in_pytorch(device, rng, torch, name):
     a, b = torch.from_numpy(noise(rng, (2, 1001), "float32")).bfloat16()
     result = getattr(hl, name)(a, b, device=device)
     torch.testing.assert_close(result, getattr(torch, name)(a, b), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("number", [3, 0.75, True], ids=repr)
+@pytest.mark.parametrize("name", ["add", "multiply", "divide"])
+def test_bfloat16_with_a_python_number_stays_bfloat16(device, rng, torch, name, number):
+    a = torch.from_numpy(noise(rng, 1001, "float32")).bfloat16()
+    b = torch.tensor(number, dtype=torch.bfloat16)
+    for given, tensors in ((a, number), (a, b)), ((number, a), (b, a)):
+        result = getattr(hl, name)(*given, device=device)
+        assert result.dtype == torch.bfloat16
+        torch.testing.assert_close(result, getattr(torch, name)(*tensors), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

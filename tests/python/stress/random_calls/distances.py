@@ -18,7 +18,7 @@ from support.distance_reference import (
     reference,
 )
 from support.distances import random_parameters, random_rows
-from test_knn import assert_neighbours
+from support.neighbours import assert_neighbours
 
 TERMS = 30_000  # in the reference for a case of the least effort
 POWERS = [0.02, 0.1, 0.25, 0.5, 1, 1.5, 2, 3, 7, 100, np.inf]
@@ -84,7 +84,7 @@ def random_operands(rng, shapes, dtypes, metric):
     narrowest = min(
         (np.finfo(draws.holder(it)).maxexp for it in dtypes if "float" in it), default=16
     )
-    # Mahalanobis multiplies a row by VI, whose sums need some room in float64.
+    # Mahalanobis multiplies a row by VI, whose sums must not overflow float64.
     margin = 64 if metric == "mahalanobis" and narrowest > 128 else 0
     reach = narrowest - 4 - margin
     exponent = int(rng.integers(-reach - 12, reach))
