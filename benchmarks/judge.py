@@ -6,11 +6,11 @@ The exit status is 1 if a result is wrong or a target is missed.
 import argparse
 import fnmatch
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
 import recordings
-import tomllib
 from recordings import Recording, Row
 
 TARGETS = tomllib.loads((Path(__file__).parent / "targets.toml").read_text())

@@ -163,14 +163,18 @@ TEST_F(Interface, FilterOptionsWithTwoAxesAreRefusedAndNotMisread) {
 }
 
 TEST_F(Interface, AMetricNamesItsParameters) {
-  const std::pair<const char*, const char*> cases[] = {
-      {"minkowski", "p w"}, {"L1", "w"}, {nullptr, "w"}, {"seuclidean", "V"}, {"mahalanobis", "VI"}};
+  const std::pair<const char*, const char*> cases[] = {{"minkowski", "p w"},
+                                                       {"L1", "w"},
+                                                       {nullptr, "w"},
+                                                       {"seuclidean", "V"},
+                                                       {"mahalanobis", "VI"}};
   const char* parameters = nullptr;
   for (const auto& [name, expected] : cases) {
     ASSERT_EQ(hl_metric_parameters(name, &parameters), HL_OK) << hl_last_error();
     EXPECT_STREQ(parameters, expected);
   }
-  EXPECT_TRUE(fails(hl_metric_parameters("furlong", &parameters), HL_ERROR_VALUE, "unknown metric"));
+  EXPECT_TRUE(
+      fails(hl_metric_parameters("furlong", &parameters), HL_ERROR_VALUE, "unknown metric"));
   EXPECT_TRUE(fails(hl_metric_parameters("cosine", nullptr), HL_ERROR_VALUE, "is NULL"));
 }
 

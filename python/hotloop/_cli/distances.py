@@ -15,7 +15,7 @@ from hotloop._cli.table_options import add_table_options, table_options
 from hotloop._cli.table_report import report_reading
 from hotloop._io.tables import Table, read_table
 from hotloop._io.tables.matching import check_pairs, match_columns
-from hotloop._ops.distances import takes
+from hotloop._ops.distances import parameters_of
 from hotloop._runtime import memory
 
 # Long work is done in chunks of rows, so that the bar can move. Each chunk prepares or uploads the
@@ -45,7 +45,7 @@ def _chunks(a: Table, b: Table, metric: str) -> Iterator[slice]:
     rows = len(a.values)
     count = min(rows * b.values.size // _CHUNK_TERMS, rows // _CHUNK_ROWS, _MOST_CHUNKS)
     # Each chunk would find the default V or VI again, and under cdist from other rows.
-    if count < 2 or takes(metric, V=[1]) or takes(metric, VI=[[1]]):
+    if count < 2 or parameters_of(metric) & {"V", "VI"}:
         count = 1
     with progress("Measuring", count if count > 1 else None) as advance:
         for i in range(count):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
+from hotloop._ops import arithmetic
 from hotloop._runtime import tracing
 from hotloop._runtime.operands import is_32_bit, narrowed
 from hotloop._runtime.wrappers import refusal, unwrap
@@ -155,11 +156,6 @@ def cast(x: Any, dtype: str) -> Any:
         return x.astype(dtype)
 
 
-def convert(x: Any, dtype: str, out: Any) -> Any:
-    """As the core converts, where `x` lies: integers round and saturate."""
-    return hl.correlate(x, [1.0], axes=-1, method="direct", dtype=dtype, out=out)
-
-
 def native_out(out: Any) -> Any:
     """`out` if a native call can write it as it stands, else None."""
     if isinstance(out, np.ndarray) and not (out.flags.aligned and out.dtype.isnative):
@@ -175,5 +171,5 @@ def deliver(result: Any, model: Any, out: Any = None) -> Any:
         if library(out):
             out[...] = like(result, out)
         else:
-            convert(result, name_of(out.dtype), out)
+            arithmetic.cast(result, name_of(out.dtype), out=out)
     return out

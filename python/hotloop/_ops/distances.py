@@ -81,7 +81,7 @@ def pdist(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """Computes the n (n - 1) / 2 distances between the rows of `x`: (0, 1), (0, 2), ..., (1, 2), ...
+    """Gives the n (n - 1) / 2 distances between the rows of `x`: (0, 1), (0, 2), ..., (1, 2), ...
 
     >>> hl.pdist([[0], [1], [5]]).tolist()
     [1.0, 5.0, 4.0]
@@ -106,8 +106,8 @@ def knn(
 
     k: How many neighbours to find for each query.
     V, VI: As in `cdist`, but by default from `data` alone, so that queries are independent.
-    returns: The distances, in `cdist`'s dtype, and the int64 indices. Each has a row of `k` for each
-        query. The nearest comes first, ties go to the lowest index, and NaN comes last.
+    returns: The distances, in `cdist`'s dtype, and the int64 indices. Each has a row of `k` for
+        each query. The nearest comes first, ties go to the lowest index, and NaN comes last.
 
     >>> distances, indices = hl.knn([[4]], [[0], [5], [2]], 2)
     >>> distances.tolist(), indices.tolist()
@@ -145,7 +145,3 @@ def describe_metric(
     if (power := real_number(p, name, "p")) == 0:
         raise ValueError(f"{name}: p must be greater than 0, but is {p}")
     return metric, power, w, V, VI
-
-
-def takes(metric: str, **parameter: Any) -> bool:
-    return set(parameter) <= parameters_of(metric)

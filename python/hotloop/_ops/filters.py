@@ -39,8 +39,8 @@ _FIELDS = """
     nan_policy: With "propagate", an output that gives a missing pixel any weight is missing. With
         "omit", the valid pixels' weights are scaled up to the sum of all weights.
     nodata: A value that is missing, as NaN is. Missing outputs get it in place of NaN.
-    dtype: That of the result. By default a float image keeps its own, integers of up to 16 bits give
-        float32, and wider ones float64. Integer results round half to even, and saturate.
+    dtype: That of the result. By default a float image keeps its own, integers of up to 16 bits
+        give float32, and wider ones float64. Integer results round half to even, and saturate.
     returns: The filtered image, as an array of the inputs' kind.
 """
 

@@ -1,7 +1,7 @@
 """Drop-ins for OpenCV's filters and arithmetic. docs/drop-ins.md lists the differences."""
 
 # ruff: noqa: F403, F405
-from hotloop._compat import docstrings
+from hotloop._runtime import docstrings
 from hotloop.cv2._arithmetic import absdiff, add, addWeighted, subtract
 from hotloop.cv2._common import error
 from hotloop.cv2._constants import *
@@ -28,4 +28,4 @@ _SHARED_DOCS = """
     beta: The weight of `src2`.
     returns: An array of the image's shape. Integer results are rounded and saturate.
 """
-docstrings.complete(__name__, _SHARED_DOCS)
+docstrings.complete(__name__, _SHARED_DOCS, "from hotloop import cv2")

@@ -4,7 +4,7 @@ The functions take the arguments of those in `hotloop`, except `out`. They check
 compute nothing until Dask is asked to.
 """
 
-from hotloop._compat import docstrings
+from hotloop._runtime import docstrings
 from hotloop.dask._distances import cdist, knn, paired_distances
 from hotloop.dask._filters import convolve, correlate, gaussian_filter
 
@@ -19,4 +19,4 @@ _SHARED_DOCS = """
     device: Such as "cpu" or "cuda". The worker that runs a chunk looks the name up.
     returns: A Dask array with the image's chunks.
 """
-docstrings.complete(__name__, _SHARED_DOCS, alias="hd")
+docstrings.complete(__name__, _SHARED_DOCS, "import hotloop.dask as hd")

@@ -11,7 +11,7 @@ import numpy as np
 from dask.core import flatten
 
 import hotloop as hl
-from hotloop._ops.distances import ARRAY_PARAMETERS, takes
+from hotloop._ops.distances import ARRAY_PARAMETERS, parameters_of
 from hotloop.dask import _neighbours, _statistics
 from hotloop.dask._blocks import SUMMARY_META, as_dask, empty, meta_for, native
 from hotloop.dask._checks import check, stand_in
@@ -144,9 +144,9 @@ class _Job:
         if self.x.shape[-1] == 0:
             return {}
         tables = [self.y] if self.name == "knn" else [self.x, self.y]
-        if takes(self.metric, V=[1]):
+        if "V" in parameters_of(self.metric):
             return _statistics.variances(tables)
-        if takes(self.metric, VI=[[1]]):
+        if "VI" in parameters_of(self.metric):
             return _statistics.inverse_covariance(self.name, tables)
         return {}
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._compat import arrays, docstrings, gaussian, sums
+from hotloop._compat import arrays, gaussian, sums
 from hotloop._compat.sums import Filter
+from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
 
 __all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "laplace", "prewitt", "sobel"]
@@ -260,7 +261,7 @@ def laplace(
     return arrays.deliver(total, image, out)
 
 
-docstrings.complete(__name__, _SHARED_DOCS)
+docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy import ndimage")
 
 
 def _weighted(

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hotloop._compat import arrays, docstrings, sums
+from hotloop._compat import arrays, sums
+from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
 
 __all__ = ["convolve2d", "correlate2d", "fftconvolve", "oaconvolve"]
@@ -87,7 +88,7 @@ def oaconvolve(
     return fftconvolve(in1, in2, mode, axes)
 
 
-docstrings.complete(__name__, _SHARED_DOCS)
+docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy import signal")
 
 
 def _take_pair(in1: Any, in2: Any, mode: str) -> tuple[Any, Any]:

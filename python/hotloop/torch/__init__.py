@@ -1,6 +1,6 @@
 """Differentiable filters and distances, as PyTorch operators. docs/torch.md is the manual."""
 
-from hotloop._compat import docstrings
+from hotloop._runtime import docstrings
 from hotloop.torch._distances import cdist, knn, paired_distances, pdist
 from hotloop.torch._filters import convolve, correlate
 from hotloop.torch._layers import PairedDistances
@@ -18,4 +18,4 @@ _SHARED_DOCS = """
     returns: A tensor on the inputs' device. If a gradient is needed and there is none, the call
         raises NotImplementedError.
 """
-docstrings.complete(__name__, _SHARED_DOCS, alias="ht")
+docstrings.complete(__name__, _SHARED_DOCS, "import hotloop.torch as ht")

@@ -61,7 +61,7 @@ void of_image(const Forward& forward, const View& out, Call& call) {
   const hl_array array = to_array(spread);
   const hl_options options = call.inner_options();
   run_filtering({forward.upstream,
-                 forward.weights,
+                 &forward.weights,
                  {pass},
                  HL_BORDER_CONSTANT,
                  static_cast<hl_method>(forward.filter.method)},

@@ -8,8 +8,8 @@ namespace {
 constexpr i64 kChunks = 4;
 constexpr i64 kMostChunkBytes = i64{33} << 20;
 constexpr i64 kMostBlockBytes = i64{1} << 30;
-// A chunk's arrays, and a block, take at most this fraction of the memory budget. The rest is for the
-// kernels.
+// A chunk's arrays, and a block, take at most this fraction of the memory budget. The rest is for
+// the kernels.
 constexpr i64 kShareOfBudget = 4;
 
 // Gives chunks their streams in turn. Memory that they use outlives their work, even after an

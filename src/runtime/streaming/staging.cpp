@@ -12,7 +12,8 @@ namespace {
 
 // Filling a buffer takes several times as long as waking the threads that do it.
 constexpr i64 kBufferBytes = i64{16} << 20;
-// Transfers under way in each direction. More would only let the host run further ahead of the device.
+// Transfers under way in each direction. More would only let the host run further ahead of the
+// device.
 constexpr std::size_t kMostUnderWay = 3;
 constexpr std::size_t kMostKept = 8;
 

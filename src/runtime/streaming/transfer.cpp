@@ -25,7 +25,8 @@ void copy_in_place(const View& from, const View& to, Context& context, double sc
   });
 }
 
-// Only dense blocks go between host and device. Conversions happen on the host, which has every dtype.
+// Only dense blocks go between host and device. Conversions happen on the host, which has every
+// dtype.
 bool goes_in_pieces(const View& on_device, Context& context) {
   return on_device.dense_bytes() > kSmallTransfer &&
          !backend_of(on_device.device).transfers()->is_recording(context.stream());

@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -57,7 +55,6 @@ def test_jpeg_compression_and_ycbcr_give_rgb(path, mode, compression):
     assert_allclose(hl.image.read(path).astype(int), np.full((16, 16, 3), (200, 50, 90)), atol=3)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="needs a later tifffile")
 def test_a_fax_is_black_and_white(path, rng):
     dots = rng.random((9, 21)) < 0.5
     Image.fromarray(dots).save(path, compression="group4")

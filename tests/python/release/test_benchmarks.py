@@ -15,7 +15,6 @@ from support import output_of, run
 
 ROOT = Path(__file__).parents[3]
 FOLDER = ROOT / "benchmarks"
-needs_toml = pytest.mark.skipif(sys.version_info < (3, 11), reason="tomllib is new in Python 3.11")
 
 
 @pytest.fixture
@@ -73,7 +72,6 @@ def test_the_manual_has_a_table_for_every_row(script, kind):
     assert {name for glob in globs for name in fnmatch.filter(names, glob)} == set(names)
 
 
-@needs_toml
 @pytest.mark.parametrize(
     ("section", "kind"), [("cuda", "cuda"), ("cpu", "cpu"), ("opencl_gpu", "opencl")]
 )
@@ -125,7 +123,6 @@ def test_a_new_time_puts_the_tables_and_the_charts_out_of_date(script, tmp_path)
     assert stale == ["README.md", "speed.svg", "filter-size.svg"]
 
 
-@needs_toml
 @pytest.mark.parametrize(
     ("rows", "verdicts", "status"),
     [
@@ -143,7 +140,6 @@ def test_each_row_is_judged_by_its_target(tmp_path, rows, verdicts, status):
     assert done.returncode == status
 
 
-@needs_toml
 @pytest.mark.parametrize(
     ("times", "flagged", "status"),
     [({"a": 1.04, "b": 0.5}, [], 0), ({"a": 1.04, "b": 1.06}, ["b"], 1), ({"c": 1}, [], 1)],

@@ -51,8 +51,8 @@ NOT_RUN = {
 RUN = r"hotloop|python -c|cmake (-S examples|--build build/examples)"
 # The blocks that are not programs, by page and first word, with the reasons.
 FRAGMENTS = {
-    ("docs/architecture.md", "HL_STEP"): "a formula, which compiles only inside the library",
-    ("docs/architecture.md", "X"): "its lines in the library's lists",
+    ("docs/development.md", "HL_STEP"): "a formula, which compiles only inside the library",
+    ("docs/development.md", "X"): "its lines in the library's lists",
 }
 OPTIONAL_LIBRARIES = {"cv2", "dask", "pandas", "pycuda", "pyopencl", "scipy", "sklearn", "torch"}
 DEVICES_OF_LIBRARIES = {"pycuda": "cuda", "pyopencl": "opencl"}

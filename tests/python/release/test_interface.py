@@ -1,7 +1,5 @@
 """The released interface stays as interface.txt has it. Its references and types are true."""
 
-import ast
-import inspect
 import re
 import sys
 from pathlib import Path
@@ -10,7 +8,6 @@ import pytest
 
 import hotloop as hl
 import interface_listing as listing
-from hotloop import _core
 from support import output_of, run
 from support.manual import quoted_in
 

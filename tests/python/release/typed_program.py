@@ -1,11 +1,10 @@
 """A user's program, for `mypy --strict` and not to be run. An ignore that is not needed fails."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_type
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import assert_type
 
 import hotloop as hl
 from hotloop import cv2

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 
 import hotloop as hl
-from hotloop._compat import arrays, docstrings
-from hotloop._ops.distances import ARRAY_PARAMETERS, takes
-from hotloop._runtime import dtypes
+from hotloop._compat import arrays
+from hotloop._ops.distances import ARRAY_PARAMETERS, parameters_of
+from hotloop._runtime import docstrings, dtypes
 from hotloop.scipy import _arguments as read
 from hotloop.scipy.spatial._condensed import (
     is_valid_dm,
@@ -254,7 +254,7 @@ def sqeuclidean(u: Any, v: Any, w: Any = None) -> Any:
     return _of_rows("sqeuclidean", u, v, w=w)
 
 
-docstrings.complete(__name__, _SHARED_DOCS)
+docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy.spatial import distance")
 
 
 def _take(value: Any, name: str, ndim: int | None = None) -> Any:
@@ -293,7 +293,7 @@ def _parameters(metric: str, kwargs: dict[str, Any], *tables: Any) -> dict[str, 
 @functools.lru_cache(maxsize=64)
 def _takes_variances(metric: str) -> bool:
     try:
-        return takes(metric, V=[1])
+        return "V" in parameters_of(metric)
     except ValueError:  # an unknown name, which the call itself reports
         return False
 
