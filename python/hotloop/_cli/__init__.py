@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("rows", nargs="*", metavar="ROW", help="a name, its start, or a glob")
     command.add_argument("--list", action="store_true", help="list the rows")
     command.add_argument("--json", metavar="FILE", help="also write the results as JSON")
-    command.add_argument("--quick", action="store_true", help="small sizes, and no targets")
+    command.add_argument("--quick", action="store_true", help="use small sizes")
     command.add_argument("--no-peers", action="store_true", help="time only hotloop and the copy")
     command.add_argument(
         "--sweep",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
-from hotloop._ops import arithmetic
+from hotloop._ops.arithmetic import convert
 from hotloop._runtime import tracing
 from hotloop._runtime.operands import is_32_bit, narrowed
 from hotloop._runtime.wrappers import refusal, unwrap
@@ -171,5 +171,5 @@ def deliver(result: Any, model: Any, out: Any = None) -> Any:
         if library(out):
             out[...] = like(result, out)
         else:
-            arithmetic.cast(result, name_of(out.dtype), out=out)
+            convert(result, name_of(out.dtype), out)
     return out

@@ -7,6 +7,7 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._compat import arrays
+from hotloop._ops.arithmetic import convert
 
 # The longest 1-D filters that are joined in an outer product, which the core takes apart again
 # and runs in one pass over memory. Longer ones would cost more to examine than that saves.
@@ -65,7 +66,7 @@ def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     if not to_integers:
         if not whole or bound < 2**24:
             return _slide(image, taps, dtype, "auto", out)
-        return arrays.convert(_slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
+        return convert(_slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
     if not whole or np.abs(taps.weights).sum() >= 2**53:
         return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
     if bound >= 2**53 and sum(length > 1 for length in taps.weights.shape) > 2:
@@ -143,7 +144,7 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
     if taps.weights.ndim > 2:
         image = arrays.wide(image)
         total = _kept_flat(_sum_of_layers(image, taps, method), image, taps, dtype)
-        return arrays.convert(total, dtype, out)
+        return convert(total, dtype, out)
     return (hl.convolve if taps.flipped else hl.correlate)(
         image,
         taps.weights,

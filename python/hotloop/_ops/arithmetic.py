@@ -106,6 +106,6 @@ def weighted_sum(
     return _core.weighted_sum(a, b, *weights, dtypes.CODES[dtype], out)
 
 
-def cast(x: Any, dtype: str, *, out: Any = None) -> Any:
+def convert(x: Any, dtype: str, out: Any = None) -> Any:
     """`x` in `dtype`, where it lies. Integers round half to even, and saturate."""
     return _core.copy(x, dtypes.CODES[dtype], out)

@@ -6,7 +6,7 @@ from pathlib import Path
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def _room() -> int:
+def _available() -> int:
     """The bytes that this process can hope for."""
     lines = Path("/proc/meminfo").read_text().splitlines()
     kibibytes = {line.split(":")[0]: int(line.split()[1]) for line in lines}
@@ -21,7 +21,7 @@ def _room() -> int:
 
 def require(size: int, what: str) -> None:
     """Raises MemoryError unless `size` bytes fit. `what` is the subject of its message."""
-    if size > (room := _room()):
+    if size > (free := _available()):
         raise MemoryError(
-            f"{what} needs {size / 2**30:,.1f} GiB of memory, but {room / 2**30:,.1f} GiB is free"
+            f"{what} needs {size / 2**30:,.1f} GiB of memory, but {free / 2**30:,.1f} GiB is free"
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._compat import arrays
-from hotloop._ops.arithmetic import weighted_sum
+from hotloop._ops.arithmetic import convert, weighted_sum
 from hotloop.cv2._common import DEPTHS, error, shaped_for
 
 _SCALAR_LENGTH = 4
@@ -44,7 +44,7 @@ def absdiff(src1: Any, src2: Any, dst: Any = None) -> Any:
     if _promoted(a, b) == dtype:
         return arrays.deliver(hl.absdiff(a, b, saturate=True, out=out), model, dst)
     exact = hl.absdiff(arrays.wide(a), arrays.wide(b))
-    return arrays.deliver(arrays.convert(exact, dtype, out), model, dst)
+    return arrays.deliver(convert(exact, dtype, out), model, dst)
 
 
 def addWeighted(

@@ -9,6 +9,7 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._compat import arrays, gaussian, sums
+from hotloop._ops.arithmetic import convert
 from hotloop.cv2 import _constants as cv
 from hotloop.cv2._common import DEPTHS, error, shaped_for
 from hotloop.cv2._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT, BORDER_ISOLATED
@@ -228,7 +229,7 @@ def _filter(
         image = slide(image, weights, axes, dtype=real)
     out = arrays.native_out(dst)
     if delta:
-        result = arrays.convert(hl.add(image, arrays.number(delta, "delta")), dtype, out)
+        result = convert(hl.add(image, arrays.number(delta, "delta")), dtype, out)
     else:
         result = slide(image, *passes[-1], dtype=dtype, out=out)
     return arrays.deliver(result, model, dst)

@@ -10,6 +10,7 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._compat import arrays
+from hotloop._ops.arithmetic import convert
 from hotloop._ops.distances import ARRAY_PARAMETERS, parameters_of
 from hotloop._runtime import docstrings, dtypes
 from hotloop.scipy import _arguments as read
@@ -328,7 +329,7 @@ def _widened(x: Any) -> Any:
     """`x` on its own device, in a dtype for which the core computes in float64."""
     if not _is_narrow(x):
         return x
-    return arrays.cast(x, "float64") if arrays.library(x) else arrays.convert(x, "float64", None)
+    return arrays.cast(x, "float64") if arrays.library(x) else convert(x, "float64")
 
 
 def _in_float64(x: Any, y: Any) -> tuple[Any, Any]:
