@@ -14,8 +14,11 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core SYSTEM PRIVATE ${HOTLOOP_DLPACK_HEADERS})
 target_link_libraries(_core PRIVATE hotloop hotloop_warnings Python::NumPy)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+# With a RUNPATH, the loader would pass over the interpreter's own libstdc++, as in a conda
+# environment, and a library that is imported later could not have the version that it needs.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _core DESTINATION .)
 
 nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH $<TARGET_FILE_DIR:_core>
-  DEPENDS _core PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/binding/stub_patterns.txt)
+  DEPENDS _core INCLUDE_PRIVATE PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/binding/stub_patterns.txt)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION .)

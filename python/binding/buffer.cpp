@@ -47,15 +47,21 @@ nb::ndarray<nb::array_api> Buffer::share() {
           array.device.index};
 }
 
+nb::object new_array(hl_array& layout) {
+  nb::object array = nb::inst_alloc(hooks.array_type);
+  layout = (new (nb::inst_ptr<Buffer>(array)) Buffer(layout))->array;
+  nb::inst_mark_ready(array);
+  return array;
+}
+
 void Buffer::bind(nb::module_& module) {
-  bind_layout(nb::class_<Buffer>(module, "Buffer"))
-      .def("__init__",
-           [](Buffer* self, Device device, int dtype, const Integers& shape) {
-             hl_array layout = layout_of(dtype, shape);
-             layout.device = {device.first, device.second};
-             new (self) Buffer(layout);
-           })
-      .def("share", &Buffer::share, nb::sig("def share(self) -> typing.Any"));
+  bind_layout(nb::class_<Buffer>(module, "Buffer"), "_code", "_place")
+      .def("_share", &Buffer::share, nb::sig("def _share(self) -> typing.Any"));
+  module.def("new_array", [](Device device, int dtype, const Integers& shape) {
+    hl_array layout = layout_of(dtype, shape);
+    layout.device = {device.first, device.second};
+    return nb::steal<nb::any>(new_array(layout).release());
+  });
 }
 
 }  // namespace binding

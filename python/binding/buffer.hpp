@@ -1,4 +1,4 @@
-// The memory of a hotloop.Array.
+// The base class of hotloop.Array, which owns its memory.
 #pragma once
 
 #include <hotloop/hotloop.h>
@@ -19,17 +19,20 @@ Integers tuple_of(const std::int64_t* values, int count);
 // A dense host array with no data.
 hl_array layout_of(int dtype, const Integers& shape);
 
-// Gives a class that has an hl_array `array` its shape, dtype and device.
+// Gives a class that has an hl_array `array` its shape, and its dtype and device by these names.
 template <class Holder>
-nb::class_<Holder>& bind_layout(nb::class_<Holder>&& type) {
+nb::class_<Holder>& bind_layout(nb::class_<Holder>&& type, const char* dtype, const char* device) {
   return type
       .def_prop_ro("shape",
                    [](const Holder& it) { return tuple_of(it.array.shape, it.array.ndim); })
-      .def_prop_ro("dtype", [](const Holder& it) { return it.array.dtype; })
-      .def_prop_ro("device", [](const Holder& it) {
+      .def_prop_ro(dtype, [](const Holder& it) { return it.array.dtype; })
+      .def_prop_ro(device, [](const Holder& it) {
         return Device(it.array.device.kind, it.array.device.index);
       });
 }
+
+// A new hotloop.Array. Completes `layout`, which has a device, a dtype and a shape.
+nb::object new_array(hl_array& layout);
 
 class Buffer {
  public:

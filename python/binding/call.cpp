@@ -45,7 +45,7 @@ bool is_tiny(const hl_array& array) {
 
 const hl_array* Call::input(Object given, const char* name) {
   if (count_ == kMostOperands) throw std::length_error("too many operands");
-  Operand& operand = operands_[count_++];
+  Operand& operand = *new (&operands_[count_++]) Operand;
   operand.adopt(given.value_or(nb::handle(Py_None)), operation_, name, is_torch_eager_);
   return &operand.array;
 }
@@ -66,6 +66,10 @@ nb::object Call::drive(const Function& function, bool is_explainable) {
   const nb::object device = device_ ? nb::str(*device_) : nb::object();
   options_.size = sizeof options_;
   options_.device = device_ ? nb::borrow<nb::str>(device).c_str() : nullptr;
+  if (device_ && std::strlen(options_.device) < nb::len(device)) {
+    PyErr_Format(PyExc_ValueError, "%s: device is %R", operation_, device.ptr());
+    throw nb::python_error();
+  }
   options_.stream = to_pointer(leader_->stream);
   options_.cancel = handles_signals() ? check_signals : nullptr;
   if (is_explainable && is_explaining()) return explain(function);

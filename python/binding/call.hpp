@@ -20,6 +20,9 @@ class Call {
   // `dtype` is that of the first result, or 0 for the operation's own choice.
   Call(const char* operation, Object out, Object device, int dtype = 0)
       : operation_(operation), given_out_(out), device_(device), dtype_(dtype) {}
+  ~Call() { std::destroy_n(operands_, count_); }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
 
   // Takes in an argument. The array is valid as long as the call.
   const hl_array* input(Object given, const char* name);
@@ -62,7 +65,9 @@ class Call {
   Object given_out_, device_;
   int dtype_;
   hl_options options_{};
-  Operand operands_[kMostOperands];  // the inputs, and then `out` if there is one
+  union {                              // so that only those in use cost any time
+    Operand operands_[kMostOperands];  // the inputs, and then `out` if there is one
+  };
   std::size_t count_ = 0;
   const Operand* out_ = nullptr;
   const Operand* leader_ = nullptr;

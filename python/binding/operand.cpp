@@ -72,7 +72,7 @@ bool read_cupy(nb::handle given, Operand& operand) {
 }
 
 bool read_own(nb::handle given, Operand& operand) {
-  operand.array = nb::cast<const Buffer&>(given.attr("_buffer")).array;
+  operand.array = nb::cast<const Buffer&>(given).array;
   return true;
 }
 
@@ -183,15 +183,13 @@ nb::object Operand::make_result(hl_array& layout) const {
   }
   if (library == Library::own || library == Library::foreign) {
     layout.device = array.device;
-    const nb::object buffer = nb::cast(new Buffer(layout), nb::rv_policy::take_ownership);
-    layout = nb::cast<const Buffer&>(buffer).array;
-    return call_python(hooks.array_type, buffer);
+    return new_array(layout);
   }
   const Integers shape = tuple_of(layout.shape, layout.ndim);
   if (library == Library::cupy) {
     const nb::object dtype =
         nb::steal(reinterpret_cast<PyObject*>(PyArray_DescrFromType(numpy_type)));
-    nb::object result = call_python(hooks.new_cupy_array, source, shape, dtype);
+    nb::object result = call_python(hooks.new_cupy_array, array.device.index, shape, dtype);
     describe_cupy(result, layout);
     return result;
   }
@@ -225,7 +223,7 @@ void Operand::bind(nb::module_& module) {
       .value("CUPY", Library::cupy)
       .value("OWN", Library::own)
       .value("FOREIGN", Library::foreign);
-  bind_layout(nb::class_<Operand>(module, "Operand"))
+  bind_layout(nb::class_<Operand>(module, "Operand"), "dtype", "device")
       .def_static("of_array", of_array)
       .def_static("of_capsule", of_capsule)
       .def_static("of_cuda_pointer", of_cuda_pointer)

@@ -82,6 +82,10 @@ Kind& kind_of_devices(int code) {
 }
 
 Device& device_at(hl_device device) {
+  if (device == kHost) {  // the usual case of a tiny call
+    static Device& host = kind_of_devices(HL_DEVICE_CPU).devices.front();
+    return host;
+  }
   Kind& kind = kind_of_devices(device.kind);
   const char* name = kDrivers[device.kind].name;
   if (kind.devices.empty()) fail(HL_ERROR_DEVICE, name, " is not available: ", kind.problem);

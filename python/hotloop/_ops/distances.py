@@ -1,7 +1,7 @@
 """paired_distances, cdist, pdist and knn."""
 
 import operator
-from typing import Any, SupportsFloat
+from typing import Any
 
 from hotloop import _core
 from hotloop._ops import COMMON_FIELDS
@@ -140,8 +140,6 @@ def describe_metric(
         raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
     if p is None:
         return metric, 0.0, w, V, VI
-    if isinstance(p, str | bytes) or not isinstance(p, SupportsFloat):
-        raise TypeError(f"{name}: p must be a number, but is {p!r}")
     if (power := real_number(p, name, "p")) == 0:
         raise ValueError(f"{name}: p must be greater than 0, but is {p}")
     return metric, power, w, V, VI

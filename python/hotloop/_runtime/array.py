@@ -12,22 +12,16 @@ from hotloop._runtime import dtypes
 _DLPACK_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4}
 
 
-class Array:
+class Array(_core.Buffer):
     """A dense array that stays on one device. `hotloop.asarray` makes one.
 
     Work on it is ordered on CUDA's default stream, or on hotloop's OpenCL queue.
     """
 
-    __slots__ = ("_buffer",)
+    __slots__ = ()
 
-    def __init__(self, buffer: _core.Buffer) -> None:
-        if not isinstance(buffer, _core.Buffer):
-            raise TypeError("Array: make one with hotloop.asarray")
-        self._buffer = buffer
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._buffer.shape
+    def __init__(self, *_: object) -> None:
+        raise TypeError("Array: make one with hotloop.asarray")
 
     @property
     def ndim(self) -> int:
@@ -40,12 +34,12 @@ class Array:
     @property
     def dtype(self) -> np.dtype[Any] | str:
         """A NumPy dtype, or the string "bfloat16"."""
-        name = dtypes.NAMES[self._buffer.dtype]
+        name = dtypes.NAMES[self._code]
         return name if name == "bfloat16" else np.dtype(name)
 
     @property
     def device(self) -> _devices.Device:
-        return _devices.describe(self._buffer.device)
+        return _devices.describe(self._place)
 
     def to_numpy(self) -> NDArray[Any]:
         """Waits for the data, and copies it to the host. bfloat16 becomes float32."""
@@ -59,7 +53,7 @@ class Array:
         return np.asarray(self.to_numpy(), dtype)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_DEVICE_TYPES[self.device.kind], self._buffer.device[1]
+        return _DLPACK_DEVICE_TYPES[self.device.kind], self._place[1]
 
     def __dlpack__(
         self,
@@ -69,23 +63,18 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        buffer = self._buffer
+        shared = self
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if dl_device[0] != _DLPACK_DEVICE_TYPES["cpu"] or copy is False:
                 raise BufferError(f"Array: it is on {self.device}, and copies only to the host")
-            buffer = self._copy_to(_devices.HOST)
+            shared = asarray(self, "cpu")
         elif copy:
-            buffer = self._copy_to(buffer.device)
-        if _devices.KINDS[buffer.device[0]] != "cuda":
-            _core.synchronize(buffer.device, 0)
+            shared = _core.copy(self, 0, None)
+        if _devices.KINDS[shared._place[0]] != "cuda":
+            _core.synchronize(shared._place, 0)
         elif stream not in (None, -1, 1):
-            _core.stream_wait(buffer.device, stream or 0, 0)
-        return buffer.share().__dlpack__(max_version=max_version)
-
-    def _copy_to(self, place: tuple[int, int]) -> _core.Buffer:
-        buffer = _core.Buffer(place, self._buffer.dtype, self.shape)
-        _core.copy(self, 0, Array(buffer))
-        return buffer
+            _core.stream_wait(shared._place, stream or 0, 0)
+        return shared._share().__dlpack__(max_version=max_version)
 
     def __repr__(self) -> str:
         return f"hotloop.Array(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
@@ -117,7 +106,7 @@ def asarray(x: Any, device: object = None) -> Array:
         place = _core.find_device(str(device))
     if isinstance(x, Array) and place == source.device:
         return x
-    target = Array(_core.Buffer(place, source.dtype, source.shape))
+    target: Array = _core.new_array(place, source.dtype, source.shape)
     is_direct = place == source.device or _devices.HOST in (place, source.device)
     _core.copy(source if is_direct else asarray(source, "cpu"), 0, target)
     return target

@@ -22,7 +22,7 @@ def complete(module: str, shared: str, setup: str = "import hotloop as hl") -> N
     members, common = vars(sys.modules[module]), _fields(textwrap.dedent(shared))
     for function in filter(inspect.isfunction, map(members.get, members["__all__"])):
         prose, prompt, example = (inspect.getdoc(function) or "").partition(">>>")
-        if not prompt or setup in example:  # python -OO has dropped it, or the module is reloaded
+        if not prompt or "Parameters\n-" in prose:  # python -OO has dropped it, or it is complete
             continue
         fields, lines = common | _fields(prose), ["", "Parameters", "----------"]
         described = filter(fields.get, inspect.signature(function).parameters)

@@ -43,9 +43,12 @@ def mark_written(tensor: Any) -> None:
     sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
-def new_cupy_array(like: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    with like.device:
-        return sys.modules["cupy"].ndarray(shape, dtype)
+def new_cupy_array(device: int, shape: tuple[int, ...], dtype: Any) -> Any:
+    cupy = sys.modules["cupy"]
+    if cupy.cuda.get_device_id() == device:  # `with` takes longer than the allocation
+        return cupy.ndarray(shape, dtype)
+    with cupy.cuda.Device(device):
+        return cupy.ndarray(shape, dtype)
 
 
 def deliver(like: Any, result: Array) -> Any:

@@ -139,7 +139,7 @@ def _number_beside(other: Operand, number: float, operation: str, name: str) -> 
         dtype = "int32"  # as in JAX
     try:
         if dtype == "bfloat16":  # which NumPy lacks
-            rounded = Array(_core.Buffer(_devices.HOST, other.dtype, ()))
+            rounded = _core.new_array(_devices.HOST, other.dtype, ())
             operand = Operand.of_array(_core.copy(np.array(float(number)), 0, rounded), Library.OWN)
         else:
             operand = Operand.of_array(np.array(number, dtype), Library.NUMPY)

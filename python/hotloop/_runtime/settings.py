@@ -15,14 +15,12 @@ def choice(value: object, codes: Mapping[str, int], operation: str, name: str) -
 
 def real_number(value: Any, operation: str, name: str) -> float:
     """`float` alone would drop a mask, a unit or a derivative."""
-    if type(value) not in (int, float):
-        if not hasattr(value, "__float__"):
-            raise TypeError(f"{operation}: {name} must be a real number, but is {value!r}")
-        try:
-            value = unwrap_number(value)
-        except (TypeError, ValueError) as error:
-            raise refusal(error, operation, name) from error
-    return float(value)
+    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+        raise TypeError(f"{operation}: {name} must be a real number, but is {value!r}")
+    try:
+        return float(value if type(value) in (int, float) else unwrap_number(value))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise refusal(error, operation, name) from error
 
 
 def is_sequence(value: Any) -> bool:

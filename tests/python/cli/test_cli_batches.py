@@ -125,7 +125,7 @@ def test_long_work_shows_a_bar_on_a_terminal():
 
 def test_a_later_image_is_decoded_while_an_earlier_one_is_encoded(monkeypatch):
     meeting = threading.Barrier(2, timeout=20)
-    decode, encode = ImageFile.decode, pipeline._image_files.encode
+    decode, encode = ImageFile.decode, pipeline.images.encode
 
     def decode_after_meeting(file):
         if file.path == "b.png":
@@ -138,7 +138,7 @@ def test_a_later_image_is_decoded_while_an_earlier_one_is_encoded(monkeypatch):
         return encode(path, *rest)
 
     monkeypatch.setattr(ImageFile, "decode", decode_after_meeting)
-    monkeypatch.setattr(pipeline._image_files, "encode", encode_after_meeting)
+    monkeypatch.setattr(pipeline.images, "encode", encode_after_meeting)
     assert hotloop("filter a.png b.png out --kernel 1") == 0
 
 

@@ -42,7 +42,7 @@ WORDS = [
 def _in_an_empty_folder_with_little_memory(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("readers"))
-        patch.setattr(memory, "_room", lambda: 2**24)
+        patch.setattr(memory, "_available", lambda: 2**24)
         yield
 
 

@@ -275,7 +275,7 @@ def test_a_grid_may_count_down_its_first_column_and_its_errors_name_no_flag(tmp_
 
 @pytest.mark.parametrize("content", [FULL, npy(np.ones(50))], ids=["text", "npy"])
 def test_a_file_too_large_for_memory_is_refused(read, monkeypatch, content):
-    monkeypatch.setattr(memory, "_room", lambda: 100)
+    monkeypatch.setattr(memory, "_available", lambda: 100)
     with pytest.raises(MemoryError, match=r"t\.csv needs"):
         read(content)
 

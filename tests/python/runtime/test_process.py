@@ -210,3 +210,8 @@ def test_a_warm_gpu_gets_the_jobs_that_repay_their_transfers(cuda):
 
 def test_the_version_is_the_package_s():
     assert hl.__version__ == importlib.metadata.version("hotloop")
+
+
+def test_pytorch_loads_after_hotloop(torch):
+    """In a conda environment, PyTorch needs a later libstdc++ than the system's."""
+    assert python_output("import hotloop, torch; print(torch.ones(2).sum().item())") == "2.0\n"
