@@ -25,6 +25,11 @@ if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
   target_include_directories(hotloop_tests SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
   target_link_libraries(hotloop_tests PRIVATE ${HOTLOOP_OPENCL_LOADER})
 
+  # A CPU's OpenCL driver gets compact kernels. These runs give it the unrolled ones of a GPU.
+  gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+    TEST_FILTER "*Small*/opencl" TEST_SUFFIX .as_gpu
+    PROPERTIES ENVIRONMENT HOTLOOP_OPENCL_AS_GPU=1)
+
   # tools/prove.sh puts this folder on the library path.
   add_library(oclgrind_loader MODULE EXCLUDE_FROM_ALL oclgrind_loader.cpp)
   set_target_properties(oclgrind_loader PROPERTIES

@@ -18,6 +18,7 @@ def bench(folder, arguments):
     return printed, json.loads((folder / "out.json").read_text())["results"]
 
 
+@pytest.mark.slow
 def test_bench_runs_every_row(tmp_path, device):
     printed, results = bench(tmp_path, f"--no-peers --device {device}")
     skipped = re.findall(r"^(\S+): skipped: (?:torch|PyTorch|cupy)\b", printed, re.MULTILINE)
@@ -28,6 +29,7 @@ def test_bench_runs_every_row(tmp_path, device):
     assert all(it["ms"] > 0 and it["error"] <= it["error_bound"] for it in results)
 
 
+@pytest.mark.slow
 def test_the_sweep_times_auto_beside_each_method(tmp_path):
     printed, results = bench(tmp_path, "--sweep --device cpu")
     assert "worst" in printed
@@ -65,6 +67,7 @@ def test_bench_has_a_row_for_every_metric():
     assert {f"cdist-{metric}" for metric in METRICS} < set(listed)
 
 
+@pytest.mark.slow
 def test_bench_checks_the_peers_of_distances(tmp_path):
     _, results = bench(tmp_path, "cdist-seuclidean cdist-dice pdist knn-3 --device cpu")
     assert len(results) == 4

@@ -68,6 +68,7 @@ def test_a_failure_is_one_line_and_keeps_the_old_output(tmp_path, photos, comman
     assert (tmp_path / "out.png").read_text() == "text"
 
 
+@pytest.mark.slow
 def test_demo_checks_three_jobs_and_saves_a_picture(tmp_path, device):
     report = output_of(*HOTLOOP, "demo", "--device", device, cwd=tmp_path)
     assert report.count(" ok\n") == 3

@@ -31,6 +31,7 @@ def reason_for(test, message):
     return None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "at_least"),
     [

@@ -72,9 +72,13 @@ def bare_signature(function):
 
 
 def _class_lines(name, kind):
-    yield f"class {name}({', '.join(base.__name__ for base in kind.__bases__)})"
+    """The members of a private base class are listed as the class's own."""
+    private = [it for it in kind.__bases__ if it.__module__ == "hotloop._core"]
+    bases = [it.__name__ for it in kind.__bases__ if it not in private] or ["object"]
+    members = {label: it for owner in [*private, kind] for label, it in vars(owner).items()}
+    yield f"class {name}({', '.join(bases)})"
     yield from (f"  {attribute}" for attribute in inspect.get_annotations(kind))
-    for label, member in sorted(vars(kind).items()):
+    for label, member in sorted(members.items()):
         if label.startswith("_") and label not in PROTOCOLS:
             continue
         if isinstance(member, property):

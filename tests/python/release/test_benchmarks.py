@@ -109,6 +109,7 @@ def test_a_table_that_would_mislead_is_refused(script, page, message):
         script("tables").filled(page, found)
 
 
+@pytest.mark.slow
 def test_a_new_time_puts_the_tables_and_the_charts_out_of_date(script, tmp_path):
     (tmp_path / "docs").mkdir()
     (tmp_path / "README.md").write_text("<!-- table: cpu filter-* -->\n<!-- end -->\n")
@@ -161,6 +162,7 @@ def with_opencv_as(code, folder):
     return {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])}
 
 
+@pytest.mark.slow
 def test_a_row_that_hangs_is_given_up(tmp_path):
     hanging = with_opencv_as("import time; time.sleep(300)", tmp_path)
     done = run(*record(tmp_path, "tiny-filter", "--row-seconds", 3), env=hanging)
@@ -168,6 +170,7 @@ def test_a_row_that_hangs_is_given_up(tmp_path):
     assert "tiny-filter: failed: it took over 3 s" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_recording_survives_a_crash_and_can_be_continued(tmp_path):
     crashing = with_opencv_as("import os; os._exit(9)", tmp_path)
     done = run(*record(tmp_path, "tiny-add", "tiny-filter", "sweep"), env=crashing)

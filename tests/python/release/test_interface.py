@@ -41,6 +41,7 @@ def test_the_c_reference_names_every_function_and_type_and_no_other():
     assert named == {*listing.c_functions(), *(name for _, name, _ in listing.c_types())}
 
 
+@pytest.mark.slow
 def test_a_strictly_checked_program_sees_the_package_s_types(tmp_path):
     pytest.importorskip("mypy")
     program = Path(__file__).with_name("typed_program.py")

@@ -27,6 +27,7 @@ def assert_ends_cleanly(*command, env=None):
 
 
 @pytest.mark.parametrize("work", WORK.values(), ids=WORK)
+@pytest.mark.slow
 def test_python_exits_while_daemon_threads_are_in_calls(device, work):
     script = f"""
         import threading, time, numpy as np, hotloop as hl
@@ -76,6 +77,7 @@ def test_python_exits_while_a_kernel_is_still_queued(accelerator):
 
 
 @pytest.mark.parametrize("library", ["torch", "cuda_torch"])
+@pytest.mark.slow
 def test_python_exits_while_daemon_threads_make_calls_on_tensors(request, library):
     request.getfixturevalue(library)
     place = "cpu" if library == "torch" else "cuda"
