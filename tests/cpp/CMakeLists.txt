@@ -27,8 +27,8 @@ if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
 
   # A CPU's OpenCL driver gets compact kernels. These runs give it the unrolled ones of a GPU.
   gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-    TEST_FILTER "*Small*/opencl" TEST_SUFFIX .as_gpu
-    PROPERTIES ENVIRONMENT HOTLOOP_OPENCL_AS_GPU=1)
+    TEST_FILTER "*Small*/opencl-*Float64*" TEST_SUFFIX .unrolled
+    PROPERTIES ENVIRONMENT HOTLOOP_OPENCL_UNROLLED=1)
 
   # tools/prove.sh puts this folder on the library path.
   add_library(oclgrind_loader MODULE EXCLUDE_FROM_ALL oclgrind_loader.cpp)

@@ -64,7 +64,7 @@ PUBLIC = {name: getattr(hl, name) for name in hl.__all__ if name != "image"} | {
     f"image.{name}": getattr(hl.image, name) for name in hl.image.__all__
 }
 FUNCTIONS = {name: it for name, it in PUBLIC.items() if inspect.isroutine(it)}
-LANGUAGES = ("python", *COMPILERS, "sh", "console")
+LANGUAGES = ("python", *COMPILERS, "sh", "console", "text")  # the last is for diagrams
 
 
 def key_of(block):

@@ -13,6 +13,7 @@ using namespace hl::scalar;
 #define HL_FUNCTION static __device__ __forceinline__
 #define HL_OUT_OF_LINE static __device__ __noinline__
 #define HL_COMPACT 0
+#define HL_IS_GPU 1
 #define HL_UNROLL_FOR_GPU HL_UNROLL
 #define HL_GLOBAL
 #define HL_LOCAL

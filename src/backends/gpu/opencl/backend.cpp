@@ -26,11 +26,15 @@ std::vector<cl_device_id> list_devices() {
   return devices;
 }
 
-// HOTLOOP_OPENCL_AS_GPU=1 lets tests run a GPU's kernels and tuning on any device.
 bool is_gpu(cl_device_id device) {
-  const char* setting = std::getenv("HOTLOOP_OPENCL_AS_GPU");
   const auto type = query<cl_device_type>(driver().clGetDeviceInfo, device, CL_DEVICE_TYPE);
-  return (type & CL_DEVICE_TYPE_GPU) != 0 || (setting != nullptr && std::string(setting) == "1");
+  return (type & CL_DEVICE_TYPE_GPU) != 0;
+}
+
+// This lets tests run a GPU's unrolled kernels on any device.
+bool is_told_to_unroll() {
+  const char* setting = std::getenv("HOTLOOP_OPENCL_UNROLLED");
+  return setting != nullptr && std::string(setting) == "1";
 }
 
 DeviceInfo describe(cl_device_id device) {
@@ -56,6 +60,7 @@ DeviceInfo describe(cl_device_id device) {
 OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
     : GpuBackend(std::move(info)),
       device_(device),
+      is_unrolled_(info_.is_gpu || is_told_to_unroll()),
       slice_operations_((info_.is_gpu ? tuning::kGpuSliceOperations : tuning::kCpuSliceOperations) *
                         static_cast<double>(info_.units)),
       can_divide_exactly_((query<cl_device_fp_config>(driver().clGetDeviceInfo, device,
@@ -64,7 +69,7 @@ OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
       context_(create("start the device", driver().clCreateContext, nullptr, 1, &device_, nullptr,
                       nullptr)),
       queue_(create("create a queue", driver().clCreateCommandQueue, context_.get(), device, 0)),
-      programs_(device, info_.is_gpu) {}
+      programs_(device, info_.is_gpu, is_unrolled_) {}
 
 OpenClBackend::Queue OpenClBackend::queue_of(Stream stream) const {
   if (stream == nullptr || stream == HL_ALL_STREAMS) return {queue_.get(), context_.get()};

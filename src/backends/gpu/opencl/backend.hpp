@@ -106,6 +106,7 @@ class OpenClBackend final : public gpu::GpuBackend {
   };
 
   cl_device_id device_;
+  bool is_unrolled_;  // else its kernels are compact, and compile sooner
   double slice_operations_;
   bool can_divide_exactly_;  // in float32
   Owned<cl_context> context_;

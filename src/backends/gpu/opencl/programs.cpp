@@ -52,10 +52,10 @@ std::string type_name(hl_dtype dtype) {
   return join(kind_of(dtype) == 'u' ? "u" : "", name);
 }
 
-std::string constants(bool is_gpu) {
+std::string constants(bool is_gpu, bool is_unrolled) {
   std::string defines = join("-cl-std=CL1.2 -w -DPACK_BYTES=", kPackBytes);
   // PoCL takes half a minute to compile a kernel that is unrolled for a GPU.
-  defines += join(" -DHL_COMPACT=", int{!is_gpu});
+  defines += join(" -DHL_COMPACT=", int{!is_unrolled}, " -DHL_IS_GPU=", int{is_gpu});
 #define HL_DEFINE(name) defines += join(" -D" #name "=", static_cast<int>(name));
 #define HL_DEFINE_DTYPE(code, type, name, kind) \
   defines += join(" -D" #code "=", static_cast<int>(code));
@@ -83,8 +83,10 @@ std::string quirks(bool is_nvidia, const KernelSpec& spec) {
 
 }  // namespace
 
-Programs::Programs(cl_device_id device, bool is_gpu)
-    : device_(device), is_nvidia_(is_nvidia(device)), common_defines_(constants(is_gpu)) {}
+Programs::Programs(cl_device_id device, bool is_gpu, bool is_unrolled)
+    : device_(device),
+      is_nvidia_(is_nvidia(device)),
+      common_defines_(constants(is_gpu, is_unrolled)) {}
 
 Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
   const std::lock_guard lock(mutex_);

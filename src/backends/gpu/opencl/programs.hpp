@@ -28,7 +28,7 @@ struct Kernel {
 
 class Programs {
  public:
-  Programs(cl_device_id device, bool is_gpu);
+  Programs(cl_device_id device, bool is_gpu, bool is_unrolled);
   Kernel& kernel(cl_context context, const KernelSpec& spec);
 
  private:

@@ -53,7 +53,7 @@ HL_FUNCTION void bound_pairs(const Work* work) {
     for (int field = 0; field < kTallied; ++field)
       stats[field] = merged_stat(field, stats[field], record[part * kTallied + field]);
   }
-#if HL_COMPACT  // PoCL miscompiles these barriers under a condition
+#if !HL_IS_GPU  // PoCL miscompiles these barriers under a condition
   real own[kTallied];
   for (int field = 0; field < kTallied; ++field) own[field] = stats[field];
   reduce_for_all(stats, kTallied, kDeficit, work->shared);

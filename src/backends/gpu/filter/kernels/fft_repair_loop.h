@@ -8,7 +8,7 @@ HL_FUNCTION bool is_wanted(const Work* work, i64 number, int part) {
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
   const i64 parts = 2 * job->sum.down * job->sum.across;
-#if HL_COMPACT  // PoCL cannot have a barrier under a condition in a loop, so each block has a group
+#if !HL_IS_GPU  // PoCL cannot have a barrier under a condition in a loop, so a block has a group
   const i64 number = quotient(work->group, parts);
   const int part = (int)(work->group - number * parts);
   if (has_nothing_to_redo(work) || !is_wanted(work, number, part)) return;

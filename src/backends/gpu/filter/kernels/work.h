@@ -4,6 +4,7 @@
 //   HL_GLOBAL  HL_LOCAL  HL_NO_UNROLL  HL_OUT_OF_LINE  HL_END_OF_GROUP
 //   ITEM  LANES  REAL_DTYPE  Pack  leading_zeros(value)
 //   HL_COMPACT                        1 where compiling quickly is worth more than unrolling
+//   HL_IS_GPU                         0 under a CPU's OpenCL driver
 //   sync_group()  sync_neighbours()   the second orders only each aligned 32 threads
 //   load_aligned  load_pack  store_pack  is_pack_aligned  load_local  store_local
 // and for the filters:

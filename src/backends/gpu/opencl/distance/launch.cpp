@@ -79,7 +79,7 @@ void OpenClBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context
   const DistanceGradientPlan& at = gradient.plan;
   KernelSpec spec =
       spec_for(kFiles[static_cast<int>(gradient.kernel)], "gradient_entry.cl", at.real);
-  spec.defines += join(" -DGRADIENT=", info_.is_gpu ? at.shape.gradient : 0);
+  spec.defines += join(" -DGRADIENT=", is_unrolled_ ? at.shape.gradient : 0);
   spec.registers = registers_for(gpu::gradient_groups(gradient.kernel, size_of(at.real)));
   visit_real(at.real, [&]<class T>(T) {
     launch(spec, {gradient.groups, gpu::kDistanceThreads, gradient.thread_operations}, context,

@@ -7,7 +7,7 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
   using arithmetic::Form;
   const ElementwiseOperation& operation = plan.operation;
   const i64 lanes = kPackBytes / size_of(operation.real);
-  const int packs = info_.is_gpu ? tuning::kGpuPacks : tuning::kCpuPacks;
+  const int packs = is_unrolled_ ? tuning::kGpuPacks : tuning::kCpuPacks;
   // With a repeated element the kernel loads one pack at a time, so more work-items are quicker.
   const bool repeats = plan.runs.step[0] == 0 || plan.runs.step[1] == 0;
   // Whole warps, so that each of their accesses is aligned. Short runs would leave too many idle.
@@ -30,7 +30,7 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
              " -DIS_SIGNED=", int{std::is_signed_v<T>});
     // A GPU needs constant dtypes to have all loads in flight together. Other devices share one
     // program, which saves compiling.
-    if (info_.is_gpu)
+    if (is_unrolled_)
       defines += join(" -DDTYPES=", dtypes.s[0], ",", dtypes.s[1], ",", dtypes.s[2], ",0");
     if (operation.formula == Arithmetic::divide_floats && can_divide_exactly_)
       defines += " -cl-fp32-correctly-rounded-divide-sqrt";
