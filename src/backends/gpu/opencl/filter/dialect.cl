@@ -50,15 +50,30 @@ HL_FUNCTION uint to_bytes(const real* values, real scale) {
 }
 
 // A program is built for its image's and its output's dtype, so the switches on them compile away.
+// Where that dtype is 0, the program serves them all.
+#if IMAGE_DTYPE
+#define load_pixel(dtype, from) load_real(IMAGE_DTYPE, from)
+#else
+HL_OUT_OF_LINE real load_pixel(int dtype, const global char* from) {
+  return load_real(dtype, from);
+}
+#endif
+#if OUT_DTYPE
+#define store_pixel(value, dtype, to) store_real(value, OUT_DTYPE, to)
+#else
+HL_OUT_OF_LINE void store_pixel(real value, int dtype, global char* to) {
+  store_real(value, dtype, to);
+}
+#endif
+
 // Loads go in long batches, so that their latencies overlap.
 HL_FUNCTION void copy_in(int dtype, const global char* from, i64 step, int count, local real* own,
                          int pitch) {
-#define COPY_BATCHES(size)                                                 \
-  HL_NO_UNROLL for (; count >= size; count -= size, own += size * pitch) { \
-    real values[size];                                                     \
-    HL_UNROLL for (int k = 0; k < size; ++k, from += step) values[k] =     \
-        load_real(IMAGE_DTYPE, from);                                      \
-    HL_UNROLL for (int k = 0; k < size; ++k) own[k * pitch] = values[k];   \
+#define COPY_BATCHES(size)                                                                      \
+  HL_NO_UNROLL for (; count >= size; count -= size, own += size * pitch) {                      \
+    real values[size];                                                                          \
+    HL_UNROLL for (int k = 0; k < size; ++k, from += step) values[k] = load_pixel(dtype, from); \
+    HL_UNROLL for (int k = 0; k < size; ++k) own[k * pitch] = values[k];                        \
   }
 #if !HL_COMPACT
   COPY_BATCHES(16)
@@ -68,11 +83,9 @@ HL_FUNCTION void copy_in(int dtype, const global char* from, i64 step, int count
 }
 
 #define finish_copies()
-#define load_pixel(dtype, from) load_real(IMAGE_DTYPE, from)
-#define store_pixel(value, dtype, to) store_real(value, OUT_DTYPE, to)
 
 HL_FUNCTION void copy_out(int dtype, global char* to, i64 step, int count, const local real* own,
                           int pitch, real scale) {
 #pragma unroll 4
-  for (int k = 0; k < count; ++k, to += step) store_real(own[k * pitch] * scale, OUT_DTYPE, to);
+  for (int k = 0; k < count; ++k, to += step) store_pixel(own[k * pitch] * scale, dtype, to);
 }

@@ -18,6 +18,9 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
                      !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
                                                   gpu::kScatter, gpu::kVerdict});
   const bool writes = is_among(variant.kernel, {square, bytes, tiles, examine, repair, exact});
+  const auto dtype_for = [&](bool converts, i64 dtype) {
+    return !converts || dtype == variant.real ? i64{variant.real} : is_unrolled_ ? dtype : 0;
+  };
   const KernelSpec spec = {
       join("backends/gpu/opencl/filter/dialect.cl backends/gpu/filter/kernels/",
            kFiles[static_cast<int>(variant.kernel)], ".h backends/gpu/opencl/filter/entry.cl"),
@@ -26,8 +29,8 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
            " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
            " -DLONG=", int{variant.is_long},
-           " -DIMAGE_DTYPE=", reads ? filter.job.shape.image.dtype : i64{variant.real},
-           " -DOUT_DTYPE=", writes ? filter.job.shape.out.dtype : i64{variant.real}),
+           " -DIMAGE_DTYPE=", dtype_for(reads, filter.job.shape.image.dtype),
+           " -DOUT_DTYPE=", dtype_for(writes, filter.job.shape.out.dtype)),
       variant.registers()};
   const gpu::Arrays& at = filter.arrays;
   visit_real(variant.real, [&]<class T>(T) {
