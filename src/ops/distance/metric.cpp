@@ -13,9 +13,9 @@ namespace hl {
 enum class Takes { nothing, weights, variances, matrix };
 
 struct MetricInfo {
-  Metric metric;
   std::string_view name;
   std::string_view spaced_names;
+  Metric metric;
   Takes takes;
   int preparation;
   Formula plain;
@@ -25,9 +25,9 @@ struct MetricInfo {
 
 namespace {
 
-#define HL_ROW(name, aliases, takes, preparation, plain, weighted, gradient) \
-  {metric_##name, #name,          " " #name " " aliases " ", Takes::takes,   \
-   preparation,   Formula::plain, Formula::weighted,         gradient_##gradient},
+#define HL_ROW(name, aliases, takes, preparation, plain, weighted, gradient)                 \
+  {#name,          " " #name " " aliases " ", metric_##name,      Takes::takes, preparation, \
+   Formula::plain, Formula::weighted,         gradient_##gradient},
 constexpr MetricInfo kMetrics[] = {HL_METRICS(HL_ROW)};
 #undef HL_ROW
 
