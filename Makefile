@@ -17,8 +17,9 @@ LINT_PACKAGES := clang-format clang-tidy
 EDITABLE := $(VENV)/editable
 
 # $(call build,EXTRAS): builds the package and the C++ tests, and installs the package in $(VENV).
-build = rm -f $(EDITABLE) && $(BIN)/pip install --no-build-isolation -C build-dir=$(BUILD) \
-	-C cmake.define.HOTLOOP_TESTS=ON -C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
+build = rm -f $(EDITABLE) && $(BIN)/pip install --no-compile --no-build-isolation \
+	-C build-dir=$(BUILD) -C cmake.define.HOTLOOP_TESTS=ON \
+	-C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	-C cmake.define.HOTLOOP_WERROR=$(if $(CI),ON,OFF) '.[$(1)]'
 
 .PHONY: demo test dev quick bench lint wheel install clean system-packages build-tools pytorch

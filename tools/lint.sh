@@ -23,5 +23,6 @@ sed -E 's/ -mmem(cpy|set)-strategy=[^ ]*//g' "$1/compile_commands.json" >"$comma
 # as it would otherwise spend most of CI's time inside templates and GoogleTest.
 files '*.c' '*.cpp' | xargs -P "$(nproc)" -n 1 clang-tidy -p "$commands" --quiet \
   --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-Wno-unknown-warning-option \
+  --extra-arg=-Wreserved-identifier \
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=mode=shallow
 echo "Lint passed."
