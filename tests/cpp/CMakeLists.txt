@@ -26,9 +26,9 @@ if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
   target_link_libraries(hotloop_tests PRIVATE ${HOTLOOP_OPENCL_LOADER})
 
   # A CPU's OpenCL driver gets compact kernels. These runs give it the unrolled ones of a GPU.
-  # They are the longest, so their cost starts them first.
+  # They are slow to compile, so they start first, and the longest tests are left out.
   gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-    TEST_FILTER "*Small*/opencl-*Float64*" TEST_SUFFIX .unrolled
+    TEST_FILTER "*Small*/opencl-*Float64*:*EachFormula*:*SmallTransforms*" TEST_SUFFIX .unrolled
     PROPERTIES ENVIRONMENT HOTLOOP_OPENCL_UNROLLED=1 COST 100)
 
   # tools/prove.sh puts this folder on the library path.

@@ -56,7 +56,7 @@ def follow_the_recipe(folder):
         path.write_text(text)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # a module's fixture would be built again for each device
 def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("metric")
     for name in ("cmake", "include", "src"):

@@ -11,11 +11,12 @@
 typedef long i64;
 typedef REAL real;
 
-// On a CPU, forced inlining gains little, and can triple the time that PoCL takes to compile.
-#if HL_IS_GPU
-#define HL_FUNCTION static inline __attribute__((always_inline))
-#else
+// PoCL 3.1 compiles much sooner if it may choose what to inline, but it then miscompiles some
+// kernels that have barriers.
+#if defined(HAS_NO_BARRIERS) && !HL_IS_GPU
 #define HL_FUNCTION static inline
+#else
+#define HL_FUNCTION static inline __attribute__((always_inline))
 #endif
 #define HL_FORMULA HL_FUNCTION
 #define HL_UNROLL _Pragma("unroll")

@@ -27,7 +27,7 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
     });
     defines +=
         join(" -DPACKS=", packs, " -DWIDTH=", lanes, " -DIS_FLOAT=", int{is_float(operation.real)},
-             " -DIS_SIGNED=", int{std::is_signed_v<T>});
+             " -DIS_SIGNED=", int{std::is_signed_v<T>}, " -DHAS_NO_BARRIERS");
     // A GPU needs constant dtypes to have all loads in flight together. Other devices share one
     // program, which saves compiling.
     if (is_unrolled_)
