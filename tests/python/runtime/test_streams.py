@@ -186,6 +186,7 @@ def test_a_call_sees_the_values_of_a_slow_jax_computation(library, job):
     assert_in_order(library, job)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["hotloop", "library"])
 def test_either_may_be_imported_and_used_first(library, first):
     steps = [f"import hotloop; hotloop.add([1], [2], device='{library.device}')", library.first_use]
