@@ -1,5 +1,5 @@
-// Vectors with operators, and the formulas on them. Highway includes this once for each
-// instruction set, which the toggled guard allows.
+// Vectors with operators, and the formulas on them. Highway includes each -inl.hpp file once for
+// each instruction set. Only those that a source file can reach twice need this toggled guard.
 #if defined(HL_SIMD_INL_) == defined(HWY_TARGET_TOGGLE)
 #ifdef HL_SIMD_INL_
 #undef HL_SIMD_INL_

@@ -113,6 +113,7 @@ class GpuBackend : public Backend, public HostTransfers {
   void weights_gradient(const WeightsGradientPlan& plan, Context& context) final;
   void border_adjoint(const BorderAdjointPlan& plan, Context& context) final;
   void neighbour_cityblocks(const DistanceGradientPlan& plan, Context& context) final;
+  void sort(Address keys, i64 count, Address sorted, Address order, Context& context) final;
 
   virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
   [[nodiscard]] const DeviceInfo& info() const { return info_; }

@@ -1,10 +1,10 @@
 // paired_distances, cdist, pdist and knn.
 #include "ops/distance/pairwise.hpp"
 
+#include "backends/cpu/distance/shortlist.hpp"
 #include "core/strided_loop.hpp"
 #include "core/thread_pool.hpp"
 #include "ops/distance/default_scales.hpp"
-#include "ops/distance/merge_neighbours.hpp"
 #include "ops/distance/metric.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/streaming/chunks.hpp"
@@ -238,15 +238,29 @@ void find_nearest_in_blocks(const View& queries, const View& data, const View& d
                             const View& indices, const Engine& engine) {
   Context& context = engine.call.context();
   const i64 k = distances.last_extent();
-  const Neighbours best(queries.extents[0], k, engine.real, context);
+  const View best = temporary(distances.shape(), engine.real, kHost, context);
+  const View places = temporary(distances.shape(), HL_I64, kHost, context);
   in_blocks(engine.call, data.extents[0], engine.comparer.row_bytes(), [&](i64 first, i64 count) {
-    const Neighbours found(queries.extents[0], std::min(k, count), engine.real, context);
-    find_nearest(queries, engine.comparer.rows(data.sliced(0, first, count)), found.distances,
-                 found.indices, engine);
-    best.merge(found, first, context);
+    const i64 found = std::min(k, count);
+    const View next = temporary(std::array{queries.extents[0], found}, engine.real, kHost, context);
+    const View next_places = temporary(next.shape(), HL_I64, kHost, context);
+    find_nearest(queries, engine.comparer.rows(data.sliced(0, first, count)), next, next_places,
+                 engine);
+    visit_real(engine.real, [&]<class T>(T) {
+      parallel_for(
+          context, queries.extents[0], 50.0 * static_cast<double>(best.count()), [&](i64 query) {
+            cpu::merge_neighbours(best.address.as<T>() + query * k,
+                                  places.address.as<i64>() + query * k, std::min(first, k), k,
+                                  found, [&](i64 j) {
+                                    return cpu::Neighbour<T>{
+                                        next.address.as<T>()[query * found + j],
+                                        next_places.address.as<i64>()[query * found + j] + first};
+                                  });
+          });
+    });
   });
-  transfer(best.distances, distances, context);
-  transfer(best.indices, indices, context);
+  transfer(best, distances, context);
+  transfer(places, indices, context);
 }
 
 void knn(const Argument& queries, const Argument& data, i64 k, const hl_metric* given,

@@ -146,19 +146,10 @@ class Search {
     std::sort(first, first + plan_.k);
     T* distances = (all_.out + query * all_.shape.out_step).template as<T>();
     i64* indices = (plan_.indices + query * plan_.indices_step).template as<i64>();
-    // Merges with the earlier rows' neighbours in place, from the far end.
-    for (i64 held = plan_.earlier_rows > 0 ? plan_.k : 0, found = plan_.k; found > 0;) {
-      Neighbour<T> last = {first[found - 1].distance, first[found - 1].index + plan_.earlier_rows};
-      if (held > 0 && last < Neighbour<T>{distances[held - 1], indices[held - 1]}) {
-        --held;
-        last = {distances[held], indices[held]};
-      } else {
-        --found;
-      }
-      if (held + found >= plan_.k) continue;
-      distances[held + found] = last.distance;
-      indices[held + found] = last.index;
-    }
+    merge_neighbours(distances, indices, plan_.earlier_rows > 0 ? plan_.k : 0, plan_.k, plan_.k,
+                     [&](i64 j) {
+                       return Neighbour<T>{first[j].distance, first[j].index + plan_.earlier_rows};
+                     });
   }
 
   const NearestPlan& plan_;

@@ -1,11 +1,4 @@
 // The distance formulas on vectors. See simd-inl.hpp.
-#if defined(HL_METRICS_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_METRICS_INL_
-#undef HL_METRICS_INL_
-#else
-#define HL_METRICS_INL_
-#endif
-
 #include <numbers>
 
 #include "backends/cpu/distance/tuning.hpp"
@@ -171,5 +164,3 @@ HWY_INLINE const T* compared_values(Metric metric, Address row, hl_dtype dtype, 
 
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -45,4 +45,23 @@ struct Shortlist {
   }
 };
 
+// Merges sorted neighbours into the `held` ones of a result that has room for k. It works in place,
+// from the far end. found_at(j) gives the j-th of `found`.
+template <class T, class Found>
+void merge_neighbours(T* distances, i64* indices, i64 held, i64 k, i64 found,
+                      const Found& found_at) {
+  while (found > 0) {
+    Neighbour<T> last = found_at(found - 1);
+    if (held > 0 && last < Neighbour<T>{distances[held - 1], indices[held - 1]}) {
+      --held;
+      last = {distances[held], indices[held]};
+    } else {
+      --found;
+    }
+    if (held + found >= k) continue;
+    distances[held + found] = last.distance;
+    indices[held + found] = last.index;
+  }
+}
+
 }  // namespace hl::cpu

@@ -5,13 +5,6 @@
 // neighbouring points fill a vector. A leaf block of kLanes x kLanes points stays in registers for
 // the last forward passes, the multiplication by the filter's spectrum and the first inverse
 // passes. The spectrum is made by the same code, so the points are never reordered.
-#if defined(HL_TRANSFORM_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_TRANSFORM_INL_
-#undef HL_TRANSFORM_INL_
-#else
-#define HL_TRANSFORM_INL_
-#endif
-
 #include <bit>
 #include <complex>
 #include <numbers>
@@ -315,5 +308,3 @@ class Transform {
 
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

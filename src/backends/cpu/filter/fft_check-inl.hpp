@@ -1,11 +1,4 @@
 // Steps 1 and 2 of formulas/filter/fft_error.h: a plane's sample, and a tile pair's statistics.
-#if defined(HL_FFT_CHECK_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_FFT_CHECK_INL_
-#undef HL_FFT_CHECK_INL_
-#else
-#define HL_FFT_CHECK_INL_
-#endif
-
 #include "backends/cpu/filter/flat-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -212,5 +205,3 @@ class OutputStats {
 
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,12 +1,5 @@
 // The direct sums that repair a block of an FFT's outputs (see fft_repair-inl.hpp). They visit only
 // the pixels that are outliers, or only the other nonzero ones, so a sparse image costs little.
-#if defined(HL_DIRECT_SUMS_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_DIRECT_SUMS_INL_
-#undef HL_DIRECT_SUMS_INL_
-#else
-#define HL_DIRECT_SUMS_INL_
-#endif
-
 #include <atomic>
 #include <bit>
 #include <functional>
@@ -292,5 +285,3 @@ class DirectSums {
 
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

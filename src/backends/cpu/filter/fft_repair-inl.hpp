@@ -1,12 +1,5 @@
 // Step 3 of formulas/filter/fft_error.h, for one block of a tile's outputs at a time. It corrects
 // the sums, finds the ambiguous ones, and adds or substitutes what fft_direct_sums-inl.hpp gives.
-#if defined(HL_REPAIR_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_REPAIR_INL_
-#undef HL_REPAIR_INL_
-#else
-#define HL_REPAIR_INL_
-#endif
-
 #include <utility>
 
 #include "backends/cpu/filter/fft_direct_sums-inl.hpp"
@@ -208,5 +201,3 @@ class BlockRepair {
 
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -1,12 +1,5 @@
 // The inner loops of direct and separable filters, on dense floats. A register block is two rows by
 // a few vectors of outputs, so that each unaligned load of pixels serves both rows.
-#if defined(HL_BLOCKS_INL_) == defined(HWY_TARGET_TOGGLE)
-#ifdef HL_BLOCKS_INL_
-#undef HL_BLOCKS_INL_
-#else
-#define HL_BLOCKS_INL_
-#endif
-
 #include "backends/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -243,5 +236,3 @@ auto kernel_for(const Piece<T>& piece, i64 rows) {
 
 }  // namespace hl::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -74,7 +74,6 @@ class CudaBackend final : public gpu::GpuBackend {
 
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
-  void sort(Address keys, i64 count, Address sorted, Address order, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first block, then `arguments`.

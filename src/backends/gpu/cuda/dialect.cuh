@@ -20,7 +20,9 @@ using namespace hl::scalar;
 #define HL_NO_UNROLL _Pragma("unroll 1")
 #define HL_END_OF_GROUP
 #define ITEM static_cast<int>(threadIdx.x)
-#define HL_KERNEL_TYPES                                                 \
+// `groups` are to fit a multiprocessor, which caps their registers.
+#define HL_KERNEL_TYPES(groups)                                         \
+  static constexpr int kGroups = groups;                                \
   using Real = real;                                                    \
   using Pack = cuda::Pack<real>;                                        \
   using real2 = std::conditional_t<sizeof(real) == 4, float2, double2>; \

@@ -175,7 +175,7 @@ class Search {
 
   // Leaves one list for each query in the first buffer.
   void merge(i64 queries) {
-    DistanceLaunch launch = {DistanceKernel::merge, real_};
+    DistanceLaunch launch = {DistanceKernel::merge_lists, real_};
     DistanceJob& job = launch.job;
     job.shape = {queries, shape_.y_rows, 0, 0, 0, 0};
     for (job.lists = lists_; job.lists.count > 1; job.lists = job.merged) {
@@ -191,7 +191,7 @@ class Search {
   }
 
   void extend(i64 first, i64 queries) {
-    DistanceLaunch launch = {DistanceKernel::extend, real_};
+    DistanceLaunch launch = {DistanceKernel::merge_block, real_};
     launch.job.shape = {queries, 0, 0, plan_.indices_step, 0, shape_.out_step};
     launch.job.first = plan_.earlier_rows;
     launch.job.k = plan_.k;

@@ -8,12 +8,16 @@ namespace hl::gpu {
 
 #include "backends/gpu/distance/job.h"
 
-// Each is in the file of its name, but merge is in merge_lists.h, and extend in merge_block.h.
-enum class DistanceKernel { paired, cdist, scan, normalise, recode, select, merge, extend };
+// Each is in the file of its name.
+#define HL_DISTANCE_KERNELS(X) \
+  X(paired) X(cdist) X(scan) X(normalise) X(recode) X(select) X(merge_lists) X(merge_block) X(sort)
+#define HL_ENUMERATOR(name) name,
+enum class DistanceKernel { HL_DISTANCE_KERNELS(HL_ENUMERATOR) };
+#undef HL_ENUMERATOR
 
 // See Operands, in distance/kernels/operands.h.
 struct DistanceArrays {
-  Address x, y, weights, out, indices, spare, spare_indices, extreme;
+  Address x{}, y{}, weights{}, out{}, indices{}, spare{}, spare_indices{}, extreme{};
 };
 
 struct DistanceLaunch {
@@ -27,6 +31,16 @@ struct DistanceLaunch {
   i64 shared_bytes = 0;
   double thread_operations = 100;
 };
+
+// Two arrays of int64, which are ordered by `keys` and then by `ties`.
+struct Keys {
+  Address keys, ties;
+};
+
+// Sorts each run of `segment` distinct pairs, where `segment` is a power of two from 16 up, or at
+// least `count`. Null ties stand for the places. `spare` is overwritten, and may be `from`.
+void sort_keys(GpuBackend& backend, Keys from, Keys to, Keys spare, i64 count, i64 segment,
+               Context& context);
 
 // Each is in the file gradient_<name>.h.
 enum class GradientKernel { tiles, rows, cityblocks };

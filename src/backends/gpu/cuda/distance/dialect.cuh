@@ -100,10 +100,10 @@ static __device__ __noinline__ __attribute__((unused)) double exp_two(double a) 
 namespace hl::cuda::shared_kernels {
 
 #define HL_INLINE_FOR_GPU HL_FUNCTION
-#define HL_DISTANCE_TYPES                          \
+#define HL_DISTANCE_TYPES(groups)                  \
   using Whole = scalar::Whole<real>;               \
   static constexpr int THREADS = kDistanceThreads; \
-  HL_KERNEL_TYPES
+  HL_KERNEL_TYPES(groups)
 
 #define FORMULA_LOAD F::load
 #define FORMULA_STEP F::step

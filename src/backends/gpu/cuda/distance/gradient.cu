@@ -9,24 +9,24 @@ namespace shared_kernels {
 
 template <class real>
 struct GradientTiles {
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(gradient_groups(GradientKernel::tiles, sizeof(real)))
 #include "backends/gpu/distance/kernels/gradient_tiles.h"
 };
 
 template <class real>
 struct GradientRows {
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(gradient_groups(GradientKernel::rows, sizeof(real)))
 #include "backends/gpu/distance/kernels/gradient_rows.h"
 };
 
 template <class real>
 struct Cityblocks {
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(gradient_groups(GradientKernel::cityblocks, sizeof(real)))
 #include "backends/gpu/distance/kernels/gradient_cityblocks.h"
 };
 
-template <class K, GradientKernel kKernel, int kGradient, class real = typename K::Real>
-__global__ void __launch_bounds__(kDistanceThreads, gradient_groups(kKernel, sizeof(real)))
+template <class K, int kGradient, class real = typename K::Real>
+__global__ void __launch_bounds__(kDistanceThreads, K::kGroups)
     enter_gradient(i64 first_group, const __grid_constant__ DistanceGradientPlan plan) {
   extern __shared__ __align__(16) char shared[];
   const auto at = plan.operands<typename K::GradientOperands, real>(kGradient);
@@ -43,10 +43,10 @@ void CudaBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context& 
                      gradient.shared_bytes};
   visit_real(plan.real, [&]<class T>(T) {
     if (gradient.kernel == cityblocks)
-      return launch(enter_gradient<Cityblocks<T>, cityblocks, gradient_none>, grid, context, plan);
+      return launch(enter_gradient<Cityblocks<T>, gradient_none>, grid, context, plan);
     visit_gradient(plan.shape.gradient, [&]<class G>(G) {
-      launch(gradient.kernel == tiles ? enter_gradient<GradientTiles<T>, tiles, G::value>
-                                      : enter_gradient<GradientRows<T>, rows, G::value>,
+      launch(gradient.kernel == tiles ? enter_gradient<GradientTiles<T>, G::value>
+                                      : enter_gradient<GradientRows<T>, G::value>,
              grid, context, plan);
     });
   });

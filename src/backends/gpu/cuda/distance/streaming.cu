@@ -6,52 +6,51 @@ namespace shared_kernels {
 
 template <class F, class real>
 struct Paired {
-  static constexpr int kGroups = sizeof(real) == 4 ? 4 : 3;  // enough loads in flight
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(sizeof(real) == 4 ? 4 : 3)  // enough loads in flight
   HL_FORMULA_TRAITS
 #include "backends/gpu/distance/kernels/paired.h"
 };
 
 template <class real>
 struct Scan {
-  static constexpr int kGroups = 4;
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(4)
 #include "backends/gpu/distance/kernels/scan.h"
 };
 
 template <class real>
 struct Normalise {
-  static constexpr int kGroups = 4;
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(4)
 #include "backends/gpu/distance/kernels/normalise.h"
 };
 
 template <class real>
 struct Recode {
-  static constexpr int kGroups = 4;
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(4)
 #include "backends/gpu/distance/kernels/recode.h"
 };
 
 template <class real>
 struct Select {
-  static constexpr int kGroups = 4;
-  HL_DISTANCE_TYPES
+  HL_DISTANCE_TYPES(4)
 #include "backends/gpu/distance/kernels/select.h"
 };
 
 template <class real>
-struct Merge {
-  static constexpr int kGroups = 4;
-  HL_DISTANCE_TYPES
+struct MergeLists {
+  HL_DISTANCE_TYPES(4)
 #include "backends/gpu/distance/kernels/merge_lists.h"
 };
 
 template <class real>
-struct Extend {
-  static constexpr int kGroups = 4;
-  HL_DISTANCE_TYPES
+struct MergeBlock {
+  HL_DISTANCE_TYPES(4)
 #include "backends/gpu/distance/kernels/merge_block.h"
+};
+
+template <class real>
+struct Sort {
+  HL_DISTANCE_TYPES(4)
+#include "backends/gpu/distance/kernels/sort.h"
 };
 
 static void start_pairs(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
@@ -61,33 +60,19 @@ static void start_pairs(const DistanceLaunch& launch, CudaBackend& backend, Cont
   });
 }
 
+// In the order of DistanceKernel.
 template <class real>
-void start_any(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
-  switch (launch.kernel) {
-    case DistanceKernel::paired:
-      return start_pairs(launch, backend, context);
-    case DistanceKernel::cdist:
-      return start_tiles(launch, backend, context);
-    case DistanceKernel::scan:
-      return start<Scan<real>>(launch, backend, context);
-    case DistanceKernel::normalise:
-      return start<Normalise<real>>(launch, backend, context);
-    case DistanceKernel::recode:
-      return start<Recode<real>>(launch, backend, context);
-    case DistanceKernel::select:
-      return start<Select<real>>(launch, backend, context);
-    case DistanceKernel::merge:
-      return start<Merge<real>>(launch, backend, context);
-    case DistanceKernel::extend:
-      return start<Extend<real>>(launch, backend, context);
-  }
-}
+constexpr std::array kStarters = {
+    &start_pairs,         &start_tiles,         &start<Scan<real>>,       &start<Normalise<real>>,
+    &start<Recode<real>>, &start<Select<real>>, &start<MergeLists<real>>, &start<MergeBlock<real>>,
+    &start<Sort<float>>};
 
 }  // namespace shared_kernels
 
 void CudaBackend::launch_distance(const gpu::DistanceLaunch& distance, Context& context) {
-  using shared_kernels::start_any;
-  (distance.real == HL_F32 ? start_any<float> : start_any<double>)(distance, *this, context);
+  using shared_kernels::kStarters;
+  const auto& starters = distance.real == HL_F32 ? kStarters<float> : kStarters<double>;
+  starters[static_cast<int>(distance.kernel)](distance, *this, context);
 }
 
 }  // namespace hl::cuda

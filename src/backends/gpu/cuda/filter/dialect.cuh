@@ -153,10 +153,9 @@ void visit_among(int value, Visitor visitor) {
   if (!found) fail(HL_ERROR_INTERNAL, "no filter kernel for the parameter ", value);
 }
 
-// In fft.cu, fft_check.cu, gradient.cu and pixelwise.cu.
+// In direct.cu, fft.cu and fft_check.cu.
+void start_sums(const Launch& launch, CudaBackend& backend, Context& context);
 void start_fourier(const Launch& launch, CudaBackend& backend, Context& context);
 void start_check(const Launch& launch, CudaBackend& backend, Context& context);
-void start_gradient(const Launch& launch, CudaBackend& backend, Context& context);
-void start_pixelwise(const Launch& launch, CudaBackend& backend, Context& context);
 
 }  // namespace hl::cuda::shared_kernels

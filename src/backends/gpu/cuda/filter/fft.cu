@@ -5,15 +5,13 @@ namespace hl::cuda::shared_kernels {
 
 template <class real, int THREADS, int RADIX>
 struct Fft {
-  static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
-  HL_KERNEL_TYPES
+  HL_KERNEL_TYPES(gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX))
 #include "backends/gpu/filter/kernels/fft.h"
 };
 
 template <class real, int RADIX, int STAGE, int THREADS = gpu::tuning::kPassThreads>
 struct Passes {
-  static constexpr int kGroups = gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX);
-  HL_KERNEL_TYPES
+  HL_KERNEL_TYPES(gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX))
 #include "backends/gpu/filter/kernels/fft_passes.h"
 };
 

@@ -5,23 +5,20 @@ namespace hl::cuda::shared_kernels {
 
 template <class real, int STAGE, int THREADS = gpu::tuning::kStreamThreads>
 struct Verdicts {
-  static constexpr int kGroups = 1;
-  HL_KERNEL_TYPES
+  HL_KERNEL_TYPES(1)
 #include "backends/gpu/filter/kernels/fft_check.h"
   static_assert(int{kTallied} == kTallyFields && kMostSamples <= THREADS);
 };
 
 template <class real, int STAGE = kExamine, int THREADS = gpu::tuning::repair_threads(sizeof(real))>
 struct Examine {
-  static constexpr int kGroups = gpu::tuning::repair_groups(STAGE == kExamine);
-  HL_KERNEL_TYPES
+  HL_KERNEL_TYPES(gpu::tuning::repair_groups(STAGE == kExamine))
 #include "backends/gpu/filter/kernels/fft_examine.h"
 };
 
 template <class real, int STAGE = kRepair, int THREADS = gpu::tuning::repair_threads(sizeof(real))>
 struct Repair {
-  static constexpr int kGroups = gpu::tuning::repair_groups(STAGE == kExamine);
-  HL_KERNEL_TYPES
+  HL_KERNEL_TYPES(gpu::tuning::repair_groups(STAGE == kExamine))
 #include "backends/gpu/filter/kernels/fft_repair.h"
 };
 

@@ -45,9 +45,9 @@ int registers_for(int groups) {
 }
 
 KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
-  // In the order of gpu::DistanceKernel.
-  constexpr const char* kFiles[] = {"paired", "cdist",  "scan",        "normalise",
-                                    "recode", "select", "merge_lists", "merge_block"};
+#define HL_NAME(name) #name,
+  constexpr const char* kFiles[] = {HL_DISTANCE_KERNELS(HL_NAME)};
+#undef HL_NAME
   KernelSpec spec = spec_for(kFiles[static_cast<int>(distance.kernel)], "entry.cl", distance.real);
   const FormulaInfo& formula = info_of(distance.formula);
   if (distance.kernel == gpu::DistanceKernel::paired) spec.defines += defines_of(formula);
@@ -87,19 +87,6 @@ void OpenClBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context
            at.order, at.shape, static_cast<T>(at.power),
            LocalMemory{std::max<i64>(gradient.shared_bytes, kPackBytes)});
   });
-}
-
-void OpenClBackend::sort(Address keys, i64 count, Address sorted, Address order, Context& context) {
-  const Context::Scope scope(context);
-  const Address spare = context.scratch(*this, count * size_of(HL_I64));
-  // The passes alternate between two buffers, and the last writes to `order`.
-  const auto passes = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count)));
-  for (int pass = 0; pass < passes; ++pass) {
-    const bool fills_order = (passes - pass) % 2 == 1;
-    launch({"backends/gpu/opencl/distance/sort.cl", "merge_runs", HL_I64, ""}, thread_each(count),
-           context, keys, fills_order ? spare : order, fills_order ? order : spare, sorted, count,
-           i64{1} << pass);
-  }
 }
 
 }  // namespace hl::opencl
