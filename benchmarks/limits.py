@@ -2,7 +2,7 @@
 
 import math
 
-from hotloop._bench.distances import Distances, Paired, Pdist
+from hotloop._bench.distances import Distances, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian
 from hotloop._bench.gradients import CanberraGradients
 from hotloop._bench.work import Work
@@ -39,7 +39,8 @@ def _for_each_pixel(taps: int) -> float:
 
 
 def _of_distances(work: Distances) -> float:
-    if work.a.dtype == bool:  # Bits are counted a word at a time.
+    # Bits are counted a word at a time, and a search's shortcuts leave most operations out.
+    if work.a.dtype == bool or (isinstance(work, Knn) and work.metric != "canberra"):
         return 0
     rows, features = work.a.shape
     pairs = rows * len(work.b)

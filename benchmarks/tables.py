@@ -5,6 +5,7 @@ WORDS are `headline`, `hardware`, `auto`, `sweep DEVICE`, or `DEVICE GLOB ...` f
 """
 
 import fnmatch
+import math
 import re
 from collections.abc import Sequence
 
@@ -16,11 +17,12 @@ Recordings = dict[str, Recording]  # by the kind of device
 HEADLINE = {
     "cuda": [
         *("filter-3x3", "filter-7x7", "filter-31x31", "filter-gaussian-nearest"),
-        *("cdist-canberra", "cdist-euclidean", "gradient-canberra", "knn-canberra", "add-int32"),
+        *("cdist-canberra", "cdist-euclidean", "gradient-canberra", "knn-canberra"),
+        *("knn-768", "knn-points", "add-int32"),
     ],
     "cpu": [
         *("filter-3x3", "filter-31x31", "filter-rgb-gaussian-1"),
-        *("cdist-canberra", "cdist-euclidean"),
+        *("cdist-canberra", "cdist-euclidean", "knn-128"),
     ],
 }
 _TABLE = re.compile(r"^(<!-- table: ([^\n]*?) -->\n).*?^(<!-- end -->)$", re.MULTILINE | re.DOTALL)
@@ -34,6 +36,8 @@ _LIBRARIES = {
     "torch": "PyTorch",
     "cupy": "CuPy",
     "pykeops": "KeOps",
+    "faiss": "FAISS",
+    "flashlib": "FlashLib",
 }
 
 
@@ -108,6 +112,11 @@ def _rows_table(found: Recordings, kind: str, globs: Sequence[str]) -> str:
     lines = [
         [row["work"], duration(row["ms"]), *_peer_cells(row), _error(row["error"])] for row in rows
     ]
+    recalls = [(fastest_peer(row) or {}).get("recall") for row in rows]
+    if any(it is not None for it in recalls):
+        header.insert(4, "Its recall")
+        for cells, recall in zip(lines, recalls, strict=True):
+            cells.insert(4, "" if recall is None else _percent(recall))
     on_noise = [[it for it in row["peers"] if it["name"] == "hotloop, on noise"] for row in rows]
     if any(on_noise):
         header.append("hotloop on noise")
@@ -118,6 +127,11 @@ def _rows_table(found: Recordings, kind: str, globs: Sequence[str]) -> str:
         for cells, row in zip(lines, rows, strict=True):
             cells.append(opencl.get(row["row"], "not timed"))
     return _markdown(header, lines, notes)
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that only a perfect share reads 100%."""
+    return "100%" if share == 1 else f"{math.floor(share * 1e4) / 100:.2f}%"
 
 
 def _error(error: float) -> str:

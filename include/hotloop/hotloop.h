@@ -250,19 +250,22 @@ HL_API int hl_gaussian_filter(const hl_array* image, const hl_gaussian_options* 
 
 /* ---- Distances ---- */
 
-/* The metrics and parameters of scipy.spatial.distance.cdist. A parameter that is set for a metric
- * that does not take it is an error. Negative w or V is an error on the host, and gives NaN on a
- * GPU, where it is not read back. So does a 64-bit integer that float64 cannot hold, unless the
- * metric is hamming, cosine, jensenshannon or boolean. */
+/* The metrics and parameters of scipy.spatial.distance.cdist, and neg_inner_product. A parameter
+ * that is set for a metric that does not take it is an error. Negative w or V is an error on the
+ * host, and gives NaN on a GPU, where it is not read back. So does a 64-bit integer that float64
+ * cannot hold, unless the metric is hamming, cosine, jensenshannon or boolean. */
 typedef struct hl_metric {
   size_t size;
   const char* name;  /* such as "canberra"; NULL for "euclidean" */
   double p;          /* minkowski's power, above 0 and up to infinity; 0 for 2 */
-  const hl_array* w; /* d weights, for all but jensenshannon, mahalanobis and seuclidean */
-  /* With NULL, these two come from all rows of the inputs, or for hl_knn of the data alone. A
+  const hl_array* w; /* d weights, for the metrics that hl_metric_parameters says take them */
+  /* With NULL, these two come from all rows of the inputs, or for a search of the data alone. A
    * constant feature is left out of V. Finding VI waits for a GPU. */
   const hl_array* V;  /* seuclidean's d variances */
   const hl_array* VI; /* mahalanobis's d x d inverse covariance */
+  /* Non-zero if the rows are HL_U8, with 8 features in each byte. For hamming and the boolean
+   * metrics, without w. */
+  int32_t packed;
 } hl_metric;
 
 HL_API void hl_metric_init(hl_metric* metric, size_t size);
@@ -272,8 +275,10 @@ HL_API void hl_metric_init(hl_metric* metric, size_t size);
 HL_API int hl_metric_parameters(const char* name, const char** parameters);
 
 /* The d features lie on the last axis. `out` is HL_F32 if x and y are floats of at most 32 bits,
- * and otherwise HL_F64. hl_paired_distances broadcasts the other axes; hl_cdist takes n x d and m x
- * d, and gives n x m. hl_pdist gives the n (n - 1) / 2 distances above the diagonal, row by row. */
+ * and otherwise HL_F64. hl_paired_distances broadcasts the other axes; hl_cdist takes n x d and
+ * m x d, and gives n x m. hl_pdist gives the n (n - 1) / 2 distances above the diagonal, row by
+ * row. hl_cdist, hl_pdist and hl_knn take any further leading axes as a batch, and broadcast them.
+ */
 HL_API int hl_paired_distances(const hl_array* x, const hl_array* y, const hl_metric* metric,
                                const hl_array* out, const hl_options* options);
 HL_API int hl_cdist(const hl_array* x, const hl_array* y, const hl_metric* metric,
@@ -286,6 +291,46 @@ HL_API int hl_pdist(const hl_array* x, const hl_metric* metric, const hl_array* 
  * `indices` is HL_I64. A plan describes `distances`, and both may then be NULL. */
 HL_API int hl_knn(const hl_array* queries, const hl_array* data, int64_t k, const hl_metric* metric,
                   const hl_array* distances, const hl_array* indices, const hl_options* options);
+
+/* The same, but query i never finds row i, so k must be less than the number of rows. */
+HL_API int hl_knn_exclude_self(const hl_array* queries, const hl_array* data, int64_t k,
+                               const hl_metric* metric, const hl_array* distances,
+                               const hl_array* indices, const hl_options* options);
+
+/* For each of n queries, the rows whose distance is at most `radius`, once that is rounded to the
+ * distances' dtype. Query i's are entries offsets[i] up to offsets[i + 1] of `distances` and
+ * `indices`, in the order of hl_knn. `offsets` has n + 1 HL_I64, and is what a plan describes.
+ * The other two outputs are 1-D, of length offsets[n]. Ask for them through options->make_out, or
+ * else pass NULL for both to get only `offsets`, and call again. The call waits for its device. */
+HL_API int hl_radius_neighbors(const hl_array* queries, const hl_array* data, double radius,
+                               const hl_metric* metric, int exclude_self, const hl_array* offsets,
+                               const hl_array* distances, const hl_array* indices,
+                               const hl_options* options);
+
+/* A copy of m x d rows and their metric, prepared for many searches on one device. */
+typedef struct hl_index hl_index;
+
+/* Waits until the index is ready, so any stream or thread may then use it. It is on
+ * options->device, or with the data, or where searches are expected to be quickest. Its memory
+ * counts against HOTLOOP_DEVICE_MEMORY. Host data that does not fit is streamed at each search. */
+HL_API int hl_index_create(const hl_array* data, const hl_metric* metric, hl_index** index,
+                           const hl_options* options);
+
+/* Waits for the index's device, and frees the index. NULL is allowed. */
+HL_API int hl_index_free(hl_index* index);
+
+/* Gives the index's own rows, which must not be changed, and the device that searches them. */
+HL_API int hl_index_describe(const hl_index* index, hl_array* rows, hl_device* device);
+
+/* As hl_knn and hl_radius_neighbors, for n x d queries on the host or on the index's device.
+ * options->device is not used. */
+HL_API int hl_index_knn(const hl_index* index, const hl_array* queries, int64_t k, int exclude_self,
+                        const hl_array* distances, const hl_array* indices,
+                        const hl_options* options);
+HL_API int hl_index_radius_neighbors(const hl_index* index, const hl_array* queries, double radius,
+                                     int exclude_self, const hl_array* offsets,
+                                     const hl_array* distances, const hl_array* indices,
+                                     const hl_options* options);
 
 /* ---- Gradients ---- */
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <stdexcept>
 #include <type_traits>
 
@@ -119,6 +120,50 @@ inline void knn(const hl_array& queries, const hl_array& data, std::int64_t k,
                 const Options& options = {}) {
   check(hl_knn(&queries, &data, k, &metric, &distances, &indices, &options));
 }
+
+inline void knn_exclude_self(const hl_array& queries, const hl_array& data, std::int64_t k,
+                             const hl_array& distances, const hl_array& indices,
+                             const Metric& metric = {}, const Options& options = {}) {
+  check(hl_knn_exclude_self(&queries, &data, k, &metric, &distances, &indices, &options));
+}
+
+// Whether query i may find row i.
+enum class Self { include, exclude };
+
+// With null `distances` and `indices`, and no make_out, it gives only `offsets`.
+inline void radius_neighbors(const hl_array& queries, const hl_array& data, double radius,
+                             const hl_array& offsets, const hl_array* distances,
+                             const hl_array* indices, Self self = Self::include,
+                             const Metric& metric = {}, const Options& options = {}) {
+  check(hl_radius_neighbors(&queries, &data, radius, &metric, static_cast<int>(self), &offsets,
+                            distances, indices, &options));
+}
+
+class Index {
+ public:
+  explicit Index(const hl_array& data, const Metric& metric = {}, const Options& options = {}) {
+    hl_index* made = nullptr;
+    check(hl_index_create(&data, &metric, &made, &options));
+    index_.reset(made);
+  }
+
+  void knn(const hl_array& queries, std::int64_t k, const hl_array& distances,
+           const hl_array& indices, Self self = Self::include, const Options& options = {}) const {
+    check(hl_index_knn(get(), &queries, k, static_cast<int>(self), &distances, &indices, &options));
+  }
+
+  void radius_neighbors(const hl_array& queries, double radius, const hl_array& offsets,
+                        const hl_array* distances, const hl_array* indices,
+                        Self self = Self::include, const Options& options = {}) const {
+    check(hl_index_radius_neighbors(get(), &queries, radius, static_cast<int>(self), &offsets,
+                                    distances, indices, &options));
+  }
+
+  [[nodiscard]] const hl_index* get() const { return index_.get(); }
+
+ private:
+  std::unique_ptr<hl_index, int (*)(hl_index*)> index_{nullptr, hl_index_free};
+};
 
 // The input whose gradient is wanted.
 enum class Of { first, second };

@@ -76,8 +76,9 @@ nb::object Call::drive(const Function& function, bool is_explainable) {
 
   options_.make_out = make_out;
   options_.make_out_context = this;
-  is_tiny_ = !device_ && std::ranges::all_of(operands(), is_tiny, &Operand::array) &&
-             !is_thread_held() && std::getenv("HOTLOOP_DEVICE") == nullptr;
+  is_tiny_ = may_be_tiny_ && !device_ &&
+             std::ranges::all_of(operands(), is_tiny, &Operand::array) && !is_thread_held() &&
+             std::getenv("HOTLOOP_DEVICE") == nullptr;
   if (is_tiny_) options_.device = "cpu";
   order_streams(true);
   int status = HL_OK;
@@ -169,7 +170,7 @@ void Call::order_streams(bool is_before) const {
 
 // The GIL is released once there is an output, so that it is not handed over twice.
 int Call::execute(const Function& function, const hl_array* out) {
-  if (out != nullptr && !is_tiny_) thread_ = PyEval_SaveThread();
+  if ((out != nullptr || !has_outputs_) && !is_tiny_) thread_ = PyEval_SaveThread();
   const int status = function(out, &options_);
   if (thread_ != nullptr) restore_gil(std::exchange(thread_, nullptr));
   if (failure_) std::rethrow_exception(failure_);
@@ -180,6 +181,9 @@ void Call::make_result(hl_array& layout) {
   if (result_count_ == 0 && dtype_ != 0) layout.dtype = dtype_;
   if (result_count_ == 0 && leader_->is_32_bit)
     call_python(hooks.narrowed, name_of(layout.dtype), operation_);
+  if (result_count_ > 0 && leader_->is_32_bit && layout.ndim == 1 && layout.shape[0] > INT32_MAX)
+    throw nb::value_error(
+        "there are more neighbours than JAX's 32-bit offsets can count; turn on jax_enable_x64");
   results_[result_count_] = leader_->make_result(layout);
   ++result_count_;
 }

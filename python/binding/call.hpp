@@ -40,6 +40,17 @@ class Call {
     return nb::steal<nb::any>(drive(std::cref(operation), is_explainable).release());
   }
 
+  // The same for a function that has no output, and so is not explained.
+  template <class Operation>
+  void run_for_effect(const Operation& operation) {
+    has_outputs_ = false;
+    expect_long_run();
+    drive(std::cref(operation), false);
+  }
+
+  // For a call that may be long even if its operands are tiny.
+  void expect_long_run() { may_be_tiny_ = false; }
+
   static void bind(nb::module_& module);
 
  private:
@@ -75,6 +86,8 @@ class Call {
   int result_count_ = 0;
   std::exception_ptr failure_;  // of make_out
   bool is_torch_eager_ = false;
+  bool has_outputs_ = true;
+  bool may_be_tiny_ = true;
   bool is_tiny_ = false;
   PyThreadState* thread_ = nullptr;  // while the GIL is released
 };

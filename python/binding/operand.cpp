@@ -232,7 +232,12 @@ void Operand::bind(nb::module_& module) {
       .def_prop_ro("span", [](const Operand& it) { return span_of(it.array); })
       .def_prop_ro("may_be_mapped", &Operand::may_be_mapped)
       .def_ro("source", &Operand::source)
-      .def_rw("meaning", &Operand::meaning)
+      .def_prop_rw(
+          "meaning",
+          [](const Operand& it) {
+            return nb::borrow<nb::any>(it.meaning.is_valid() ? it.meaning.ptr() : Py_None);
+          },
+          [](Operand& it, nb::object meaning) { it.meaning = std::move(meaning); })
       .def_rw("stream", &Operand::stream)
       .def_rw("must_wait", &Operand::must_wait)
       .def_rw("is_writable", &Operand::is_writable)

@@ -5,8 +5,9 @@ from hotloop._core import DeviceError
 from hotloop._core import version as __version__
 from hotloop._devices import Device, devices, get_num_threads, set_num_threads
 from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
-from hotloop._ops.distances import cdist, knn, paired_distances, pdist
+from hotloop._ops.distances import cdist, knn, paired_distances, pdist, radius_neighbors
 from hotloop._ops.filters import convolve, correlate, gaussian_filter
+from hotloop._ops.index import Index
 from hotloop._runtime.array import Array, asarray
 from hotloop._runtime.explaining import Explanation, explain
 from hotloop._runtime.paths import include_dir, library_path
@@ -16,6 +17,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Explanation",
+    "Index",
     "__version__",
     "absdiff",
     "add",
@@ -37,6 +39,7 @@ __all__ = [
     "multiply",
     "paired_distances",
     "pdist",
+    "radius_neighbors",
     "set_num_threads",
     "subtract",
 ]

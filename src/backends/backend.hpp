@@ -13,6 +13,7 @@
 #include "backends/plans/elementwise.hpp"
 #include "backends/plans/filter.hpp"
 #include "backends/plans/gradient.hpp"
+#include "backends/plans/search.hpp"
 
 namespace hl {
 
@@ -39,7 +40,21 @@ class Backend {
   virtual void prepare(const PreparePlan& plan, Context& context) = 0;
   virtual void paired(const PairedPlan& plan, Context& context) = 0;
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;
+  // The same by tensor cores, for a device whose DeviceInfo has them. `source` has the plan's rows
+  // or, under cosine, the 16-bit floats that they were normalised from.
+  virtual void cdist_by_products(const CdistPlan& /*plan*/, const CdistPlan& /*source*/,
+                                 Context& /*context*/) {
+    fail(HL_ERROR_INTERNAL, "the device has no tensor cores");
+  }
+
   virtual void nearest(const NearestPlan& plan, Context& context) = 0;
+  virtual void within(const WithinPlan& plan, Context& context) = 0;
+  virtual void arrange(const ArrangePlan& plan, Context& context) = 0;
+  virtual void drop_self(const DropSelfPlan& plan, Context& context) = 0;
+  // What a shortcut makes of the rows of y, for many searches to share.
+  [[nodiscard]] virtual i64 table_bytes(const CdistPlan& data, Shortcut shortcut) const = 0;
+  virtual void build_table(const CdistPlan& data, Shortcut shortcut, Address table,
+                           Context& context) = 0;
 
   // How many slices of a gradient would keep the device busy.
   [[nodiscard]] virtual i64 slices_for(const DistanceGradientPlan& plan) const = 0;
@@ -66,6 +81,8 @@ struct DeviceInfo {
   i64 units = 1;         // multiprocessors
   FilterCosts float_costs{};
   FilterCosts double_costs{};
+  bool has_half_products = false;  // on tensor cores
+  bool has_double_products = false;
 };
 
 // The devices of one kind. Listing them loads the driver, but starts none of them.

@@ -4,7 +4,7 @@
 // The partners of a row are the rows of the other input that it was compared with.
 enum {
   kBroadcast,   // those along `by_partner`
-  kCondensed,   // all other rows
+  kCondensed,   // all other rows of its entry in the batch, which has `partners` rows
   kNeighbours,  // k rows, in `indices`
   kNeighbourOf  // the rows whose neighbour it is: `indices` is sorted, and `order` has its pairs
 };

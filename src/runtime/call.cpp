@@ -121,6 +121,12 @@ void Call::explain_method(const char* method, const char* reason) {
   write_sized(options_.plan, plan, "plan");
 }
 
+bool Call::gives_to_host() const {
+  if (outputs_[0]) return out().on_host();
+  return std::ranges::all_of(inputs_,
+                             [](const Argument* it) { return it == nullptr || it->on_host(); });
+}
+
 hl_options Call::inner_options() const {
   hl_options inner = options_;
   inner.device = device_ == kHost ? "cpu" : nullptr;
@@ -163,7 +169,10 @@ const View& Call::target(bool elementwise) {
 View Call::output(const View& out, Rows rows, const View& a, const View& b, bool elementwise) {
   const bool is_usable = out.device == device_ && suits(out, rows) && !clash(out, a, elementwise) &&
                          !clash(out, b, elementwise);
-  if (is_usable) return out;
+  return is_usable ? out : staged_output(out);
+}
+
+View Call::staged_output(const View& out) {
   return staged_.emplace_back(temporary(out.shape(), out.dtype, device_, context_), out).first;
 }
 

@@ -53,6 +53,12 @@ class Call {
   [[nodiscard]] Context& context() { return context_; }
   [[nodiscard]] hl_dtype out_dtype() const { return out_dtype_; }
 
+  // Whether the first output is on the host. A dry run that lacks it goes by the inputs.
+  [[nodiscard]] bool gives_to_host() const;
+
+  // Whether an output that is null will be asked for.
+  [[nodiscard]] bool makes_outputs() const { return options_.make_out != nullptr; }
+
   // For an operation that this one runs on arrays of its device.
   [[nodiscard]] hl_options inner_options() const;
 
@@ -74,6 +80,9 @@ class Call {
 
   // `out` if the kernel can write it while reading `a` and `b`, else a temporary.
   View output(const View& out, Rows rows, const View& a, const View& b, bool elementwise = false);
+
+  // Always such a temporary, which is dense.
+  View staged_output(const View& out);
 
   // The first output if it is dense, of `dtype` and apart from every argument, else a temporary.
   View dense_output(hl_dtype dtype);

@@ -13,7 +13,17 @@ from hotloop._bench import rows, sweep
 from hotloop._bench.measure import Result, measure
 from hotloop._io.files import replace_file
 
-_PEER_MODULES = ("numpy", "scipy", "sklearn", "cv2", "PIL", "torch", "cupy", "pykeops")
+_PEER_MODULES: tuple[str, ...] = (
+    "numpy",
+    "scipy",
+    "sklearn",
+    "cv2",
+    "PIL",
+    "torch",
+    "cupy",
+    "pykeops",
+)
+_PEER_MODULES += ("faiss", "flashlib")
 
 
 def _duration(ms: float) -> str:
@@ -44,8 +54,9 @@ def show(result: Result) -> None:
     print(line if result.is_right else f"{line}  WRONG")
     for peer in result.peers:
         scaled = "" if peer.share >= 1 else f"  (scaled up from {peer.share * 100:.2g}% of the job)"
+        recall = "" if peer.recall is None else f"recall {peer.recall:.2%}  "
         print(
-            f"  {peer.name:<24}{_duration(peer.ms)}  error {peer.error:.1e}  "
+            f"  {peer.name:<24}{_duration(peer.ms)}  error {peer.error:.1e}  {recall}"
             f"hotloop is {peer.ms / result.ms:.2f}x as fast{scaled}"
         )
     for name, reason in result.skipped_peers.items():

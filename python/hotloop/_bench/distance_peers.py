@@ -14,6 +14,7 @@ import hotloop as hl
 from hotloop import _devices
 from hotloop._bench import formulas
 from hotloop._bench.distances import Cdist, Distances, Knn, Paired, Pdist
+from hotloop._bench.searches import PackedHamming, Radius
 from hotloop._bench.timing import Contender
 from hotloop._bench.work import Peers, fetch_tensor
 
@@ -25,7 +26,15 @@ _FEWEST_ROWS = 2
 _CHUNK_DISTANCES = 2**28  # that PyTorch computes for each call of topk
 _CHUNKS = 4  # that it is timed on
 # PyTorch's forms of these are matrix products.
-_PRODUCTS = ("correlation", "cosine", "euclidean", "mahalanobis", "seuclidean", "sqeuclidean")
+_PRODUCTS: tuple[str, ...] = (
+    "correlation",
+    "cosine",
+    "euclidean",
+    "mahalanobis",
+    "seuclidean",
+    "sqeuclidean",
+)
+_PRODUCTS += ("neg_inner_product",)
 _POWERS = {"chebyshev": math.inf, "cityblock": 1, "hamming": 0, "minkowski": 3}
 
 _Setup = Callable[[str, Any, hl.Device], Contender]
@@ -89,16 +98,6 @@ def _scipy(name: str, work: Cdist | Pdist, device: hl.Device) -> Contender:
     return Contender(name, call, share=share)
 
 
-def _tree(name: str, work: Knn, _: hl.Device) -> Contender:
-    """Building the tree is part of the job."""
-    from scipy.spatial import KDTree
-
-    def call() -> Any:
-        return KDTree(work.b, balanced_tree=False).query(work.a, work.k, workers=-1)
-
-    return Contender(name, call)
-
-
 def _sklearn(name: str, work: Cdist | Knn, device: hl.Device) -> Contender:
     from sklearn.metrics import pairwise_distances
     from sklearn.neighbors import NearestNeighbors
@@ -147,6 +146,8 @@ def _torch_cdist(work: Distances, like: Any) -> Callable[[Any, Any], Any]:
         case "mahalanobis":
             factor = like.new_tensor(np.linalg.cholesky(work.parameters["VI"]))
             return lambda x, y: torch.cdist(x @ factor, y @ factor)
+        case "neg_inner_product":
+            return lambda x, y: -x @ y.T
         case "seuclidean":
             scale = like.new_tensor(work.parameters["V"] ** -0.5)
             return lambda x, y: torch.cdist(x * scale, y * scale)
@@ -194,12 +195,12 @@ def _keops(name: str, work: Knn, device: hl.Device) -> Contender:
 
 def _knn_candidates(work: Knn, device: hl.Device) -> dict[str, _Setup]:
     found: dict[str, _Setup] = {}
-    if work.metric == "euclidean":
+    if isinstance(work, Radius | PackedHamming):
+        return found
+    if work.metric in _PRODUCTS:
         found["torch + topk"] = _torch
-    if not device.is_gpu:
+    if not device.is_gpu and work.metric != "neg_inner_product":
         found["scikit-learn"] = _sklearn
-        if work.a.shape[1] <= 3:
-            found["SciPy KDTree"] = _tree
     elif work.compiles:
         found |= {"torch.compile + topk": _torch, "KeOps": _keops}
     return found
@@ -215,7 +216,7 @@ def _library_candidates(work: Distances, device: hl.Device) -> dict[str, _Setup]
     elif isinstance(work, Cdist):
         if not device.is_gpu and work.metric != "jensenshannon":
             found["scikit-learn"] = _sklearn
-        if work.a.dtype == np.float32 and work.metric in (*_PRODUCTS, *_POWERS):
+        if work.metric in (*_PRODUCTS, *(_POWERS if work.a.dtype == np.float32 else ())):
             found["torch"] = _torch
     return found | ({"torch.compile": _torch} if work.compiles else {})
 

@@ -12,6 +12,8 @@ from hotloop._bench import formulas
 from hotloop._bench.work import Job, Work, noise
 
 _CHECKED_ROWS = 16  # the reference is slow, so it covers this many rows at each end of a result
+_TITLES = {"neg_inner_product": "Inner product"}
+_RECALLED_QUERIES = 10_000
 _SCANNED_VALUES = 2**17  # at a time, so that the reference stays in the cache
 
 
@@ -47,7 +49,9 @@ class Distances(Work):
         self.error_bound = 1e-5 if self.result_bytes == 4 else 1e-12
         size = " x ".join(map(str, shape[1:] if call in ("paired", "pdist") else shape))
         power = " (p = 3)" if metric == "minkowski" else ""
-        self.description = f"{metric.capitalize()}{power} {call}, {size} {dtype}"
+        self.description = (
+            f"{_TITLES.get(metric, metric.capitalize())}{power} {call}, {size} {dtype}"
+        )
 
     def share(self, rows: int) -> float:
         """The part of the job that the first `rows` rows of a make."""
@@ -62,7 +66,7 @@ class Distances(Work):
         if self.metric == "jensenshannon":
             return float(np.abs(result.astype(np.float64) ** 2 - expected**2).max())
         is_absolute = self.metric in ("correlation", "cosine") or expected == 0
-        return float((np.abs(result - expected) / np.where(is_absolute, 1, expected)).max())
+        return float((np.abs(result - expected) / np.where(is_absolute, 1, np.abs(expected))).max())
 
     def _error_in_corners(self, matrix: NDArray[Any]) -> float:
         rows, columns = map(_ends, matrix.shape)
@@ -130,11 +134,18 @@ class Knn(Distances):
     def job(self, a: Any, b: Any) -> Job:
         return Job(hl.knn, a, b, self.k, self.metric)
 
+    def _scanned(self, query: NDArray[Any]) -> Any:
+        parts = np.array_split(self.b, math.ceil(self.b.size / _SCANNED_VALUES))
+        return np.concatenate([self._reference(query, part) for part in parts])
+
     @functools.cached_property
     def _nearest_to_first(self) -> Any:
-        parts = np.array_split(self.b, math.ceil(self.b.size / _SCANNED_VALUES))
-        scanned = np.concatenate([self._reference(self.a[0], part) for part in parts])
-        return np.sort(np.partition(scanned, self.k - 1)[: self.k])
+        return np.sort(np.partition(self._scanned(self.a[0]), self.k - 1)[: self.k])
+
+    def recall(self, result: Any, exact: Any) -> float | None:
+        found = result[1].reshape(-1, self.k)[:_RECALLED_QUERIES]
+        wanted = exact[1].reshape(-1, self.k)[: len(found)]
+        return float((found[:, :, np.newaxis] == wanted[:, np.newaxis]).any(1).mean())
 
     def error(self, result: Any) -> float:
         """Checks the distances to the rows found, and the first query against a full scan."""

@@ -61,6 +61,8 @@ def distances(xp: Any, metric: str, x: Any, y: Any, parameters: dict[str, Any]) 
             return xp.sqrt(((x - y) @ parameters["VI"] * (x - y)).sum(-1))
         case "minkowski":
             return (abs(x - y) ** parameters["p"]).sum(-1) ** (1 / parameters["p"])
+        case "neg_inner_product":
+            return -(x * y).sum(-1)
         case "seuclidean":
             return xp.sqrt(((x - y) ** 2 / parameters["V"]).sum(-1))
         case "sqeuclidean":

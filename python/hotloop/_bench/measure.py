@@ -7,7 +7,7 @@ from typing import Any
 
 import hotloop as hl
 from hotloop import _devices
-from hotloop._bench import distance_peers, filter_peers, first_call, timing
+from hotloop._bench import distance_peers, filter_peers, first_call, search_peers, timing
 from hotloop._bench.calls import Automatic
 from hotloop._bench.distances import Distances
 from hotloop._bench.filters import Filter
@@ -22,6 +22,7 @@ class PeerResult:
     error: float
     speed_up: float  # of hotloop over this peer, as the median of each round's ratio
     share: float  # of the job that it was timed on; `ms` is for one whole job
+    recall: float | None = None  # of a search
 
 
 @dataclasses.dataclass
@@ -45,17 +46,22 @@ class Result:
 def _peers_of(work: Work, device: hl.Device) -> Peers:
     own = work.own_peers(device)
     if not own and isinstance(work, Distances):
-        return distance_peers.candidates(work, device)
+        return distance_peers.candidates(work, device) | search_peers.candidates(work, device)
     if not own and isinstance(work, Filter):
         return filter_peers.candidates(work, device)
     return own
 
 
-def _error(work: Work, contender: Contender) -> float:
+def _result_of(contender: Contender) -> Any:
     made, fetch = contender.call(), contender.fetch
     if not contender.is_checked:
+        return None
+    return contender.convert(tuple(map(fetch, made)) if isinstance(made, tuple) else fetch(made))
+
+
+def _error(work: Work, contender: Contender, result: Any) -> float:
+    if not contender.is_checked:
         return 0
-    result: Any = tuple(map(fetch, made)) if isinstance(made, tuple) else fetch(made)
     if isinstance(work, Filter):
         return work.error(result, with_border=not contender.pads_with_zeros)
     return work.error(result)
@@ -66,11 +72,16 @@ def _check_and_time(
 ) -> tuple[list[Record], list[float] | None, dict[str, str]]:
     """The records of hotloop and its peers, a copy's times, and why any peer did not run."""
     contenders, skipped = [work.ours(device)], {}
-    errors = [_error(work, contenders[0])]
+    exact = _result_of(contenders[0])
+    errors = [_error(work, contenders[0], exact)]
+    recalls: list[float | None] = [None]
     for name, set_up in peers.items():
         try:
             peer = set_up()
-            errors.append(_error(work, peer))
+            result = _result_of(peer)
+            recall = work.recall(result, exact) if peer.is_checked else None
+            errors.append(_error(work, peer, result))
+            recalls.append(recall)
             contenders.append(peer)
         except ModuleNotFoundError as error:
             skipped[name] = f"{error.name} is not installed"
@@ -84,8 +95,8 @@ def _check_and_time(
     times = timing.interleave([ours, *copy, *found], home, len(found), briefly)
     copy_seconds = times.pop(1) if copy else None
     records = [
-        Record(it.name, seconds, error, it.share)
-        for it, seconds, error in zip(contenders, times, errors, strict=True)
+        Record(it.name, seconds, error, it.share, recall)
+        for it, seconds, error, recall in zip(contenders, times, errors, recalls, strict=True)
     ]
     return records, copy_seconds, skipped
 
@@ -106,7 +117,10 @@ def measure(row: str, work: Work, device: hl.Device, peer_glob: str, quick: bool
             theirs / mine for theirs, mine in zip(times, ours.seconds, strict=False)
         )
 
-    peers = [PeerResult(it.name, it.ms, it.error, speed_up(it.seconds), it.share) for it in others]
+    peers = [
+        PeerResult(it.name, it.ms, it.error, speed_up(it.seconds), it.share, it.recall)
+        for it in others
+    ]
     return Result(
         row=row,
         work=work.description,

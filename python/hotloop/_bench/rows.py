@@ -15,6 +15,7 @@ from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, WithNan
 from hotloop._bench.first_call import FirstCall
 from hotloop._bench.gradients import CanberraGradients
+from hotloop._bench.searches import Batched, Clustered, Descending, Indexed, PackedHamming, Radius
 from hotloop._bench.work import Work
 
 Rows = dict[str, Callable[[], Work]]  # how to make each row's inputs
@@ -79,7 +80,11 @@ def _matrix_rows(side: int, is_gpu: bool) -> Rows:
     rows["cdist-hamming-bool"] = partial(Cdist, "hamming", side, 256, "bool")
     rows["cdist-cityblock-f16"] = partial(Cdist, "cityblock", side, 256, "float16")
     rows["pdist-canberra"] = partial(Pdist, "canberra", side, 256)
-    if not is_gpu:
+    if is_gpu:
+        rows["cdist-euclidean-f64"] = partial(Cdist, "euclidean", side, 256, "float64")
+        rows["cdist-cosine-f64"] = partial(Cdist, "cosine", side, 256, "float64")
+        rows["cdist-cosine-f16"] = partial(Cdist, "cosine", 2 * side, 768, "float16")
+    else:
         rows["cdist-canberra-f64"] = partial(Cdist, "canberra", side, 256, "float64", compiles=True)
     return rows
 
@@ -93,6 +98,34 @@ def _knn_rows(k: int, is_gpu: bool) -> Rows:
         "knn-3-features": partial(Knn, "euclidean", (queries, rows, 3), 10),
         "knn-one-query": partial(Knn, "euclidean", (1, 10**7 // k**2, 16), 10),
     }
+
+
+def _search_rows(k: int, is_gpu: bool) -> Rows:
+    """Embeddings, point clouds, and the searches other than plain `knn`."""
+    queries, rows = (10**4 // k, 10**6 // k) if is_gpu else (1000 // k, 10**5 // k)
+    wide = (queries, rows // (1 if is_gpu else 2) // k, 768)
+    indexed = (10**6 if is_gpu else 200_000) // k**2
+    found: Rows = {
+        "knn-128": partial(Knn, "euclidean", (queries, rows, 128), 10),
+        "knn-clustered": partial(Clustered, (queries, rows, 128)),
+        "knn-768": partial(Knn, "euclidean", wide, 10),
+        "knn-768-cosine": partial(Knn, "cosine", wide, 10),
+        "knn-768-inner": partial(Knn, "neg_inner_product", wide, 10),
+        "knn-16-queries": partial(Knn, "euclidean", (16, indexed, 768), 10),
+        "knn-index": partial(Indexed, (16, indexed, 768)),
+        "knn-index-one-query": partial(Indexed, (1, indexed, 768)),
+        "knn-points": partial(Knn, "euclidean", (rows // k, rows // k, 3), 10),
+        "knn-radius": partial(Radius, (queries, rows if is_gpu else rows // 2, 64)),
+        "knn-packed": partial(PackedHamming, 256 // k, rows, 384),
+        "knn-batch": partial(Batched, 32 // k, 2048 // k),
+    }
+    for metric in ("euclidean", "canberra"):
+        found[f"knn-descending-{metric}"] = partial(
+            Descending, metric, (queries // 5, rows // 2, 4)
+        )
+    if is_gpu:
+        found["knn-codebook"] = partial(Knn, "euclidean", (10**6 // k**2, 4096, 128), 1)
+    return found
 
 
 def _arithmetic_rows(k: int, is_gpu: bool) -> Rows:
@@ -154,6 +187,7 @@ def table(device: hl.Device, quick: bool) -> Rows:
         **_paired_rows(k, is_gpu),
         **_matrix_rows(side, is_gpu),
         **_knn_rows(k, is_gpu),
+        **_search_rows(k, is_gpu),
         **_arithmetic_rows(k, is_gpu),
         **_call_rows(device, k),
         **(_automatic_rows(k) if is_gpu else {}),

@@ -37,6 +37,7 @@ class Contender:
     pads_with_zeros: bool = False  # whatever the border, so its error is taken in the middle
     is_checked: bool = True  # False if it does another job, for comparison
     share: float = 1  # of the job that a call does; its time is scaled to one whole job
+    convert: Callable[[Any], Any] = lambda result: result  # to hotloop's form, outside the timing
 
 
 @dataclasses.dataclass
@@ -47,6 +48,7 @@ class Record:
     seconds: list[float]  # for the job, in each round
     error: float
     share: float = 1
+    recall: float | None = None
 
     @property
     def ms(self) -> float:

@@ -57,6 +57,10 @@ class Work(abc.ABC):
     def error(self, result: Any) -> float:
         """The largest error, in the units of `error_bound`."""
 
+    def recall(self, result: Any, exact: Any) -> float | None:
+        """For a search, the share of hotloop's neighbours, which are checked, that a peer found."""
+        return None
+
     def place(self, array: NDArray[Any], device: hl.Device) -> Any:
         return array if self.on_host or device.kind == "cpu" else hl.asarray(array, device)
 

@@ -70,7 +70,7 @@ def _save(result: Result, path: str, dialect: Dialect) -> None:
         if path.lower().endswith(".npy"):
             fields = np.lib.format.header_data_from_array_1_0(array)
             np.lib.format.write_array_header_1_0(file, fields)
-            step = max(1, _NPY_BATCH // array[:1].nbytes)
+            step = max(1, _NPY_BATCH // max(array[:1].nbytes, 1))
             batches = (array[start : start + step] for start in range(0, len(array), step))
             pieces = ((batch.tobytes(), len(batch)) for batch in batches)
         else:

@@ -58,8 +58,8 @@ class Result(abc.ABC):
     @abc.abstractmethod
     def csv(self, dialect: Dialect) -> Pieces: ...
 
-    @abc.abstractmethod
-    def grid(self) -> Grid: ...
+    def grid(self) -> Grid:
+        raise ValueError("this result has no heat map")
 
     def _pairs_csv(self, pairs: Iterator[tuple[str, str]], dialect: Dialect) -> Pieces:
         if self.is_named:
@@ -131,3 +131,18 @@ class Neighbours(Result):
         k = self.array.shape[1]
         rows, ranks = _axis(self.a), Axis("rank", k, [str(i + 1) for i in range(k)])
         return self.array["distance"][sample(rows), sample(ranks)], rows, ranks
+
+
+class Within(Result):
+    """Its array has the fields "query", "index" and "distance", with a row for each neighbour."""
+
+    def csv(self, dialect: Dialect) -> Pieces:
+        queries, data, sep = dialect.cells(self.a), dialect.cells(self.b), dialect.separator
+        yield dialect.line("query", "rank", "neighbour", "distance"), 0
+        starts = np.searchsorted(self.array["query"], np.arange(len(queries))).tolist()
+        for first, rows in _batches(self.array):
+            lines = (
+                f"{queries[query]}{sep}{place - starts[query]}{sep}{data[index]}{sep}{distance!r}\n"
+                for place, (query, index, distance) in enumerate(rows, first + 1)
+            )
+            yield "".join(lines), len(rows)

@@ -36,7 +36,8 @@ def explain(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expl
     Parameters
     ----------
     operation, *args, **kwargs
-        A filter, distance or arithmetic function of hotloop's, and its arguments.
+        A filter, distance or arithmetic function of hotloop's, or a search of an `Index`, and its
+        arguments.
 
     Returns
     -------
@@ -48,7 +49,7 @@ def explain(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expl
     >>> hl.explain(hl.correlate, np.ones((9, 9)), np.eye(3), extent="valid").shape
     (7, 7)
     """
-    if operation not in _operations:
+    if getattr(operation, "__func__", operation) not in _operations:
         raise TypeError(f"explain: {operation!r} is not one of hotloop's operations")
     token = _core.explaining.set(True)
     try:

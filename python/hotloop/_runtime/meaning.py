@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 _PURE_NUMBERS = ("", "1", "dimensionless", "1.0 dimensionless")  # as the libraries print no unit
-_DISTANCES = ("paired_distances", "cdist", "pdist", "knn")
+_DISTANCES = ("paired_distances", "cdist", "pdist", "knn", "radius_neighbors", "Index")
 _FILTERS = ("correlate", "convolve")
 _PRODUCTS = ("multiply", "divide", *_FILTERS)
 # The power of the rows' unit that each of a metric's arrays has.
@@ -126,7 +126,10 @@ def _label_fault(operation: str, first: Meaning, second: Meaning, name: str) -> 
             return None
     if fault := _misplaced_dimension(first, second):
         return fault
-    return None if operation in ("cdist", "knn") else _reordered_axis(first, second)
+    if operation in ("cdist", "knn", "radius_neighbors"):
+        # Every row meets every other, but the entries of a batch are paired.
+        return _reordered_axis(Meaning(axes=first.axes[:-2]), Meaning(axes=second.axes[:-2]))
+    return _reordered_axis(first, second)
 
 
 def _transposed_dimensions(first: Meaning, second: Meaning) -> str | None:

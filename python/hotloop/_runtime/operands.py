@@ -162,6 +162,8 @@ def is_32_bit(array: Any) -> bool:
 
 def narrowed(dtype: str, operation: str) -> str:
     """The dtype in which JAX, with 64 bits off, takes such a result."""
+    if operation == "radius_neighbors":  # its offsets, whose range the binding checks
+        return "int32"
     if dtype in ("int64", "uint64"):
         raise TypeError(
             f"{operation}: the result is {dtype}, and might not fit the 32 bits that JAX would cut "

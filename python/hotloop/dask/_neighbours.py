@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from hotloop.dask._blocks import at_least, merge_along
+from hotloop.dask._blocks import SUMMARY_META, Chunks, at_least, merge_along
 
 # The core uses another kernel for a few rows than for many, and its rounding would break the ties
 # between equal rows. So chunks are joined until they have this many rows, or bytes.
@@ -38,9 +38,13 @@ def search_block(
     return Nearest(distances, indices, len(data))
 
 
-def nearest_of(parts: da.Array, k: int, meta: Any) -> tuple[da.Array, da.Array]:
+def nearest_of(
+    parts: da.Array, k: int, meta: Any, excludes_self: bool
+) -> tuple[da.Array, da.Array]:
     """The distances and indices, from a Nearest for each block of queries and each of data."""
     best = merge_along(1, parts, functools.partial(_merge, k), "hotloop-merge-knn")
+    if excludes_self:
+        best, k = map_with_starts(_without_self, best, parts.chunks[0]), k - 1
 
     def field(name: str, dtype: Any) -> da.Array:
         return da.map_blocks(
@@ -53,6 +57,30 @@ def nearest_of(parts: da.Array, k: int, meta: Any) -> tuple[da.Array, da.Array]:
         )
 
     return field("distances", meta.dtype), field("indices", np.int64)
+
+
+def map_with_starts(
+    function: Callable[[Any, int], Any], summaries: da.Array, chunks: Chunks
+) -> da.Array:
+    """Calls `function` with the summary of each block of queries, and its first query's number."""
+    starts = tuple(itertools.accumulate(chunks, initial=0))
+    task = functools.partial(_with_start, function, starts)
+    return da.map_blocks(task, summaries, token="hotloop-exclude-self", meta=SUMMARY_META)
+
+
+def _with_start(
+    function: Callable[[Any, int], Any], starts: Sequence[int], summary: Any, block_id: Any = None
+) -> Any:
+    return function(summary, starts[block_id[0]])
+
+
+def _without_self(found: Nearest, start: int) -> Nearest:
+    """Each query loses its own row, or else its last neighbour."""
+    indices = found.indices
+    is_self = indices == np.arange(start, start + len(indices), like=indices)[:, None]
+    is_after = is_self.cumsum(axis=1)[:, :-1] > 0
+    distances, indices = (np.where(is_after, it[:, 1:], it[:, :-1]) for it in found[:2])
+    return Nearest(distances, indices, found.rows)
 
 
 def _merge(k: int, parts: Sequence[Nearest]) -> Nearest:

@@ -10,8 +10,8 @@ __all__ = ["PairedDistances", "cdist", "convolve", "correlate", "knn", "paired_d
 _SHARED_DOCS = """
     image, weights, x, y, queries, data: A tensor, or a list or NumPy array as a constant.
     mode: The border, by SciPy's name. What PyTorch calls "reflect" is "mirror" here.
-    cval, origin, extent, axes, method, nan_policy, nodata, dtype, k, p: As in the function of the
-        same name in `hotloop`.
+    cval, origin, extent, axes, method, nan_policy, nodata, dtype, k, p, exclude_self: As in the
+        function of the same name in `hotloop`.
     metric: Any metric's name, but only "braycurtis", "canberra", "cityblock", "cosine",
         "euclidean", "minkowski" and "sqeuclidean" have gradients.
     w, V, VI: As in `hotloop.cdist`. A distance with one of these has no gradient.

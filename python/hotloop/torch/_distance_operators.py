@@ -24,15 +24,18 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
     native = getattr(hl, name)
     is_knn = name == "knn"
 
+    count = len(labels) + is_knn + 5  # of the arguments up to VI
+
     def kernel(*arguments: Any, device: str | None) -> Any:
-        *leading, p, w, V, VI = arguments
-        return native(*leading, p=p, w=w, V=V, VI=VI, device=device)
+        *leading, p, w, V, VI = arguments[:count]
+        flags = {"exclude_self": True} if any(arguments[count:]) else {}
+        return native(*leading, p=p, w=w, V=V, VI=VI, device=device, **flags)
 
     def fake(*arguments: Any) -> Any:
-        *leading, _metric, _p, w, V, VI = arguments
+        *leading, _metric, _p, w, V, VI = arguments[:count]
         rows = leading[: len(labels)]
         for label, array in zip(labels, rows, strict=True):
-            if array.ndim != 2 and name != "paired_distances":
+            if array.ndim < 2 and name != "paired_distances":
                 raise ValueError(f"{name}: {label} must be 2-D, but has {array.ndim} axes")
         dtype = torch.float32 if all(it.dtype in _SINGLES for it in rows) else torch.float64
         device = result_device(*rows, w, V, VI)
@@ -40,7 +43,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
         return (result, torch.empty_like(result, dtype=torch.int64)) if is_knn else result
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        *_, ctx.metric, ctx.p, w, V, VI = inputs
+        *_, ctx.metric, ctx.p, w, V, VI = inputs[:count]
         gradients.check_metric(name, ctx.metric)
         for label, array in zip(ARRAY_PARAMETERS, (w, V, VI), strict=True):
             if array is not None:
@@ -54,8 +57,13 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
 
     fields = [f"Tensor {label}" for label in labels] + ["SymInt k"] * is_knn
     fields += ["str metric", "float? p", *(f"Tensor? {label}" for label in ARRAY_PARAMETERS)]
+    fields += ["bool exclude_self=False"] * is_knn
     schema = f"({', '.join(fields)}) -> {'(Tensor, Tensor)' if is_knn else 'Tensor'}"
     return define(name, schema, kernel, fake, backward, save)
+
+
+def _batch_of(x: Any, y: Any) -> Any:
+    return torch.broadcast_shapes(x.shape[:-2], y.shape[:-2])
 
 
 # For each operator, its arrays of rows and the shape of its result.
@@ -64,8 +72,8 @@ _FORMS: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
         ("x", "y"),
         lambda x, y: torch.broadcast_shapes(x.shape[:-1], y.shape[:-1]),
     ),
-    "cdist": (("x", "y"), lambda x, y: (x.shape[0], y.shape[0])),
-    "pdist": (("x",), lambda x: (x.shape[0] * (x.shape[0] - 1) // 2,)),
-    "knn": (("queries", "data"), lambda queries, _, k: (queries.shape[0], k)),
+    "cdist": (("x", "y"), lambda x, y: (*_batch_of(x, y), x.shape[-2], y.shape[-2])),
+    "pdist": (("x",), lambda x: (*x.shape[:-2], x.shape[-2] * (x.shape[-2] - 1) // 2)),
+    "knn": (("queries", "data"), lambda x, y, k: (*_batch_of(x, y), x.shape[-2], k)),
 }
 OPERATORS = {name: _define(name, *form) for name, form in _FORMS.items()}

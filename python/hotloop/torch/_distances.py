@@ -74,6 +74,7 @@ def knn(
     w: Any = None,
     V: Any = None,
     VI: Any = None,
+    exclude_self: bool = False,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Finds the `k` nearest rows of `data` for each query, with gradients for both.
 
@@ -82,12 +83,28 @@ def knn(
     >>> ht.knn([[4]], [[0], [5], [7]], 2)
     (tensor([[1., 3.]], dtype=torch.float64), tensor([[1, 2]]))
     """
-    distances, indices = _run("knn", {"queries": queries, "data": data}, (k, metric), p, w, V, VI)
+    distances, indices = _run(
+        "knn",
+        {"queries": queries, "data": data},
+        (k, metric),
+        p,
+        w,
+        V,
+        VI,
+        exclude_self=bool(exclude_self),
+    )
     return distances, indices
 
 
 def _run(
-    name: str, rows: dict[str, Any], settings: tuple[Any, ...], p: Any, w: Any, V: Any, VI: Any
+    name: str,
+    rows: dict[str, Any],
+    settings: tuple[Any, ...],
+    p: Any,
+    w: Any,
+    V: Any,
+    VI: Any,
+    **flags: bool,
 ) -> Any:
     check_constants(name, {**rows, "w": w, "V": V, "VI": VI})
     try:
@@ -98,7 +115,8 @@ def _run(
             None if w is None else tensor_of(w, name, "w"),
             None if V is None else tensor_of(V, name, "V"),
             None if VI is None else tensor_of(VI, name, "VI"),
+            *flags.values(),
         )
     except REFUSALS:
-        explain_refusal(getattr(hl, name), *rows.values(), *settings, p=p, w=w, V=V, VI=VI)
+        explain_refusal(getattr(hl, name), *rows.values(), *settings, p=p, w=w, V=V, VI=VI, **flags)
         raise

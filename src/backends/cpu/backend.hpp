@@ -28,6 +28,12 @@ class CpuBackend final : public Backend {
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
   void nearest(const NearestPlan& plan, Context& context) override;
+  void within(const WithinPlan& plan, Context& context) override;
+  void arrange(const ArrangePlan& plan, Context& context) override;
+  void drop_self(const DropSelfPlan& plan, Context& context) override;
+  [[nodiscard]] i64 table_bytes(const CdistPlan& data, Shortcut shortcut) const override;
+  void build_table(const CdistPlan& data, Shortcut shortcut, Address table,
+                   Context& context) override;
   [[nodiscard]] i64 slices_for(const DistanceGradientPlan& plan) const override;
   [[nodiscard]] i64 slices_for(const WeightsGradientPlan& plan) const override;
   void distance_gradient(const DistanceGradientPlan& plan, Context& context) override;

@@ -96,6 +96,15 @@ struct Launch {
 struct DistanceLaunch;  // in distance/launch.hpp
 struct GradientLaunch;
 
+// How a back end's kernel for the screen's products cuts up its work.
+struct ScreenShape {
+  i64 queries, columns;  // of a tile
+  i64 maxima;            // that a group keeps for each query, each over some columns of its tiles
+  i64 groups;            // that fit a multiprocessor
+  i64 shared_bytes;
+  bool rounds_rows;  // it can read aligned float32 rows in place of a table
+};
+
 class GpuBackend : public Backend, public HostTransfers {
  public:
   HostTransfers* transfers() final { return this; }
@@ -107,6 +116,11 @@ class GpuBackend : public Backend, public HostTransfers {
   void paired(const PairedPlan& plan, Context& context) final;
   void cdist(const CdistPlan& plan, Context& context) final;
   void nearest(const NearestPlan& plan, Context& context) final;
+  void within(const WithinPlan& plan, Context& context) final;
+  void arrange(const ArrangePlan& plan, Context& context) final;
+  void drop_self(const DropSelfPlan& plan, Context& context) final;
+  [[nodiscard]] i64 table_bytes(const CdistPlan& data, Shortcut shortcut) const final;
+  void build_table(const CdistPlan& data, Shortcut shortcut, Address table, Context& context) final;
   [[nodiscard]] i64 slices_for(const DistanceGradientPlan& plan) const final;
   [[nodiscard]] i64 slices_for(const WeightsGradientPlan& plan) const final;
   void distance_gradient(const DistanceGradientPlan& plan, Context& context) final;
@@ -116,6 +130,7 @@ class GpuBackend : public Backend, public HostTransfers {
   void sort(Address keys, i64 count, Address sorted, Address order, Context& context) final;
 
   virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
+  [[nodiscard]] virtual ScreenShape screen_shape(i64 queries) const = 0;
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
 
   // Whether a 16-byte load may start here.

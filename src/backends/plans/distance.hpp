@@ -1,6 +1,8 @@
 // What a back end is given for distances.
 #pragma once
 
+#include <algorithm>
+
 #include "formulas/distance/shapes.hpp"
 
 namespace hl {
@@ -25,6 +27,7 @@ struct PreparePlan {
 // How many values of dtype `real` a transformed row has.
 inline i64 prepared_length(int kind, i64 features, hl_dtype real) {
   if (kind == kPacked) return ceil_div(features, 8 * size_of(real));
+  if (kind == kPackedBytes) return ceil_div(features, size_of(real));
   if (kind == kInverseSpread) return 1;
   if (kind == kWhitened) return limit_place(features) + 2;
   return features * (kind == kProjected ? kProjectedWidth : kind == kUnitSum ? 2 : 1);
@@ -53,22 +56,42 @@ struct CdistPlan {
   Address x, y, out;
   CdistShape shape;
   Measure measure;
-  bool is_condensed = false;  // y is x, and `out` is the upper triangle as one dense run
+  bool is_condensed = false;  // y is x, and `out` is the upper triangles as one dense run
 
-  // The same work for the rows of x and y in these ranges, into another matrix.
+  // The rows of x in all entries.
+  [[nodiscard]] i64 queries() const { return shape.entries * shape.x_rows; }
+
+  // How many of them, from `first` on and at most `most`, can make a part.
+  [[nodiscard]] i64 batch_from(i64 first, i64 most) const {
+    if (shape.entries == 1 || most < shape.x_rows)
+      return std::min(most, shape.x_rows - first % shape.x_rows);
+    return std::min(most - most % shape.x_rows, queries() - first);
+  }
+
+  // The same work for the rows of x and y in these ranges, into another matrix. In a batch, the
+  // rows of x must lie within one entry, or be whole entries.
   [[nodiscard]] CdistPlan part(i64 x_row, i64 x_rows, i64 y_row, i64 y_rows, Address to,
                                i64 to_step) const {
+    const bool is_batch = shape.entries > 1;
+    const i64 rows = is_batch ? std::min(x_rows, shape.x_rows) : x_rows;
     return {x + x_row * shape.x_step,
-            y + y_row * shape.y_step,
+            y + (y_row * shape.y_step + (is_batch ? x_row / shape.x_rows * shape.y_entry_step : 0)),
             to,
-            {x_rows, y_rows, shape.features, shape.x_step, shape.y_step, to_step},
+            {rows, y_rows, shape.features, shape.x_step, shape.y_step, to_step,
+             is_batch ? x_rows / rows : 1, shape.y_entry_step},
             measure};
   }
 
   // The same work as a PairedPlan. The side with fewer rows is the inner loop, so it stays cached.
   [[nodiscard]] PairedPlan as_pairs() const {
     const int down = shape.x_rows > 1 && shape.x_rows < shape.y_rows ? 0 : 1;
-    StridedLoop loop = {shape.x_rows * shape.y_rows, shape.x_rows > 1 ? 2 : 1, {}, {}};
+    StridedLoop loop = {
+        queries() * shape.y_rows,
+        shape.entries > 1  ? 3
+        : shape.x_rows > 1 ? 2
+                           : 1,
+        {0, 0, shape.entries},
+        {{}, {}, {shape.x_rows * shape.x_step, shape.y_entry_step, shape.x_rows * shape.out_step}}};
     loop.shape[down] = shape.x_rows;
     loop.strides[down][0] = shape.x_step;
     loop.strides[down][2] = shape.out_step;
@@ -77,18 +100,6 @@ struct CdistPlan {
     loop.strides[1 - down][2] = size_of(measure.out_dtype);
     return {x, y, out, {loop, shape.features, {}}, measure};
   }
-};
-
-// For each row of x, the k nearest rows of y. `all.out` takes the distances.
-struct NearestPlan {
-  CdistPlan all;
-  Address indices;
-  i64 indices_step;
-  i64 k;
-  bool is_tiled;  // otherwise the distances come from the paired kernel
-  // The number of data rows before y. If it is not 0, the outputs already hold the k nearest of
-  // those rows, and y's neighbours are merged into them.
-  i64 earlier_rows;
 };
 
 }  // namespace hl

@@ -40,6 +40,9 @@ HL_FUNCTION Partners partners_of(const GradientOperands* at, i64 row, i64 slice)
   Partners partners = {row, 0, shape->partners, {{0, 0, 0}}};
   if (shape->pairing == kBroadcast) {
     partners.origin = offsets_at(&shape->by_row, row);
+  } else if (shape->pairing == kCondensed) {
+    partners.origin.of[0] = quotient(row, shape->partners) * shape->partners;
+    partners.origin.of[1] = partners.origin.of[0] * (shape->partners - 1) / 2;
   } else if (shape->pairing == kNeighbourOf) {
     partners.first = count_below(at, row);
     partners.count = count_below(at, row + 1) - partners.first;
@@ -73,8 +76,12 @@ HL_FUNCTION Pair pair_at(const GradientOperands* at, const Partners* partners, i
     const Offsets step = offsets_at(&shape->by_partner, index);
     return pair_of(partners->origin.of[0] + step.of[0], partners->origin.of[1] + step.of[1]);
   }
-  if (shape->pairing == kCondensed)
-    return pair_of(index, condensed_number(partners->row, index, shape->rows));
+  if (shape->pairing == kCondensed) {
+    const i64 number =
+        condensed_number(partners->row - partners->origin.of[0], index, shape->partners);
+    return pair_of(partners->origin.of[0] + index,
+                   number < 0 ? -1 : partners->origin.of[1] + number);
+  }
   if (shape->pairing == kNeighbourOf)
     return pair_of(quotient(at->order[index], shape->k), at->order[index]);
   return neighbour_at(at, partners->row * shape->k + index);

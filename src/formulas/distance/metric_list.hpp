@@ -21,6 +21,7 @@
   X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon,            none) \
   X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast,         none) \
   X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast,           minkowski) \
+  X(neg_inner_product, "",                      nothing,   kAsGiven,    inner_fast,       inner_fast,               none) \
   X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(russellrao,     "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(seuclidean,     "se s",                     variances, kAsGiven,    seuclidean_fast,  seuclidean_fast,          none) \
@@ -41,29 +42,34 @@
   X(canberra,                 canberra,            canberra,                 1, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
   X(canberra_fast,            canberra,            canberra_weighted_fast,   1, 2, 5,  lift_zero,       add_sums,           0) \
   X(canberra_weighted_fast,   canberra,            canberra_weighted_fast,   1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
-  X(chebyshev,                chebyshev,           chebyshev,                1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds) \
+  X(chebyshev,                chebyshev,           chebyshev,                1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds | kForTrees) \
   X(chord,                    chord,               chord,                    1, 1, 2,  as_it_is,        add_sums,           kNotForTiles) \
   X(cityblock,                cityblock,           cityblock,                1, 1, 8,  as_it_is,        add_sums,           kWeighted | kNotForTiles) \
-  X(cityblock_fast,           cityblock_fast,      cityblock_fast,           1, 1, 2,  as_it_is,        add_sums,           0) \
-  X(cityblock_weighted_fast,  cityblock,           cityblock_weighted_fast,  1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked) \
+  X(cityblock_fast,           cityblock_fast,      cityblock_fast,           1, 1, 2,  as_it_is,        add_sums,           kForTrees) \
+  X(cityblock_weighted_fast,  cityblock,           cityblock_weighted_fast,  1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked | kForTrees) \
   X(cosine,                   cosine,              cosine,                   5, 1, 20, masked,          merge_products,     kWeighted | kCancels | kNotForTiles) \
-  X(dot,                      chord,               dot,                      1, 1, 1,  as_it_is,        add_sums,           kCancels) \
+  X(cubes,                    minkowski,           cubes,                    1, 1, 3,  as_it_is,        add_sums,           kChecked | kAlwaysChecked | kForTrees) \
+  X(differing_bits,           differing_bits,      differing_bits,           1, 1, 3,  as_it_is,        add_counts,         kNeverRounds | kReadsBits) \
+  X(dot,                      chord,               dot,                      1, 1, 1,  as_it_is,        add_sums,           kCancels | kForProducts) \
   X(euclidean,                euclidean,           euclidean,                3, 1, 12, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
-  X(euclidean_checked,        euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kChecked) \
-  X(euclidean_fast,           euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kSquared) \
+  X(euclidean_checked,        euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kChecked | kForTrees | kForProducts) \
+  X(euclidean_fast,           euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kSquared | kForTrees | kForProducts) \
   X(hamming,                  hamming,             hamming,                  2, 1, 3,  as_it_is,        add_sums,           kWeighted) \
   X(hamming_int64,            hamming_int64,       hamming_int64,            2, 1, 3,  as_it_is,        add_sums,           kWeighted | kFloat64Only) \
+  X(inner,                    inner,               inner,                    2, 1, 7,  as_it_is,        add_sums,           kNotForTiles) \
+  X(inner_fast,               inner,               inner_fast,               1, 1, 1,  as_it_is,        add_sums,           kChecked | kForProducts) \
   X(jensenshannon,            jensenshannon,       jensenshannon,            1, 2, 14, as_it_is,        add_sums,           kSquared) \
   X(mahalanobis,              mahalanobis,         mahalanobis,              3, 4, 5,  as_it_is,        merge_forms,        kNotForTiles) \
   X(mahalanobis_fast,         mahalanobis,         mahalanobis_fast,         2, 4, 2,  as_it_is,        add_sums,           kChecked) \
   X(minkowski,                minkowski,           minkowski,                2, 1, 50, masked,          merge_wide_powers,  kWeighted | kNotForTiles) \
-  X(minkowski_fast,           minkowski,           minkowski_fast,           2, 1, 40, masked,          merge_powers,       kWeighted | kChecked) \
+  X(minkowski_fast,           minkowski,           minkowski_fast,           2, 1, 40, masked,          merge_powers,       kWeighted | kChecked | kForTrees) \
   X(minkowski_small_p,        minkowski_small_p,   minkowski_small_p,        3, 1, 70, masked,          merge_split_powers, kWeighted | kFloat64Only) \
   X(seuclidean,               seuclidean,          seuclidean,               3, 1, 16, as_it_is,        add_sums,           kWeighted | kRootWeights | kNotForTiles) \
-  X(seuclidean_checked,       seuclidean,          seuclidean_checked,       1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked) \
-  X(seuclidean_fast,          seuclidean,          seuclidean_checked,       1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared) \
+  X(seuclidean_checked,       seuclidean,          seuclidean_checked,       1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kChecked | kForTrees | kForProducts) \
+  X(seuclidean_fast,          seuclidean,          seuclidean_checked,       1, 1, 3,  as_it_is,        add_sums,           kWeighted | kRootWeights | kSquared | kForTrees | kForProducts) \
   X(truths,                   truths,              truths,                   4, 1, 5,  truth_of,        add_sums,           kWeighted) \
-  X(whitened,                 whitened,            whitened,                 1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits)
+  X(whitened,                 whitened,            whitened,                 1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits | kForProducts) \
+  X(whole_powers,             minkowski,           whole_powers,             1, 1, 9,  masked,          add_sums,           kWeighted | kChecked | kAlwaysChecked | kForTrees)
 
 // The cases of gradients.h. Chebyshev's serves only Minkowski's metric with an infinite p.
 #define HL_GRADIENTS(X) X(braycurtis) X(canberra) X(chebyshev) X(cityblock) X(cosine) X(euclidean) X(minkowski)
@@ -104,6 +110,10 @@ constexpr int kCancels = 128;    // results must pass cancellation
 constexpr int kHasLimits = 256;  // results must reach the limit that their row of x carries
 // Its rows and results are always of dtype `real`, so the tiles need no code to convert them.
 constexpr int kReadsBits = 512;
+constexpr int kAlwaysChecked = 1024;  // it can leave the range on values that are not extreme
+// No distance shrinks as a feature's difference grows, so a box's nearest point bounds its rows.
+constexpr int kForTrees = 2048;
+constexpr int kForProducts = 4096;  // it follows from the inner products of the rows
 
 struct FormulaInfo {
   const char* name;
@@ -130,9 +140,15 @@ constexpr const FormulaInfo& info_of(Formula formula) {
   return kFormulas[static_cast<int>(formula)];
 }
 
+// The bytes of a row that a formula reads, unless the row is projected.
+inline i64 read_bytes(Formula formula, i64 features, hl_dtype dtype) {
+  return (info_of(formula).has(kHasLimits) ? limit_place(features) + 1 : features) * size_of(dtype);
+}
+
 // Whether the tiles must first look for extreme values.
 constexpr bool needs_scan(Formula formula) {
-  return info_of(info_of(formula).if_extreme).has(kChecked);
+  return info_of(info_of(formula).if_extreme).has(kChecked) &&
+         !info_of(formula).has(kAlwaysChecked);
 }
 
 }  // namespace hl

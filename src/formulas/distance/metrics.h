@@ -55,8 +55,8 @@ HL_FORMULA real weighted_extremity(real value, real w) {
 // The range check of a kChecked formula. It is positive for a result that underflow or overflow may
 // have spoiled, and otherwise 0.
 HL_FORMULA real out_of_range(real result) {
-  return choose(result < HL_BY_PRECISION(0x1p-40, 0x1p-450), (real)1,
-                choose(result <= HL_LARGEST, (real)0, (real)1));
+  return choose(magnitude(result) < HL_BY_PRECISION(0x1p-40, 0x1p-450), (real)1,
+                choose(magnitude(result) <= HL_LARGEST, (real)0, (real)1));
 }
 
 // Returns |x - y| and sets `factor` to 1, or if that overflows, returns half of it and sets
@@ -282,6 +282,26 @@ HL_STEP(seuclidean_checked) {
 }
 HL_FINISH(seuclidean_checked) { return distance_from(sums[0], true, metric); }
 
+// ---- Inner products ----
+
+// -sum x y. The large terms are also summed at a lower scale, in case the plain sum overflows.
+HL_STEP(inner) {
+  const real term = x[0] * y[0];
+  const real lower = choose(magnitude(term) < HL_BY_PRECISION(0x1p80, 0x1p900), (real)0,
+                            HL_BY_PRECISION(0x1p-76, 0x1p-540));
+  sums[0] = multiply_add(x[0], y[0], sums[0]);
+  // Lowering could turn the finite factor of an infinite term into 0.
+  sums[1] = choose(magnitude(x[0]) * (real)0.5F + magnitude(y[0]) * (real)0.5F <= HL_LARGEST,
+                   multiply_add(x[0] * lower, y[0] * lower, sums[1]), sums[1] + term);
+}
+HL_FINISH(inner) {
+  const real back = HL_BY_PRECISION(0x1p76, 0x1p540);
+  return (real)0 - choose(magnitude(sums[0]) <= HL_LARGEST, sums[0], sums[1] * back * back);
+}
+
+HL_STEP(inner_fast) { sums[0] = multiply_add(x[0], y[0], sums[0]); }
+HL_FINISH(inner_fast) { return (real)0 - sums[0]; }
+
 // ---- Distributions ----
 
 // sum (x + y) g(t) / 4 on rows that sum to 1, where t = |x - y| / (x + y), and
@@ -367,6 +387,10 @@ HL_FINISH(bits) {
   const real ft = value_of_whole(sums[2]) - tt;
   return boolean_distance(metric, tt, in_x - tt, ft, parameter - in_x - ft);
 }
+
+// Hamming needs only one count.
+HL_STEP(differing_bits) { sums[0] = add_whole(sums[0], count_bits(unlike_bits(x[0], y[0]))); }
+HL_FINISH(differing_bits) { return value_of_whole(sums[0]) / parameter; }
 
 // On values of 0 and 1. All four weights are summed, since deriving one from the rest could cancel.
 HL_STEP(truths) {

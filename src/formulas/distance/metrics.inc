@@ -6,7 +6,7 @@
 //   larger_size(a, b)              of two that are not negative; NaN if either is
 //   log_two(a)  exp_two(a)  natural_log(a)   the last for normal numbers, to 2 ulp
 //   common_bits(a, b)  count_bits(a)  add_whole(a, b)  subtract_whole(a, b)  value_of_whole(a)
-//   is_same_whole(a, b)            these treat a value's bits as an integer
+//   unlike_bits(a, b)  is_same_whole(a, b)   these treat a value's bits as an integer
 //   kIsSingle<real>
 
 #define HL_FORMULA      \
@@ -22,6 +22,7 @@
 #include "formulas/distance/cosine.h"
 #include "formulas/distance/mahalanobis.h"
 #include "formulas/distance/minkowski.h"
+#include "formulas/distance/screen.h"
 
 #define HL_DECLARATION(name, ...) struct name##_formula;
 HL_FORMULAS(HL_DECLARATION)
@@ -34,6 +35,7 @@ HL_FORMULAS(HL_DECLARATION)
     static constexpr FormulaInfo kInfo = info_of(Formula::name);                             \
     using Exact = exact##_formula;                                                           \
     static constexpr bool kForRows = Formula::name == Formula::exact;                        \
+    static constexpr bool kIsForExtremes = Formula::name == Formula::if_extreme;             \
     static constexpr bool kForTiles = !kInfo.has(kNotForTiles);                              \
     HL_FORMULA static real load(real value, real w) { return on_load(value, w); }            \
     HL_FORMULA static void step(real* own, const real* x, const real* y, real w, real p) {   \

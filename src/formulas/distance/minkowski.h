@@ -58,6 +58,41 @@ HL_FINISH(minkowski) {
   return times_power(magnitude(sums[1]), log_two(sums[0]) / parameter + is_halved(sums[1]));
 }
 
+// ---- For a whole p from 3 to 6, by multiplication ----
+// A sum that may have lost terms to underflow gives 0, and so fails the range check.
+
+HL_FORMULA real whole_power(real base, real p) {
+  const real square = base * base;
+  return choose(p < (real)4, square, square * square) *
+         choose(p == (real)4, (real)1, choose(p == (real)6, square, base));
+}
+
+// A Newton step removes the rounding of the logarithm.
+HL_FORMULA real whole_root(real sum, real p) {
+  const real rough = exp_two(log_two(sum) / p);
+  const real root = multiply_add(rough, (sum / whole_power(rough, p) - (real)1) / p, rough);
+  return choose(sum < HL_BY_PRECISION(0x1p-100, 0x1p-960), (real)0,
+                choose(sum < HL_BY_PRECISION(0x1p126, 0x1p1022), root, (real)NAN));
+}
+
+HL_STEP(cubes) {
+  const real diff = x[0] - y[0];
+  sums[0] = multiply_add(diff * diff, magnitude(diff), sums[0]);
+}
+HL_FINISH(cubes) { return whole_root(sums[0], (real)3); }
+
+// A large weight could magnify a power that underflowed, so the weight is multiplied in first.
+HL_STEP(whole_powers) {
+  const real diff = magnitude(x[0] - y[0]);
+  const real square = diff * diff;
+  const real weighted = w * diff * square;
+  sums[0] = multiply_add(weighted,
+                         choose(parameter < (real)5, choose(parameter < (real)4, (real)1, diff),
+                                choose(parameter < (real)6, square, square * diff)),
+                         sums[0]);
+}
+HL_FINISH(whole_powers) { return whole_root(sums[0], parameter); }
+
 // ---- For a small p, in float64 ----
 // No power can overflow, but the root multiplies the sum's relative error by 1 / p. So a power near
 // 1 is split into 1 and a remainder. sums[0] takes the remainders and the other powers. The weights

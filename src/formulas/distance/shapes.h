@@ -1,7 +1,8 @@
 // The shapes that distance kernels are given, in the common subset of C++ and OpenCL C. See
 // core/strides.h.
 
-// Every row of x against every row of y. Features and the rows of the output are dense.
+// Every row of x against every row of y, for each entry of a batch. Features and the rows of the
+// output are dense. In x and in the output, an entry's rows follow those of the entry before.
 typedef struct CdistShape {
   i64 x_rows;
   i64 y_rows;
@@ -9,10 +10,42 @@ typedef struct CdistShape {
   i64 x_step;
   i64 y_step;
   i64 out_step;
+  i64 entries;
+  i64 y_entry_step;
 } CdistShape;
 
 // Where row `row` of a condensed triangle would start if its columns up to the diagonal were there.
 HL_FUNCTION i64 condensed_start(i64 row, i64 rows) { return row * (2 * rows - row - 3) / 2 - 1; }
+
+// A radius search finds its neighbours in any order. Each becomes two int64 that sort by query,
+// distance and index. The index has `shift` bits, and a float32's bits are the high ones of 64.
+typedef struct Found {
+  i64 key;
+  i64 tie;
+} Found;
+
+#define HL_TOP_BIT (1UL << 63)
+
+HL_FUNCTION Found encode_found(i64 query, unsigned long distance, i64 index, i64 shift) {
+  const unsigned long ordered = (i64)distance < 0 ? ~distance : distance | HL_TOP_BIT;
+  const Found found = {query << shift | (i64)(ordered >> (64 - shift)),
+                       (i64)(ordered << shift ^ HL_TOP_BIT) | index};
+  return found;
+}
+
+HL_FUNCTION unsigned long distance_of_found(Found found, i64 shift) {
+  const unsigned long ordered =
+      (unsigned long)found.key << (64 - shift) | ((unsigned long)found.tie ^ HL_TOP_BIT) >> shift;
+  return (i64)ordered < 0 ? ordered ^ HL_TOP_BIT : ~ordered;
+}
+
+HL_FUNCTION i64 index_of_found(Found found, i64 shift) { return found.tie & ((1L << shift) - 1); }
+
+// Their memory holds an int64 count, padding, and then `capacity` keys and as many ties.
+enum { kFoundHeaderBytes = 16 };
+
+// The most features that a tree takes.
+enum { kMostTreeFeatures = 8 };
 
 // The transforms that can be applied to rows before they are compared. See row_transforms.h.
 enum {
@@ -22,6 +55,7 @@ enum {
   kUnitSum,         // scaled to sum to 1, with each value followed by its logarithm
   kInverseSpread,   // one value for the row: 1 / its standard deviation
   kPacked,          // a bit for each value, in an order of the back end's own
+  kPackedBytes,     // bytes of packed bits, padded with zeros to whole values
   kCommonIntegers,  // 64-bit integers, recoded so that an int64 and a uint64 have equal bits
                     // only if they have equal values
   kWhitened,        // multiplied by a lower triangular matrix

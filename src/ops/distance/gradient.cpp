@@ -2,7 +2,7 @@
 // gradient of the second input is that of the first with the two swapped.
 #include "ops/gradient.hpp"
 #include "core/strided_loop.hpp"
-#include "ops/distance/metric.hpp"
+#include "ops/distance/batch.hpp"
 #include "ops/distance/pairwise.hpp"
 
 namespace hl {
@@ -27,7 +27,8 @@ View result_of(const Forward& forward, hl_dtype real) {
   if (forward.indices->dtype != HL_I64) {
     fail(HL_ERROR_TYPE, "indices has dtype ", name_of(forward.indices->dtype), ", not int64");
   }
-  return View::dense(std::array{all.extents[0], forward.indices->last_extent()}, real);
+  return batch_result(forward.x, forward.y,
+                      std::array{all.extents[all.ndim - 2], forward.indices->last_extent()}, real);
 }
 
 // A view with no memory, whose strides count the rows of a dense array.
@@ -96,12 +97,16 @@ class Planner {
     shape.slices = 1;
     View own = row_numbers(x_);
     View other = row_numbers(y_);
-    if (forward_.operation == Operation::cdist) own = own.with_axis(1);
+    if (forward_.operation == Operation::cdist) {
+      own = own.with_axis(own.ndim);
+      other = other.with_axis(other.ndim - 1);
+    }
     if (is_of_y) std::swap(own, other);
     shape.rows = own.count();
     shape.other_rows = shape.partners = other.count();
     if (forward_.operation == Operation::pdist) {
       shape.pairing = kCondensed;
+      shape.partners = own.last_extent();
     } else if (forward_.operation != Operation::knn) {
       shape.pairing = kBroadcast;
       split_loops(own, other, forward_.distances.shape(), shape);
@@ -145,7 +150,7 @@ class Planner {
 
   void measure(Operation operation, const View& x, const View& y, const char* name,
                const View& out) {
-    const hl_metric metric = {sizeof metric, name, 0, nullptr, nullptr, nullptr};
+    const hl_metric metric = {sizeof metric, name, 0, nullptr, nullptr, nullptr, 0};
     const hl_array arrays[] = {to_array(x), to_array(y), to_array(out)};
     const hl_options options = call_.inner_options();
     if (operation == Operation::pdist)
@@ -160,6 +165,69 @@ class Planner {
   Call& call_;
   View x_, y_, indices_;
 };
+
+void sum_gradient(const Forward& forward, const MetricRequest& metric, const View& upstream,
+                  bool is_of_y, const View& sum, Call& call) {
+  DistanceGradientPlan plan = Planner(forward, is_of_y, metric.real(), call).plan(metric, upstream);
+  sum_slices(sum, call.backend().slices_for(plan), call, [&](Address slices, i64 count) {
+    plan.out = slices;
+    plan.shape.slices = count;
+    call.backend().distance_gradient(plan, call.context());
+  });
+}
+
+void add_into(const View& sum, const View& terms, Call& call) {
+  const hl_array arrays[] = {to_array(sum), to_array(terms)};
+  const hl_options options = call.inner_options();
+  if (const int status = hl_add(&arrays[0], &arrays[1], 0, &arrays[0], &options); status != HL_OK)
+    fail(static_cast<hl_status>(status), hl_last_error());
+}
+
+// A batch of searches is one search of all their rows, once the indices count through the batch.
+void sum_knn_in_batch(const Forward& forward, const MetricRequest& metric, const View& upstream,
+                      bool is_of_y, const View& sum, Call& call) {
+  const Shape batch = upstream.shape().first(upstream.ndim - 2);
+  const auto copied = [&](const View& view) {
+    return copy_of(view, view.dtype, call.device(), call.context());
+  };
+  const auto table_of = [&](const View& view) {
+    const std::optional<View> table = as_table(view);
+    return to_array(table ? *table : as_table(copied(view)).value_or(View()));
+  };
+  const View indices = copied(*forward.indices);
+  const View data_entries = View::dense(forward.y.shape().first(forward.y.ndim - 2), HL_I64);
+  std::vector<i64> firsts(data_entries.count());
+  for (i64 entry = 0; entry < std::ssize(firsts); ++entry)
+    firsts[entry] = entry * Extents::of(forward.x, forward.y).y_rows;
+  const View starts = View::dense(data_entries.shape(), HL_I64, kHost, {firsts.data()});
+  add_into(indices, starts.with_axis(starts.ndim).with_axis(starts.ndim + 1), call);
+
+  // Only the queries are repeated for the entries that share them.
+  View each = forward.x;
+  while (each.ndim < upstream.ndim) each = each.with_axis(0);
+  const View own = each;
+  std::ranges::copy(batch, each.extents.begin());
+  const hl_array arrays[] = {table_of(own.broadcast_to(each.shape())), table_of(forward.y),
+                             table_of(forward.distances), table_of(indices), table_of(upstream)};
+  const Argument places(&arrays[3], "indices");
+  const bool is_repeated = !is_of_y && each.count() > own.count();
+  View terms = is_repeated ? temporary(each.shape(), sum.dtype, sum.device, call.context()) : sum;
+  sum_gradient({Operation::knn,
+                {&arrays[0], "queries"},
+                {&arrays[1], "data"},
+                {&arrays[2], "distances"},
+                &places},
+               metric, Argument(&arrays[4], "upstream"), is_of_y, terms, call);
+  if (!is_repeated) return;
+  for (int axis = 0; axis < terms.ndim; ++axis) {
+    for (i64 count = terms.extents[axis]; count > own.extents[axis]; count = terms.extents[axis]) {
+      add_into(terms.sliced(axis, 0, count / 2), terms.sliced(axis, count - count / 2, count / 2),
+               call);
+      terms = terms.sliced(axis, 0, count - count / 2);
+    }
+  }
+  transfer(terms, sum.broadcast_to(terms.shape()), call.context());
+}
 
 void distance_gradient(const Forward& forward, const hl_metric* given, const Argument& upstream,
                        int of, const hl_array* out, const hl_options* options) {
@@ -181,12 +249,9 @@ void distance_gradient(const Forward& forward, const hl_metric* given, const Arg
     fill(sum, 0, call.context());
     return call.finish();
   }
-  DistanceGradientPlan plan = Planner(forward, is_of_y, metric.real(), call).plan(metric, upstream);
-  sum_slices(sum, call.backend().slices_for(plan), call, [&](Address slices, i64 count) {
-    plan.out = slices;
-    plan.shape.slices = count;
-    call.backend().distance_gradient(plan, call.context());
-  });
+  const bool is_batch_of_searches = forward.operation == Operation::knn && result.ndim > 2;
+  (is_batch_of_searches ? sum_knn_in_batch : sum_gradient)(forward, metric, upstream, is_of_y, sum,
+                                                           call);
   call.finish();
 }
 

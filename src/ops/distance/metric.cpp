@@ -1,6 +1,7 @@
 #include "ops/distance/metric.hpp"
 
 #include <cfloat>
+#include <climits>
 
 #include "backends/gpu/grid.hpp"
 #include "core/strided_loop.hpp"
@@ -92,9 +93,13 @@ bool suit_float32(const View& weights) {
   });
 }
 
+bool takes_bits(const MetricInfo& info) {
+  return info.metric == metric_hamming || info.preparation == kPacked;
+}
+
 // Whether the rounding of a value to float64 can be most of what the metric measures.
 bool takes_differences(const MetricInfo& info) {
-  return info.metric != metric_hamming && info.preparation != kPacked &&
+  return !takes_bits(info) && info.metric != metric_neg_inner_product &&
          info.preparation != kUnitLength && info.preparation != kUnitSum;
 }
 
@@ -127,6 +132,8 @@ MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Ar
   } else if (metric.p != 0) {
     fail(HL_ERROR_TYPE, "the metric ", info_->name, " takes no p");
   }
+  is_packed_ = metric.packed != 0;
+  if (is_packed_) check_packed();
   choose_formula();
 }
 
@@ -161,16 +168,44 @@ void MetricRequest::read_array(const hl_metric& given) {
   }
 }
 
+void MetricRequest::check_packed() const {
+  if (!takes_bits(*info_))
+    fail(HL_ERROR_TYPE, "the metric ", name(),
+         " takes no packed bits; hamming and the boolean metrics do");
+  if (array_) fail(HL_ERROR_TYPE, "packed bits take no w; unpack them to use weights");
+  for (const Argument* rows : {&x_, &y_}) {
+    if (rows->dtype != HL_U8)
+      fail(HL_ERROR_TYPE, rows->name, " has dtype ", name_of(rows->dtype),
+           ", but packed bits must be uint8");
+  }
+}
+
+bool MetricRequest::suits(int trait) const {
+  if (formula_ == Formula::minkowski_fast && power_ < kSmallPower) return false;
+  const bool whitens =
+      preparation_ == kProjected && real_ == HL_F32 && (!array_ || array_->on_host());
+  return info_of(whitens ? Formula::whitened : formula_).has(trait);
+}
+
+bool MetricRequest::needs_statistics() const {
+  return !array_ && (info_->takes == Takes::variances || info_->takes == Takes::matrix);
+}
+
 void MetricRequest::choose_formula() {
   const bool is_too_long = real_ == HL_F32 && x_.last_extent() > kMostPackedSingles;
   formula_ =
       array_ || (info_->preparation == kPacked && is_too_long) ? info_->weighted : info_->plain;
-  if (formula_ == Formula::hamming && !array_ && x_.dtype == HL_BOOL && y_.dtype == HL_BOOL) {
-    formula_ = Formula::bits;
+  if (formula_ == Formula::hamming && !array_ &&
+      (is_packed_ || (x_.dtype == HL_BOOL && y_.dtype == HL_BOOL))) {
+    formula_ = Formula::differing_bits;
   }
-  preparation_ = formula_ == Formula::bits       ? kPacked
-                 : info_->preparation == kPacked ? kAsGiven
-                                                 : info_->preparation;
+  if (formula_ == Formula::minkowski_fast && power_ >= 3 && power_ <= 6 &&
+      power_ == std::floor(power_)) {
+    formula_ = power_ == 3 && !array_ ? Formula::cubes : Formula::whole_powers;
+  }
+  preparation_ = info_of(formula_).has(kReadsBits) ? (is_packed_ ? kPackedBytes : kPacked)
+                 : info_->preparation == kPacked   ? kAsGiven
+                                                   : info_->preparation;
   // Against any other dtype, an integer that float64 cannot hold is read as NaN, and so differs.
   if (formula_ == Formula::hamming && is_wide_integer(x_.dtype) && is_wide_integer(y_.dtype)) {
     formula_ = Formula::hamming_int64;
@@ -184,32 +219,43 @@ double MetricRequest::operations_for_pair() const {
   return static_cast<double>(values) * info_of(formula_).operations * precision;
 }
 
-Comparer::Comparer(const MetricRequest& request, bool is_tiled, Call& call)
-    : request_(request),
-      call_(call),
-      features_(request.x_.last_extent()),
-      formula_(request.formula_),
-      kind_(features_ > 0 ? request.preparation_ : kAsGiven),
-      real_(request.real()) {
-  if (takes_differences(*request.info_)) {
-    refuse_rounded_integers(request.x_, request.name(), call.context());
-    if (&request.x_ != &request.y_)
-      refuse_rounded_integers(request.y_, request.name(), call.context());
-  }
-  if (!is_tiled && (request.has_one_pass_form() || (formula_ == Formula::dot && features_ == 0))) {
-    formula_ = Formula::cosine;
-    kind_ = kAsGiven;
-  }
-  // Only the default V needs the longer exact form.
-  if (!is_tiled && formula_ == Formula::seuclidean_fast && request.array() != nullptr)
-    formula_ = Formula::euclidean;
-  if (formula_ == Formula::minkowski_fast &&
+Comparer::Comparer(const MetricRequest& request, const Recipe& recipe, Call& call)
+    : request_(request), call_(call), features_(request.x_.last_extent()), recipe_(recipe) {
+  check_integers(request.x_);
+}
+
+Comparer::Comparer(const MetricRequest& request, Call& call)
+    : Comparer(request,
+               {request.formula_,
+                request.x_.last_extent() > 0 ? request.preparation_ : kAsGiven,
+                request.real(),
+                {}},
+               call) {
+  if (&request.x_ != &request.y_) check_integers(request.y_);
+  if (recipe_.formula == Formula::minkowski_fast &&
       request.power() < (info_of(call.device()).has_float64 ? kSmallPower : kLeastSinglePower)) {
-    formula_ = Formula::minkowski_small_p;
-    real_ = HL_F64;
+    recipe_.formula = Formula::minkowski_small_p;
+    recipe_.real = HL_F64;
   }
   if (features_ == 0) return;
   request.info_->takes == Takes::matrix ? prepare_matrix() : prepare_weights();
+}
+
+Comparer Comparer::untiled() const {
+  Comparer other = *this;
+  if (request_.has_one_pass_form() || (recipe_.formula == Formula::dot && features_ == 0)) {
+    other.recipe_.formula = Formula::cosine;
+    other.recipe_.kind = kAsGiven;
+  }
+  // Only the default V needs the longer exact form.
+  if (recipe_.formula == Formula::seuclidean_fast && request_.array() != nullptr)
+    other.recipe_.formula = Formula::euclidean;
+  return other;
+}
+
+void Comparer::check_integers(const Argument& rows) const {
+  if (takes_differences(*request_.info_))
+    refuse_rounded_integers(rows, request_.name(), call_.context());
 }
 
 std::vector<View> Comparer::sample() const {
@@ -223,26 +269,26 @@ void Comparer::prepare_weights() {
   const bool are_variances = request_.info_->takes == Takes::variances;
   if (array == nullptr) {
     if (!are_variances) return;
-    const View spreads =
-        inverse_spreads(sample(), real_, call_.is_chunked() ? kHost : call_.device(), context);
-    weights_ = call_.input(spreads, real_, Rows::dense).address;
+    const View spreads = inverse_spreads(sample(), recipe_.real,
+                                         call_.is_chunked() ? kHost : call_.device(), context);
+    recipe_.weights = call_.input(spreads, recipe_.real, Rows::dense);
     return;
   }
 
   // They are recoded where they are: on the host that is in float64, and after a check.
-  const hl_dtype dtype = array->on_host() || array->dtype == HL_F64 ? HL_F64 : real_;
+  const hl_dtype dtype = array->on_host() || array->dtype == HL_F64 ? HL_F64 : recipe_.real;
   const View weights = copy_of(*array, dtype, array->device, context);
   if (weights.on_host()) refuse_negatives(weights, array->name);
-  const int kind = are_variances                         ? kInverseRoots
-                   : info_of(formula_).has(kRootWeights) ? kRootsOfWeights
-                                                         : kPlainWeights;
+  const int kind = are_variances                                ? kInverseRoots
+                   : info_of(recipe_.formula).has(kRootWeights) ? kRootsOfWeights
+                                                                : kPlainWeights;
   const Runs runs = one_run(weights.count(), dtype);
   backend_of(weights.device)
       .prepare({weights.address, weights.address, runs, kind, dtype, dtype, {}}, context);
   // To look at weights on a GPU would be to wait for it, so there the dtype decides.
   const bool are_wide = weights.on_host() ? !suit_float32(weights) : dtype == HL_F64;
-  if (are_wide && info_of(call_.device()).has_float64) real_ = HL_F64;
-  weights_ = call_.input(weights, real_, Rows::dense).address;
+  if (are_wide && info_of(call_.device()).has_float64) recipe_.real = HL_F64;
+  recipe_.weights = call_.input(weights, recipe_.real, Rows::dense);
 }
 
 // Correlated features cancel in any form of this distance, so it is computed in float64. That
@@ -251,19 +297,19 @@ void Comparer::prepare_weights() {
 void Comparer::prepare_matrix() {
   Context& context = call_.context();
   const Argument* array = request_.array();
-  if (info_of(call_.device()).has_float64) real_ = HL_F64;
+  if (info_of(call_.device()).has_float64) recipe_.real = HL_F64;
   if (array != nullptr && !array->on_host()) {
-    const View balanced =
-        temporary(std::array{features_ + kExtraRows, features_}, real_, call_.device(), context);
-    call_.backend().prepare({call_.dense_input(*array, real_).address,
+    const View balanced = temporary(std::array{features_ + kExtraRows, features_}, recipe_.real,
+                                    call_.device(), context);
+    call_.backend().prepare({call_.dense_input(*array, recipe_.real).address,
                              balanced.address,
-                             one_run(features_, real_),
+                             one_run(features_, recipe_.real),
                              kBalanced,
-                             real_,
-                             real_,
+                             recipe_.real,
+                             recipe_.real,
                              {}},
                             context);
-    weights_ = balanced.address;
+    recipe_.weights = balanced;
     return;
   }
   InverseCovariance inverse = array != nullptr
@@ -271,7 +317,7 @@ void Comparer::prepare_matrix() {
                                                       std::vector<double>(features_, 1)}
                                   : inverse_covariance(sample(), context);
   inverse.balance();
-  if (real_ == HL_F32 && !inverse.cholesky_factor(kLeastSinglePivot, context)) {
+  if (recipe_.real == HL_F32 && !inverse.cholesky_factor(kLeastSinglePivot, context)) {
     fail(HL_ERROR_DEVICE, info_of(call_.device()).model,
          " has no float64, which mahalanobis needs for a VI this close to singular; use another "
          "device");
@@ -279,62 +325,93 @@ void Comparer::prepare_matrix() {
   const auto features = static_cast<double>(features_);
   const double rows = static_cast<double>(request_.x_.count() + request_.y_.count()) / features;
   std::optional<View> matrix;
-  if (real_ != request_.real() && rows >= kRowsToWhiten * features) {
+  if (recipe_.real != request_.real() && rows >= kRowsToWhiten * features) {
     matrix = inverse.cholesky_factor(4 * features * DBL_EPSILON, context);
   }
   if (matrix) {
-    kind_ = kWhitened;
-    formula_ = Formula::whitened;
+    recipe_.kind = kWhitened;
+    recipe_.formula = Formula::whitened;
   }
-  weights_ = call_.dense_input(matrix ? *matrix : inverse.projection(context), real_).address;
+  recipe_.weights = call_.dense_input(matrix ? *matrix : inverse.projection(context), recipe_.real);
 }
 
-View Comparer::rows(const View& given) const {
+View Comparer::rows(const View& given, Address memory) const {
   View rows = call_.input(given, given.dtype, Rows::last_dense);
-  if (kind_ == kAsGiven) {
-    if (formula_ == Formula::hamming_int64) rows.dtype = real_;
+  if (recipe_.kind == kAsGiven) {
+    if (recipe_.formula == Formula::hamming_int64) rows.dtype = recipe_.real;
     return rows;
   }
   View shaped = rows;
-  shaped.extents[rows.ndim - 1] = stored_length(kind_, features_, real_);
-  const View prepared = temporary(shaped.shape(), real_, call_.device(), call_.context());
+  shaped.extents[rows.ndim - 1] = stored_length(recipe_.kind, features_, recipe_.real);
+  const View prepared =
+      memory.base != nullptr
+          ? View::dense(shaped.shape(), recipe_.real, call_.device(), memory)
+          : temporary(shaped.shape(), recipe_.real, call_.device(), call_.context());
+  if (recipe_.kind == kPackedBytes) {
+    View bytes = prepared;
+    bytes.dtype = HL_U8;
+    bytes.extents = rows.extents;
+    bytes.strides[rows.ndim - 1] = 1;
+    if (features_ % size_of(recipe_.real) != 0)
+      fill(prepared.sliced(rows.ndim - 1, prepared.last_extent() - 1, 1), 0, call_.context());
+    transfer(rows, bytes, call_.context());
+    return prepared;
+  }
   View strided = prepared;
   strided.extents = rows.extents;
   for_each_runs(std::array{rows, strided}, [&](const Runs& runs, const auto& part) {
-    call_.backend().prepare(
-        {part[0].address, part[1].address, runs, kind_, rows.dtype, real_, weights_},
-        call_.context());
+    call_.backend().prepare({part[0].address, part[1].address, runs, recipe_.kind, rows.dtype,
+                             recipe_.real, recipe_.weights.address},
+                            call_.context());
   });
-  if (kind_ == kProjected) strided.extents[rows.ndim - 1] = features_ * kProjectedWidth;
-  return kind_ == kWhitened || kind_ == kProjected ? strided : prepared;
+  if (recipe_.kind == kProjected) strided.extents[rows.ndim - 1] = features_ * kProjectedWidth;
+  return recipe_.kind == kWhitened || recipe_.kind == kProjected ? strided : prepared;
 }
 
 i64 Comparer::row_bytes() const { return features_ * size_of(request_.real()) + prepared_bytes(); }
 
 i64 Comparer::prepared_bytes() const {
-  return kind_ == kAsGiven ? 0 : stored_length(kind_, features_, real_) * size_of(real_);
+  return recipe_.kind == kAsGiven
+             ? 0
+             : stored_length(recipe_.kind, features_, recipe_.real) * size_of(recipe_.real);
 }
 
 Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
   return {request_.metric(),
-          formula_,
-          request_.metric() == metric_minkowski ? request_.power() : static_cast<double>(features_),
-          info_of(formula_).has(kWeighted) ? weights_ : Address{},
+          recipe_.formula,
+          request_.metric() == metric_minkowski
+              ? request_.power()
+              : static_cast<double>(features_ * (request_.is_packed_ ? CHAR_BIT : 1)),
+          info_of(recipe_.formula).has(kWeighted) ? recipe_.weights.address : Address{},
           x_rows.dtype,
           y_rows.dtype,
-          real_,
+          recipe_.real,
           request_.real(),
-          kind_ == kWhitened || kind_ == kProjected ? weights_ : Address{}};
+          recipe_.kind == kWhitened || recipe_.kind == kProjected ? recipe_.weights.address
+                                                                  : Address{}};
+}
+
+CdistPlan Comparer::plan(const View& x, const View& y, const View& out, i64 entries) const {
+  const i64 y_rows = y.extents[0] / entries;
+  return {x.address,
+          y.address,
+          out.address,
+          {x.extents[0] / entries, y_rows, x.last_extent(), x.strides[0], y.strides[0],
+           out.strides[0], entries, y_rows * y.strides[0]},
+          measure(x, y)};
 }
 
 }  // namespace hl
+
+void hl_metric_init(hl_metric* metric, size_t size) { hl::init_sized(metric, size); }
 
 int hl_metric_parameters(const char* name, const char** parameters) {
   using namespace hl;
   return entry("metric", [&] {
     constexpr const char* kArrays[] = {"", "w", "V", "VI"};  // in the order of Takes
     const MetricInfo& info = find_metric(name);
-    required(parameters, "parameters") =
-        info.metric == metric_minkowski ? "p w" : kArrays[static_cast<int>(info.takes)];
+    required(parameters, "parameters") = info.metric == metric_minkowski ? "p w"
+                                         : takes_bits(info)              ? "w packed"
+                                                            : kArrays[static_cast<int>(info.takes)];
   });
 }

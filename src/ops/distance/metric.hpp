@@ -25,8 +25,16 @@ class MetricRequest {
   [[nodiscard]] std::string_view name() const;
   // Minkowski's p, or 0.
   [[nodiscard]] double power() const { return power_; }
+  // The tiles' formula, and what is first done to the rows. A Comparer may change either.
+  [[nodiscard]] Formula formula() const { return formula_; }
+  [[nodiscard]] int preparation() const { return preparation_; }
+  // Whether a shortcut of this trait, kForTrees or kForProducts, is expected to apply.
+  [[nodiscard]] bool suits(int trait) const;
+  // Whether V or VI is to come from the rows.
+  [[nodiscard]] bool needs_statistics() const;
   // Throws if the metric has no gradient.
   [[nodiscard]] Gradient gradient() const;
+  [[nodiscard]] Sample sample() const { return sample_; }
   // The result's dtype.
   [[nodiscard]] hl_dtype real() const { return real_; }
   // w, V or VI, or null.
@@ -42,6 +50,7 @@ class MetricRequest {
   friend class Comparer;
 
   void read_array(const hl_metric& given);
+  void check_packed() const;
   void choose_formula();
 
   const Argument& x_;
@@ -50,37 +59,56 @@ class MetricRequest {
   const MetricInfo* info_;
   hl_dtype real_;
   double power_ = 0;
+  bool is_packed_ = false;
   std::optional<Argument> array_;
   Formula formula_{};
   int preparation_ = kAsGiven;
+};
+
+// What a metric comes to on a device, for the tiles.
+struct Recipe {
+  Formula formula;
+  int kind;       // of preparation
+  hl_dtype real;  // what the engine computes in, which may be wider than the result
+  View weights;   // dense: the recoded weights or the matrix, with no address if there is neither
 };
 
 // Brings rows to the call's device, in the form in which an engine compares them.
 class Comparer {
  public:
   // Queues what the metric first does to its array.
-  Comparer(const MetricRequest& request, bool is_tiled, Call& call);
+  Comparer(const MetricRequest& request, Call& call);
+  // With the recipe that an earlier call made for the same y.
+  Comparer(const MetricRequest& request, const Recipe& recipe, Call& call);
 
-  // For all or some of the rows of either input.
-  [[nodiscard]] View rows(const View& given) const;
+  [[nodiscard]] const Recipe& recipe() const { return recipe_; }
+  // The same for the engine that goes pair by pair, where this one is for the tiles.
+  [[nodiscard]] Comparer untiled() const;
+
+  // For all or some of the rows of either input. Their prepared form goes to `memory`, if given.
+  [[nodiscard]] View rows(const View& given, Address memory = {}) const;
   // The most device memory that `rows` takes for each.
   [[nodiscard]] i64 row_bytes() const;
   // Of that, what its prepared form takes.
   [[nodiscard]] i64 prepared_bytes() const;
   [[nodiscard]] Measure measure(const View& x_rows, const View& y_rows) const;
+  // For tables from `rows`, and an output on the device. In a batch, each of the three has the rows
+  // of all entries, one entry after another.
+  [[nodiscard]] CdistPlan plan(const View& x, const View& y, const View& out = {},
+                               i64 entries = 1) const;
+  // The result's dtype.
+  [[nodiscard]] hl_dtype real() const { return request_.real(); }
 
  private:
   [[nodiscard]] std::vector<View> sample() const;
+  void check_integers(const Argument& rows) const;
   void prepare_weights();
   void prepare_matrix();
 
   const MetricRequest& request_;
   Call& call_;
   i64 features_;
-  Formula formula_;
-  int kind_;
-  hl_dtype real_;  // what the engine computes in, which may be wider than the result
-  Address weights_;
+  Recipe recipe_;
 };
 
 }  // namespace hl

@@ -291,3 +291,47 @@ def test_whole_numbers_in_text_are_not_rounded(hotloop, capsys, device):
     assert np.load("found.npy").tolist() == [0.5]
     assert main(["pdist", "times.csv", "--device", str(device)]) != 0
     assert f"{2**60 + 1}, which float64 cannot hold" in capsys.readouterr().err
+
+
+def test_radius_lists_each_query_s_neighbours(hotloop):
+    header = "query,rank,neighbour,distance\n"
+    assert (
+        hotloop("radius walkers.csv towns.csv -r 4")
+        == header + "Dee,1,Ash,3.0\nDee,2,Bay,4.0\nEli,1,Cove,0.0\n"
+    )
+    hotloop("radius walkers.csv towns.csv -r 3 -o near.npy")
+    assert np.load("near.npy").tolist() == [(0, 0, 3), (1, 2, 0)]
+    assert hotloop("radius towns.csv towns.csv -r 1 --exclude-self") == header
+    hotloop("radius towns.csv towns.csv -r 1 --exclude-self -o none.npy")
+    assert np.load("none.npy").shape == (0,)
+
+
+def test_knn_can_exclude_self_and_take_inner_products(hotloop):
+    printed = hotloop("knn towns.csv towns.csv -k 1 --exclude-self --metric neg_inner_product")
+    assert printed.splitlines()[1:] == ["Ash,1,Bay,0.0", "Bay,1,Cove,-50.0", "Cove,1,Bay,-50.0"]
+
+
+def test_packed_tables_hold_bytes(hotloop, capsys):
+    assert hotloop("pdist walkers.csv --packed") == "a,b,distance\nDee,Eli,0.1875\n"
+    assert main(["pdist", "a.csv", "--packed"]) == 1
+    assert "takes bytes, from 0 to 255" in capsys.readouterr().err
+
+
+def test_an_index_keeps_its_names_and_its_metric(hotloop, capsys):
+    hotloop("index towns.csv --metric minkowski -p 1 -o towns.npz")
+    Path("swapped.csv").write_text("name,y,x\nDee,0,3\n")
+    assert hotloop("knn swapped.csv towns.npz -k 2").splitlines()[1:] == [
+        "Dee,1,Ash,3.0",
+        "Dee,2,Bay,4.0",
+    ]
+    Path("cut.npz").write_bytes(Path("towns.npz").read_bytes()[:-30])
+    np.savez("other.npz", rows=np.ones((2, 2)))
+    for command, words in [
+        ("knn walkers.csv towns.npz -k 1 --metric cosine", "made for metric=minkowski"),
+        ("knn walkers.csv cut.npz -k 1", "damaged"),
+        ("knn walkers.csv other.npz -k 1", "not made by 'hotloop index'"),
+        ("index towns.csv -o towns.csv", "must end in .npz"),
+        ("index towns.csv --metric nearest -o new.npz", "unknown metric"),
+    ]:
+        assert main(command.split()) == 1
+        assert words in capsys.readouterr().err

@@ -8,13 +8,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import neighbors as peer
 from sklearn.cluster import DBSCAN
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.manifold import TSNE, trustworthiness
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import hotloop as hl
-from hotloop.sklearn import KNeighborsTransformer
+from hotloop.sklearn import KNeighborsTransformer, NearestNeighbors, RadiusNeighborsTransformer
 
 # scikit-learn warns of a precomputed graph whose rows are not sorted.
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
@@ -34,7 +34,12 @@ def assert_same_graph(graph, expected):
 
 
 @estimator_checks.parametrize_with_checks(
-    [KNeighborsTransformer(), KNeighborsTransformer(mode="connectivity", metric="cosine")]
+    [
+        KNeighborsTransformer(),
+        KNeighborsTransformer(mode="connectivity", metric="cosine"),
+        NearestNeighbors(),
+        RadiusNeighborsTransformer(),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -153,11 +158,37 @@ def test_it_feeds_a_classifier(blobs):
     np.testing.assert_allclose(ours.predict_proba(rows[60:]), expected)
 
 
-def test_it_feeds_dbscan(blobs):
-    ours = make_pipeline(KNeighborsTransformer(n_neighbors=30), DBSCAN(2.5, metric="precomputed"))
-    expected = DBSCAN(2.5).fit_predict(blobs[0])
-    assert expected.max() == 2
-    np.testing.assert_array_equal(ours.fit_predict(blobs[0]), expected)
+def test_the_radius_graph_gives_dbscan_the_right_clusters_of_the_digits():
+    digits = load_digits().data
+    ours = make_pipeline(
+        RadiusNeighborsTransformer(radius=22), DBSCAN(22, min_samples=10, metric="precomputed")
+    )
+    expected = DBSCAN(22, min_samples=10).fit_predict(digits)
+    assert expected.max() + 1 == 12
+    np.testing.assert_array_equal(ours.fit_predict(digits), expected)
+
+
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+def test_the_radius_graph_is_scikit_learn_s(blobs, mode):
+    rows, queries = blobs[0][:60], blobs[0][60:]
+    graph = RadiusNeighborsTransformer(mode=mode, radius=3).fit(rows).transform(queries)
+    expected = peer.RadiusNeighborsTransformer(mode=mode, radius=3).fit(rows).transform(queries)
+    assert_same_graph(graph.sorted_indices(), expected.sorted_indices())
+
+
+@pytest.mark.parametrize("has_queries", [False, True])
+def test_nearest_neighbors_finds_what_scikit_learn_finds(blobs, has_queries):
+    queries = blobs[0][60:] if has_queries else None
+    ours, theirs = (
+        it(radius=2.5).fit(blobs[0][:60]) for it in (NearestNeighbors, peer.NearestNeighbors)
+    )
+    ours = pickle.loads(pickle.dumps(ours))
+    assert_same_graph(*(it.kneighbors_graph(queries, mode="distance") for it in (ours, theirs)))
+    found, expected = (it.radius_neighbors(queries, sort_results=True) for it in (ours, theirs))
+    for part, wanted in zip(found, expected, strict=True):
+        assert (part.dtype, part.shape) == (wanted.dtype, wanted.shape)
+        assert list(map(len, part)) == list(map(len, wanted))
+        np.testing.assert_allclose(np.concatenate(part), np.concatenate(wanted))
 
 
 def test_it_feeds_tsne(blobs):

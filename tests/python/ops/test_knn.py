@@ -244,3 +244,23 @@ def test_a_gpu_s_scratch_stays_under_256_mb(cuda_torch, accelerator, k):
         print((before - torch.cuda.mem_get_info()[0] - 12 * indices.size) // 2**20)
     """
     assert int(python_output(script)) < 256
+
+
+@each_engine
+@each_selection
+def test_exclude_self_leaves_out_only_the_query_s_own_row(device, rng, queries, k):
+    data = whole_numbers(rng, 1500)
+    data[1::2] = data[1]  # duplicates crowd the own row out of most lists
+    data[0, 0] = np.nan
+    distances, indices = exact_neighbours(data[:queries], data, len(data))
+    is_other = indices != np.arange(queries)[:, None]
+    expected = [it[is_other].reshape(queries, -1)[:, :k] for it in (distances, indices)]
+    assert_same(
+        hl.knn(data[:queries], data, k, "cityblock", exclude_self=True, device=device), expected
+    )
+
+
+def test_exclude_self_needs_another_row():
+    assert hl.knn([[0], [1]], [[0], [1]], 1, exclude_self=True)[1].tolist() == [[1], [0]]
+    with pytest.raises(ValueError, match="one less than the 2 rows"):
+        hl.knn([[0]], [[0], [1]], 2, exclude_self=True)

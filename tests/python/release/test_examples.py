@@ -61,6 +61,10 @@ def test_digits_knn():
     assert int(right) > 0.95 * int(total)
 
 
+def test_near_duplicates():
+    assert example("near_duplicates.py", "cpu") == "kept 5000 of 5500 rows, and 0 of the copies\n"
+
+
 def test_torch(cuda_torch):
     assert example("torch_stream.py") == "cuda:0 [0, 1, 2]\n"
 

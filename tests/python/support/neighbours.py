@@ -40,3 +40,35 @@ def assert_neighbours(result, matrix, metric, **parameters):
     assert_array_equal(distances, np.sort(distances))
     assert_in_bounds(distances, np.take_along_axis(matrix, indices, 1), metric, **parameters)
     assert_in_bounds(distances, np.sort(matrix)[:, : indices.shape[1]], metric, **parameters)
+
+
+def every_pair(queries, data, metric, device, **parameters):
+    """The matrix of distances, and each query's rows in order. No shortcut has a part in it."""
+    plan = hl.explain(hl.cdist, queries, data, metric, device=device, **parameters)
+    assert plan.method in ("tiles", "rows")
+    matrix = hl.cdist(queries, data, metric, device=device, **parameters)
+    return matrix, np.argsort(matrix, axis=1, kind="stable")
+
+
+def nearest_in(matrix, order, k):
+    return np.take_along_axis(matrix, order[:, :k], 1), order[:, :k]
+
+
+def within_in(matrix, order, radius):
+    distances = np.take_along_axis(matrix, order, 1)
+    kept = distances <= radius
+    return distances[kept], order[kept], np.concatenate([[0], kept.sum(1).cumsum()])
+
+
+def some_rows_of(found, queries):
+    """Those queries' part of radius_neighbors's result."""
+    distances, indices, offsets = map(np.asarray, found)
+    assert offsets[0] == 0
+    assert offsets[-1] == len(distances) == len(indices)
+    places = np.concatenate([np.arange(offsets[it], offsets[it + 1]) for it in queries])
+    return distances[places], indices[places], np.r_[0, np.diff(offsets)[queries].cumsum()]
+
+
+def assert_same_rows(found, expected):
+    for ours, theirs in zip(found[::-1], expected[::-1], strict=True):
+        assert_array_equal(np.asarray(ours), theirs, strict=True)

@@ -43,16 +43,18 @@ namespace hl::cpu {
 HWY_EXPORT(store_strip);
 
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
-  const TilePlan plan = plan_tiles(given, context);
-  const CdistShape& shape = plan.shape;
+  const TilePlan all = plan_tiles(given, context);
+  const CdistShape& shape = all.shape;
   const i64 columns = tile_columns(shape);
   const i64 across = ceil_div(shape.y_rows, columns);
   // Tiles shrink if there are too few for the threads. The order of summation does not change.
-  const i64 down = ceil_div(tuning::kTasksForThread * threads_for(context), across);
+  const i64 down = ceil_div(tuning::kTasksForThread * threads_for(context), across * shape.entries);
   const i64 rows =
       std::min(round_up(ceil_div(shape.x_rows, down), tuning::kLeastTileRows), tuning::kTileRows);
-  parallel_for(context, ceil_div(shape.x_rows, rows) * across, work_of(plan), [&](i64 task) {
-    const i64 row = task / across * rows;
+  const i64 tiles = ceil_div(shape.x_rows, rows) * across;
+  parallel_for(context, shape.entries * tiles, work_of(all), [&](i64 task) {
+    const TilePlan plan = all.entry(task / tiles);
+    const i64 row = task % tiles / across * rows;
     const i64 column = task % across * columns;
     const i64 end_column = std::min(column + columns, shape.y_rows);
     const i64 end_row = std::min(row + rows, plan.is_condensed ? end_column - 1 : shape.x_rows);

@@ -1,8 +1,11 @@
-// Nearest neighbours. A task runs the tiled engine for some queries along one stripe of the data's
-// rows. Few distances beat a shortlist's bound, so most cost only a vector comparison. A handful of
-// queries uses the paired kernel instead. Queries run in batches to bound the scratch memory.
-#include "backends/cpu/distance/shortlist.hpp"
-#include "backends/cpu/distance/tiled_engine.hpp"
+// Nearest neighbours, by comparing every pair. A task runs the tiled engine for some queries along
+// one stripe of the data's rows. Few distances beat a shortlist's bound, so most cost only a vector
+// comparison. A handful of queries uses the paired kernel instead. Queries run in batches to bound
+// the scratch memory.
+//
+// If the rows come in descending order, each would beat the bound. So the bounds are first seeded
+// by searches of evenly spaced rows, which leaves few to beat them in any order.
+#include "backends/cpu/distance/search.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/distance/knn.cpp"
@@ -42,15 +45,17 @@ void offer(Shortlist<T>& list, const T* values, i64 count, i64 first, bool is_sq
 template <class T>
 class Search {
  public:
-  Search(const NearestPlan& plan, Backend& backend, Context& context)
+  Search(const SearchPlan& plan, const Goal& goal, Backend& backend, Context& context)
       : plan_(plan),
+        goal_(goal),
+        k_(goal.k()),
         all_(plan.is_tiled ? plan_tiles(plan.all, context) : TilePlan{plan.all, false, false}),
         backend_(backend),
         context_(context),
         budget_(std::min(tuning::kNearestBytes, context.scratch_left() / 2)),
-        capacity_(std::min(Shortlist<T>::capacity_for(plan.k), all_.shape.y_rows)) {
+        capacity_(std::min(Shortlist<T>::capacity_for(k_), all_.shape.y_rows)) {
     // Neighbours are totally ordered, so the result does not depend on the number of stripes.
-    const i64 queries = std::clamp<i64>(budget_ / list_bytes(), 1, all_.shape.x_rows);
+    const i64 queries = std::clamp<i64>(budget_ / list_bytes(), 1, all_.queries());
     const i64 tasks = tuning::kTasksForThread * i64{threads_for(context)};
     const i64 wanted = ceil_div(tasks, ceil_div(queries, tuning::kTileRows / 2));
     const i64 worthwhile = all_.shape.y_rows / (tuning::kLeastStripeLists * capacity_);
@@ -63,21 +68,37 @@ class Search {
     lists_ =
         context_.scratch(backend_, batch_ * stripes_ * list_bytes()).template as<Shortlist<T>>();
     auto* entries = reinterpret_cast<Neighbour<T>*>(lists_ + batch_ * stripes_);
-    for (i64 first = 0; first < all_.shape.x_rows; first += batch_) {
-      const i64 queries = std::min(batch_, all_.shape.x_rows - first);
+    const i64 ratio = seed_ratio();
+    i64 widest = 1;
+    while (all_.shape.y_rows / widest / ratio >= std::max(4 * k_, tuning::kTileColumns))
+      widest *= ratio;
+    for (i64 first = 0, queries = 0; first < all_.queries(); first += queries) {
+      queries = all_.batch_from(first, batch_);
       for (i64 list = 0; list < queries * stripes_; ++list) {
-        new (lists_ + list) Shortlist<T>{entries + list * capacity_, plan_.k};
+        new (lists_ + list) Shortlist<T>{entries + list * capacity_, k_};
       }
-      const CdistPlan part = all_.part(first, queries, 0, all_.shape.y_rows, {}, 0);
-      plan_.is_tiled ? search_tiles({part, all_.is_checked, all_.is_extreme})
-                     : search_untiled(part);
-      parallel_for(context_, queries, 100.0 * static_cast<double>(queries * stripes_ * plan_.k),
-                   [&](i64 query) { deliver(lists_ + query * stripes_, first + query); });
-      context_.poll();
+      for (i64 stride = widest; stride > 0; stride /= ratio) {
+        CdistPlan part = all_.part(first, queries, 0, ceil_div(all_.shape.y_rows, stride), {}, 0);
+        part.shape.y_step *= stride;
+        plan_.is_tiled ? search_tiles(all_.with(part)) : search_untiled(part);
+        parallel_for(context_, queries, 100.0 * static_cast<double>(queries * stripes_ * k_),
+                     [&](i64 query) {
+                       Shortlist<T>* lists = lists_ + query * stripes_;
+                       stride > 1 ? seed(lists) : goal_.deliver(first + query, joined(lists));
+                     });
+        context_.poll();
+      }
     }
   }
 
  private:
+  // Each search for seeds has this many times fewer rows than the next. That is the ratio of a
+  // distance's cost to a shortlist entry's, more or less.
+  [[nodiscard]] i64 seed_ratio() const {
+    const i64 operations = all_.shape.features * info_of(all_.measure.formula).operations;
+    return std::clamp<i64>(operations, all_.shape.x_rows < tuning::kLeastTileRows ? 256 : 32, 1024);
+  }
+
   [[nodiscard]] i64 list_bytes() const {
     return i64{sizeof(Shortlist<T>)} + capacity_ * i64{sizeof(Neighbour<T>)};
   }
@@ -86,28 +107,30 @@ class Search {
     const CdistShape& shape = part.shape;
     const i64 columns = tile_columns(shape);
     const i64 width = round_up(ceil_div(shape.y_rows, stripes_), tuning::kTileColumns);
-    parallel_for(
-        context_, ceil_div(shape.x_rows, task_rows_) * stripes_, work_of(part), [&](i64 task) {
-          const i64 row = task / stripes_ * task_rows_;
-          const i64 stripe = task % stripes_;
-          const auto take = [&](const Strip& strip) {
-            for (i64 r = 0; r < strip.place.rows; ++r) {
-              offer(lists_[(strip.place.row + r) * stripes_ + stripe],
-                    static_cast<const T*>(strip.values) + r * strip.pitch, strip.place.columns,
-                    strip.place.column, strip.is_squared, part.measure.metric);
-            }
-          };
-          const auto bound_of = [&](i64 query) { return lists_[query * stripes_ + stripe].bound; };
-          const Epilogue epilogue = {std::ref(take), std::ref(bound_of)};
-          const i64 end = std::min((stripe + 1) * width, shape.y_rows);
-          for (i64 column = stripe * width; column < end; column += columns) {
-            context_.poll();
-            run_tile(part,
-                     {row, std::min(task_rows_, shape.x_rows - row), column,
-                      std::min(columns, end - column)},
-                     context_, epilogue);
-          }
-        });
+    const i64 tasks = ceil_div(shape.x_rows, task_rows_) * stripes_;
+    parallel_for(context_, shape.entries * tasks, work_of(part), [&](i64 task) {
+      const TilePlan entry = part.entry(task / tasks);
+      const i64 row = task % tasks / stripes_ * task_rows_;
+      const i64 stripe = task % stripes_;
+      Shortlist<T>* lists = lists_ + task / tasks * shape.x_rows * stripes_ + stripe;
+      const auto take = [&](const Strip& strip) {
+        for (i64 r = 0; r < strip.place.rows; ++r) {
+          offer(lists[(strip.place.row + r) * stripes_],
+                static_cast<const T*>(strip.values) + r * strip.pitch, strip.place.columns,
+                strip.place.column, strip.is_squared, part.measure.metric);
+        }
+      };
+      const auto bound_of = [&](i64 query) { return lists[query * stripes_].bound; };
+      const Epilogue epilogue = {std::ref(take), std::ref(bound_of)};
+      const i64 end = std::min((stripe + 1) * width, shape.y_rows);
+      for (i64 column = stripe * width; column < end; column += columns) {
+        context_.poll();
+        run_tile(entry,
+                 {row, std::min(task_rows_, shape.x_rows - row), column,
+                  std::min(columns, end - column)},
+                 context_, epilogue);
+      }
+    });
   }
 
   // Computes one submatrix of distances at a time, and offers a slice of it to each stripe's list.
@@ -115,16 +138,16 @@ class Search {
     const Context::Scope scope(context_);
     const CdistShape& shape = part.shape;
     const i64 bytes = std::min(tuning::kSubmatrixBytes, budget_);
-    const i64 width = std::clamp<i64>(bytes / (shape.x_rows * i64{sizeof(T)}), 1, shape.y_rows);
-    const Address matrix = context_.scratch(backend_, shape.x_rows * width * i64{sizeof(T)});
+    const i64 width = std::clamp<i64>(bytes / (part.queries() * i64{sizeof(T)}), 1, shape.y_rows);
+    const Address matrix = context_.scratch(backend_, part.queries() * width * i64{sizeof(T)});
     for (i64 column = 0; column < shape.y_rows; column += width) {
       const i64 columns = std::min(width, shape.y_rows - column);
       backend_.paired(
-          part.part(0, shape.x_rows, column, columns, matrix, width * i64{sizeof(T)}).as_pairs(),
+          part.part(0, part.queries(), column, columns, matrix, width * i64{sizeof(T)}).as_pairs(),
           context_);
       const i64 slice = ceil_div(columns, stripes_);
-      parallel_for(context_, shape.x_rows * stripes_, static_cast<double>(shape.x_rows * columns),
-                   [&](i64 list) {
+      parallel_for(context_, part.queries() * stripes_,
+                   static_cast<double>(part.queries() * columns), [&](i64 list) {
                      const i64 first = std::min(list % stripes_ * slice, columns);
                      offer(lists_[list], matrix.as<T>() + list / stripes_ * width + first,
                            std::min(slice, columns - first), column + first, false,
@@ -134,25 +157,29 @@ class Search {
     }
   }
 
-  // Writes a query's result. Its lists are adjacent in memory, so they are compacted in place.
-  void deliver(const Shortlist<T>* lists, i64 query) const {
-    Neighbour<T>* first = lists[0].entries;
-    Neighbour<T>* end = first + lists[0].count;
+  // A query's lists are adjacent in memory, so they are joined in place.
+  std::span<Neighbour<T>> joined(const Shortlist<T>* lists) const {
+    Neighbour<T>* end = lists[0].entries + lists[0].count;
     for (i64 stripe = 1; stripe < stripes_; ++stripe) {
       std::memmove(end, lists[stripe].entries, lists[stripe].count * sizeof(Neighbour<T>));
       end += lists[stripe].count;
     }
-    std::nth_element(first, first + plan_.k - 1, end);
-    std::sort(first, first + plan_.k);
-    T* distances = (all_.out + query * all_.shape.out_step).template as<T>();
-    i64* indices = (plan_.indices + query * plan_.indices_step).template as<i64>();
-    merge_neighbours(distances, indices, plan_.earlier_rows > 0 ? plan_.k : 0, plan_.k, plan_.k,
-                     [&](i64 j) {
-                       return Neighbour<T>{first[j].distance, first[j].index + plan_.earlier_rows};
-                     });
+    return {lists[0].entries, end};
   }
 
-  const NearestPlan& plan_;
+  // Empties a query's lists, with a bound that its k nearest so far will beat again.
+  void seed(Shortlist<T>* lists) const {
+    const std::span found = joined(lists);
+    std::nth_element(found.begin(), found.begin() + k_ - 1, found.end());
+    const T bound = loosened(found[k_ - 1].distance);
+    const bool is_bounded = std::isfinite(bound);
+    for (Shortlist<T>& list : std::span(lists, stripes_))
+      list = {list.entries, k_, 0, is_bounded, is_bounded ? bound : NAN};
+  }
+
+  const SearchPlan& plan_;
+  const Goal& goal_;
+  i64 k_;
   TilePlan all_;
   Backend& backend_;
   Context& context_;
@@ -164,9 +191,9 @@ class Search {
   Shortlist<T>* lists_ = nullptr;
 };
 
-void search(const NearestPlan& plan, Backend& backend, Context& context) {
+void find_nearest(const SearchPlan& plan, const Goal& goal, Backend& backend, Context& context) {
   visit_real(plan.all.measure.out_dtype,
-             [&]<class T>(T) { Search<T>(plan, backend, context).run(); });
+             [&]<class T>(T) { Search<T>(plan, goal, backend, context).run(); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE
@@ -175,10 +202,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace hl::cpu {
 
-HWY_EXPORT(search);
+HWY_EXPORT(find_nearest);
 
-void CpuBackend::nearest(const NearestPlan& plan, Context& context) {
-  HWY_DYNAMIC_DISPATCH(search)(plan, *this, context);
+void search_all_nearest(const SearchPlan& plan, const Goal& goal, Backend& backend,
+                        Context& context) {
+  HWY_DYNAMIC_DISPATCH(find_nearest)(plan, goal, backend, context);
 }
 
 }  // namespace hl::cpu

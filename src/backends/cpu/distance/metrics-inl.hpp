@@ -31,6 +31,10 @@ HWY_INLINE Vec<T> common_bits(Vec<T> a, Vec<T> b) {
   return hn::And(a.raw, b.raw);
 }
 template <class T>
+HWY_INLINE Vec<T> unlike_bits(Vec<T> a, Vec<T> b) {
+  return hn::Xor(a.raw, b.raw);
+}
+template <class T>
 HWY_INLINE Vec<T> count_bits(Vec<T> a) {
   return whole_of<T>(hn::PopulationCount(bits_of(a)));
 }

@@ -22,7 +22,8 @@ bool holds_extreme_as(const CdistPlan& plan, bool of_x, Context& context) {
   const hl_dtype dtype = of_x ? plan.measure.x_dtype : plan.measure.y_dtype;
   const i64 step = of_x ? plan.shape.x_step : plan.shape.y_step;
   const T* weights = plan.measure.weights.as<T>();
-  i64 count = of_x ? plan.shape.x_rows : plan.shape.y_rows;
+  i64 count = plan.shape.entries * (of_x ? plan.shape.x_rows : plan.shape.y_rows);
+  if (count == 0) return false;
   i64 length = plan.shape.features;
   if (weights == nullptr && step == length * size_of(dtype)) length *= std::exchange(count, 1);
   // The second operand's offset is the index of the feature.
@@ -194,13 +195,16 @@ namespace hl::cpu {
 HWY_EXPORT(holds_extreme);
 HWY_EXPORT(repair);
 
-TilePlan plan_tiles(const CdistPlan& plan, Context& context) {
+TilePlan plan_tiles(const CdistPlan& plan, Context& context, std::optional<bool> is_y_extreme) {
   const FormulaInfo& formula = info_of(plan.measure.formula);
   const bool is_projected = plan.measure.formula == Formula::mahalanobis_fast;
-  TilePlan tiles = {plan, is_projected || formula.has(kCancels | kHasLimits), false};
+  TilePlan tiles = {plan, is_projected || formula.has(kCancels | kHasLimits | kAlwaysChecked),
+                    false};
+  const auto scan = [&](bool of_x) {
+    return HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, of_x, context);
+  };
   if (needs_scan(plan.measure.formula) &&
-      (HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, true, context) ||
-       (!plan.is_condensed && HWY_DYNAMIC_DISPATCH(holds_extreme)(plan, false, context)))) {
+      (scan(true) || (is_y_extreme ? *is_y_extreme : !plan.is_condensed && scan(false)))) {
     tiles.measure.formula = formula.if_extreme;
     tiles.is_checked = tiles.is_extreme = true;
   }

@@ -38,4 +38,19 @@ constexpr i64 kSubmatrixBytes = i64{1} << 20;
 constexpr i64 kTasksForThread = 2;
 constexpr i64 kLeastStripeLists = 64;
 
+// screen.cpp. Up to this many queries go one at a time. A task has at least the second number, if
+// there are stripes for the other threads.
+constexpr i64 kFewScreenQueries = 4;
+constexpr i64 kLeastScreenQueries = 256;
+// Ranking a candidate takes about as long as this many rows of the tiles. A list holds that share
+// of the rows, within limits, beyond knn's own 2 k.
+constexpr i64 kRowsForCandidate = 32;
+constexpr i64 kLeastCandidates = 64;
+constexpr i64 kMostTies = 1024;
+constexpr i64 kMostWithin = 2048;
+
+// A tree gives up on a query after about as long as the tiles would take for it.
+constexpr i64 kRowsForVisit = 128;
+constexpr i64 kLeastVisits = 64;
+
 }  // namespace hl::cpu::tuning

@@ -29,6 +29,8 @@ DeviceInfo describe(int index) {
   info.shared_bytes = gpu::usable_shared_bytes(static_cast<i64>(properties.sharedMemPerBlockOptin),
                                                tuning::kLeastSharedBytes);
   info.units = properties.multiProcessorCount;
+  info.has_half_products = true;
+  info.has_double_products = properties.major >= 8;
   info.float_costs = gpu::filter_costs(tuning::kFloatRates, HL_F32, info.shared_bytes);
   info.double_costs = gpu::filter_costs(tuning::kDoubleRates, HL_F64, info.shared_bytes);
   return info;

@@ -75,6 +75,8 @@ class CudaBackend final : public gpu::GpuBackend {
   void copy(const CopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
+  [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;
+  void cdist_by_products(const CdistPlan& plan, const CdistPlan& source, Context& context) override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first block, then `arguments`.
   template <class... Parameters, class... Arguments>

@@ -13,7 +13,7 @@ bool suits_tiles(const GradientShape& shape) {
   const StridedLoop &rows = shape.by_row, &partners = shape.by_partner;
   const bool is_matrix = shape.pairing == kBroadcast && rows.ndim == 1 && rows.strides[0][0] == 0 &&
                          partners.ndim == 1 && partners.strides[0][0] == 1;
-  return (is_matrix || shape.pairing == kCondensed) &&
+  return (is_matrix || (shape.pairing == kCondensed && shape.partners == shape.rows)) &&
          std::min({shape.rows, shape.partners, shape.features}) >= kLeastForTiles;
 }
 

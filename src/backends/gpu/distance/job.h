@@ -6,6 +6,33 @@ enum { kToMatrix, kToTriangle, kToNearest };
 // The two launches of paired.h.
 enum { kSumsSegments, kMergesSegments };
 
+// The launches of screen_rows.h, screen_products.h, screen_lists.h and pairs.h.
+enum { kRoundsData, kRoundsQueries };
+enum { kKeepsMaxima, kAppends };
+enum { kSetsThresholds, kPrunes };
+enum { kFinalists = kToNearest };
+
+// The launches of tree_build.h.
+enum { kKeysOfRows, kKeysOfQueries, kGathersRows, kBoundsRows, kBoundsBoxes };
+enum { kLeafRows = 16 };
+
+// What the screen knows of a query. See formulas/distance/screen.h.
+typedef struct ScreenQuery {
+  int candidates;
+  int finalists;
+  float threshold;  // infinity once the query has defeated the screen
+  float least, most;
+} ScreenQuery;
+
+typedef struct Candidate {
+  int sure;  // p - most(y), as from ordered_score
+  int row;
+} Candidate;
+
+// A table for products begins with the exponent of the data's spread, and then has the centre. Its
+// rows are padded to whole stages.
+enum { kCentreOffset = 16, kStageBytes = 128 };
+
 // Which data a launch of the tiled engine is for, as the scan's flag tells them apart.
 enum { kAnyData, kOrdinaryData, kExtremeData };
 
@@ -36,6 +63,17 @@ typedef struct DistanceJob {
   i64 k;
   Lists lists;
   Lists merged;
+  // Searches take tiles in a scrambled order, by these steps. The last stripe has its own.
+  i64 stride, last_stride;
+  i64 indices_step;
+  i64 live_from;  // see is_idle
+  i64 pitch;      // values in a row of a shortcut's table
+  i64 capacity;   // of a query's candidates, or of a list of pairs
+  i64 maxima;     // that the screen's sample keeps for each query
+  // For a radius search. See WithinPlan.
+  i64 radius;  // the bits of a `real`
+  i64 found_capacity, shift;
+  i64 earlier_queries, earlier_rows, excludes_self;
 } DistanceJob;
 
 enum {

@@ -1,6 +1,8 @@
 // How the distance kernels in kernels/ are launched, on either GPU back end.
 #pragma once
 
+#include <functional>
+
 #include "backends/gpu/backend.hpp"
 #include "formulas/distance/metric_list.hpp"
 
@@ -9,21 +11,27 @@ namespace hl::gpu {
 #include "backends/gpu/distance/job.h"
 
 // Each is in the file of its name.
+// clang-format off
 #define HL_DISTANCE_KERNELS(X) \
-  X(paired) X(cdist) X(scan) X(normalise) X(recode) X(select) X(merge_lists) X(merge_block) X(sort)
+  X(paired) X(cdist) X(scan) X(normalise) X(recode) X(select) X(merge_lists) X(merge_block) \
+  X(sort) X(collect) X(unpack) X(drop_self) \
+  X(gather_failed) X(centre) X(screen_rows) X(screen_products) X(screen_lists) X(rank) \
+  X(tree_build) X(pairs) X(tree_search)
+// clang-format on
 #define HL_ENUMERATOR(name) name,
 enum class DistanceKernel { HL_DISTANCE_KERNELS(HL_ENUMERATOR) };
 #undef HL_ENUMERATOR
 
 // See Operands, in distance/kernels/operands.h.
 struct DistanceArrays {
-  Address x{}, y{}, weights{}, out{}, indices{}, spare{}, spare_indices{}, extreme{};
+  Address x{}, y{}, weights{}, out{}, indices{}, spare{}, spare_indices{}, extreme{}, table{},
+      queries{}, failed{};
 };
 
 struct DistanceLaunch {
   DistanceKernel kernel;
   hl_dtype real;
-  Formula formula{};  // for paired and cdist
+  Formula formula{};  // for the kernels that take one
   double parameter = 0;
   DistanceJob job{};
   DistanceArrays arrays{};
@@ -31,6 +39,35 @@ struct DistanceLaunch {
   i64 shared_bytes = 0;
   double thread_operations = 100;
 };
+
+// With the measure's dtypes, weights and exact formula.
+DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure);
+
+// The same for a plan's rows and output, and one of its formulas.
+DistanceLaunch launch_with(DistanceKernel kernel, const CdistPlan& plan, Formula formula,
+                           const GpuBackend& backend);
+
+// Gives each of `count` rows or segments a subgroup of at most `largest` threads.
+void form_subgroups(DistanceLaunch& launch, i64 count, i64 length, i64 largest);
+
+// Sets up to four ints to 0.
+void clear_counters(GpuBackend& backend, Address counters, i64 count, Context& context);
+
+// The queries that have defeated a shortcut, from number `first` of their list on. See is_idle.
+struct Failed {
+  Address list{};  // null for a search of all queries
+  i64 first = 0;
+
+  [[nodiscard]] Failed after(i64 count) const { return {list, first + count}; }
+  void gate(DistanceLaunch& launch) const {
+    launch.arrays.failed = list;
+    launch.job.live_from = first;
+  }
+};
+
+// `adjust` may change the first launch.
+void launch_paired(GpuBackend& backend, const PairedPlan& plan, Context& context,
+                   const std::function<void(DistanceLaunch&)>& adjust);
 
 // Two arrays of int64, which are ordered by `keys` and then by `ties`.
 struct Keys {
@@ -84,10 +121,10 @@ struct TileShape {
 class Tiles {
  public:
   // Queues the scan, if the plan's formula needs one.
-  Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context);
+  Tiles(GpuBackend& backend, const CdistPlan& plan, Context& context, Failed failed = {});
 
-  // `part` is the plan or a part of it.
-  void store(const CdistPlan& part) const;
+  // `part` has some of the plan's rows. For failed queries, `first` is its first of them.
+  void store(const CdistPlan& part, i64 first = 0) const;
 
   // Calls visit(launch, shape) for each formula that may be wanted, with what all epilogues share.
   template <class Visit>
@@ -106,6 +143,7 @@ class Tiles {
 
   GpuBackend& backend_;
   Context& context_;
+  Failed failed_;
   Address extreme_;
 };
 

@@ -8,11 +8,9 @@ struct Cdist {
   static constexpr TileShape kShape = {F::kInfo, sizeof(real)};
   static constexpr int ROWS = kShape.thread_rows;
   static constexpr int BUFFERS = kShape.buffers;
-  static constexpr int EXACT_SUMS = F::Exact::kInfo.sums;
-  static constexpr int EXACT_WIDTH = F::Exact::kInfo.width;
-  static constexpr bool EXACT_IS_WEIGHTED = F::Exact::kInfo.has(kWeighted);
   HL_DISTANCE_TYPES(kShape.groups)
   HL_FORMULA_TRAITS
+  HL_EXACT_TRAITS
 #include "backends/gpu/distance/kernels/cdist.h"
 };
 

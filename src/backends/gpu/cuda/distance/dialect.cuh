@@ -29,6 +29,10 @@ HL_INLINE T common_bits(T a, T b) {
   return whole_of<T>(bits_of(a) & bits_of(b));
 }
 template <class T>
+HL_INLINE T unlike_bits(T a, T b) {
+  return whole_of<T>(bits_of(a) ^ bits_of(b));
+}
+template <class T>
 HL_INLINE T count_bits(T a) {
   return whole_of<T>(kIsSingle<T> ? __popc(bits_of(a)) : __popcll(bits_of(a)));
 }
@@ -113,6 +117,10 @@ namespace hl::cuda::shared_kernels {
 #define EXACT_STEP F::Exact::step
 #define EXACT_MERGE F::Exact::merge
 #define EXACT_FINISH F::Exact::finish
+#define HL_EXACT_TRAITS                                     \
+  static constexpr int EXACT_SUMS = F::Exact::kInfo.sums;   \
+  static constexpr int EXACT_WIDTH = F::Exact::kInfo.width; \
+  static constexpr bool EXACT_IS_WEIGHTED = F::Exact::kInfo.has(kWeighted);
 #define HL_FORMULA_TRAITS                                          \
   static constexpr int SUMS = F::kInfo.sums;                       \
   static constexpr int WIDTH = F::kInfo.width;                     \
@@ -127,9 +135,17 @@ namespace hl::cuda::shared_kernels {
 
 HL_FUNCTION void sync_with_global() { __syncthreads(); }
 HL_FUNCTION int take_slot(int* counter) { return atomicAdd(counter, 1); }
+HL_FUNCTION int take_global_slot(int* counter) { return atomicAdd(counter, 1); }
+HL_FUNCTION void raise_to(int* pointer, int value) { atomicMax(pointer, value); }
 HL_FUNCTION void raise_flag(int* flag) { *flag = 1; }
 
 HL_FUNCTION float float_of(unsigned bits) { return __uint_as_float(bits); }
+HL_FUNCTION unsigned bits_of_float(float value) { return __float_as_uint(value); }
+HL_FUNCTION unsigned narrow_half(float value) {
+  std::uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
 HL_FUNCTION float widen_half(int dtype, unsigned held) {
   const auto bits = static_cast<std::uint16_t>(held);
   return dtype == HL_F16 ? to_real<float>(Float16{bits}) : to_real<float>(BFloat16{bits});
@@ -157,8 +173,9 @@ HL_FUNCTION void exchange(T* theirs, const T* own, int count, int distance, T* s
 template <class K>
 __global__ void __launch_bounds__(kDistanceThreads, K::kGroups)
     enter(i64 first_group, char* x, char* y, typename K::Real* weights, char* out, i64* indices,
-          typename K::Real* spare, char* spare_indices, int* extreme,
-          const __grid_constant__ DistanceJob job, typename K::Real parameter) {
+          typename K::Real* spare, char* spare_indices, int* extreme, char* table,
+          ScreenQuery* queries, int* failed, const __grid_constant__ DistanceJob job,
+          typename K::Real parameter) {
   extern __shared__ __align__(16) char shared[];
   const typename K::Operands at = {first_group + blockIdx.x,
                                    x,
@@ -169,6 +186,9 @@ __global__ void __launch_bounds__(kDistanceThreads, K::kGroups)
                                    spare,
                                    spare_indices,
                                    extreme,
+                                   table,
+                                   queries,
+                                   failed,
                                    reinterpret_cast<typename K::Real*>(shared),
                                    &job,
                                    parameter};
@@ -184,9 +204,13 @@ void start(const DistanceLaunch& launch, CudaBackend& backend, Context& context)
       {launch.groups, dim3(kDistanceThreads), launch.thread_operations, launch.shared_bytes},
       context, at.x.as<char>(), at.y.as<char>(), at.weights.as<real>(), at.out.as<char>(),
       at.indices.as<i64>(), at.spare.as<real>(), at.spare_indices.as<char>(), at.extreme.as<int>(),
-      launch.job, static_cast<real>(launch.parameter));
+      at.table.as<char>(), at.queries.as<ScreenQuery>(), at.failed.as<int>(), launch.job,
+      static_cast<real>(launch.parameter));
 }
 
+// In cdist.cu, shortcuts.cu and screen.cu.
 void start_tiles(const DistanceLaunch& launch, CudaBackend& backend, Context& context);
+void start_shortcut(const DistanceLaunch& launch, CudaBackend& backend, Context& context);
+void start_screen(const DistanceLaunch& launch, CudaBackend& backend, Context& context);
 
 }  // namespace hl::cuda::shared_kernels

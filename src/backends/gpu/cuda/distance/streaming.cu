@@ -53,26 +53,46 @@ struct Sort {
 #include "backends/gpu/distance/kernels/sort.h"
 };
 
-static void start_pairs(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
+template <class real>
+struct Collect {
+  HL_DISTANCE_TYPES(4)
+#include "backends/gpu/distance/kernels/collect.h"
+};
+
+template <class real>
+struct Unpack {
+  HL_DISTANCE_TYPES(4)
+#include "backends/gpu/distance/kernels/unpack.h"
+};
+
+template <class real>
+struct DropSelf {
+  HL_DISTANCE_TYPES(4)
+#include "backends/gpu/distance/kernels/drop_self.h"
+};
+
+static void start_paired(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
   visit_formula(launch.formula, launch.real, [&](auto formula, auto real) {
     using F = decltype(formula);
     if constexpr (F::kForRows) start<Paired<F, decltype(real)>>(launch, backend, context);
   });
 }
 
-// In the order of DistanceKernel.
+// In the order of DistanceKernel, up to the shortcuts' kernels.
 template <class real>
 constexpr std::array kStarters = {
-    &start_pairs,         &start_tiles,         &start<Scan<real>>,       &start<Normalise<real>>,
-    &start<Recode<real>>, &start<Select<real>>, &start<MergeLists<real>>, &start<MergeBlock<real>>,
-    &start<Sort<float>>};
+    &start_paired,        &start_tiles,          &start<Scan<real>>,       &start<Normalise<real>>,
+    &start<Recode<real>>, &start<Select<real>>,  &start<MergeLists<real>>, &start<MergeBlock<real>>,
+    &start<Sort<float>>,  &start<Collect<real>>, &start<Unpack<real>>,     &start<DropSelf<real>>};
 
 }  // namespace shared_kernels
 
 void CudaBackend::launch_distance(const gpu::DistanceLaunch& distance, Context& context) {
   using shared_kernels::kStarters;
   const auto& starters = distance.real == HL_F32 ? kStarters<float> : kStarters<double>;
-  starters[static_cast<int>(distance.kernel)](distance, *this, context);
+  const auto number = static_cast<std::size_t>(distance.kernel);
+  (number < starters.size() ? starters[number] : shared_kernels::start_shortcut)(distance, *this,
+                                                                                 context);
 }
 
 }  // namespace hl::cuda

@@ -7,6 +7,8 @@
 // the flag chooses between two formulas, both are launched, and the groups of the wrong one return
 // at once.
 #include "backends/gpu/distance/kernels/operands.h"
+// Under cosine every pair of a data set can fail the check, while other failures are rare.
+enum { REPAIRED_ROWS = CANCELS ? 4 : 1 };
 #include "backends/gpu/distance/kernels/repair.h"
 #include "backends/gpu/distance/kernels/epilogues.h"
 
@@ -40,10 +42,9 @@ HL_FUNCTION void point_at_x(const Operands* at, const Stripe* stripe, Fragment* 
 }
 
 HL_FUNCTION void point_at_y(const Operands* at, const Stripe* stripe, Fragment* fragment,
-                            int tile) {
-  const i64 row = stripe->first_column + (tile * kTileColumns + own_line());
-  fragment->rows[PARTS - 1] =
-      at->y + smaller(row, at->job->shape.y_rows - 1) * at->job->shape.y_step;
+                            int start) {
+  const i64 row = stripe->first_column + (start + own_line() * stripe->spread);
+  fragment->rows[PARTS - 1] = row_of_y(at, stripe, smaller(row, at->job->shape.y_rows - 1));
 }
 
 HL_FUNCTION i64 dtype_of(const DistanceJob* job, int part) {
@@ -170,23 +171,38 @@ HL_FUNCTION Stripe own_stripe(const Operands* at) {
   const i64 down = quotient(number, job->across);
   Stripe stripe;
   stripe.number = number - down * job->across;
-  stripe.first_row = down * TILE_ROWS;
+  stripe.entry = job->shape.entries > 1
+                     ? (int)quotient(down, (job->shape.x_rows + TILE_ROWS - 1) / TILE_ROWS)
+                     : 0;
+  const i64 row =
+      (down - stripe.entry * ((job->shape.x_rows + TILE_ROWS - 1) / TILE_ROWS)) * TILE_ROWS;
+  stripe.first_row = stripe.entry * job->shape.x_rows + row;
   stripe.first_column = stripe.number * job->iterations * kTileColumns;
-  stripe.rows = (int)smaller(job->shape.x_rows - stripe.first_row, TILE_ROWS);
+  stripe.rows = (int)smaller(job->shape.x_rows - row, TILE_ROWS);
   stripe.iterations = (int)smaller(
       job->iterations, (job->shape.y_rows - stripe.first_column + kTileColumns - 1) / kTileColumns);
+  stripe.spread = job->kind == kToNearest ? stripe.iterations : 1;
   stripe.bounds = at->shared + BUFFERS * SLAB_VALUES;
   stripe.queued = (HL_LOCAL int*)(stripe.bounds + TILE_ROWS);
   return stripe;
+}
+
+// The first column of the tile after the one that starts at `start`.
+HL_FUNCTION int next_start(const DistanceJob* job, const Stripe* stripe, int start) {
+  if (job->kind != kToNearest) return start + kTileColumns;
+  return step_round(start,
+                    (int)(stripe->iterations == job->iterations ? job->stride : job->last_stride),
+                    stripe->iterations);
 }
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
   const i64 features = job->shape.features;
   const Stripe stripe = own_stripe(at);
-  if ((job->data != kAnyData && (*at->extreme != 0) != (job->data == kExtremeData)) ||
-      (job->kind == kToTriangle &&
-       stripe.first_column + stripe.iterations * kTileColumns <= stripe.first_row + 1)) {
+  if (is_idle(at, stripe.first_row) ||
+      (job->data != kAnyData && (*at->extreme != 0) != (job->data == kExtremeData)) ||
+      (job->kind == kToTriangle && stripe.first_column + stripe.iterations * kTileColumns <=
+                                       stripe.first_row - stripe.entry * job->shape.x_rows + 1)) {
     return;
   }
   start_stripe(&stripe);
@@ -196,6 +212,7 @@ HL_FUNCTION void run(const Operands* at) {
   fetch(at, &fragment, 0);
   int buffer = 0;
   int tile = 0;
+  int start = 0;
   HL_NO_UNROLL
   do {
     real totals[CELLS * SUMS + 1];
@@ -209,7 +226,7 @@ HL_FUNCTION void run(const Operands* at) {
       const int count = (int)smaller(features - done, kSlab);
       done += kSlab;
       const bool is_last = done >= features;
-      if (is_last) point_at_y(at, &stripe, &fragment, tile + 1);
+      if (is_last) point_at_y(at, &stripe, &fragment, next_start(job, &stripe, start));
       if (!is_last || tile + 1 < stripe.iterations) fetch(at, &fragment, is_last ? 0 : done);
       sum_slab(sums, slab, count, at->parameter);
       if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
@@ -219,7 +236,8 @@ HL_FUNCTION void run(const Operands* at) {
       if (BUFFERS == 1) sync_group();
       buffer = BUFFERS - 1 - buffer;
     } while (done < features);
-    end_tile(at, &stripe, sums, tile);
+    end_tile(at, &stripe, sums, tile, start);
+    start = next_start(job, &stripe, start);
   } while (++tile < stripe.iterations);
   HL_END_OF_GROUP
 }

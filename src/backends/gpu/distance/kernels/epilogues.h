@@ -3,7 +3,9 @@
 // For knn, each row has a bound in shared memory: the farthest of its k nearest so far. The few
 // values that beat it join the row's queue in scratch memory. When any queue grows long, one thread
 // per row drains its queue into the row's sorted list and tightens the bound. The bounds fall
-// quickly, so that happens only about ten times in a stripe of any length.
+// quickly, so that happens only about ten times in a stripe of any length. For that to hold on
+// sorted data too, a tile's columns are spread over the whole stripe, and the tiles come in a
+// scrambled order.
 
 #define TILE_ROWS (kTileSide * ROWS)
 #define LONGEST_LIST (kFusedBytes / (int)sizeof(real))
@@ -14,9 +16,20 @@ typedef struct Stripe {
   i64 first_column;
   int rows;
   int iterations;
+  int entry;   // of the batch
+  int spread;  // from one column of a tile to the next
   HL_LOCAL real* bounds;
   HL_LOCAL int* queued;  // each row's queue length, and then the last tile that made a queue long
 } Stripe;
+
+// The column of each row's bound, which decides ties.
+HL_FUNCTION HL_LOCAL int* bound_columns(const Stripe* stripe) {
+  return stripe->queued + TILE_ROWS + 1;
+}
+
+HL_FUNCTION const HL_GLOBAL char* row_of_y(const Operands* at, const Stripe* stripe, i64 row) {
+  return at->y + (stripe->entry * at->job->shape.y_entry_step + row * at->job->shape.y_step);
+}
 
 // Returns 0, but no compiler can prove that.
 HL_FUNCTION int opaque_zero(int tile) { return tile >> 30; }
@@ -32,19 +45,25 @@ typedef struct OutputRun {
   int end;
 } OutputRun;
 
-HL_FUNCTION OutputRun output_run(const Operands* at, bool is_float32, i64 row, i64 column) {
+HL_FUNCTION OutputRun output_run(const Operands* at, const Stripe* stripe, bool is_float32, i64 row,
+                                 i64 column) {
   const CdistShape* shape = &at->job->shape;
   const bool is_triangle = at->job->kind == kToTriangle;
   const i64 size = is_float32 ? 4 : 8;
+  const i64 before = stripe->entry * shape->x_rows;
   const i64 start =
-      is_triangle ? condensed_start(row, shape->y_rows) * size : row * shape->out_step;
-  const OutputRun run = {at->out + start + column * size, is_triangle ? (int)(row + 1 - column) : 0,
+      is_triangle
+          ? (before * (shape->y_rows - 1) / 2 + condensed_start(row - before, shape->y_rows)) * size
+          : row * shape->out_step;
+  const OutputRun run = {at->out + start + column * size,
+                         is_triangle ? (int)(row - before + 1 - column) : 0,
                          (int)smaller(shape->y_rows - column, kTileColumns)};
   return run;
 }
 
-HL_FUNCTION void store_row(const Operands* at, bool is_float32, Four values, i64 row, i64 column) {
-  const OutputRun run = output_run(at, is_float32, row, column);
+HL_FUNCTION void store_row(const Operands* at, const Stripe* stripe, bool is_float32, Four values,
+                           i64 row, i64 column) {
+  const OutputRun run = output_run(at, stripe, is_float32, row, column);
   HL_GLOBAL char* own = run.start + (i64)column_of(0) * (is_float32 ? 4 : 8);
   HL_UNROLL
   for (int c = 0; c < kFour; ++c) {
@@ -66,21 +85,24 @@ HL_FUNCTION void enqueue(const Operands* at, const Stripe* stripe, real value, i
   if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = tile;
 }
 
-// Queues the values that beat the row's bound, which any number does if it is NaN. NaN values only
-// fill the first tile's lists. `skipped` has a bit for each value that must be repaired first.
+// Queues the values that beat the row's bound, which starts as NaN in the last column.
+// `skipped` has a bit for each value that must be repaired first.
 HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values, int skipped,
-                           int row, int tile) {
+                           int row, int tile, int start) {
   const real bound = stripe->bounds[row];
   int passed = 0;
   HL_UNROLL
-  for (int c = 0; c < kFour; ++c) passed |= !(LANE(values, c) >= bound);
+  for (int c = 0; c < kFour; ++c) passed |= !(LANE(values, c) > bound);
   if (!passed) return;
-  const int first = tile * kTileColumns + column_of(0);
+  const int first = start + column_of(0) * stripe->spread;
+  const int step = kTileSide * stripe->spread;
+  const int bound_column = bound_columns(stripe)[row];
   const int end = (int)smaller(at->job->shape.y_rows - stripe->first_column, INT_MAX);
   int wanted = 0;
   HL_UNROLL
   for (int c = 0; c < kFour; ++c) {
-    wanted |= (((tile == 0) | is_nearer(LANE(values, c), bound)) & (first + c * kTileSide < end))
+    wanted |= (precedes(LANE(values, c), first + c * step, bound, bound_column) &
+               (first + c * step < end))
               << c;
   }
   wanted &= ~skipped;
@@ -90,25 +112,25 @@ HL_FUNCTION void offer_row(const Operands* at, const Stripe* stripe, Four values
     wanted ^= 1 << c;
     const real value = c < 2 ? (c == 0 ? LANE(values, 0) : LANE(values, 1))
                              : (c == 2 ? LANE(values, 2) : LANE(values, 3));
-    enqueue(at, stripe, value, row, first + c * kTileSide, tile);
+    enqueue(at, stripe, value, row, first + c * step, tile);
   }
 }
 
-// A distance's bits sort in the order of neighbours, once all NaNs have the same bits.
 typedef struct Entry {
-  Whole bits;
+  Whole bits;  // from ordered_bits
   int column;
 } Entry;
 
 HL_FUNCTION Entry entry_of(real distance, int column) {
-  const Entry entry = {bits_of(distance == distance ? magnitude(distance) : (real)NAN), column};
+  const Entry entry = {ordered_bits(distance), column};
   return entry;
 }
 
-// This has no branch and no variable index, so that the list stays in registers.
-HL_FUNCTION void insert(Entry* list, Entry entry) {
+// This has no variable index, so that the list stays in registers.
+HL_FUNCTION void insert(Entry* list, Entry entry, int k) {
   HL_UNROLL_FOR_GPU
   for (int place = 0; place < LONGEST_LIST; ++place) {
+    if ((place == 1 || place % kFour == 0) && place >= k) break;
     const Entry other = list[place];
     const bool is_before =
         (entry.bits < other.bits) | ((entry.bits == other.bits) & (entry.column < other.column));
@@ -132,29 +154,33 @@ HL_FUNCTION void drain_queue(const Operands* at, const Stripe* stripe, int row, 
   HL_UNROLL_FOR_GPU
   for (int place = 0; place < LONGEST_LIST; ++place) {
     const bool is_held = tile > 0 && place < k;
-    list[place].bits = bits_of(is_held ? distances[place] : (real)NAN);
+    list[place].bits = ordered_bits(is_held ? distances[place] : (real)NAN);
     list[place].column = is_held ? (int)(indices[place] - stripe->first_column) : INT_MAX;
   }
   HL_NO_UNROLL
   for (int slot = stripe->queued[row] - 1; slot >= 0; --slot) {
     const real distance = distance_from(values[slot * TILE_ROWS], IS_SQUARED, (int)job->metric);
-    insert(list, entry_of(distance, columns[slot * TILE_ROWS]));
+    insert(list, entry_of(distance, columns[slot * TILE_ROWS]), k);
   }
   real last = 0;
+  int last_column = 0;
   HL_UNROLL_FOR_GPU
   for (int place = 0; place < LONGEST_LIST; ++place) {
     if (place < k) {
-      distances[place] = last = whole_of(list[place].bits);
-      indices[place] = stripe->first_column + list[place].column;
+      distances[place] = last = from_ordered(list[place].bits);
+      last_column = list[place].column;
+      indices[place] = stripe->first_column + last_column;
     }
   }
   stripe->bounds[row] = bound_for(last, IS_SQUARED, (int)job->metric);
+  bound_columns(stripe)[row] = last_column;
   stripe->queued[row] = 0;
 }
 
 // The first tile's barrier orders this before any offer. Rows past the end get a bound of -inf.
 HL_FUNCTION void start_stripe(const Stripe* stripe) {
   if (ITEM < TILE_ROWS) stripe->bounds[ITEM] = (real)(ITEM < stripe->rows ? NAN : -INFINITY);
+  if (ITEM < TILE_ROWS) bound_columns(stripe)[ITEM] = ITEM < stripe->rows ? INT_MAX : -1;
   if (ITEM <= TILE_ROWS) stripe->queued[ITEM] = 0;
 }
 
@@ -184,7 +210,7 @@ HL_FUNCTION unsigned failed_cells(const Operands* at, const Stripe* stripe, cons
 
 // The same for projected rows, whose check is is_below_limit.
 HL_FUNCTION unsigned cells_below_limit(const Operands* at, const Stripe* stripe, const Four* values,
-                                       int zero, int tile) {
+                                       int zero, int start) {
   const CdistShape* shape = &at->job->shape;
   unsigned below = 0;
   HL_UNROLL_FOR_GPU
@@ -199,10 +225,10 @@ HL_FUNCTION unsigned cells_below_limit(const Operands* at, const Stripe* stripe,
     const int cell = 31 - leading_zeros((int)below);
     below ^= 1U << cell;
     const i64 row = stripe->first_row + row_of(cell / kFour);
-    const i64 column = stripe->first_column + tile * kTileColumns + column_of(cell % kFour);
+    const i64 column = stripe->first_column + (start + column_of(cell % kFour) * stripe->spread);
     if (row_of(cell / kFour) >= stripe->rows || column >= shape->y_rows) continue;
     if (is_below_limit((const HL_GLOBAL real*)(at->x + row * shape->x_step),
-                       (const HL_GLOBAL real*)(at->y + column * shape->y_step), shape->features)) {
+                       (const HL_GLOBAL real*)row_of_y(at, stripe, column), shape->features)) {
       failed |= 1U << cell;
     }
   }
@@ -210,37 +236,41 @@ HL_FUNCTION unsigned cells_below_limit(const Operands* at, const Stripe* stripe,
 }
 
 // Stores or offers the exact distances of those cells, for a few rows of one column at a time.
-HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned failed, int tile) {
+HL_FUNCTION void repair_cells(const Operands* at, const Stripe* stripe, unsigned failed, int tile,
+                              int start) {
   const DistanceJob* job = at->job;
-  const i64 tile_column = stripe->first_column + tile * kTileColumns;
+  const i64 tile_column = stripe->first_column + start;
   HL_NO_UNROLL
   while (failed != 0) {
     const int last = 31 - leading_zeros((int)failed);
     const int top = last / kFour / REPAIRED_ROWS * REPAIRED_ROWS;
-    const int column = column_of(last % kFour);
+    const int column = column_of(last % kFour) * stripe->spread;
     const unsigned cells = failed & (REPAIRED_ROWS == 1 ? 1U : 0x1111U)
                                         << (top * kFour + last % kFour);
     failed ^= cells;
     if (tile_column + column >= job->shape.y_rows || row_of(top) >= stripe->rows) continue;
     real exact[REPAIRED_ROWS];
-    measure_exactly(at, stripe->first_row + row_of(top), tile_column + column, exact);
+    measure_exactly(at, stripe->first_row + row_of(top), row_of_y(at, stripe, tile_column + column),
+                    exact);
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < REPAIRED_ROWS; ++r) {
       const int row = row_of(top + r);
       if ((cells >> (top + r) * kFour & 15) == 0 || row >= stripe->rows) continue;
       if (job->kind != kToNearest) {
         const OutputRun run =
-            output_run(at, stores_float32(job), stripe->first_row + row, tile_column);
+            output_run(at, stripe, stores_float32(job), stripe->first_row + row, tile_column);
         const real distance = distance_from(exact[r], IS_SQUARED, (int)job->metric);
         if (column >= run.first) store_distance(stores_float32(job), run.start, column, distance);
-      } else if (tile == 0 || is_nearer(exact[r], stripe->bounds[row])) {
-        enqueue(at, stripe, exact[r], row, tile * kTileColumns + column, tile);
+      } else if (precedes(exact[r], start + column, stripe->bounds[row],
+                          bound_columns(stripe)[row])) {
+        enqueue(at, stripe, exact[r], row, start + column, tile);
       }
     }
   }
 }
 
-HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* sums, int tile) {
+HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* sums, int tile,
+                          int start) {
   const bool selects = at->job->kind == kToNearest;
   // Without this, compilers would hold every row's addresses in registers between tiles.
   const int zero = opaque_zero(tile);
@@ -251,22 +281,23 @@ HL_FUNCTION void end_tile(const Operands* at, const Stripe* stripe, const real* 
         FORMULA_FINISH(&sums[cell * SUMS], (int)at->job->metric, at->parameter);
   }
   unsigned failed = failed_cells(at, stripe, values, zero);
-  if (WIDTH == (int)kProjectedWidth) failed |= cells_below_limit(at, stripe, values, zero, tile);
+  if (WIDTH == (int)kProjectedWidth) failed |= cells_below_limit(at, stripe, values, zero, start);
   if (selects) {
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < ROWS; ++r)
-      offer_row(at, stripe, values[r], (int)(failed >> r * kFour & 15), row_of(r) + zero, tile);
+      offer_row(at, stripe, values[r], (int)(failed >> r * kFour & 15), row_of(r) + zero, tile,
+                start);
   } else {
     const bool is_float32 = REAL_DTYPE == HL_F32 || (!READS_BITS && stores_float32(at->job));
     HL_UNROLL_FOR_GPU
     for (int r = 0; r < ROWS; ++r) {
       const int row = row_of(r) + zero;
       if (row >= stripe->rows) continue;
-      store_row(at, is_float32, values[r], stripe->first_row + row,
-                stripe->first_column + tile * kTileColumns);
+      store_row(at, stripe, is_float32, values[r], stripe->first_row + row,
+                stripe->first_column + start);
     }
   }
-  if (CANCELS || HAS_LIMITS || IS_CHECKED) repair_cells(at, stripe, failed, tile);
+  if (CANCELS || HAS_LIMITS || IS_CHECKED) repair_cells(at, stripe, failed, tile, start);
   sync_with_global();
   if (selects && ITEM < stripe->rows &&
       (stripe->queued[TILE_ROWS] == tile || tile + 1 == stripe->iterations)) {

@@ -9,7 +9,7 @@ HL_FUNCTION void run(const Operands* at) {
   const i64 query = quotient(number, job->lists.count);
   const i64 list = number - query * job->lists.count;
   const i64 place = entry - number * job->lists.pitch;
-  if (query >= job->shape.x_rows || place >= list_length(job, list)) return;
+  if (query >= job->shape.x_rows || is_idle(at, query) || place >= list_length(job, list)) return;
 
   const real distance = at->spare[entry];
   const HL_GLOBAL real* others = at->spare + (number - list + (list ^ 1)) * job->lists.pitch;

@@ -73,11 +73,11 @@ HL_FUNCTION void write_row(const Operands* at, const real* stats, Offsets row, F
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
-  const i64 subgroup = (at->group * THREADS + ITEM) >> (31 - leading_zeros((int)job->subgroup));
+  const i64 subgroup = own_subgroup(at);
   const i64 number = quotient(subgroup, job->across);
   const i64 part = subgroup - number * job->across;
   const Offsets row = offsets_at(&job->runs.loop, number);
-  const Fragment fragment = {(part * job->subgroup + (ITEM & (job->subgroup - 1))) * kFour,
+  const Fragment fragment = {(part * job->subgroup + own_member(at)) * kFour,
                              job->across * job->subgroup * kFour,
                              number < job->runs.loop.count ? job->runs.length : 0};
   const bool is_shared = job->across > 1;

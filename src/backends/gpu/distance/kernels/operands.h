@@ -1,17 +1,20 @@
 // The operands and loaders of the distance kernels. Back ends define the common vocabulary that is
 // listed in backends/gpu/filter/kernels/work.h, and also:
 //   widen_half(dtype, bits)  float_of(bits)    floats of 16 and 32 bits, from an unsigned
+//   bits_of_float(value)                       and back
 //   stored_value(dtype, from)                  loads a value of any dtype
 //   Whole  whole_of(bits)  bits_of(value)  raise_flag(pointer)
 //   HL_UNROLL_FOR_GPU  HL_INLINE_FOR_GPU       unroll or inline, unless HL_COMPACT
 //   sync_with_global()                         a barrier that orders global memory too
 //   take_slot(counter)                         an atomic increment in shared memory
+//   take_global_slot(counter)  raise_to(pointer, value)   an increment and a maximum in global
+//   memory narrow_half(value)                         the bits of the nearest float16
 //   exchange(theirs, own, count, distance, shared)   swaps values with thread ITEM ^ distance;
 //                                                    the whole group must call it
-// paired.h and cdist.h are compiled for one formula, given as FORMULA_LOAD, FORMULA_STEP,
-// FORMULA_MERGE, FORMULA_FINISH, SUMS, WIDTH, IS_WEIGHTED, IS_SQUARED, NEVER_ROUNDS, IS_LONG,
-// IS_CHECKED, CANCELS, HAS_LIMITS and READS_BITS. cdist.h also gets the first seven for the
-// formula's exact form, as EXACT_LOAD etc.
+// paired.h, cdist.h, pairs.h and tree_search.h are compiled for one formula, given as FORMULA_LOAD,
+// FORMULA_STEP, FORMULA_MERGE, FORMULA_FINISH, SUMS, WIDTH, IS_WEIGHTED, IS_SQUARED, NEVER_ROUNDS,
+// IS_LONG, IS_CHECKED, CANCELS, HAS_LIMITS and READS_BITS. All but paired.h also get the first
+// seven for the formula's exact form, as EXACT_LOAD etc.
 
 // The pointers that a kernel does not use are null.
 typedef struct Operands {
@@ -24,6 +27,9 @@ typedef struct Operands {
   HL_GLOBAL real* spare;  // scratch memory, which each kernel uses in its own way
   HL_GLOBAL char* spare_indices;
   HL_GLOBAL int* extreme;  // the flag that scan.h sets
+  HL_GLOBAL char* table;   // a shortcut's
+  HL_GLOBAL ScreenQuery* queries;
+  HL_GLOBAL int* failed;  // how many queries have defeated a shortcut, and then which
   HL_LOCAL real* shared;
   const DistanceJob* job;
   real parameter;
@@ -35,6 +41,26 @@ typedef struct Four {
 #define LANE(four, k) (four).packs[(k) / LANES].lane[(k) % LANES]
 
 HL_FUNCTION i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
+
+// The host never waits to learn how many queries have defeated a shortcut. It launches a search of
+// them all, from number `live_from` of their list on, and the groups that have none return at once.
+HL_FUNCTION bool is_idle(const Operands* at, i64 query) {
+  return at->failed != 0 && at->job->live_from + query >= *at->failed;
+}
+
+HL_FUNCTION i64 number_of(const Operands* at, i64 query) {
+  return at->failed != 0 ? at->failed[1 + at->job->live_from + query] : query;
+}
+
+HL_FUNCTION void list_as_failed(const Operands* at, i64 query) {
+  at->failed[1 + take_global_slot(at->failed)] = (int)query;
+}
+
+// For kernels that give each of their rows or queries a subgroup of threads.
+HL_FUNCTION i64 own_subgroup(const Operands* at) {
+  return (at->group * THREADS + ITEM) >> (31 - leading_zeros((int)at->job->subgroup));
+}
+HL_FUNCTION int own_member(const Operands* at) { return ITEM & ((int)at->job->subgroup - 1); }
 
 HL_FUNCTION bool is_converted(i64 dtype) { return dtype != REAL_DTYPE; }
 HL_FUNCTION bool is_half(i64 dtype) { return dtype == HL_F16 || dtype == HL_BF16; }
@@ -158,6 +184,21 @@ HL_FUNCTION real limit_of(const HL_GLOBAL char* row, i64 features) {
 HL_FUNCTION bool is_nearer(real a, real b) { return (a == a) & !(a >= b); }
 HL_FUNCTION bool precedes(real a, int a_index, real b, int b_index) {
   return a_index < b_index ? !is_nearer(b, a) : is_nearer(a, b);
+}
+
+// Bits that sort in that order.
+#define HL_SIGN ((Whole)1 << (8 * sizeof(real) - 1))
+HL_FUNCTION Whole ordered_bits(real distance) {
+  const Whole bits = bits_of(distance == distance ? distance + 0 : magnitude((real)NAN));
+  return bits >= HL_SIGN ? ~bits : bits | HL_SIGN;
+}
+HL_FUNCTION real from_ordered(Whole bits) {
+  return whole_of(bits >= HL_SIGN ? bits ^ HL_SIGN : ~bits);
+}
+
+// The next of `count` places in a scrambled order.
+HL_FUNCTION int step_round(int place, int stride, int count) {
+  return place + stride - (place + stride >= count ? count : 0);
 }
 
 // The number of neighbours in list number `list`.

@@ -1,21 +1,8 @@
 // One distance for each pair of rows, limited by memory bandwidth. A subgroup reads one segment of
 // a row, four values per thread at a time, and merges its threads' sums. A row of several segments
 // leaves their sums in scratch memory, and a whole group merges them in a second launch.
-#include "backends/gpu/distance/kernels/operands.h"
-
-HL_FUNCTION void add_fours(real* sums, Four x, Four y, Four w, real parameter) {
-  HL_UNROLL
-  for (int k = 0; k < kFour; k += WIDTH) {
-    real xs[WIDTH];
-    real ys[WIDTH];
-    HL_UNROLL
-    for (int part = 0; part < WIDTH; ++part) {
-      xs[part] = FORMULA_LOAD(LANE(x, k + part), LANE(w, k));
-      ys[part] = FORMULA_LOAD(LANE(y, k + part), LANE(w, k));
-    }
-    FORMULA_STEP(sums, xs, ys, LANE(w, k), parameter);
-  }
-}
+// After a screen, the rows of y are each query's finalists, which `indices` lists.
+#include "backends/gpu/distance/kernels/terms.h"
 
 HL_FUNCTION void sum_segment(const Operands* at, real* sums, Offsets rows, i64 first, int member) {
   const DistanceJob* job = at->job;
@@ -89,12 +76,18 @@ HL_FUNCTION real sum_chord(const Operands* at, const real* sums, Offsets rows, i
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
   const int size = (int)job->subgroup;
-  const i64 subgroup = (at->group * THREADS + ITEM) >> (31 - leading_zeros(size));
-  const int member = ITEM & (size - 1);
+  const i64 subgroup = own_subgroup(at);
+  const int member = own_member(at);
+  if (is_idle(at, 0)) return;
   const bool is_partial = job->across > 1 && job->kind == kSumsSegments;
   const i64 row = is_partial ? quotient(subgroup, job->across) : subgroup;
-  const bool is_busy = row < job->runs.loop.count;
-  const Offsets rows = offsets_at(&job->runs.loop, row);
+  bool is_busy = row < job->runs.loop.count;
+  Offsets rows = offsets_at(&job->runs.loop, row);
+  if (is_busy && at->queries != 0) {
+    const i64 query = quotient(row, job->capacity);
+    is_busy = row - query * job->capacity < at->queries[query].finalists;
+    if (is_busy) rows.of[1] = ((const HL_GLOBAL int*)at->indices)[row] * job->shape.y_step;
+  }
 
   real sums[SUMS] = {0};
   if (job->kind == kMergesSegments) {

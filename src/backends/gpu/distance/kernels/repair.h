@@ -2,9 +2,7 @@
 // global memory by itself. A few such pairs therefore delay no other warp until the tile ends, and
 // a pair's distance never depends on the other pairs of its tile.
 
-// How many rows of x share the loads of one row of y. Under cosine every pair of a data set can
-// fail the check, while other failures are rare.
-#define REPAIRED_ROWS (CANCELS ? 4 : 1)
+// The including kernel defines REPAIRED_ROWS, the rows of x that share the loads of one row of y.
 
 HL_FUNCTION void add_exact_terms(real* sums, Four x, Four y, Four w, real parameter) {
   HL_UNROLL_FOR_GPU
@@ -20,15 +18,16 @@ HL_FUNCTION void add_exact_terms(real* sums, Four x, Four y, Four w, real parame
   }
 }
 
-// Measures row `column` of y against rows row, row + kTileSide, ... of x, clamped to the last row.
-HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, i64 column, real* distances) {
+// Measures the row at `y` against rows row, row + kTileSide, ... of x, clamped to the last row.
+HL_INLINE_FOR_GPU void measure_exactly(const Operands* at, i64 row, const HL_GLOBAL char* y,
+                                       real* distances) {
   const DistanceJob* job = at->job;
   const CdistShape* shape = &job->shape;
-  const HL_GLOBAL char* y = at->y + column * shape->y_step;
   const HL_GLOBAL char* xs[REPAIRED_ROWS];
   HL_UNROLL_FOR_GPU
   for (int r = 0; r < REPAIRED_ROWS; ++r)
-    xs[r] = at->x + smaller(row + r * kTileSide, shape->x_rows - 1) * shape->x_step;
+    xs[r] =
+        at->x + smaller(row + r * kTileSide, shape->entries * shape->x_rows - 1) * shape->x_step;
   if (HAS_LIMITS) {
     distances[0] = whiten_difference(at->weights, (const HL_GLOBAL real*)xs[0],
                                      (const HL_GLOBAL real*)y, shape->features);

@@ -1,11 +1,10 @@
 // Sets a flag if any value of x or y, or its weight, is too extreme for an unchecked formula. Each
-// thread tests four values of one row.
+// thread tests four values of one row at a time.
 #include "backends/gpu/distance/kernels/operands.h"
 
-HL_FUNCTION void run(const Operands* at) {
+HL_FUNCTION void scan_four(const Operands* at, i64 index) {
   const DistanceJob* job = at->job;
   const CdistShape* shape = &job->shape;
-  const i64 index = at->group * THREADS + ITEM;
   const i64 row = quotient(index, job->across);
   if (row >= shape->x_rows + shape->y_rows) return;
   const i64 first = (index - row * job->across) * kFour;
@@ -21,4 +20,11 @@ HL_FUNCTION void run(const Operands* at) {
   for (int k = 0; k < kFour; ++k)
     found |= weighted_extremity(LANE(values, k), LANE(weights, k)) > 0;
   if (found) raise_flag(at->extreme);
+}
+
+HL_FUNCTION void run(const Operands* at) {
+  if (is_idle(at, 0)) return;
+  const i64 first = at->group * at->job->iterations;
+  for (i64 step = 0; step < at->job->iterations; ++step)
+    scan_four(at, (first + step) * THREADS + ITEM);
 }

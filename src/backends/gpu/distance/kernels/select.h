@@ -1,6 +1,7 @@
 // Selects sorted lists from a submatrix of distances at x. A group streams through one span of one
 // query's distances, and collects those that beat its bound in shared memory. When there are many,
-// it sorts them, keeps one list's worth and tightens the bound, so few values are ever sorted.
+// it sorts them, keeps one list's worth and tightens the bound, so few values are ever sorted. As
+// in epilogues.h, each step takes values from all over the span.
 #include "backends/gpu/distance/kernels/operands.h"
 
 // A bitonic network in which every exchange puts the nearer one first, so that it needs no padding.
@@ -39,24 +40,31 @@ HL_FUNCTION void run(const Operands* at) {
   const int many = min(3 * length + THREADS / 2, (int)kMostSelected);
   const HL_GLOBAL char* row = at->x + query * job->shape.x_step;
 
+  if (is_idle(at, query)) return;
   if (ITEM == 0) *collected = 0;
   // Only distances that beat the last entry of the first submatrix's first list are wanted.
   HL_GLOBAL real* listed = (HL_GLOBAL real*)at->out + query * job->lists.count * job->lists.pitch;
   const bool has_bound = job->first > 0 && job->lists.pitch == job->k;
-  real bound = has_bound ? listed[job->k - 1] : 0;
+  real bound = has_bound ? listed[job->k - 1] : (real)NAN;
+  int bound_column = has_bound ? -1 : INT_MAX;
   int count = 0;
-  Four next =
-      fetch_four(REAL_DTYPE, row, own_span * job->lists.span + ITEM * kFour, span - ITEM * kFour);
+  enum { kRunThreads = 8, kRun = kRunThreads * kFour };
+  const int steps = (span + kMostSelected - 1) / kMostSelected;
+  const int stride = (int)(span == job->lists.span ? job->stride : job->last_stride);
+  const int own = ITEM / kRunThreads * steps * kRun + ITEM % kRunThreads * kFour;
+  Four next = fetch_four(REAL_DTYPE, row, own_span * job->lists.span + own, span - own);
   int done = 0;
+  int place = 0;
   do {
     const Four values = next;
-    const int first = done + ITEM * kFour;
-    next = fetch_four(REAL_DTYPE, row, own_span * job->lists.span + first + kMostSelected,
-                      span - first - kMostSelected);
+    const int first = own + place * kRun;
+    place = step_round(place, stride, steps);
+    next = fetch_four(REAL_DTYPE, row, own_span * job->lists.span + own + place * kRun,
+                      place == 0 ? 0 : span - own - place * kRun);
     sync_group();
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) {
-      if (first + k < span && ((done == 0 && !has_bound) || is_nearer(LANE(values, k), bound))) {
+      if (first + k < span && precedes(LANE(values, k), first + k, bound, bound_column)) {
         const int slot = take_slot(collected);
         distances[slot] = LANE(values, k);
         columns[slot] = first + k;
@@ -68,12 +76,13 @@ HL_FUNCTION void run(const Operands* at) {
     const bool sorts = count >= many || done >= span;
     sort_collected(distances, columns, sorts ? count : 0);
     if (count >= many) bound = distances[length - 1];
+    if (count >= many) bound_column = columns[length - 1];
     if (count >= many && ITEM == 0) *collected = length;
   } while (done < span);
 
   // A short list is padded with NaN, which loses to every entry of the first list.
   const i64 start = (query * job->lists.count + list) * job->lists.pitch;
-  for (int place = ITEM; place < length; place += THREADS) {
+  for (place = ITEM; place < length; place += THREADS) {
     listed[list * job->lists.pitch + place] = place < count ? distances[place] : (real)NAN;
     at->indices[start + place] = list * job->lists.span + (place < count ? columns[place] : 0);
   }

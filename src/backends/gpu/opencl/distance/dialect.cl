@@ -15,6 +15,7 @@ typedef ulong Whole;
 #endif
 
 HL_FUNCTION real common_bits(real a, real b) { return whole_of(bits_of(a) & bits_of(b)); }
+HL_FUNCTION real unlike_bits(real a, real b) { return whole_of(bits_of(a) ^ bits_of(b)); }
 HL_FUNCTION real count_bits(real a) { return whole_of(popcount(bits_of(a))); }
 HL_FUNCTION real add_whole(real a, real b) { return whole_of(bits_of(a) + bits_of(b)); }
 HL_FUNCTION real subtract_whole(real a, real b) { return whole_of(bits_of(a) - bits_of(b)); }
@@ -45,10 +46,19 @@ HL_OUT_OF_LINE real exp_two(real a) { return exp2(a); }
 
 #define sync_with_global() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define take_slot(counter) atomic_inc(counter)
+#define take_global_slot(counter) atomic_inc(counter)
+#define raise_to(pointer, value) atomic_max(pointer, value)
 #define raise_flag(flag) atomic_or(flag, 1)
 #define stored_value(dtype, from) load_real(dtype, from)
 
 #define float_of(bits) as_float(bits)
+#define bits_of_float(value) as_uint(value)
+
+HL_FUNCTION uint narrow_half(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (half*)&bits);
+  return bits;
+}
 
 HL_FUNCTION float widen_half(int dtype, uint held) {
   const ushort bits = (ushort)held;
@@ -70,3 +80,4 @@ HL_FUNCTION void exchange(real* theirs, const real* own, int count, int distance
 #include "formulas/distance/cosine.h"
 #include "formulas/distance/mahalanobis.h"
 #include "formulas/distance/minkowski.h"
+#include "formulas/distance/screen.h"

@@ -5,6 +5,10 @@
 namespace hl::opencl {
 namespace {
 
+// See gpu/distance/kernels/screen_products.h.
+constexpr gpu::ScreenShape kScreenShape = {
+    128, 128, gpu::kTileSide, 2, (128 + gpu::kFour) * i64{2} * gpu::kSlab * sizeof(float), false};
+
 std::string common_defines() {
   std::string defines = join("-DTHREADS=", int{gpu::kDistanceThreads});
 #define HL_DEFINE(name, ...) defines += join(" -Dmetric_" #name "=", int{metric_##name});
@@ -40,8 +44,9 @@ KernelSpec spec_for(const char* kernel, const char* entry, hl_dtype real) {
           "enter", real, kCommon};
 }
 
-int registers_for(int groups) {
-  return std::min(gpu::tuning::kRegisters / (groups * gpu::kDistanceThreads), 255);
+int registers_for(i64 groups) {
+  return std::min(gpu::tuning::kRegisters / (static_cast<int>(groups) * gpu::kDistanceThreads),
+                  255);
 }
 
 KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
@@ -50,14 +55,17 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
 #undef HL_NAME
   KernelSpec spec = spec_for(kFiles[static_cast<int>(distance.kernel)], "entry.cl", distance.real);
   const FormulaInfo& formula = info_of(distance.formula);
-  if (distance.kernel == gpu::DistanceKernel::paired) spec.defines += defines_of(formula);
-  if (distance.kernel == gpu::DistanceKernel::cdist) {
+  using enum gpu::DistanceKernel;
+  const gpu::DistanceKernel kernel = distance.kernel;
+  const bool repairs = kernel == cdist || kernel == pairs || kernel == tree_search;
+  if (repairs || kernel == paired) spec.defines += defines_of(formula);
+  if (repairs) spec.defines += defines_of(info_of(formula.exact), "EXACT_", "EXACT_");
+  if (kernel == cdist) {
     const gpu::TileShape tile(formula, size_of(distance.real));
-    spec.defines +=
-        join(defines_of(formula), defines_of(info_of(formula.exact), "EXACT_", "EXACT_"),
-             " -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
+    spec.defines += join(" -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
     spec.registers = registers_for(tile.groups);
   }
+  if (kernel == screen_products) spec.registers = registers_for(kScreenShape.groups);
   return spec;
 }
 
@@ -68,10 +76,13 @@ void OpenClBackend::launch_distance(const gpu::DistanceLaunch& distance, Context
   visit_real(distance.real, [&]<class T>(T) {
     launch(spec_for(distance), {distance.groups, gpu::kDistanceThreads, distance.thread_operations},
            context, at.x, at.y, at.weights, at.out, at.indices, at.spare, at.spare_indices,
-           at.extreme, distance.job, static_cast<T>(distance.parameter),
+           at.extreme, at.table, at.queries, at.failed, distance.job,
+           static_cast<T>(distance.parameter),
            LocalMemory{std::max<i64>(distance.shared_bytes, kPackBytes)});
   });
 }
+
+gpu::ScreenShape OpenClBackend::screen_shape(i64 /*queries*/) const { return kScreenShape; }
 
 void OpenClBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context& context) {
   // In the order of gpu::GradientKernel.

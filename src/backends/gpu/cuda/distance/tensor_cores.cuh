@@ -1,0 +1,139 @@
+// Products on tensor cores. Rows pass through shared memory in stages of kStageBytes, whose 16-byte
+// chunks are swizzled so that eight rows' loads meet no bank twice.
+//
+// A fragment of products has 16 rows and 8 columns. Lane 4 g + t holds rows g and g + 8 of columns
+// 2 t and 2 t + 1.
+#pragma once
+
+#include "backends/gpu/cuda/distance/dialect.cuh"
+
+namespace hl::cuda::shared_kernels {
+
+constexpr int kWarpThreads = 32;
+constexpr int kFragmentRows = 16;
+constexpr int kFragmentColumns = 8;
+constexpr int kStageChunks = kStageBytes / kPackBytes;
+// A group copies one chunk of this many rows at a time.
+constexpr int kCopiedRows = kDistanceThreads / kStageChunks;
+
+HL_FUNCTION int own_lane() { return ITEM % kWarpThreads; }
+HL_FUNCTION int chunk_offset(int row, int chunk) {
+  return row * kStageBytes + (chunk ^ row % kStageChunks) * kPackBytes;
+}
+HL_FUNCTION unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// Copies are asynchronous from sm_80 on.
+template <class Unit>
+HL_FUNCTION void start_copy(Unit* to, const Unit* from) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(Unit) == kPackBytes) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from),
+                 "n"(sizeof(Unit)));
+  }
+#else
+  *to = *from;
+#endif
+}
+
+HL_FUNCTION void end_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for the whole group's copies, but for the last kPending sets.
+template <int kPending>
+HL_FUNCTION void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+  __syncthreads();
+}
+
+// Starts to copy one stage of kRows rows. row_of(j) is the table's row for the thread's j-th, which
+// is row j kCopiedRows + ITEM / kStageChunks of the stage.
+template <int kRows, class RowOf>
+HL_FUNCTION void copy_stage(char* to, const char* table, int row_bytes, int stage,
+                            const RowOf& row_of) {
+  const char* from = table + (stage * kStageBytes + ITEM % kStageChunks * kPackBytes);
+  to += chunk_offset(ITEM / kStageChunks, ITEM % kStageChunks);
+#pragma unroll
+  for (int j = 0; j < kRows / kCopiedRows; ++j) {
+    start_copy(reinterpret_cast<uint4*>(to + j * kCopiedRows * kStageBytes),
+               reinterpret_cast<const uint4*>(from + i64{row_of(j)} * row_bytes));
+  }
+}
+
+// 16 float16 features of 16 rows, as the left operand or as two right ones.
+struct Halves {
+  unsigned words[4];
+};
+
+HL_FUNCTION Halves load_matrices(const char* from) {
+  Halves it;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(it.words[0]), "=r"(it.words[1]), "=r"(it.words[2]), "=r"(it.words[3])
+               : "r"(shared_address(from))
+               : "memory");
+  return it;
+}
+
+// `rows` is a multiple of 8 rows into a stage, which has four such steps of features.
+HL_FUNCTION Halves load_left(const char* rows, int step) {
+  return load_matrices(rows + chunk_offset(own_lane() % 16, 2 * step + own_lane() / 16));
+}
+HL_FUNCTION Halves load_right(const char* rows, int step) {
+  return load_matrices(
+      rows + chunk_offset(own_lane() % 8 + own_lane() / 16 * 8, 2 * step + own_lane() / 8 % 2));
+}
+
+// Adds the products with the first or the second eight rows of `right`.
+HL_FUNCTION void multiply(float (&sums)[4], const Halves& left, const Halves& right, int which) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left.words[0]), "r"(left.words[1]), "r"(left.words[2]), "r"(left.words[3]),
+        "r"(right.words[2 * which]), "r"(right.words[2 * which + 1]));
+#else
+#pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+        "{%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(left.words[2 * k]), "r"(left.words[2 * k + 1]), "r"(right.words[2 * which + k]));
+  }
+#endif
+}
+
+// A lane's share of 4 float64 features of 8 rows. Any four will do, so they avoid bank conflicts.
+HL_FUNCTION double load_double(const char* rows, int step) {
+  return reinterpret_cast<const double*>(
+      rows + chunk_offset(own_lane() / 4, step + own_lane() / 2 % 2 * 4))[own_lane() % 2];
+}
+
+// Only for sm_80 and later.
+HL_FUNCTION void multiply([[maybe_unused]] double (&sums)[4],
+                          [[maybe_unused]] const double (&left)[2], [[maybe_unused]] double right) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(left[0]), "d"(left[1]), "d"(right));
+#elif __CUDA_ARCH__ >= 800
+#pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sums[2 * k]), "+d"(sums[2 * k + 1])
+        : "d"(left[k]), "d"(right));
+  }
+#else
+  __trap();
+#endif
+}
+
+}  // namespace hl::cuda::shared_kernels
