@@ -69,6 +69,23 @@ void Jobs::add_distances(float value) {
          const hl_array indices = view(indices_.data(), {kFewRows, 3});
          return hl_knn(&few, &table_, 3, nullptr, result({kFewRows, 3}), &indices, options);
        }});
+  jobs_.push_back({"radius_neighbors", euclidean, [this](const hl_options* options) {
+                     const hl_array queries = view(ones_.data(), {2, kColumns});
+                     const hl_array offsets = view(indices_.data(), {3});
+                     const hl_array indices = view(indices_.data() + 3, {2 * kRows});
+                     return hl_radius_neighbors(&queries, &table_, 1e4, nullptr, 0, &offsets,
+                                                result({2 * kRows}), &indices, options);
+                   }});
+  jobs_.push_back(
+      {"index", euclidean, [this, few](const hl_options* options) {
+         hl_index* index = nullptr;
+         int status = hl_index_create(&table_, nullptr, &index, options);
+         const hl_array indices = view(indices_.data(), {kFewRows, 3});
+         if (status == HL_OK)
+           status = hl_index_knn(index, &few, 3, 0, result({kFewRows, 3}), &indices, options);
+         hl_index_free(index);
+         return status;
+       }});
 }
 
 void Jobs::add_gradients(float value) {

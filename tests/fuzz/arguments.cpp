@@ -165,15 +165,17 @@ const char* Arguments::device_name() {
 }
 
 const hl_metric* Arguments::metric(i64 features) {
-  constexpr const char* kNames[] = {"euclidean", "braycurtis",    "canberra",    "chebyshev",
-                                    "cityblock", "correlation",   "cosine",      "dice",
-                                    "hamming",   "jaccard",       "mahalanobis", "minkowski",
-                                    "yule",      "jensenshannon", "russellrao",  "rogerstanimoto",
-                                    "SE",        "sokalsneath",   "sqeuclidean", nullptr};
+  constexpr const char* kNames[] = {
+      "euclidean",      "braycurtis", "canberra",    "chebyshev",     "cityblock",
+      "correlation",    "cosine",     "dice",        "hamming",       "jaccard",
+      "mahalanobis",    "minkowski",  "yule",        "jensenshannon", "russellrao",
+      "rogerstanimoto", "SE",         "sokalsneath", "sqeuclidean",   "neg_inner_product",
+      nullptr};
   hl_metric metric = {};
   metric.name = choose_.seldom() ? keep(choose_.text()) : choose_.among(kNames);
   const std::string name = metric.name != nullptr ? metric.name : "";
   if (name == "minkowski" || choose_.seldom()) metric.p = choose_.real();
+  if (name == "hamming" || name == "jaccard" || choose_.seldom()) metric.packed = choose_.code(2);
   if (choose_.sometimes()) {
     const int usual = name == "SE" ? 1 : name == "mahalanobis" ? 2 : 0;
     const int which = choose_.seldom() ? choose_.below(3) : usual;

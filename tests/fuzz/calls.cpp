@@ -53,8 +53,9 @@ class Session {
 
   void call_any() {
     constexpr void (Session::*kFamilies[])() = {
-        &Session::arithmetic, &Session::images, &Session::filters, &Session::gaussian,
-        &Session::distances,  &Session::knn,    &Session::copy,    &Session::housekeeping};
+        &Session::arithmetic, &Session::images,    &Session::filters,
+        &Session::gaussian,   &Session::distances, &Session::knn,
+        &Session::searches,   &Session::copy,      &Session::housekeeping};
     (this->*choose_.among(kFamilies))();
   }
 
@@ -179,10 +180,10 @@ class Session {
 
   void distances() {
     const int which = choose_.below(3);
-    Shape shape = make_.shape(which == 0 ? 1 + choose_.below(4) : 2);
+    Shape shape = make_.shape(which == 0 ? 1 + choose_.below(4) : 2 + choose_.below(4) / 2);
     const hl_array* x = input(which == 0 ? broadcasting_to(shape, 1) : shape);
-    if (which == 1 && shape.size() == 2) shape[0] = make_.extent();
-    const hl_array* y = input(which == 0 ? broadcasting_to(shape, 1) : shape);
+    if (which == 1 && shape.size() >= 2) shape[shape.size() - 2] = make_.extent();
+    const hl_array* y = input(broadcasting_to(shape, which == 0 ? 1 : 2));
     const hl_metric* metric = make_.metric(shape.empty() ? 1 : shape.back());
     const Operation forward = [&](const hl_array* out, const hl_options* options) {
       if (which == 2) return hl_pdist(x, metric, out, options);
@@ -207,8 +208,9 @@ class Session {
     const hl_array* data = input({extents[1], extents[2]});
     const hl_metric* metric = make_.metric(extents[2]);
     const hl_array* indices = make_.array({extents[0], k}, HL_I64);
+    const auto search = choose_.sometimes() ? hl_knn_exclude_self : hl_knn;
     const Operation forward = [&](const hl_array* out, const hl_options* options) {
-      return hl_knn(queries, data, k, metric, out, indices, options);
+      return search(queries, data, k, metric, out, indices, options);
     };
     if (!choose_.sometimes()) return run(forward);
     const hl_array result = plan(forward);
@@ -218,6 +220,41 @@ class Session {
     run([&](const hl_array* out, const hl_options* options) {
       return hl_knn_gradient(queries, data, metric, found, indices, upstream, of, out, options);
     });
+  }
+
+  // Searches by radius, and with an index.
+  void searches() {
+    const Shape extents = {make_.extent(), make_.extent(), make_.extent(), make_.extent()};
+    const hl_array* queries = input({extents[0], extents[2]});
+    const hl_array* data = input({extents[1], extents[2]});
+    const hl_metric* metric = make_.metric(extents[2]);
+    const int excludes = choose_.code(2);
+    hl_index* index = nullptr;
+    const bool is_indexed = make_.may_run() && choose_.below(2) == 1;
+    if (is_indexed) {
+      const hl_options* options = make_.sized(make_.options());
+      hl_index** given = make_.or_null(&index);
+      succeeds([&] { return hl_index_create(data, metric, given, options); });
+      hl_array rows;
+      hl_device device;
+      succeeds([&] { return hl_index_describe(index, &rows, &device); });
+      const i64 k = choose_.seldom() ? extents[3] : std::min(extents[1], extents[3]);
+      const hl_array* indices = make_.array({extents[0], k}, HL_I64);
+      run([&](const hl_array* out, const hl_options* its_options) {
+        return hl_index_knn(index, queries, k, excludes, out, indices, its_options);
+      });
+    }
+    const double radius = choose_.real();
+    const bool only_counts = choose_.sometimes();
+    const hl_array* distances = only_counts ? nullptr : input({extents[3]});
+    const hl_array* indices = only_counts ? nullptr : make_.array({extents[3]}, HL_I64);
+    run([&](const hl_array* offsets, const hl_options* options) {
+      return is_indexed ? hl_index_radius_neighbors(index, queries, radius, excludes, offsets,
+                                                    distances, indices, options)
+                        : hl_radius_neighbors(queries, data, radius, metric, excludes, offsets,
+                                              distances, indices, options);
+    });
+    require(hl_index_free(index) == HL_OK, "an index can be freed");
   }
 
   void copy() {

@@ -10,15 +10,16 @@ namespace {
 constexpr double kLargestScale = 0x1p1021;
 constexpr double kLift = 0x1p128;
 
-// In four interleaved sums, which the compiler can vectorise.
+// In eight interleaved sums, which the compiler can vectorise.
 double dot(const double* a, const double* b, i64 count) {
-  double sums[4] = {};
+  double sums[8] = {};
   i64 k = 0;
-  for (; k + 4 <= count; k += 4) {
-    for (int lane = 0; lane < 4; ++lane) sums[lane] += a[k + lane] * b[k + lane];
+  for (; k + 8 <= count; k += 8) {
+    for (int lane = 0; lane < 8; ++lane) sums[lane] += a[k + lane] * b[k + lane];
   }
   for (; k < count; ++k) sums[0] += a[k] * b[k];
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for (int lane = 0; lane < 4; ++lane) sums[lane] += sums[lane + 4];
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
 }  // namespace

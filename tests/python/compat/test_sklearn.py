@@ -200,8 +200,8 @@ def test_it_feeds_tsne(blobs):
 def test_it_searches_on_the_named_device_after_pickling(rng, monkeypatch, device):
     rows = rng.random((40, 6), "f4")
     search = pickle.loads(pickle.dumps(KNeighborsTransformer(device=device).fit(rows)))
-    devices, knn = [], hl.knn
-    monkeypatch.setattr(hl, "knn", lambda *a, **k: devices.append(k["device"]) or knn(*a, **k))
+    devices, index = [], hl.Index
+    monkeypatch.setattr(hl, "Index", lambda *a, **k: devices.append(k["device"]) or index(*a, **k))
     graph = search.transform(hl.asarray(rows, device))
     assert (devices, graph.dtype) == ([device], np.float64)
     np.testing.assert_allclose(graph.data, np.sort(cdist(rows, rows))[:, :6].ravel(), rtol=1e-5)

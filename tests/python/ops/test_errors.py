@@ -40,7 +40,7 @@ WRONG_VALUES = {
     "device is 'cuda:-1'": correlate(device="cuda:-1"),
     "cdist: x must be 2-D": lambda: hl.cdist([1, 2], IMAGE),
     "(4, 5) and y of shape (3, 3) differ in the number": lambda: hl.cdist(IMAGE, TAPS),
-    "pdist: x must be 2-D": lambda: hl.pdist(BYTES),
+    "pdist: x must be 2-D": lambda: hl.pdist([1, 2]),
     "knn: queries must be 2-D": lambda: hl.knn([1, 2], IMAGE, 1),
     "(4, 5) and data of shape (3, 3) differ in the number": lambda: hl.knn(IMAGE, TAPS, 1),
     "out has shape (4,) but the result has shape (6,)": lambda: hl.pdist(IMAGE, out=np.ones(4)),
@@ -147,7 +147,8 @@ def test_a_parameter_of_the_wrong_type_is_named(call, metric, name, value):
 
 @each_distance_call
 def test_an_unknown_metric_lists_them_all(call):
-    with pytest.raises(ValueError, match=rf"^{call}: unknown metric.*{', '.join(METRICS)}"):
+    names = ", ".join(sorted([*METRICS, "neg_inner_product"]))
+    with pytest.raises(ValueError, match=rf"^{call}: unknown metric.*{names}"):
         DISTANCE_CALLS[call](ROWS, "kulsinski")
 
 

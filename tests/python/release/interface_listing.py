@@ -73,8 +73,9 @@ def bare_signature(function):
 
 def _class_lines(name, kind):
     """The members of a private base class are listed as the class's own."""
-    private = [it for it in kind.__bases__ if it.__module__ == "hotloop._core"]
-    bases = [it.__name__ for it in kind.__bases__ if it not in private] or ["object"]
+    private = [it for it in kind.__mro__[:0:-1] if re.match(r"hotloop.*\._", it.__module__)]
+    bases = [it for owner in [kind, *private] for it in owner.__bases__ if it not in private]
+    bases = [it.__name__ for it in dict.fromkeys(bases) if it is not object] or ["object"]
     members = {label: it for owner in [*private, kind] for label, it in vars(owner).items()}
     yield f"class {name}({', '.join(bases)})"
     yield from (f"  {attribute}" for attribute in inspect.get_annotations(kind))

@@ -38,7 +38,8 @@ def test_the_library_exports_the_header_s_functions_and_nothing_else():
 
 def test_the_c_reference_names_every_function_and_type_and_no_other():
     named = set(re.findall(r"\bhl_\w+", " ".join(quoted_in("docs/c.md"))))
-    assert named == {*listing.c_functions(), *(name for _, name, _ in listing.c_types())}
+    types = re.findall(r"typedef (?:enum|struct) (\w+)", listing.header())
+    assert named == {*listing.c_functions(), *types}
 
 
 @pytest.mark.slow

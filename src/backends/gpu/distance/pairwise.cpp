@@ -96,7 +96,8 @@ void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
   const i64 length = plan.runs.length;
   if (plan.normalises()) return normalise(*this, launch, context);
   launch.job.across = plan.kind == kPacked ? prepared_length(kPacked, length, plan.real) : length;
-  launch.groups = ceil_div(plan.runs.loop.count * launch.job.across, kDistanceThreads);
+  const i64 rows = ceil_div(plan.runs.loop.count, plan.kind == kWhitened ? kFour : 1);
+  launch.groups = ceil_div(rows * launch.job.across, kDistanceThreads);
   const bool reads_matrix =
       plan.kind == kWhitened || plan.kind == kProjected || plan.kind == kBalanced;
   launch.thread_operations = kStreamOperations * static_cast<double>(reads_matrix ? length : 64);

@@ -93,13 +93,13 @@ class Screen {
   }
 
   // With few queries, more threads share each list.
-  void launch_by_query(DistanceLaunch& launch, i64 expected) const {
+  void launch_by_query(DistanceLaunch& launch, i64 expected, i64 most = kDistanceThreads) const {
     const i64 spare = backend_.info().units * kDistanceThreads / queries_;
     const auto wanted =
         static_cast<std::uint64_t>(std::max(std::min<i64>(expected, kSegmentSubgroup), spare));
     share(launch);
     launch.job.shape.x_rows = queries_;
-    launch.job.subgroup = std::min<i64>(static_cast<i64>(std::bit_ceil(wanted)), kDistanceThreads);
+    launch.job.subgroup = std::min<i64>(static_cast<i64>(std::bit_ceil(wanted)), most);
     launch.groups = ceil_div(queries_ * launch.job.subgroup, kDistanceThreads);
     backend_.launch_distance(launch, context_);
   }
@@ -176,7 +176,9 @@ class Screen {
                      .spare = table_.margins,
                      .spare_indices = candidates_,
                      .failed = failed};
-    launch_by_query(launch, expected);
+    launch.shared_bytes = 3 * size_of(HL_F32) * kDistanceThreads;
+    // Each step ends in a sum over the subgroup, so a thread should have several candidates.
+    launch_by_query(launch, ceil_div(expected, 8), kSegmentSubgroup);
   }
 
   [[nodiscard]] i64 expected_finalists() const {

@@ -172,16 +172,40 @@ struct Products {
     }
   }
 
-  // NaN if the product does not settle it.
-  HL_FUNCTION real distance_of(int metric, real product, RowTerms<real> x, RowTerms<real> y,
-                               real unit) {
-    if (is_angular(metric)) {
-      const real distance = one_minus(product * (x.norm * y.norm));
-      return cancellation(distance) > 0 ? real(NAN) : distance;
-    }
+  // These two give NaN if the product does not settle the distance.
+  HL_FUNCTION real cosine_of(real product, RowTerms<real> x, RowTerms<real> y) {
+    const real distance = one_minus(product * (x.norm * y.norm));
+    return cancellation(distance) > 0 ? real(NAN) : distance;
+  }
+  HL_FUNCTION real square_of(real product, RowTerms<real> x, RowTerms<real> y) {
     const real square = multiply_add(real(-2), product, x.norm + y.norm);
-    const real settled = square >= x.doubt + y.doubt ? square : real(NAN);
-    return metric == metric_sqeuclidean ? settled * unit * unit : square_root(settled) * unit;
+    return square >= x.doubt + y.doubt ? square : real(NAN);
+  }
+
+  // Stores a thread's part of a row, but only from `first` to `last`. Gives a bit for each NaN.
+  HL_FUNCTION unsigned store_run(const real (&distances)[2 * kSide], real* out, int first,
+                                 int last) {
+    using Two = std::conditional_t<kForm == kDoubles, double2, float2>;
+    real total = 0;
+#pragma unroll
+    for (int c = 0; c < 2 * kSide; ++c) total += distances[c];
+    if (!isnan(total) && first <= 0 && last > (kSide - 1) * kFragmentColumns &&
+        reinterpret_cast<std::uintptr_t>(out) % sizeof(Two) == 0) {
+#pragma unroll
+      for (int c = 0; c < kSide; ++c)
+        *reinterpret_cast<Two*>(out + c * kFragmentColumns) = {distances[2 * c],
+                                                               distances[2 * c + 1]};
+      return 0;
+    }
+    unsigned unsettled = 0;
+#pragma unroll
+    for (int c = 0; c < 2 * kSide; ++c) {
+      const int place = c / 2 * kFragmentColumns + c % 2;
+      if (place < first || place > last) continue;
+      out[place] = distances[c];
+      unsettled |= isnan(distances[c]) ? 1U << c : 0;
+    }
+    return unsettled;
   }
 
   // `cells` has 8 bits for each of the thread's rows, from (row, column) on.
@@ -219,26 +243,26 @@ struct Products {
           at->out + (is_triangle ? condensed_start(own, shape.y_rows) * i64{sizeof(real)}
                                  : own * shape.out_step));
       const int first = is_triangle ? own + 1 : 0;
-      const bool is_paired = reinterpret_cast<std::uintptr_t>(out) % sizeof(real2) == 0;
+      real distances[2 * kSide];
+      const auto measure = [&](auto distance_of) {
 #pragma unroll
-      for (int c = 0; c < kSide; ++c) {
-        const int left = column + c * kFragmentColumns;
-        real two[2];
-        bool is_kept[2];
-#pragma unroll
-        for (int k = 0; k < 2; ++k) {
-          two[k] =
-              distance_of(metric, sums[r / 2][c][r % 2 * 2 + k], terms, columns[2 * c + k], unit);
-          is_kept[k] = left + k >= first && left + k <= last_column;
-          if (is_kept[k] && isnan(two[k])) unsettled |= 1UL << (r * 8 + 2 * c + k);
-        }
-        if (is_paired && is_kept[0] && is_kept[1]) {
-          *reinterpret_cast<real2*>(out + left) = {two[0], two[1]};
-          continue;
-        }
-        if (is_kept[0]) out[left] = two[0];
-        if (is_kept[1]) out[left + 1] = two[1];
+        for (int c = 0; c < 2 * kSide; ++c)
+          distances[c] = distance_of(sums[r / 2][c / 2][r % 2 * 2 + c % 2], columns[c]);
+      };
+      if (is_angular(metric)) {
+        measure([&](real product, RowTerms<real> y) { return cosine_of(product, terms, y); });
+      } else if (metric == metric_sqeuclidean) {
+        measure([&](real product, RowTerms<real> y) {
+          return square_of(product, terms, y) * unit * unit;
+        });
+      } else {
+        measure([&](real product, RowTerms<real> y) {
+          return square_root(square_of(product, terms, y)) * unit;
+        });
       }
+      unsettled |= static_cast<unsigned long>(
+                       store_run(distances, out + column, first - column, last_column - column))
+                   << r * 8;
     }
     list_unsettled(at, unsettled, row, column);
   }

@@ -19,21 +19,29 @@ struct Tiling {
   static constexpr int kFragmentsHigh = kHigh, kFragmentsWide = kWide;
   static constexpr int kQueries = kDown * kHigh * kFragmentRows;
   static constexpr int kColumns = kWarpsAcross * kWide * kFragmentColumns;
+  static constexpr bool kByWarpgroups = kWide == kWarpgroupFragments;
   static constexpr int kSlots = kStages, kLogHits = kLogged, kGroups = kResident;
 
   struct Shared {
     char queries[kStages][kQueries * kStageBytes];
     char rows[kStages][kColumns * kStageBytes];
-    float2 margins[kStages][kColumns];
+    float biases[kStages][kColumns];  // the margin that a score subtracts
     Hit logs[kDistanceThreads / kWarpThreads][kLogged];
   };
 
   static constexpr ScreenShape shape(bool rounds_rows = false) {
-    return {kQueries, kColumns, 4 * kWarpsAcross, kResident, sizeof(Shared), rounds_rows};
+    return {kQueries,
+            kColumns,
+            4 * kWarpsAcross,
+            kResident,
+            sizeof(Shared) + (kByWarpgroups ? kSwizzleBytes : 0),
+            rounds_rows};
   }
 };
 
-// The largest tile halves the traffic from the cache. The thin one runs at the speed of memory.
+// Two groups of Square take turns on the tensor cores. Large is for cards without warpgroups, and
+// Medium for those with little shared memory. Thin runs at the speed of memory.
+using Square = Tiling<8, 1, kWarpgroupFragments, 3, 64, 2>;
 using Large = Tiling<4, 4, 8, 3, 160, 1>;
 using Medium = Tiling<4, 2, 4, 2, 64, 2>;
 using Thin = Tiling<1, 2, 2, 2, 64, 4>;
@@ -50,16 +58,28 @@ struct Screen {
   using Shared = typename Tile::Shared;
   using Sums = float[kHigh][kWide][4];
 
-  HL_FUNCTION int warp_query() {
-    return ITEM / kWarpThreads / Tile::kWarpsAcross * kHigh * kFragmentRows;
-  }
+  // A warp's rows of fragments take turns with those of the other warps.
+  static constexpr int kRowStep = Tile::kQueries / kHigh;
+  // A thread's scores for one query are sifted in runs of this many.
+  static constexpr int kRun = std::min(2 * kWide, 16), kRuns = 2 * kWide / kRun;
+
+  HL_FUNCTION int warp_query() { return ITEM / kWarpThreads / Tile::kWarpsAcross * kFragmentRows; }
   HL_FUNCTION int warp_column() {
     return ITEM / kWarpThreads % Tile::kWarpsAcross * kWide * kFragmentColumns;
   }
   // The thread has 2 kHigh queries, and 2 kWide columns.
-  HL_FUNCTION int own_query(int r) { return warp_query() + r * 8 + own_lane() / 4; }
+  HL_FUNCTION int own_query(int r) {
+    return warp_query() + r / 2 * kRowStep + r % 2 * 8 + own_lane() / 4;
+  }
+  HL_FUNCTION float& cell(Sums& sums, int r, int c) {
+    return sums[r / 2][c / 2][r % 2 * 2 + c % 2];
+  }
   HL_FUNCTION int own_column(int c) {
     return warp_column() + c / 2 * kFragmentColumns + own_lane() % 4 * 2 + c % 2;
+  }
+
+  HL_FUNCTION const float& bias_of(const DistanceJob* job, const Margins& margins) {
+    return job->kind == kKeepsMaxima ? margins.most : margins.least;
   }
 
   // A place in the pipeline.
@@ -98,12 +118,11 @@ struct Screen {
     __device__ __forceinline__ void start_stage() {
       if (next.tile < end_tile) {
         const int row_bytes = stages * kStageBytes;
-        const int last_query = static_cast<int>(at->job->shape.x_rows) - 1;
         if (stages > Tile::kSlots || next.tile == first_tile) {
           copy_stage<Tile::kQueries>(
-              shared.queries[next.query_slot(stages)], at->x, row_bytes, next.stage, [&](int j) {
-                return min(first_query + j * kCopiedRows + ITEM / kStageChunks, last_query);
-              });
+              shared.queries[next.query_slot(stages)], at->x, row_bytes, next.stage,
+              [&](int j) { return first_query + j * kCopiedRows + ITEM / kStageChunks; },
+              static_cast<int>(at->job->shape.x_rows) - first_query);
         }
         if (next.stage == 0) {
 #pragma unroll
@@ -121,8 +140,8 @@ struct Screen {
       if (next.stage + 1 < stages || ITEM % kStageChunks != 0) return;
 #pragma unroll
       for (int j = 0; j < kOwnRows; ++j)
-        start_copy(&shared.margins[next.slot][j * kCopiedRows + ITEM / kStageChunks],
-                   reinterpret_cast<const float2*>(at->spare) + rows[j]);
+        start_copy(&shared.biases[next.slot][j * kCopiedRows + ITEM / kStageChunks],
+                   &bias_of(at->job, reinterpret_cast<const Margins*>(at->spare)[rows[j]]));
     }
 
     __device__ __forceinline__ void fetch_rows() {
@@ -180,7 +199,7 @@ struct Screen {
         norms[j] = residuals[j] = 0;
         if (ITEM % kStageChunks != 0) continue;
         const int column = j * kCopiedRows + ITEM / kStageChunks;
-        shared.margins[now.slot][column] = {margins.least, margins.most};
+        shared.biases[now.slot][column] = bias_of(job, margins);
         if (job->kind == kAppends && i64{now.tile} * Tile::kColumns + column < job->shape.y_rows)
           reinterpret_cast<Margins*>(at->spare)[rows[j]] = margins;
       }
@@ -194,8 +213,7 @@ struct Screen {
       right[c] = load_right(rows + (warp_column() + c * 2 * kFragmentColumns) * kStageBytes, step);
 #pragma unroll
     for (int r = 0; r < kHigh; ++r) {
-      const Halves left =
-          load_left(queries + (warp_query() + r * kFragmentRows) * kStageBytes, step);
+      const Halves left = load_left(queries + (warp_query() + r * kRowStep) * kStageBytes, step);
 #pragma unroll
       for (int c = 0; c < kWide; ++c) multiply(sums[r][c], left, right[c / 2], c % 2);
     }
@@ -228,22 +246,28 @@ struct Screen {
     }
 
     // Returns whether it flushed the log.
-    __device__ __forceinline__ bool log_hits(const float (&scores)[2 * kWide], int r, int tile) {
+    __device__ __forceinline__ bool log_hits(Sums& scores, int r, int first, int tile) {
       unsigned hits = 0;
 #pragma unroll
-      for (int c = 0; c < 2 * kWide; ++c) hits |= scores[c] > bars[r] ? 1U << c : 0;
+      for (int c = 0; c < kRun; ++c) hits |= cell(scores, r, first + c) > bars[r] ? 1U << c : 0;
       bool has_flushed = false;
       do {
         const int c = __ffs(static_cast<int>(hits)) - 1;
-        float score = scores[0];
-#pragma unroll
-        for (int j = 1; j < 2 * kWide; ++j) score = c == j ? scores[j] : score;
-        const int row = tile * Tile::kColumns + own_column(c);
+        const int row = tile * Tile::kColumns + own_column(first + c);
         const bool is_hit = hits != 0 && row < at->job->shape.y_rows;
         const unsigned lanes = __ballot_sync(~0U, is_hit);
+        float picked[kRun];
+#pragma unroll
+        for (int j = 0; j < kRun; ++j) picked[j] = cell(scores, r, first + j);
+#pragma unroll
+        for (int bit = 1; bit < kRun; bit *= 2) {
+#pragma unroll
+          for (int j = 0; j < kRun; j += 2 * bit)
+            picked[j] = (c & bit) != 0 ? picked[j + bit] : picked[j];
+        }
         if (is_hit)
           log[logged + __popc(lanes & ((1U << own_lane()) - 1))] = {first_query + own_query(r), row,
-                                                                    score};
+                                                                    picked[0]};
         logged += __popc(lanes);
         hits &= hits - 1;
         if (logged > Tile::kLogHits - kWarpThreads) {
@@ -255,33 +279,38 @@ struct Screen {
       return has_flushed;
     }
 
-    __device__ __forceinline__ void end_tile(Sums& sums, const float2* margins, int tile) {
-      const bool is_sample = at->job->kind == kKeepsMaxima;
-      float biases[2 * kWide];
+    // Turns a row of fragments into scores. The result has a bit for each run that has a hit.
+    __device__ __forceinline__ unsigned score(Sums& sums, int high, const float* biases) {
+      unsigned runs = 0;
 #pragma unroll
-      for (int c = 0; c < 2 * kWide; c += 2) {
-        const float4 two = *reinterpret_cast<const float4*>(margins + own_column(c));
-        biases[c] = is_sample ? two.y : two.x;
-        biases[c + 1] = is_sample ? two.w : two.z;
+      for (int run = 0; run < kRuns; ++run) {
+        float best[2][2];
+#pragma unroll
+        for (int c = run * kRun; c < (run + 1) * kRun; c += 2) {
+          const float2 two = *reinterpret_cast<const float2*>(biases + own_column(c));
+#pragma unroll
+          for (int k = 0; k < 4; ++k) {
+            const float value = sums[high][c / 2][k] -= k % 2 == 0 ? two.x : two.y;
+            best[k / 2][k % 2] = c % kRun == 0 ? value : fmaxf(best[k / 2][k % 2], value);
+          }
+        }
+#pragma unroll
+        for (int r = 2 * high; r < 2 * high + 2; ++r) {
+          const float top = fmaxf(best[r % 2][0], best[r % 2][1]);
+          if (at->job->kind == kKeepsMaxima) bars[r] = fmaxf(bars[r], top);
+          runs |= __any_sync(~0U, top > bars[r]) ? 1U << (r * kRuns + run) : 0;
+        }
       }
+      return runs;
+    }
+
+    __device__ __forceinline__ void log_runs(Sums& scores, unsigned runs, int tile) {
+      if (runs == 0) return;
       bool has_flushed = false;
 #pragma unroll
-      for (int r = 0; r < 2 * kHigh; ++r) {
-        float scores[2 * kWide];
-        float best[] = {-INFINITY, -INFINITY};
-#pragma unroll
-        for (int c = 0; c < 2 * kWide; ++c) {
-          float& sum = sums[r / 2][c / 2][r % 2 * 2 + c % 2];
-          scores[c] = sum - biases[c];
-          best[c % 2] = c < 2 ? scores[c] : fmaxf(best[c % 2], scores[c]);
-          sum = 0;
-        }
-        const float top = fmaxf(best[0], best[1]);
-        if (is_sample) {
-          bars[r] = fmaxf(bars[r], top);
-        } else if (__any_sync(~0U, top > bars[r])) {
-          has_flushed |= log_hits(scores, r, tile);
-        }
+      for (int bit = 0; bit < 2 * kHigh * kRuns; ++bit) {
+        if ((runs >> bit & 1) != 0)
+          has_flushed |= log_hits(scores, bit / kRuns, bit % kRuns * kRun, tile);
       }
       // A query may have overflowed its list, and then takes no more.
       if (has_flushed) load_bars();
@@ -300,9 +329,38 @@ struct Screen {
     }
   };
 
+  HL_FUNCTION void take_stage(Sums& sums, Loader& loader, Sieve& sieve, const Cursor& now) {
+    const char* queries = loader.shared.queries[now.query_slot(loader.stages)];
+    const char* rows = loader.shared.rows[now.slot];
+    const float* biases = loader.shared.biases[now.slot];
+    const bool is_last = now.stage + 1 == loader.stages;
+    if constexpr (Tile::kByWarpgroups) {
+      start_products(sums[0],
+                     queries + warp_query() / kWarpgroupRows * kWarpgroupRows * kStageBytes, rows,
+                     now.stage > 0);
+      loader.start_stage();
+      await_products(sums[0]);
+      if (is_last) sieve.log_runs(sums, sieve.score(sums, 0, biases), now.tile);
+    } else {
+      if (Tile::kSlots == 2) loader.start_stage();
+      multiply_step(sums, queries, rows, 0);
+      if (Tile::kSlots > 2) loader.start_stage();
+#pragma unroll
+      for (int step = 1; step < kStageChunks / 2; ++step) multiply_step(sums, queries, rows, step);
+      if (!is_last) return;
+      unsigned runs = 0;
+#pragma unroll
+      for (int r = 0; r < kHigh; ++r) runs |= sieve.score(sums, r, biases);
+      sieve.log_runs(sums, runs, now.tile);
+#pragma unroll
+      for (int k = 0; k < 4 * kHigh * kWide; ++k) sums[k / 4 / kWide][k / 4 % kWide][k % 4] = 0;
+    }
+  }
+
   HL_FUNCTION void run(const Operands* at) {
     const DistanceJob* job = at->job;
-    Shared& shared = *reinterpret_cast<Shared*>(at->shared);
+    const unsigned padding = Tile::kByWarpgroups ? -shared_address(at->shared) % kSwizzleBytes : 0;
+    Shared& shared = *reinterpret_cast<Shared*>(reinterpret_cast<char*>(at->shared) + padding);
     // Groups that run together share their rows of the data in the cache.
     const auto down = static_cast<int>(ceil_div(job->shape.x_rows, Tile::kQueries));
     const int stripe = static_cast<int>(at->group) / down;
@@ -319,25 +377,29 @@ struct Screen {
     for (Cursor now = {first_tile}; now.tile < end_tile; now.advance(stages)) {
       if constexpr (kRounds) loader.round_rows(now, scale);
       await_copies<Tile::kSlots - 2>();
-      const char* queries = shared.queries[now.query_slot(stages)];
-      if (Tile::kSlots == 2) loader.start_stage();
-      multiply_step(sums, queries, shared.rows[now.slot], 0);
-      if (Tile::kSlots > 2) loader.start_stage();
-#pragma unroll
-      for (int step = 1; step < kStageChunks / 2; ++step)
-        multiply_step(sums, queries, shared.rows[now.slot], step);
-      if (now.stage + 1 == stages) sieve.end_tile(sums, shared.margins[now.slot], now.tile);
+      if constexpr (kHasWarpgroups || !Tile::kByWarpgroups) take_stage(sums, loader, sieve, now);
     }
     sieve.finish(stripe);
   }
 };
 
+// The driver chooses which architecture's code to run, and this kernel's bound tells the host.
+static __global__ void __launch_bounds__(kHasWarpgroups ? kDistanceThreads : kWarpThreads) probe() {
+}
+
+static bool runs_warpgroups() {
+  cudaFuncAttributes attributes{};
+  return cudaFuncGetAttributes(&attributes, probe) == cudaSuccess &&
+         attributes.maxThreadsPerBlock == kDistanceThreads;
+}
+
 void start_screen(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
-  const i64 queries = backend.screen_shape(launch.job.shape.x_rows).queries;
-  (queries == Large::kQueries    ? start<Screen<Large, false>>
-   : queries == Medium::kQueries ? start<Screen<Medium, false>>
-   : launch.job.is_regular != 0  ? start<Screen<Thin, true>>
-                                 : start<Screen<Thin, false>>)(launch, backend, context);
+  const i64 bytes = launch.shared_bytes;
+  (bytes == Square::shape().shared_bytes   ? start<Screen<Square, false>>
+   : bytes == Large::shape().shared_bytes  ? start<Screen<Large, false>>
+   : bytes == Medium::shape().shared_bytes ? start<Screen<Medium, false>>
+   : launch.job.is_regular != 0            ? start<Screen<Thin, true>>
+                                           : start<Screen<Thin, false>>)(launch, backend, context);
 }
 
 }  // namespace shared_kernels
@@ -345,6 +407,8 @@ void start_screen(const DistanceLaunch& launch, CudaBackend& backend, Context& c
 gpu::ScreenShape CudaBackend::screen_shape(i64 queries) const {
   using namespace shared_kernels;
   if (queries <= Thin::kQueries) return Thin::shape(true);
+  const OnDevice current(index_);
+  if (runs_warpgroups()) return Square::shape();
   const bool is_large =
       queries > Medium::kQueries && Large::shape().shared_bytes <= info_.shared_bytes;
   return is_large ? Large::shape() : Medium::shape();

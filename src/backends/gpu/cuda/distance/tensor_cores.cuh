@@ -29,7 +29,8 @@ template <class Unit>
 HL_FUNCTION void start_copy(Unit* to, const Unit* from) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (sizeof(Unit) == kPackBytes) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)), "l"(from));
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(shared_address(to)),
+                 "l"(from));
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared_address(to)), "l"(from),
                  "n"(sizeof(Unit)));
@@ -51,18 +52,22 @@ HL_FUNCTION void await_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 #endif
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+#endif
   __syncthreads();
 }
 
 // Starts to copy one stage of kRows rows. row_of(j) is the table's row for the thread's j-th, which
-// is row j kCopiedRows + ITEM / kStageChunks of the stage.
+// is row j kCopiedRows + ITEM / kStageChunks of the stage. Rows from `end` on are left as they are.
 template <int kRows, class RowOf>
 HL_FUNCTION void copy_stage(char* to, const char* table, int row_bytes, int stage,
-                            const RowOf& row_of) {
+                            const RowOf& row_of, int end = kRows) {
   const char* from = table + (stage * kStageBytes + ITEM % kStageChunks * kPackBytes);
   to += chunk_offset(ITEM / kStageChunks, ITEM % kStageChunks);
 #pragma unroll
   for (int j = 0; j < kRows / kCopiedRows; ++j) {
+    if (end < kRows && j * kCopiedRows + ITEM / kStageChunks >= end) break;
     start_copy(reinterpret_cast<uint4*>(to + j * kCopiedRows * kStageBytes),
                reinterpret_cast<const uint4*>(from + i64{row_of(j)} * row_bytes));
   }
@@ -109,6 +114,51 @@ HL_FUNCTION void multiply(float (&sums)[4], const Halves& left, const Halves& ri
   }
 #endif
 }
+
+// On sm_90a four warps multiply together, straight from shared memory.
+constexpr int kWarpgroupRows = 4 * kFragmentRows;
+constexpr int kWarpgroupFragments = 16;
+constexpr int kSwizzleBytes = 8 * kStageBytes;
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool kHasWarpgroups = true;
+
+// The matrix descriptor of one step of `rows`, which is aligned to kSwizzleBytes.
+HL_FUNCTION std::uint64_t describe(const char* rows, int step) {
+  constexpr auto kLayout = 1ULL << 62 | std::uint64_t{kSwizzleBytes / kPackBytes} << 32 | 1 << 16;
+  return kLayout | ((shared_address(rows) & 0x3ffff) / kPackBytes + 2 * step);
+}
+
+#define HL_SUMS_1(c) "+f"(sums[c][0]), "+f"(sums[c][1]), "+f"(sums[c][2]), "+f"(sums[c][3])
+#define HL_SUMS_4(c) HL_SUMS_1(c), HL_SUMS_1(c + 1), HL_SUMS_1(c + 2), HL_SUMS_1(c + 3)
+#define HL_SUMS HL_SUMS_4(0), HL_SUMS_4(4), HL_SUMS_4(8), HL_SUMS_4(12)
+
+// Starts the products of a whole stage. Each warp gets a row of fragments.
+HL_FUNCTION void start_products(float (&sums)[kWarpgroupFragments][4], const char* left,
+                                const char* right, bool adds) {
+  asm volatile("wgmma.fence.sync.aligned;" : HL_SUMS::"memory");
+#pragma unroll
+  for (int step = 0; step < kStageChunks / 2; ++step) {
+    asm volatile(
+        "{.reg .pred adds; setp.ne.b32 adds, %66, 0; "
+        "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 "
+        "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "
+        "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, "
+        "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, "
+        "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
+        "%64, %65, adds, 1, 1, 0, 0;}"
+        : HL_SUMS
+        : "l"(describe(left, step)), "l"(describe(right, step)), "r"(int{adds || step > 0}));
+  }
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+HL_FUNCTION void await_products(float (&sums)[kWarpgroupFragments][4]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" : HL_SUMS::"memory");
+}
+#else
+constexpr bool kHasWarpgroups = false;
+#endif
 
 // A lane's share of 4 float64 features of 8 rows. Any four will do, so they avoid bank conflicts.
 HL_FUNCTION double load_double(const char* rows, int step) {

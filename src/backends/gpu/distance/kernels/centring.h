@@ -33,6 +33,17 @@ HL_FUNCTION Four centred_four(const Operands* at, Four values, i64 first, int co
   return values;
 }
 
+// The whole group must call this.
+HL_FUNCTION real largest_in_subgroup(const Operands* at, real value) {
+  HL_NO_UNROLL
+  for (int distance = (int)at->job->subgroup / 2; distance > 0; distance /= 2) {
+    real theirs;
+    exchange(&theirs, &value, 1, distance, at->shared);
+    value = fmax(value, theirs);
+  }
+  return value;
+}
+
 // The scale that suits the first `length` values of a row of x. The whole group must call this.
 HL_FUNCTION real scale_of_row(const Operands* at, const HL_GLOBAL char* row, int length) {
   const DistanceJob* job = at->job;
@@ -42,13 +53,7 @@ HL_FUNCTION real scale_of_row(const Operands* at, const HL_GLOBAL char* row, int
     HL_UNROLL
     for (int k = 0; k < kFour; ++k) largest = fmax(largest, magnitude(LANE(values, k)));
   }
-  HL_NO_UNROLL
-  for (int distance = (int)job->subgroup / 2; distance > 0; distance /= 2) {
-    real theirs;
-    exchange(&theirs, &largest, 1, distance, at->shared);
-    largest = fmax(largest, theirs);
-  }
-  return scale_for(job, key_of(largest));
+  return scale_for(job, key_of(largest_in_subgroup(at, largest)));
 }
 
 // Adds up each of `count` values over the subgroup. The whole group must call this.

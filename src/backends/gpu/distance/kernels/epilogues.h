@@ -82,7 +82,7 @@ HL_FUNCTION void enqueue(const Operands* at, const Stripe* stripe, real value, i
   const int slot = take_slot(&stripe->queued[row]);
   at->spare[queue_place(at, slot, row)] = value;
   ((HL_GLOBAL int*)at->spare_indices)[queue_place(at, slot, row)] = column;
-  if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = tile;
+  if (slot == min(4 * (int)at->job->k, (int)kQueueSlack)) stripe->queued[TILE_ROWS] = tile;
 }
 
 // Queues the values that beat the row's bound, which starts as NaN in the last column.
@@ -158,9 +158,24 @@ HL_FUNCTION void drain_queue(const Operands* at, const Stripe* stripe, int row, 
     list[place].column = is_held ? (int)(indices[place] - stripe->first_column) : INT_MAX;
   }
   HL_NO_UNROLL
-  for (int slot = stripe->queued[row] - 1; slot >= 0; --slot) {
-    const real distance = distance_from(values[slot * TILE_ROWS], IS_SQUARED, (int)job->metric);
-    insert(list, entry_of(distance, columns[slot * TILE_ROWS]), k);
+  for (int left = stripe->queued[row]; left > 0; left -= kFour) {
+    // Four loads share one wait.
+    real loaded[kFour];
+    int places[kFour];
+    HL_UNROLL
+    for (int j = 0; j < kFour; ++j) {
+      loaded[j] = values[max(left - 1 - j, 0) * TILE_ROWS];
+      places[j] = columns[max(left - 1 - j, 0) * TILE_ROWS];
+    }
+    HL_NO_UNROLL
+    for (int turn = min(left, (int)kFour); turn > 0; --turn) {
+      insert(list, entry_of(distance_from(loaded[0], IS_SQUARED, (int)job->metric), places[0]), k);
+      HL_UNROLL
+      for (int j = 1; j < kFour; ++j) {
+        loaded[j - 1] = loaded[j];
+        places[j - 1] = places[j];
+      }
+    }
   }
   real last = 0;
   int last_column = 0;

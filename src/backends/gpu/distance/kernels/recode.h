@@ -25,22 +25,42 @@ HL_FUNCTION real narrow_at(const DistanceJob* job, const HL_GLOBAL char* row, i6
   return widen_half((int)job->x_dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
 }
 
-HL_FUNCTION void whiten_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
-                                HL_GLOBAL real* to) {
+// Takes four rows, since reading the factor is what limits it. The last row repeats to make four.
+HL_FUNCTION void whiten_feature(const Operands* at, i64 first, int feature) {
   const DistanceJob* job = at->job;
-  const i64 size = job->across;
-  real sum = 0;
-  // Starting at the last row makes neighbouring threads read the same row of the factor together.
-  for (i64 j = size - 1; j >= feature; --j)
-    sum = multiply_add(narrow_at(job, row, j), at->weights[j * size + feature], sum);
-  to[feature] = sum;
-  to[size + feature] = narrow_at(job, row, feature);
+  const int size = (int)job->across;
+  Offsets rows[kFour];
+  real sums[kFour] = {0};
+  HL_UNROLL
+  for (int r = 0; r < kFour; ++r)
+    rows[r] = offsets_at(&job->runs.loop, smaller(first + r, job->runs.loop.count - 1));
+    // Starting at the last row makes neighbouring threads read the same row of the factor together.
+#pragma unroll 4
+  for (int j = size - 1; j >= feature; --j) {
+    const real entry = at->weights[(i64)j * size + feature];
+    HL_UNROLL
+    for (int r = 0; r < kFour; ++r)
+      sums[r] = multiply_add(narrow_at(job, at->x + rows[r].of[0], j), entry, sums[r]);
+  }
+  HL_UNROLL
+  for (int r = 0; r < kFour; ++r) {
+    HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + rows[r].of[1]);
+    to[feature] = sums[r];
+    to[size + feature] = narrow_at(job, at->x + rows[r].of[0], feature);
+    sums[r] = 0;
+  }
+  // The last feature's thread has had the least work, so it computes the rows' limits.
   if (feature < size - 1) return;
-  // The last feature's thread has had the least work, so it computes the row's limit.
-  sum = 0;
-  for (i64 j = 0; j < size; ++j)
-    sum = multiply_add(magnitude(narrow_at(job, row, j)), at->weights[size * size + j], sum);
-  to[limit_place(size)] = whitening_limit(sum);
+#pragma unroll 4
+  for (int j = 0; j < size; ++j) {
+    HL_UNROLL
+    for (int r = 0; r < kFour; ++r)
+      sums[r] = multiply_add(magnitude(narrow_at(job, at->x + rows[r].of[0], j)),
+                             at->weights[(i64)size * size + j], sums[r]);
+  }
+  HL_UNROLL
+  for (int r = 0; r < kFour; ++r)
+    ((HL_GLOBAL real*)(at->out + rows[r].of[1]))[limit_place(size)] = whitening_limit(sums[r]);
 }
 
 HL_FUNCTION void project_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
@@ -88,8 +108,12 @@ HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
   const i64 index = at->group * THREADS + ITEM;
   const i64 number = quotient(index, job->across);
-  if (number >= job->runs.loop.count) return;
   const i64 place = index - number * job->across;
+  if (job->kind == kWhitened) {
+    if (kFour * number < job->runs.loop.count) whiten_feature(at, kFour * number, (int)place);
+    return;
+  }
+  if (number >= job->runs.loop.count) return;
   const Offsets row = offsets_at(&job->runs.loop, number);
   const HL_GLOBAL char* from = at->x + row.of[0];
   HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);
@@ -98,8 +122,6 @@ HL_FUNCTION void run(const Operands* at) {
   } else if (job->kind == kCommonIntegers) {
     ((HL_GLOBAL i64*)to)[place] =
         common_integer(((const HL_GLOBAL i64*)from)[place], job->x_dtype == HL_I64);
-  } else if (job->kind == kWhitened) {
-    whiten_feature(at, from, place, to);
   } else if (job->kind == kBalanced) {
     balance_column((const HL_GLOBAL real*)from, job->across, place, to + place);
   } else if (job->kind == kProjected) {
