@@ -67,17 +67,18 @@ std::optional<View> InverseCovariance::cholesky_factor(double least_pivot, Conte
   const View result = temporary(std::array{size + 1, size}, HL_F64, kHost, context);
   const auto* entries = matrix.address.as<double>();
   auto* factor = result.address.as<double>();
-  for (i64 j = 0; j < size; ++j) {
-    double* own = factor + j * size;
-    // Only the symmetric part of VI reaches a distance.
-    for (i64 k = 0; k < j; ++k) {
-      const double entry = (entries[j * size + k] + entries[k * size + j]) / 2;
-      own[k] = (entry - dot(own, factor + k * size, k)) / factor[k * size + k];
-    }
-    const double pivot = entries[j * size + j] - dot(own, own, j);
+  // Column by column, since the entries of a column do not wait for each other.
+  for (i64 k = 0; k < size; ++k) {
+    double* own = factor + k * size;
+    const double pivot = entries[k * size + k] - dot(own, own, k);
     if (!(pivot > least_pivot) || std::isinf(pivot)) return std::nullopt;
-    own[j] = std::sqrt(pivot);
-    std::fill(own + j + 1, own + size, 0.0);
+    own[k] = std::sqrt(pivot);
+    std::fill(own + k + 1, own + size, 0.0);
+    for (i64 j = k + 1; j < size; ++j) {
+      // Only the symmetric part of VI reaches a distance.
+      const double entry = (entries[j * size + k] + entries[k * size + j]) / 2;
+      factor[j * size + k] = (entry - dot(factor + j * size, own, k)) / own[k];
+    }
     context.poll();
   }
   for (i64 j = 0; j < size; ++j) {

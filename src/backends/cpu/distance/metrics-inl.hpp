@@ -36,6 +36,13 @@ HWY_INLINE Vec<T> unlike_bits(Vec<T> a, Vec<T> b) {
 }
 template <class T>
 HWY_INLINE Vec<T> count_bits(Vec<T> a) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4
+  // These count in bytes, and one instruction then adds eight of the counts.
+  if constexpr (sizeof(T) == 8) {
+    const hn::Repartition<std::uint8_t, typename Vec<T>::Tag> bytes;
+    return whole_of<T>(hn::SumsOf8(hn::PopulationCount(hn::BitCast(bytes, a.raw))));
+  }
+#endif
   return whole_of<T>(hn::PopulationCount(bits_of(a)));
 }
 template <class T>

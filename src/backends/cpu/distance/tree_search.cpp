@@ -134,12 +134,15 @@ class Walker {
     T distances[kBranches];
     for (unsigned lanes = measure(level, block, distances); lanes != 0 && visits_left_ >= 0;) {
       int nearest = __builtin_ctz(lanes);
+      T least = distances[nearest];
       for (unsigned rest = lanes; rest != 0; rest &= rest - 1) {
         const int lane = __builtin_ctz(rest);
-        nearest = distances[lane] < distances[nearest] ? lane : nearest;
+        nearest = distances[lane] < least ? lane : nearest;
+        least = std::min(least, distances[lane]);
+        lanes ^= (distances[lane] > bound_ ? 1U : 0) << lane;
       }
+      if (least > bound_) continue;
       lanes ^= 1U << nearest;
-      if (distances[nearest] > bound_) continue;
       const i64 child = block * kBranches + nearest;
       if (k_ == 0 || table_.labels(level)[child] == 0) {
         visit(level - 1, child);

@@ -31,9 +31,6 @@ HL_FUNCTION const HL_GLOBAL char* row_of_y(const Operands* at, const Stripe* str
   return at->y + (stripe->entry * at->job->shape.y_entry_step + row * at->job->shape.y_step);
 }
 
-// Returns 0, but no compiler can prove that.
-HL_FUNCTION int opaque_zero(int tile) { return tile >> 30; }
-
 // Threads that read the same row are 1 or 2 apart, which lets shared memory serve both at once.
 HL_FUNCTION int row_of(int r) { return r * kTileSide + (ITEM >> 5) * 2 + (ITEM & 1); }
 HL_FUNCTION int column_of(int c) { return c * kTileSide + (ITEM >> 1 & (kTileSide - 1)); }
@@ -82,7 +79,7 @@ HL_FUNCTION void enqueue(const Operands* at, const Stripe* stripe, real value, i
   const int slot = take_slot(&stripe->queued[row]);
   at->spare[queue_place(at, slot, row)] = value;
   ((HL_GLOBAL int*)at->spare_indices)[queue_place(at, slot, row)] = column;
-  if (slot == min(4 * (int)at->job->k, (int)kQueueSlack)) stripe->queued[TILE_ROWS] = tile;
+  if (slot == kQueueSlack) stripe->queued[TILE_ROWS] = tile;
 }
 
 // Queues the values that beat the row's bound, which starts as NaN in the last column.

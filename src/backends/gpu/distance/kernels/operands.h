@@ -42,6 +42,9 @@ typedef struct Four {
 
 HL_FUNCTION i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
 
+// Returns 0, but no compiler can prove that.
+HL_FUNCTION int opaque_zero(int tile) { return tile >> 30; }
+
 // The host never waits to learn how many queries have defeated a shortcut. It launches a search of
 // them all, from number `live_from` of their list on, and the groups that have none return at once.
 HL_FUNCTION bool is_idle(const Operands* at, i64 query) {

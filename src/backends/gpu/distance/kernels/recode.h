@@ -20,14 +20,15 @@ HL_FUNCTION real value_at(const DistanceJob* job, const HL_GLOBAL char* row, i64
 }
 
 // Only float32 and 16-bit floats are whitened.
-HL_FUNCTION real narrow_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
-  if (job->x_dtype == HL_F32) return ((const HL_GLOBAL float*)row)[index];
-  return widen_half((int)job->x_dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
+HL_FUNCTION real narrow_at(int dtype, const HL_GLOBAL char* row, int index) {
+  if (dtype == HL_F32) return ((const HL_GLOBAL float*)row)[index];
+  return widen_half(dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
 }
 
 // Takes four rows, since reading the factor is what limits it. The last row repeats to make four.
-HL_FUNCTION void whiten_feature(const Operands* at, i64 first, int feature) {
+HL_INLINE_FOR_GPU void whiten_feature(const Operands* at, int dtype, i64 first, int feature) {
   const DistanceJob* job = at->job;
+  if (first >= job->runs.loop.count) return;
   const int size = (int)job->across;
   Offsets rows[kFour];
   real sums[kFour] = {0};
@@ -35,27 +36,27 @@ HL_FUNCTION void whiten_feature(const Operands* at, i64 first, int feature) {
   for (int r = 0; r < kFour; ++r)
     rows[r] = offsets_at(&job->runs.loop, smaller(first + r, job->runs.loop.count - 1));
     // Starting at the last row makes neighbouring threads read the same row of the factor together.
-#pragma unroll 4
+#pragma unroll 8
   for (int j = size - 1; j >= feature; --j) {
     const real entry = at->weights[(i64)j * size + feature];
     HL_UNROLL
     for (int r = 0; r < kFour; ++r)
-      sums[r] = multiply_add(narrow_at(job, at->x + rows[r].of[0], j), entry, sums[r]);
+      sums[r] = multiply_add(narrow_at(dtype, at->x + rows[r].of[0], j), entry, sums[r]);
   }
   HL_UNROLL
   for (int r = 0; r < kFour; ++r) {
     HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + rows[r].of[1]);
     to[feature] = sums[r];
-    to[size + feature] = narrow_at(job, at->x + rows[r].of[0], feature);
+    to[size + feature] = narrow_at(dtype, at->x + rows[r].of[0], feature);
     sums[r] = 0;
   }
   // The last feature's thread has had the least work, so it computes the rows' limits.
   if (feature < size - 1) return;
-#pragma unroll 4
+#pragma unroll 8
   for (int j = 0; j < size; ++j) {
     HL_UNROLL
     for (int r = 0; r < kFour; ++r)
-      sums[r] = multiply_add(magnitude(narrow_at(job, at->x + rows[r].of[0], j)),
+      sums[r] = multiply_add(magnitude(narrow_at(dtype, at->x + rows[r].of[0], j)),
                              at->weights[(i64)size * size + j], sums[r]);
   }
   HL_UNROLL
@@ -109,11 +110,13 @@ HL_FUNCTION void run(const Operands* at) {
   const i64 index = at->group * THREADS + ITEM;
   const i64 number = quotient(index, job->across);
   const i64 place = index - number * job->across;
-  if (job->kind == kWhitened) {
-    if (kFour * number < job->runs.loop.count) whiten_feature(at, kFour * number, (int)place);
-    return;
+  // With the dtype known, a loop has no branches and its loads are in flight together.
+  if (job->kind == kWhitened && job->x_dtype == HL_F32) {
+    whiten_feature(at, HL_F32, kFour * number, (int)place);
+  } else if (job->kind == kWhitened) {
+    whiten_feature(at, job->x_dtype == HL_F16 ? HL_F16 : HL_BF16, kFour * number, (int)place);
   }
-  if (number >= job->runs.loop.count) return;
+  if (job->kind == kWhitened || number >= job->runs.loop.count) return;
   const Offsets row = offsets_at(&job->runs.loop, number);
   const HL_GLOBAL char* from = at->x + row.of[0];
   HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + row.of[1]);

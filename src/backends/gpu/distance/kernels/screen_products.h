@@ -43,58 +43,75 @@ HL_FUNCTION void multiply_slabs(real* sums, const HL_LOCAL real* x, const HL_LOC
 }
 
 // Takes one query's scores. Few beat its threshold, so those are picked out by a loop.
-HL_FUNCTION void take_scores(const Operands* at, i64 query, i64 tile, const real* scores) {
+HL_FUNCTION void take_scores(const Operands* at, int query, int tile, const real* scores,
+                             real threshold) {
   const DistanceJob* job = at->job;
   real best = scores[0];
   HL_UNROLL
   for (int k = 1; k < OWN; ++k) best = fmax(best, scores[k]);
+  if (!(best > threshold)) return;
   if (job->kind == kKeepsMaxima) {
     keep_maximum(at, query, tile * kTileSide + ITEM % kTileSide, best);
     return;
   }
-  const real threshold = *(volatile HL_GLOBAL float*)&at->queries[query].threshold;
+  // The variable index puts this copy in memory, and leaves the scores in registers.
+  real copy[OWN];
+  int hits = 0;
+  HL_UNROLL
+  for (int k = 0; k < OWN; ++k) {
+    copy[k] = scores[k];
+    hits |= scores[k] > threshold ? 1 << k : 0;
+  }
   HL_NO_UNROLL
-  for (int k = 0; best > threshold && k < OWN; ++k) {
-    real score = scores[0];
-    HL_UNROLL
-    for (int j = 1; j < OWN; ++j) score = j == k ? scores[j] : score;
-    const i64 column = tile * SIDE + place_of(ITEM % kTileSide, k);
-    if (score > threshold && column < job->shape.y_rows)
-      append_candidate(at, query, (int)column, score);
+  while (hits != 0) {
+    const int k = 31 - leading_zeros(hits);
+    hits ^= 1 << k;
+    const int column = tile * SIDE + place_of(ITEM % kTileSide, k);
+    if (column < job->shape.y_rows) append_candidate(at, query, column, copy[k]);
   }
 }
 
-HL_FUNCTION void end_tile(const Operands* at, i64 first_query, i64 tile, real* sums) {
+// A tile's `edges` are its columns' margins, and then its queries' thresholds. A thread loads one.
+HL_FUNCTION real fetch_edge(const Operands* at, int query, int row) {
+  const bool is_sample = at->job->kind == kKeepsMaxima;
+  const HL_GLOBAL Margins* margins = (const HL_GLOBAL Margins*)at->spare + row;
+  if (ITEM % 2 == 0) return is_sample ? margins->most : margins->least;
+  if (query >= at->job->shape.x_rows) return INFINITY;
+  return is_sample ? -INFINITY : *(volatile HL_GLOBAL float*)&at->queries[query].threshold;
+}
+
+HL_FUNCTION void end_tile(const Operands* at, int first_query, int tile, real* sums,
+                          const HL_LOCAL real* edges) {
   HL_UNROLL_FOR_GPU
   for (int k = 0; k < OWN; ++k) {
-    const Margins margins =
-        ((const HL_GLOBAL Margins*)
-             at->spare)[row_at(at->job, tile * SIDE + place_of(ITEM % kTileSide, k))];
     HL_UNROLL_FOR_GPU
-    for (int r = 0; r < OWN; ++r)
-      sums[r * OWN + k] -= at->job->kind == kKeepsMaxima ? margins.most : margins.least;
+    for (int r = 0; r < OWN; ++r) sums[r * OWN + k] -= edges[place_of(ITEM % kTileSide, k)];
   }
   HL_UNROLL_FOR_GPU
   for (int r = 0; r < OWN; ++r) {
-    const i64 query = first_query + place_of(ITEM / kTileSide, r);
-    if (query < at->job->shape.x_rows) take_scores(at, query, tile, sums + r * OWN);
+    const int line = place_of(ITEM / kTileSide, r);
+    take_scores(at, first_query + line + opaque_zero(tile), tile, sums + r * OWN,
+                edges[SIDE + line]);
   }
 }
 
 HL_FUNCTION void run(const Operands* at) {
   const DistanceJob* job = at->job;
-  const i64 down = (job->shape.x_rows + SIDE - 1) / SIDE;
-  const i64 stripe = at->group / down;
-  const i64 first_query = at->group % down * SIDE;
-  const i64 query = smaller(first_query + ITEM / 2, job->shape.x_rows - 1);
+  const int down = ((int)job->shape.x_rows + SIDE - 1) / SIDE;
+  const int stripe = (int)at->group / down;
+  const int first_query = (int)at->group % down * SIDE;
+  const int query = min(first_query + ITEM / 2, (int)job->shape.x_rows - 1);
   HL_LOCAL real* columns = at->shared + kSlab * LINE;
-  i64 tile = stripe * job->iterations / job->across;
+  HL_LOCAL real* edges = columns + kSlab * LINE;
+  const int end = (int)((stripe + 1) * job->iterations / job->across);
+  int tile = (int)(stripe * job->iterations / job->across);
   HL_NO_UNROLL
   do {
-    const int row = row_at(job, tile * SIDE + ITEM / 2);
+    const int row = row_at(job, (i64)tile * SIDE + ITEM / 2);
     real sums[OWN * OWN] = {0};
     Pack x = fetch_halves(at, at->x, query, 0);
     Pack y = fetch_halves(at, at->y, row, 0);
+    edges[ITEM % 2 * SIDE + ITEM / 2] = fetch_edge(at, first_query + ITEM / 2, row);
     int done = 0;
     HL_NO_UNROLL
     do {
@@ -107,8 +124,8 @@ HL_FUNCTION void run(const Operands* at) {
       multiply_slabs(sums, at->shared, columns);
       sync_group();
     } while (done < job->shape.features);
-    end_tile(at, first_query, tile, sums);
+    end_tile(at, first_query, tile, sums, edges);
     sync_group();
-  } while (++tile < (stripe + 1) * job->iterations / job->across);
+  } while (++tile < end);
   HL_END_OF_GROUP
 }

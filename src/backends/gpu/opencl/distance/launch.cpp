@@ -7,7 +7,8 @@ namespace {
 
 // See gpu/distance/kernels/screen_products.h.
 constexpr gpu::ScreenShape kScreenShape = {
-    128, 128, gpu::kTileSide, 2, (128 + gpu::kFour) * i64{2} * gpu::kSlab * sizeof(float), false};
+    128,  128, gpu::kTileSide, 2, ((128 + gpu::kFour) * gpu::kSlab + 128) * i64{2} * sizeof(float),
+    false};
 
 std::string common_defines() {
   std::string defines = join("-DTHREADS=", int{gpu::kDistanceThreads});
