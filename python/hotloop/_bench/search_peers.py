@@ -75,7 +75,7 @@ def _cupy_tree(name: str, work: Knn, _: hl.Device) -> Contender:
 def candidates(work: Distances, device: hl.Device) -> Peers:
     if not isinstance(work, Knn) or isinstance(work, Radius) or same_card_in_cuda(device):
         return {}
-    found = {}
+    found: dict[str, Callable[[str, Knn, hl.Device], Contender]] = {}
     if isinstance(work, PackedHamming) and not device.is_gpu:
         found["FAISS binary flat"] = _faiss
     elif work.metric == "euclidean" and work.a.shape[1] <= _MOST_TREE_FEATURES:

@@ -52,6 +52,7 @@ def _as_bytes(table: Table) -> Table:
     if values is not table.values and (wrong := np.argwhere(values != table.values)).size:
         row, column = wrong[0]
         raise ValueError(
-            f"{table.source}: row {row + 1} holds {table.values[row, column]}, but --packed takes bytes, from 0 to 255"
+            f"{table.source}: row {row + 1} holds {table.values[row, column]}, "
+            "but --packed takes bytes, from 0 to 255"
         )
     return table._replace(values=values)

@@ -13,7 +13,7 @@ from hotloop.dask._neighbours import map_with_starts
 
 
 class Within(NamedTuple):
-    """The pairs of a block of queries and a run of consecutive rows, each counted from its start."""
+    """The pairs of a block of queries and a run of consecutive rows, counted from their starts."""
 
     queries: Any
     distances: Any

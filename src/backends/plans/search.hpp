@@ -31,7 +31,8 @@ struct SearchPlan {
   // It takes no batch. With too little memory for it, a back end compares every pair.
   Shortcut shortcut = Shortcut::none;
   Address table{};  // from build_table, or null for the search to make what it needs
-  // The same rows as the tiles would compare them, which is how a shortcut reads them.
+  // The same rows as a shortcut reads them: as the tiles would, but whitened if those are
+  // projected.
   CdistPlan tiled = all;
 
   // Whether a piece of the data is large enough. `k` is 0 for a radius search.

@@ -142,6 +142,7 @@ constexpr const FormulaInfo& info_of(Formula formula) {
 
 // The bytes of a row that a formula reads, unless the row is projected.
 inline i64 read_bytes(Formula formula, i64 features, hl_dtype dtype) {
+  if (info_of(formula).width == kProjectedWidth) return (features + 1) * size_of(dtype);
   return (info_of(formula).has(kHasLimits) ? limit_place(features) + 1 : features) * size_of(dtype);
 }
 

@@ -67,7 +67,8 @@ Extents Batch::extents_of(const View& x, const View& y) {
 void Batch::run(const hl_metric* given, const MetricRequest& metric, Method method, Call& call,
                 const Visitors& visit) {
   if (axes_ == 0)
-    return visit.entry(x_, y_, outputs_, Engine(Comparer(metric, call), method, call));
+    return visit.entry(x_, y_, outputs_,
+                       Engine(Comparer(metric, call, method.shortcut), method, call));
   Context& context = call.context();
   // An early entry's results must not overwrite a later one's rows.
   const Outputs targets = outputs_;
@@ -82,10 +83,10 @@ void Batch::run(const hl_metric* given, const MetricRequest& metric, Method meth
           const hl_array arrays[] = {to_array(x), to_array(y)};
           const Argument rows[] = {{&arrays[0], x_.name}, {&arrays[1], y_.name}};
           const MetricRequest own(given, rows[0], rows[&x_ == &y_ ? 0 : 1], metric.sample());
-          visit.entry(x, y, outputs, Engine(Comparer(own, call), method, call));
+          visit.entry(x, y, outputs, Engine(Comparer(own, call, method.shortcut), method, call));
         },
         context);
-  } else if (const Engine engine(Comparer(metric, call), method, call);
+  } else if (const Engine engine(Comparer(metric, call, method.shortcut), method, call);
              !as_one_table(engine, visit)) {
     // An entry that repays a shortcut, or is this large, fills the device by itself.
     if (method.shortcut != Shortcut::none || method.by_products ||

@@ -56,8 +56,9 @@ bool fits(const View& data, const MetricRequest& metric, hl_device device) {
       metric.preparation() == kAsGiven
           ? 0
           : prepared_length(metric.preparation(), features, HL_F64) * size_of(HL_F64);
-  const i64 bytes =
-      data.dense_bytes() + data.extents[0] * (prepared + 2 * round_up(features, 64) + 64);
+  const i64 whitened = metric.can_whiten() ? prepared / 2 : 0;
+  const i64 bytes = data.dense_bytes() +
+                    data.extents[0] * (prepared + whitened + 2 * round_up(features, 64) + 64);
   return device == kHost || bytes <= std::min(memory_budget_on(device), info_of(device).memory) / 2;
 }
 
@@ -82,20 +83,22 @@ struct hl_index {
     Context& context = call.context();
     const Context::Scope scope(context);
     const Argument given(&rows, "data");
-    const Comparer comparer(request, call);
+    const Shortcut shortcut = shortcut_for(Extents::of(given, given), request);
+    const Comparer comparer(request, call, shortcut);
     Variant made = {key, {}, {comparer.recipe(), {}, {}}};
     const auto memory_of = [&](i64 bytes) {
       return bytes > 0 ? made.kept.emplace_back(device, bytes, context.stream()).address()
                        : Address();
     };
-    View& weights = made.data.recipe.weights;
-    if (weights.address.base != nullptr) weights = keep_copy(made.kept, weights, device, context);
+    for (View* it : {&made.data.recipe.weights, &made.data.recipe.whitening}) {
+      if (it->address.base != nullptr) *it = keep_copy(made.kept, *it, device, context);
+    }
     made.data.rows = comparer.rows(given, memory_of(given.extents[0] * comparer.prepared_bytes()));
-    const CdistPlan plan = comparer.plan(made.data.rows.sliced(0, 0, 0), made.data.rows);
-    const Shortcut shortcut = shortcut_for(Extents::of(given, given), request);
-    if (shortcut != Shortcut::none && info_of(plan.measure.formula).has(kForProducts | kForTrees)) {
-      made.data.table = memory_of(call.backend().table_bytes(plan, shortcut));
-      call.backend().build_table(plan, shortcut, made.data.table, context);
+    const auto plan =
+        comparer.for_shortcut(comparer.plan(made.data.rows.sliced(0, 0, 0), made.data.rows));
+    if (shortcut != Shortcut::none && plan) {
+      made.data.table = memory_of(call.backend().table_bytes(*plan, shortcut));
+      call.backend().build_table(*plan, shortcut, made.data.table, context);
     }
     call.backend().synchronize(context.stream());
     return variants.emplace_back(std::move(made)).data;

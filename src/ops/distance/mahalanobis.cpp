@@ -88,4 +88,23 @@ std::optional<View> InverseCovariance::cholesky_factor(double least_pivot, Conte
   return result;
 }
 
+// With entries up to 4, the factor and the formula each move a squared distance by at most
+// 2^-51 d^2 / e of itself, where e is the least eigenvalue. The margins have 2^-13 to spare.
+std::optional<View> InverseCovariance::factor_for_screen(Context& context) const {
+  const i64 size = matrix.last_extent();
+  const std::span entries(matrix.address.as<const double>(), size * size);
+  if (!std::ranges::all_of(entries, [](double it) { return std::abs(it) <= 4; }) ||
+      !std::ranges::all_of(scales, [](double it) { return it > 0x1p-500 && it < 0x1p500; }))
+    return std::nullopt;
+  {
+    const Context::Scope scope(context);
+    const InverseCovariance lowered = {copy_of(matrix, HL_F64, kHost, context), scales};
+    for (i64 k = 0; k < size; ++k)
+      lowered.matrix.address.as<double>()[k * size + k] -=
+          0x1p-35 * static_cast<double>(size * size);
+    if (!lowered.cholesky_factor(0, context)) return std::nullopt;
+  }
+  return cholesky_factor(0, context);
+}
+
 }  // namespace hl

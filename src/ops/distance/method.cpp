@@ -76,7 +76,8 @@ bool is_repaid(Shortcut shortcut, Extents extents, bool has_index, bool is_gpu) 
 }
 
 bool can_screen(Extents extents, const MetricRequest& metric) {
-  return metric.suits(kForProducts) && extents.features <= kMostScreenFeatures;
+  return (metric.suits(kForProducts) || metric.can_whiten()) &&
+         extents.features <= kMostScreenFeatures;
 }
 
 }  // namespace

@@ -49,9 +49,13 @@ constexpr double kRowsToWhiten = 1.0 / 32;
 constexpr double kLeastSinglePivot = 0x1p-8;
 
 // A projected row is followed by its limit (formulas/distance/mahalanobis.h), padded to one pack.
-i64 stored_length(int kind, i64 features, hl_dtype real) {
+i64 padded_length(int kind, i64 features, hl_dtype real) {
   return prepared_length(kind, features, real) +
          (kind == kProjected ? kPackBytes / size_of(real) : 0);
+}
+
+i64 whitened_offset(i64 features) {
+  return padded_length(kProjected, features, HL_F64) * size_of(HL_F64);
 }
 
 std::string list_metrics(bool needs_gradient) {
@@ -182,9 +186,11 @@ void MetricRequest::check_packed() const {
 
 bool MetricRequest::suits(int trait) const {
   if (formula_ == Formula::minkowski_fast && power_ < kSmallPower) return false;
-  const bool whitens =
-      preparation_ == kProjected && real_ == HL_F32 && (!array_ || array_->on_host());
-  return info_of(whitens ? Formula::whitened : formula_).has(trait);
+  return info_of(can_whiten() && real_ == HL_F32 ? Formula::whitened : formula_).has(trait);
+}
+
+bool MetricRequest::can_whiten() const {
+  return preparation_ == kProjected && (!array_ || array_->on_host());
 }
 
 bool MetricRequest::needs_statistics() const {
@@ -224,7 +230,7 @@ Comparer::Comparer(const MetricRequest& request, const Recipe& recipe, Call& cal
   check_integers(request.x_);
 }
 
-Comparer::Comparer(const MetricRequest& request, Call& call)
+Comparer::Comparer(const MetricRequest& request, Call& call, Shortcut shortcut)
     : Comparer(request,
                {request.formula_,
                 request.x_.last_extent() > 0 ? request.preparation_ : kAsGiven,
@@ -238,7 +244,7 @@ Comparer::Comparer(const MetricRequest& request, Call& call)
     recipe_.real = HL_F64;
   }
   if (features_ == 0) return;
-  request.info_->takes == Takes::matrix ? prepare_matrix() : prepare_weights();
+  request.info_->takes == Takes::matrix ? prepare_matrix(shortcut) : prepare_weights();
 }
 
 Comparer Comparer::untiled() const {
@@ -293,8 +299,8 @@ void Comparer::prepare_weights() {
 
 // Correlated features cancel in any form of this distance, so it is computed in float64. That
 // leaves narrower rows enough spare digits to be whitened once, and then compared by the Euclidean
-// formula.
-void Comparer::prepare_matrix() {
+// formula. Wider rows are whitened only for a screen to read.
+void Comparer::prepare_matrix(Shortcut shortcut) {
   Context& context = call_.context();
   const Argument* array = request_.array();
   if (info_of(call_.device()).has_float64) recipe_.real = HL_F64;
@@ -333,6 +339,15 @@ void Comparer::prepare_matrix() {
     recipe_.formula = Formula::whitened;
   }
   recipe_.weights = call_.dense_input(matrix ? *matrix : inverse.projection(context), recipe_.real);
+  if (shortcut != Shortcut::screen || request_.real() != HL_F64) return;
+  if (const auto factor = inverse.factor_for_screen(context))
+    recipe_.whitening = call_.dense_input(*factor, HL_F64);
+}
+
+i64 Comparer::stored_length() const {
+  const bool has_both = recipe_.whitening.address.base != nullptr;
+  return padded_length(recipe_.kind, features_, recipe_.real) +
+         (has_both ? padded_length(kWhitened, features_, HL_F64) : 0);
 }
 
 View Comparer::rows(const View& given, Address memory) const {
@@ -342,7 +357,7 @@ View Comparer::rows(const View& given, Address memory) const {
     return rows;
   }
   View shaped = rows;
-  shaped.extents[rows.ndim - 1] = stored_length(recipe_.kind, features_, recipe_.real);
+  shaped.extents[rows.ndim - 1] = stored_length();
   const View prepared =
       memory.base != nullptr
           ? View::dense(shaped.shape(), recipe_.real, call_.device(), memory)
@@ -363,6 +378,10 @@ View Comparer::rows(const View& given, Address memory) const {
     call_.backend().prepare({part[0].address, part[1].address, runs, recipe_.kind, rows.dtype,
                              recipe_.real, recipe_.weights.address},
                             call_.context());
+    if (recipe_.whitening.address.base == nullptr) return;
+    call_.backend().prepare({part[0].address, part[1].address + whitened_offset(features_), runs,
+                             kWhitened, rows.dtype, HL_F64, recipe_.whitening.address},
+                            call_.context());
   });
   if (recipe_.kind == kProjected) strided.extents[rows.ndim - 1] = features_ * kProjectedWidth;
   return recipe_.kind == kWhitened || recipe_.kind == kProjected ? strided : prepared;
@@ -371,9 +390,7 @@ View Comparer::rows(const View& given, Address memory) const {
 i64 Comparer::row_bytes() const { return features_ * size_of(request_.real()) + prepared_bytes(); }
 
 i64 Comparer::prepared_bytes() const {
-  return recipe_.kind == kAsGiven
-             ? 0
-             : stored_length(recipe_.kind, features_, recipe_.real) * size_of(recipe_.real);
+  return recipe_.kind == kAsGiven ? 0 : stored_length() * size_of(recipe_.real);
 }
 
 Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
@@ -399,6 +416,18 @@ CdistPlan Comparer::plan(const View& x, const View& y, const View& out, i64 entr
           {x.extents[0] / entries, y_rows, x.last_extent(), x.strides[0], y.strides[0],
            out.strides[0], entries, y_rows * y.strides[0]},
           measure(x, y)};
+}
+
+std::optional<CdistPlan> Comparer::for_shortcut(CdistPlan plan) const {
+  if (recipe_.whitening.address.base != nullptr) {
+    plan.x = plan.x + whitened_offset(features_);
+    plan.y = plan.y + whitened_offset(features_);
+    plan.shape.features = features_;
+    plan.measure.formula = Formula::whitened;
+    plan.measure.factor = recipe_.whitening.address;
+  }
+  if (!info_of(plan.measure.formula).has(kForProducts | kForTrees)) return std::nullopt;
+  return plan;
 }
 
 }  // namespace hl

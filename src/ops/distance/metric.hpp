@@ -30,6 +30,8 @@ class MetricRequest {
   [[nodiscard]] int preparation() const { return preparation_; }
   // Whether a shortcut of this trait, kForTrees or kForProducts, is expected to apply.
   [[nodiscard]] bool suits(int trait) const;
+  // Whether Mahalanobis's VI is where it can be factorised.
+  [[nodiscard]] bool can_whiten() const;
   // Whether V or VI is to come from the rows.
   [[nodiscard]] bool needs_statistics() const;
   // Throws if the metric has no gradient.
@@ -71,13 +73,14 @@ struct Recipe {
   int kind;       // of preparation
   hl_dtype real;  // what the engine computes in, which may be wider than the result
   View weights;   // dense: the recoded weights or the matrix, with no address if there is neither
+  View whitening{};  // if it has an address, each projected row is followed by its whitened form
 };
 
 // Brings rows to the call's device, in the form in which an engine compares them.
 class Comparer {
  public:
   // Queues what the metric first does to its array.
-  Comparer(const MetricRequest& request, Call& call);
+  Comparer(const MetricRequest& request, Call& call, Shortcut shortcut = Shortcut::none);
   // With the recipe that an earlier call made for the same y.
   Comparer(const MetricRequest& request, const Recipe& recipe, Call& call);
 
@@ -96,6 +99,8 @@ class Comparer {
   // of all entries, one entry after another.
   [[nodiscard]] CdistPlan plan(const View& x, const View& y, const View& out = {},
                                i64 entries = 1) const;
+  // The rows of such a plan as a shortcut reads them. Nothing if their form suits none.
+  [[nodiscard]] std::optional<CdistPlan> for_shortcut(CdistPlan plan) const;
   // The result's dtype.
   [[nodiscard]] hl_dtype real() const { return request_.real(); }
 
@@ -103,7 +108,8 @@ class Comparer {
   [[nodiscard]] std::vector<View> sample() const;
   void check_integers(const Argument& rows) const;
   void prepare_weights();
-  void prepare_matrix();
+  void prepare_matrix(Shortcut shortcut);
+  [[nodiscard]] i64 stored_length() const;
 
   const MetricRequest& request_;
   Call& call_;

@@ -194,7 +194,8 @@ void radius_neighbors(const Search& search, double radius, const hl_array* offse
       found = Collector(search, limit, engine).run(&block);
     });
   } else if (extents.pairs() > 0) {
-    found = Collector(search, limit, Engine(Comparer(metric, call), method, call)).run(nullptr);
+    found = Collector(search, limit, Engine(Comparer(metric, call, method.shortcut), method, call))
+                .run(nullptr);
   }
   std::array<const View*, 3> outputs = {&call.target()};
   if (distances != nullptr || indices != nullptr || call.makes_outputs()) {

@@ -39,14 +39,14 @@ inline SearchPlan plan_search(const View& queries, const View& rows, const Block
                               const Engine& engine) {
   SearchPlan plan = {engine.comparer.plan(rows, block.rows), engine.method.is_tiled,
                      engine.method.shortcut};
-  if (block.prepared != nullptr && plan.shortcut != Shortcut::none) {
-    plan.table = block.prepared->table;
-    if (!plan.is_tiled)
-      plan.tiled = block.tiled->plan(block.tiled->rows(queries), block.prepared->rows);
-  }
+  if (plan.shortcut == Shortcut::none) return plan;
+  if (block.prepared != nullptr) plan.table = block.prepared->table;
+  if (block.prepared != nullptr && !plan.is_tiled)
+    plan.tiled = block.tiled->plan(block.tiled->rows(queries), block.prepared->rows);
   // Only now is it known whether Mahalanobis's VI has a factor.
-  if (!info_of(plan.tiled.measure.formula).has(kForProducts | kForTrees))
-    plan.shortcut = Shortcut::none;
+  const std::optional<CdistPlan> read = engine.comparer.for_shortcut(plan.tiled);
+  plan.tiled = read.value_or(plan.tiled);
+  if (!read) plan.shortcut = Shortcut::none;
   return plan;
 }
 

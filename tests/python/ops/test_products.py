@@ -45,7 +45,7 @@ def test_rows_whose_products_all_have_one_sign_are_within_the_bound(cuda, rng, f
     """Truncation then errs the same way in every term. The pairs run from near to far."""
     x, y = rows_of(rng, hard_rows.noise, features, dtype)
     y[4:20] = np.abs(y[4:20]) + np.linspace(0, 6, 16)[:, None]
-    x[4:6] = np.abs(x[4:6]) + [[1], [3]]
+    x[4:6] = np.abs(x[4:6]) + np.c_[[1, 3]]
     for metric in ("euclidean", "cosine"):
         assert_right(x, y, metric)
 

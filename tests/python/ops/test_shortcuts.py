@@ -87,6 +87,24 @@ def test_the_screen_takes_weighted_and_whitened_rows(device, rng, metric, weight
     assert_exact(queries, data, metric, "screen", device, **parameters)
 
 
+@pytest.mark.parametrize("condition", [1e2, 1e6, 1e14])
+@pytest.mark.parametrize("kind", [hard_rows.clusters, hard_rows.last_bits, hard_rows.huge_rows])
+def test_the_screen_takes_mahalanobis_in_float64(device, rng, kind, condition):
+    queries, data = problem(rng, device, "screen", kind, np.float64)
+    data[20:700] = data[0]  # too many ties for the first query's list
+    axes = np.linalg.qr(rng.normal(size=(data.shape[1],) * 2))[0]
+    VI = axes * np.geomspace(1, condition, len(axes)) @ axes.T
+    assert_exact(queries, data, "mahalanobis", "screen", device, VI=VI)
+    index = hl.Index(data, "mahalanobis", VI=VI, device=device)
+    assert_exact(queries, data, "mahalanobis", "screen", device, index=index, VI=VI)
+
+
+def test_the_screen_whitens_integers(device, rng):
+    queries, data = problem(rng, device, "screen", hard_rows.lattice, np.int8)
+    parameters = random_parameters(rng, data.shape[1], "mahalanobis", False)
+    assert_exact(queries, data, "mahalanobis", "screen", device, **parameters)
+
+
 @pytest.mark.parametrize(
     ("metric", "parameters"),
     [

@@ -87,9 +87,12 @@ void search(const SearchPlan& plan, const Goal& goal, Backend& backend, Context&
     return search_all(plan, goal, backend, context);
   const Address table = builds_tree ? context.scratch(backend, tree_bytes(data)) : plan.table;
   if (builds_tree) backend.build_table(data, plan.shortcut, table, context);
+  // A table of whitened rows says nothing of the projected ones.
+  const bool is_projected = info_of(plan.all.measure.formula).width == kProjectedWidth;
   const TilePlan tiles = plan_tiles(
-      data, context,
-      table.base != nullptr ? std::optional(table.as<TableHeader>()->is_extreme) : std::nullopt);
+      is_projected ? plan.all : data, context,
+      table.base != nullptr ? std::optional(is_projected || table.as<TableHeader>()->is_extreme)
+                            : std::nullopt);
   const std::vector<i64> failed = plan.shortcut == Shortcut::tree
                                       ? search_tree(tiles, table, goal, context)
                                       : search_screen(plan, tiles, goal, backend, context);

@@ -61,7 +61,7 @@ static void start_with_formula(const DistanceLaunch& launch, CudaBackend& backen
   visit_formula(launch.formula, launch.real, [&](auto formula, auto real) {
     using F = decltype(formula);
     constexpr bool kIsUsed = F::kIsForExtremes;
-    if constexpr (kIsUsed && F::kInfo.has(kForProducts)) {
+    if constexpr (kIsUsed && (F::kInfo.has(kForProducts) || F::kInfo.width == kProjectedWidth)) {
       if (launch.kernel == DistanceKernel::pairs)
         return start<Pairs<F, decltype(real)>>(launch, backend, context);
     }

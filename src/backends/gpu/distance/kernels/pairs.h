@@ -48,8 +48,11 @@ HL_FUNCTION real measure_pair(const Operands* at, i64 row, i64 column) {
     FORMULA_MERGE(totals, sums, SUMS, at->parameter);
   }
   real value = FORMULA_FINISH(totals, (int)job->metric, at->parameter);
-  if (HAS_LIMITS ? value < limit_of(x, features)
-                 : (CANCELS ? cancellation(value) : out_of_range(value)) > 0)
+  const HL_GLOBAL real* xs = (const HL_GLOBAL real*)x;
+  if ((HAS_LIMITS ? value < limit_of(x, features)
+                  : (CANCELS ? cancellation(value) : out_of_range(value)) > 0) ||
+      (WIDTH == (int)kProjectedWidth && !(value >= xs[features]) &&
+       is_below_limit(xs, (const HL_GLOBAL real*)y, features)))
     measure_exactly(at, row, y, &value);
   return distance_from(value, IS_SQUARED, (int)job->metric);
 }

@@ -13,16 +13,15 @@ HL_FUNCTION real packed_word(const DistanceJob* job, const HL_GLOBAL char* row, 
   return bits;
 }
 
-HL_FUNCTION real value_at(const DistanceJob* job, const HL_GLOBAL char* row, i64 index) {
-  const HL_GLOBAL char* from = row + index * job->runs.step[0];
-  if (!is_wide_integer(job->x_dtype)) return stored_value(job->x_dtype, from);
-  return wide_integer(false, job->x_dtype, *(const HL_GLOBAL unsigned long*)from);
+HL_OUT_OF_LINE real converted_value(int dtype, const HL_GLOBAL char* from) {
+  if (!is_wide_integer(dtype)) return stored_value(dtype, from);
+  return wide_integer(false, dtype, *(const HL_GLOBAL unsigned long*)from);
 }
 
-// Only float32 and 16-bit floats are whitened.
-HL_FUNCTION real narrow_at(int dtype, const HL_GLOBAL char* row, int index) {
+HL_FUNCTION real value_at(const DistanceJob* job, int dtype, const HL_GLOBAL char* row, i64 index) {
   if (dtype == HL_F32) return ((const HL_GLOBAL float*)row)[index];
-  return widen_half(dtype, ((const HL_GLOBAL unsigned short*)row)[index]);
+  if (dtype == REAL_DTYPE) return ((const HL_GLOBAL real*)row)[index];
+  return converted_value(dtype, row + index * job->runs.step[0]);
 }
 
 // Takes four rows, since reading the factor is what limits it. The last row repeats to make four.
@@ -41,13 +40,13 @@ HL_INLINE_FOR_GPU void whiten_feature(const Operands* at, int dtype, i64 first, 
     const real entry = at->weights[(i64)j * size + feature];
     HL_UNROLL
     for (int r = 0; r < kFour; ++r)
-      sums[r] = multiply_add(narrow_at(dtype, at->x + rows[r].of[0], j), entry, sums[r]);
+      sums[r] = multiply_add(value_at(job, dtype, at->x + rows[r].of[0], j), entry, sums[r]);
   }
   HL_UNROLL
   for (int r = 0; r < kFour; ++r) {
     HL_GLOBAL real* to = (HL_GLOBAL real*)(at->out + rows[r].of[1]);
     to[feature] = sums[r];
-    to[size + feature] = narrow_at(dtype, at->x + rows[r].of[0], feature);
+    to[size + feature] = value_at(job, dtype, at->x + rows[r].of[0], feature);
     sums[r] = 0;
   }
   // The last feature's thread has had the least work, so it computes the rows' limits.
@@ -56,7 +55,7 @@ HL_INLINE_FOR_GPU void whiten_feature(const Operands* at, int dtype, i64 first, 
   for (int j = 0; j < size; ++j) {
     HL_UNROLL
     for (int r = 0; r < kFour; ++r)
-      sums[r] = multiply_add(magnitude(narrow_at(dtype, at->x + rows[r].of[0], j)),
+      sums[r] = multiply_add(magnitude(value_at(job, dtype, at->x + rows[r].of[0], j)),
                              at->weights[(i64)size * size + j], sums[r]);
   }
   HL_UNROLL
@@ -67,17 +66,18 @@ HL_INLINE_FOR_GPU void whiten_feature(const Operands* at, int dtype, i64 first, 
 HL_FUNCTION void project_feature(const Operands* at, const HL_GLOBAL char* row, i64 feature,
                                  HL_GLOBAL real* to) {
   const i64 size = at->job->across;
+  const int dtype = (int)at->job->x_dtype;
   const HL_GLOBAL real* column = at->weights + feature;
   real sums[2] = {0, 0};
-  for (i64 j = 0; j < size; ++j) project(sums, value_at(at->job, row, j), column[j * size]);
-  store_projected(to, value_at(at->job, row, feature), column[(size + kScalesRow) * size], sums[0],
-                  sums[1], column[(size + kBoundsRow) * size]);
+  for (i64 j = 0; j < size; ++j) project(sums, value_at(at->job, dtype, row, j), column[j * size]);
+  store_projected(to, value_at(at->job, dtype, row, feature), column[(size + kScalesRow) * size],
+                  sums[0], sums[1], column[(size + kBoundsRow) * size]);
   if (feature < size - 1) return;
   const HL_GLOBAL real* scales = at->weights + (size + kScalesRow) * size;
   const HL_GLOBAL real* bounds = at->weights + (size + kBoundsRow) * size;
   real limit = 0;
   for (i64 j = 0; j < size; ++j)
-    limit += part_of_limit(value_at(at->job, row, j), scales[j], bounds[j]);
+    limit += part_of_limit(value_at(at->job, dtype, row, j), scales[j], bounds[j]);
   to[kProjectedWidth] = limit;
 }
 
@@ -114,7 +114,7 @@ HL_FUNCTION void run(const Operands* at) {
   if (job->kind == kWhitened && job->x_dtype == HL_F32) {
     whiten_feature(at, HL_F32, kFour * number, (int)place);
   } else if (job->kind == kWhitened) {
-    whiten_feature(at, job->x_dtype == HL_F16 ? HL_F16 : HL_BF16, kFour * number, (int)place);
+    whiten_feature(at, (int)job->x_dtype, kFour * number, (int)place);
   }
   if (job->kind == kWhitened || number >= job->runs.loop.count) return;
   const Offsets row = offsets_at(&job->runs.loop, number);
