@@ -177,8 +177,8 @@ class _Job:
         self.x, self.y = (as_dask(table).rechunk({-1: -1}) for table in tables.values())
         if name != "paired_distances" and max(self.x.ndim, self.y.ndim) > 2:
             raise ValueError(
-                f"{name}: Dask arrays must be 2-D, but have shapes {self.x.shape} and {self.y.shape}; "
-                f"for a batch, map hotloop.{name} over its blocks"
+                f"{name}: Dask arrays must be 2-D, but have shapes {self.x.shape} and "
+                f"{self.y.shape}; for a batch, map hotloop.{name} over its blocks"
             )
         if name == "radius_neighbors":  # whose plan describes the offsets
             dtype = np.dtype(

@@ -45,6 +45,13 @@ def test_floats_and_indices_come_in_32_bits_and_explain_says_so(jnp):
     assert hl.explain(hl.add, rows, rows).dtype_reason == ""
 
 
+def test_an_index_s_radius_search_comes_in_32_bits(jnp):
+    rows = jnp.int32([[0, 0], [3, 4], [9, 9]])
+    expected = np.float32([0, 5, 0, 5, 0]), np.int32([0, 1, 1, 0, 2]), np.int32([0, 2, 4, 5])
+    for found, wanted in zip(hl.Index(rows).radius_neighbors(rows, 5), expected, strict=True):
+        assert_array_equal(np.asarray(found), wanted, strict=True)
+
+
 def test_more_rows_than_int32_can_index_are_refused(jnp):
     data = np.broadcast_to(np.float32(0), (2**31 + 1, 1))
     with pytest.raises(ValueError, match="data has more rows than JAX's 32-bit indices"):

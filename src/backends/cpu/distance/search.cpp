@@ -35,7 +35,7 @@ void append(const WithinPlan& plan, i64 query, std::span<Neighbour<T>> candidate
            (plan.excludes_self && it.index + plan.earlier_rows == query);
   };
   const auto count =
-      static_cast<i64>(candidates.size() - std::ranges::remove_if(candidates, is_unwanted).size());
+      std::remove_if(candidates.begin(), candidates.end(), is_unwanted) - candidates.begin();
   if (count == 0) return;
   const FoundList& list = plan.found;
   const i64 first = __atomic_fetch_add(list.memory.as<i64>(), count, __ATOMIC_RELAXED);
