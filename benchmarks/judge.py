@@ -26,7 +26,8 @@ def targets_of(name: str, recording: Recording) -> list[Target]:
     if section == "opencl":
         section += "_gpu" if recording["is_gpu"] else "_cpu"
     found = matches(name, TARGETS[section])
-    return [target for it in found for target in (it if isinstance(it, list) else [it])]
+    targets = [target for it in found for target in (it if isinstance(it, list) else [it])]
+    return [it for it in targets if not matches(name, dict.fromkeys(it.get("except", [])))]
 
 
 def speed_ups_of(row: Row, on_cuda: Row | None) -> dict[str, float]:

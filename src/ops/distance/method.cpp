@@ -127,8 +127,10 @@ Method choose_for_search(Extents extents, i64 k, bool has_index, const MetricReq
     if (has_index || !can_screen(extents, metric)) return {is_tiled};
     shortcut = Shortcut::screen;
   }
+  // Without tensor cores, a GPU's screen takes as long for one query as for a whole tile of them.
+  const bool screens_few = has_index && (!is_gpu || info_of(call.device()).has_half_products);
   if (!is_repaid(shortcut, extents, has_index, is_gpu) ||
-      !(is_tiled || (has_index && extents.x_rows < kFewRows)))
+      !(is_tiled || (screens_few && extents.x_rows < kFewRows)))
     return {is_tiled};
   call.explain_method("screen", "products of rounded rows rule most rows out");
   return {is_tiled, shortcut};

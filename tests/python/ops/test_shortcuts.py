@@ -168,7 +168,9 @@ def test_an_index_screens_even_for_one_query(device, rng, metric, count):
     queries, data = problem(rng, device, "screen", hard_rows.noise, shape=shape)
     data[2000 : 2000 + len(data) // 3] = queries[2]
     index = hl.Index(data, metric, device=device)
-    assert_exact(queries[:count], data, metric, "screen", device, index=index)
+    lacks_tensor_cores = is_gpu(device) and device != "cuda"
+    method = "rows" if count < 5 and lacks_tensor_cores else "screen"
+    assert_exact(queries[:count], data, metric, method, device, index=index)
 
 
 @each_shortcut
