@@ -42,8 +42,8 @@ if(CMAKE_CUDA_COMPILER_LOADED)
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
   # Code for sm_90a may use warpgroups. It runs on no later card, so it is built as well as sm_90.
   if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
-    set_source_files_properties(backends/gpu/cuda/distance/screen.cu PROPERTIES
-      COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a")
+    set_source_files_properties(backends/gpu/cuda/distance/products.cu
+      backends/gpu/cuda/distance/screen.cu PROPERTIES COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a")
   endif()
 else()
   target_sources(hotloop PRIVATE backends/gpu/cuda/absent.cpp)

@@ -69,7 +69,13 @@ def test_bfloat16_rows_of_any_scale_are_within_the_bound(cuda_torch, rng):
     assert_in_bounds(by_products(hl.cdist, x, y, metric="cosine")[:6], expected, "cosine")
 
 
-@each_float
+@pytest.mark.parametrize("features", [768, 1536])
+def test_long_half_rows_of_one_sign_are_within_the_bound(cuda, rng, features):
+    x, y = (np.abs(it) for it in rows_of(rng, hard_rows.noise, features, np.float16))
+    assert_right(x, y, "cosine")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("kind", [hard_rows.noise, hard_rows.clusters])
 def test_a_matrix_is_symmetric_and_pdist_is_its_triangle(cuda, rng, metric, kind, dtype):

@@ -106,9 +106,9 @@ struct SplitRows {
 constexpr int kProductSide = 128;
 constexpr int kProductSharedBytes = 4 * kProductSide * kStageBytes;
 
-// A group makes one tile, and a warp 64 x 32 of it. x and y are the prepared rows, and `spare` and
-// `spare_indices` their terms. `indices` is the list that pairs.h describes, and its second word
-// becomes INT_MAX if it overflows.
+// A group makes one tile, and a warp 64 x 32 of it, or 16 x 128 in a warpgroup. x and y are the
+// prepared rows, and `spare` and `spare_indices` their terms. `indices` is the list that pairs.h
+// describes, and its second word becomes INT_MAX if it overflows.
 template <Form kForm, class real = std::conditional_t<kForm == kDoubles, double, float>>
 struct Products {
   HL_DISTANCE_TYPES(kForm == kDoubles ? 1 : 2)
@@ -119,8 +119,19 @@ struct Products {
   static constexpr int kBand = 16;
   using Sums = real[kSide][kSide][4];
 
-  HL_FUNCTION int warp_row() { return ITEM / kWarpThreads / kSide * kSide * kFragmentRows; }
-  HL_FUNCTION int warp_column() { return ITEM / kWarpThreads % kSide * kSide * kFragmentColumns; }
+  static constexpr bool kByWarpgroups = kHasWarpgroups && kForm == kHalves;
+  static constexpr int kRunColumns = kSide * kFragmentColumns;
+
+  HL_FUNCTION int warp_row() {
+    return (kByWarpgroups ? ITEM / kWarpThreads : ITEM / kWarpThreads / kSide * kSide) *
+           kFragmentRows;
+  }
+  HL_FUNCTION int warp_column() {
+    return kByWarpgroups ? 0 : ITEM / kWarpThreads % kSide * kRunColumns;
+  }
+  // A thread has 8 runs, each of 8 cells in one row.
+  HL_FUNCTION int row_of_run(int run) { return (kByWarpgroups ? run % 2 : run) * 8; }
+  HL_FUNCTION int column_of_run(int run) { return kByWarpgroups ? run / 2 * kRunColumns : 0; }
 
   // The two mixed products are summed apart, so that swapping x and y changes no bit.
   HL_FUNCTION void add_products(float (&sums)[4], const Halves (&x)[2], const Halves (&y)[2],
@@ -141,9 +152,19 @@ struct Products {
   }
 
   HL_FUNCTION void multiply_stage(Sums& sums, const char* x, const char* y) {
+    [[maybe_unused]] real part[2 * kSide][4] = {};
 #pragma unroll
     for (int step = 0; step < (kForm == kDoubles ? 4 : 2); ++step) {
-      if constexpr (kForm == kDoubles) {
+      if constexpr (kByWarpgroups) {
+        const char* left = x - warp_row() % kWarpgroupRows * kStageBytes;
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          take_products(part, left, y + half * 2 * kRunColumns * kStageBytes, 2 * step);
+#pragma unroll
+          for (int k = 0; k < 8 * kSide; ++k)
+            sums[2 * half + k / 4 / kSide][k / 4 % kSide][k % 4] += part[k / 4][k % 4];
+        }
+      } else if constexpr (kForm == kDoubles) {
         double right[kSide];
 #pragma unroll
         for (int c = 0; c < kSide; ++c)
@@ -208,7 +229,7 @@ struct Products {
     return unsettled;
   }
 
-  // `cells` has 8 bits for each of the thread's rows, from (row, column) on.
+  // `cells` has 8 bits for each of the thread's runs, from (row, column) on.
   HL_FUNCTION void list_unsettled(const Operands* at, unsigned long cells, int row, int column) {
     int* list = reinterpret_cast<int*>(at->indices);
     if (cells == 0) return;
@@ -217,7 +238,8 @@ struct Products {
     for (; cells != 0; cells &= cells - 1, ++slot) {
       const int cell = __ffsll(static_cast<long long>(cells)) - 1;
       reinterpret_cast<int2*>(list)[1 + slot] = {
-          row + cell / 8 * 8, column + cell % 8 / 2 * kFragmentColumns + cell % 2};
+          row + row_of_run(cell / 8),
+          column + column_of_run(cell / 8) + cell % 8 / 2 * kFragmentColumns + cell % 2};
     }
   }
 
@@ -229,15 +251,18 @@ struct Products {
     const int last_column = static_cast<int>(shape.y_rows) - 1;
     const real unit = is_angular(metric) ? 1 : 1 / scale_of_data(at);
     RowTerms<real> columns[2 * kSide];
-#pragma unroll
-    for (int c = 0; c < 2 * kSide; ++c)
-      columns[c] = reinterpret_cast<const RowTerms<real>*>(
-          at->spare_indices)[min(column + c / 2 * kFragmentColumns + c % 2, last_column)];
     unsigned long unsettled = 0;
 #pragma unroll
     for (int r = 0; r < 2 * kSide; ++r) {
-      const int own = row + r * 8;
-      if (own > last_row) break;
+      const int own = row + row_of_run(r);
+      const int left = column + column_of_run(r);
+      if (r == 0 || column_of_run(r) != column_of_run(r - 1)) {
+#pragma unroll
+        for (int c = 0; c < 2 * kSide; ++c)
+          columns[c] = reinterpret_cast<const RowTerms<real>*>(
+              at->spare_indices)[min(left + c / 2 * kFragmentColumns + c % 2, last_column)];
+      }
+      if (own > last_row) continue;
       const RowTerms<real> terms = reinterpret_cast<const RowTerms<real>*>(at->spare)[own];
       real* out = reinterpret_cast<real*>(
           at->out + (is_triangle ? condensed_start(own, shape.y_rows) * i64{sizeof(real)}
@@ -261,7 +286,7 @@ struct Products {
         });
       }
       unsettled |= static_cast<unsigned long>(
-                       store_run(distances, out + column, first - column, last_column - column))
+                       store_run(distances, out + left, first - left, last_column - left))
                    << r * 8;
     }
     list_unsettled(at, unsettled, row, column);
@@ -279,7 +304,7 @@ struct Products {
     if (job->kind == kToTriangle && column < row) return;
 
     const int stages = static_cast<int>(job->pitch) / stage_features(kForm);
-    char* shared = reinterpret_cast<char*>(at->shared);
+    char* shared = aligned_for<kByWarpgroups>(at->shared);
     const auto rows_in = [&](int stage, int side) {
       return shared + (stage % 2 * 2 + side) * kProductSide * kStageBytes;
     };
@@ -352,7 +377,8 @@ void run_products(const CdistPlan& plan, const CdistPlan& source, CudaBackend& b
   launch.job.across = ceil_div(shape.y_rows, kProductSide);
   launch.arrays = {x.out, y.out, {}, plan.out, repair.arrays.indices, x.spare, y.spare, {}, table};
   launch.groups = ceil_div(shape.x_rows, kProductSide) * launch.job.across;
-  launch.shared_bytes = kProductSharedBytes;
+  launch.shared_bytes =
+      std::min<i64>(kProductSharedBytes + kSwizzleBytes, backend.info().shared_bytes);
   launch.thread_operations = static_cast<double>(16 * pitch);
   start<Products<kForm>>(launch, backend, context);
 

@@ -359,8 +359,7 @@ struct Screen {
 
   HL_FUNCTION void run(const Operands* at) {
     const DistanceJob* job = at->job;
-    const unsigned padding = Tile::kByWarpgroups ? -shared_address(at->shared) % kSwizzleBytes : 0;
-    Shared& shared = *reinterpret_cast<Shared*>(reinterpret_cast<char*>(at->shared) + padding);
+    Shared& shared = *reinterpret_cast<Shared*>(aligned_for<Tile::kByWarpgroups>(at->shared));
     // Groups that run together share their rows of the data in the cache.
     const auto down = static_cast<int>(ceil_div(job->shape.x_rows, Tile::kQueries));
     const int stripe = static_cast<int>(at->group) / down;

@@ -120,6 +120,11 @@ constexpr int kWarpgroupRows = 4 * kFragmentRows;
 constexpr int kWarpgroupFragments = 16;
 constexpr int kSwizzleBytes = 8 * kStageBytes;
 
+template <bool kByWarpgroups>
+HL_FUNCTION char* aligned_for(void* shared) {
+  return static_cast<char*>(shared) + (kByWarpgroups ? -shared_address(shared) % kSwizzleBytes : 0);
+}
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 constexpr bool kHasWarpgroups = true;
 
@@ -155,6 +160,25 @@ HL_FUNCTION void start_products(float (&sums)[kWarpgroupFragments][4], const cha
 
 HL_FUNCTION void await_products(float (&sums)[kWarpgroupFragments][4]) {
   asm volatile("wgmma.wait_group.sync.aligned 0;" : HL_SUMS::"memory");
+}
+
+// The products of two steps with half as many columns, without delay.
+HL_FUNCTION void take_products(float (&sums)[kWarpgroupFragments / 2][4], const char* left,
+                               const char* right, int first) {
+  asm volatile("wgmma.fence.sync.aligned;" : HL_SUMS_4(0), HL_SUMS_4(4)::"memory");
+#pragma unroll
+  for (int step = first; step < first + 2; ++step) {
+    asm volatile(
+        "{.reg .pred adds; setp.ne.b32 adds, %34, 0; "
+        "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
+        "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
+        "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+        "%32, %33, adds, 1, 1, 0, 0;}"
+        : HL_SUMS_4(0), HL_SUMS_4(4)
+        : "l"(describe(left, step)), "l"(describe(right, step)), "r"(step - first));
+  }
+  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+               : HL_SUMS_4(0), HL_SUMS_4(4)::"memory");
 }
 #else
 constexpr bool kHasWarpgroups = false;
