@@ -58,7 +58,8 @@ OPTIONAL_LIBRARIES = {"cv2", "dask", "pandas", "pycuda", "pyopencl", "scipy", "s
 DEVICES_OF_LIBRARIES = {"pycuda": "cuda", "pyopencl": "opencl"}
 COMPILERS = {"c": ("cc", "-std=c99"), "cpp": ("c++", "-std=c++17")}
 REFERENCE = [
-    f"docs/{name}.md" for name in ("filters", "distances", "arithmetic", "arrays", "image-files")
+    f"docs/{name}.md"
+    for name in ("filters", "distances", "neighbours", "arithmetic", "arrays", "image-files")
 ]
 PUBLIC = {name: getattr(hl, name) for name in hl.__all__ if name != "image"} | {
     f"image.{name}": getattr(hl.image, name) for name in hl.image.__all__
