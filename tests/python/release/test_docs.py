@@ -272,7 +272,8 @@ def test_the_python_reference_has_every_name_and_no_other():
 def test_the_python_reference_has_each_function_s_whole_signature():
     calls = (re.fullmatch(r"hl\.([\w.]+)\((.*)\)", it) for it in quoted_in_the_reference())
     shown = {it[1]: inspect.signature(eval(f"lambda {it[2]}: 0")) for it in calls if it}
-    assert shown == {name: bare_signature(function) for name, function in FUNCTIONS.items()}
+    called = FUNCTIONS | {"Index": hl.Index}
+    assert shown == {name: bare_signature(function) for name, function in called.items()}
 
 
 def test_the_python_reference_has_an_example_of_each_function():
