@@ -243,7 +243,11 @@ Comparer::Comparer(const MetricRequest& request, Call& call, Shortcut shortcut)
     recipe_.formula = Formula::minkowski_small_p;
     recipe_.real = HL_F64;
   }
-  if (features_ == 0) return;
+  if (features_ == 0) {
+    // Empty rows are not projected, so they lack the limit that Mahalanobis's formula reads.
+    if (request.preparation_ == kProjected) recipe_.formula = Formula::euclidean_fast;
+    return;
+  }
   request.info_->takes == Takes::matrix ? prepare_matrix(shortcut) : prepare_weights();
 }
 
