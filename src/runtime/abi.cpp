@@ -69,7 +69,8 @@ std::string lower_case(std::string text) {
 }
 
 hl_options read_options(const hl_options* options) {
-  const hl_options ours = read_sized(options, "options");
+  hl_options ours = read_sized(options, "options");
+  ours.size = sizeof ours;  // since an inner call may read this copy again
   if (ours.threads < 0) fail(HL_ERROR_VALUE, "threads is negative: ", ours.threads);
   if (ours.memory_limit < 0) fail(HL_ERROR_VALUE, "memory_limit is negative: ", ours.memory_limit);
   if ((ours.allocate == nullptr) != (ours.release == nullptr))

@@ -116,7 +116,6 @@ struct hl_index {
            device_name, "; move the queries, or make an index there");
     }
     hl_options options = read_options(given_options);
-    options.size = sizeof options;
     options.device = device_name.c_str();
     Search search = {queries, data, &metric, exclude_self != 0};
     if (is_prepared())
@@ -167,7 +166,6 @@ std::unique_ptr<hl_index> create(const Argument& data, const hl_metric* given, h
   const View rows =
       keep(index->kept, data.shape(), data.dtype, home, home == kHost ? nullptr : options.stream);
   index->rows = to_array(rows);
-  options.size = sizeof options;
   options.device = index->device_name.c_str();
   Call call({{&data, metric.array()}, {&index->rows, rows, "rows"}, "rows"}, &options);
   transfer(data, rows, call.context());
