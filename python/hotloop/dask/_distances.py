@@ -18,7 +18,6 @@ from hotloop.dask._checks import check, stand_in
 
 _ALL_PAIRS = ("if", "jf", "ij")
 _SEARCHES = ("knn", "radius_neighbors")
-_SINGLES = (np.float16, np.float32)
 
 
 def paired_distances(
@@ -181,9 +180,7 @@ class _Job:
                 f"{self.y.shape}; for a batch, map hotloop.{name} over its blocks"
             )
         if name == "radius_neighbors":  # whose plan describes the offsets
-            dtype = np.dtype(
-                np.float32 if all(it.dtype in _SINGLES for it in (self.x, self.y)) else np.float64
-            )
+            dtype = check("knn", tables, device, k=0)[1]
         if given and "VI" not in given:
             _refuse_negatives(name, metric, self.x.shape[-1], given)
         self.given = {label: as_dask(array) for label, array in given.items()}
