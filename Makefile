@@ -17,12 +17,13 @@ LINT_PACKAGES := clang-format clang-tidy
 EDITABLE := $(VENV)/editable
 
 # $(call build,EXTRAS): builds the package and the C++ tests, and installs the package in $(VENV).
+# That stays on this machine, so with no GPU in sight one CUDA architecture will do.
 build = rm -f $(EDITABLE) && $(BIN)/pip install --no-compile --no-build-isolation \
 	-C build-dir=$(BUILD) -C cmake.define.HOTLOOP_TESTS=ON \
-	-C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	-C cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON -C cmake.define.HOTLOOP_PORTABLE_ARCHITECTURES=90 \
 	-C cmake.define.HOTLOOP_WERROR=$(if $(CI),ON,OFF) '.[$(1)]'
 
-.PHONY: demo test dev quick bench lint wheel install clean system-packages build-tools pytorch
+.PHONY: demo test dev quick bench lint wheel floors install clean system-packages build-tools pytorch
 .NOTPARALLEL:
 
 demo: build-tools
@@ -64,12 +65,15 @@ lint: build-tools
 	$(call build,lint)
 	PATH=$(BIN):$$PATH tools/lint.sh $(BUILD)
 
-# For the Python of $(VENV). It needs nvcc 12.8 or later.
-# Debian 12's patchelf is too old for later auditwheels.
+# For the Python of $(VENV). It needs micromamba, for the compilers.
 wheel: build-tools
-	@tools/install-packages.sh patchelf
-	$(BIN)/pip install --quiet build 'auditwheel>=6,<6.5'
+	@tools/install-packages.sh ccache
+	$(BIN)/pip install --quiet --upgrade build auditwheel
 	PATH=$(BIN):$$PATH PYTHON=python tools/build-wheel.sh
+
+# Tests the oldest Python, NumPy and PyTorch that pyproject.toml allows. It needs micromamba.
+floors: system-packages
+	tools/check-floors.sh
 
 # The C library and its headers, with no Python.
 install: system-packages

@@ -19,16 +19,9 @@ if(NOT nvcc_release MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
   return()
 endif()
 
-# By default, the GPUs of this machine, or the H100 if it has none. Each also gets PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-    OUTPUT_VARIABLE capabilities RESULT_VARIABLE status ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" architectures "${capabilities}")
-  if(NOT status EQUAL 0 OR NOT architectures)
-    set(architectures 90)
-  endif()
-  string(REPLACE "." "" architectures "${architectures}")
-  list(REMOVE_DUPLICATES architectures)
+  include(CudaArchitectures)
+  choose_cuda_architectures(${HOTLOOP_NVCC} architectures)
   set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures")
 endif()
 set(CMAKE_CUDA_COMPILER ${HOTLOOP_NVCC})

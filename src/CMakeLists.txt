@@ -36,10 +36,12 @@ set_source_files_properties(backends/cpu/elementwise/elementwise.cpp backends/cp
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
 if(CMAKE_CUDA_COMPILER_LOADED)
-  add_sources(backends/gpu/cuda/*.cu)
+  add_sources(backends/gpu/cuda/*.cu backends/gpu/cuda/*.cpp)
+  target_include_directories(hotloop SYSTEM PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}>")
   set_target_properties(hotloop PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(hotloop PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Wno-deprecated-gpu-targets>")
   # Code for sm_90a may use warpgroups. It runs on no later card, so it is built as well as sm_90.
   if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
     set_source_files_properties(backends/gpu/cuda/distance/products.cu

@@ -2,9 +2,20 @@
 # Builds the source distribution and the self-contained wheel into dist/. `make wheel` runs this.
 set -eu
 work=build/wheel
-# Machine code also serves the later cards of its generation, and the PTX serves all after sm_90.
-architectures='75-real;80-real;90;120-real'
+toolchain=$PWD/$work/toolchain
+compilers=$toolchain/bin/x86_64-conda-linux-gnu
 most_bytes=60000000
+
+# These compilers link against glibc 2.28, and CUDA 12 runs on older drivers than 13 does.
+[ -d "$toolchain" ] || micromamba create --yes --quiet --prefix "$toolchain" --override-channels \
+  --channel conda-forge cuda-version=12.9 cuda-nvcc-impl cuda-cudart-static gxx_linux-64=13 \
+  sysroot_linux-64=2.28 libhwy=1.2.0 opencl-headers patchelf
+export CC="$compilers-gcc" CXX="$compilers-g++" CUDAHOSTCXX="$compilers-g++"
+# Such old systems lack the C++20 library, so the wheel has a hidden copy of the parts that it uses.
+export LDFLAGS='-static-libstdc++ -Wl,--exclude-libs,ALL'
+export PATH="$PATH:$toolchain/bin"
+CUDAARCHS=$(sed -n 's/^set(HOTLOOP_PORTABLE_ARCHITECTURES "\([^"]*\)".*/\1/p' cmake/CudaArchitectures.cmake)
+export CUDAARCHS
 
 rm -rf $work/linked $work/repaired $work/licenses
 mkdir -p $work/licenses dist
@@ -19,10 +30,13 @@ cat /usr/share/doc/libhwy1/copyright /usr/share/common-licenses/Apache-2.0 >$wor
 python -m build --no-isolation --sdist --outdir $work/repaired
 python -m build --no-isolation --wheel --outdir $work/linked -C build-dir=$work/cmake \
   -C cmake.define.HOTLOOP_CUDA=ON -C cmake.define.HOTLOOP_OPENCL=ON \
-  -C "cmake.define.CMAKE_CUDA_ARCHITECTURES=$architectures" \
+  -C "cmake.define.CMAKE_CUDA_COMPILER=$toolchain/bin/nvcc" \
+  -C "cmake.define.hwy_DIR=$toolchain/lib/cmake/hwy" \
+  -C "cmake.define.HOTLOOP_OPENCL_HEADERS=$toolchain/include" \
+  -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache -C cmake.define.CMAKE_CUDA_COMPILER_LAUNCHER=ccache \
   -C "cmake.define.HOTLOOP_LICENSES=$PWD/$work/licenses"
-# Copies Highway in, under a name of its own, and tags the wheel with the oldest system that it suits.
-auditwheel repair --wheel-dir $work/repaired $work/linked/*.whl
+# Copies Highway in, under a name of its own, and fails unless the wheel suits such a system.
+auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir $work/repaired $work/linked/*.whl
 
 bytes=$(cat $work/repaired/*.whl | wc -c)
 if [ "$bytes" -ge $most_bytes ]; then

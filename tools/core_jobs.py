@@ -2,7 +2,10 @@
 
 import ctypes
 import re
+import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -42,9 +45,23 @@ def check_files() -> None:
         assert path.is_file(), f"{path} is missing"
 
 
+def check_pkg_config() -> None:
+    """A C program must find the library as it runs, with no help from the environment."""
+    if not (shutil.which("cc") and shutil.which("pkg-config")):
+        return print("The pkg-config file was not tried: that needs cc and pkg-config")
+    described = Path(hl.library_path()).with_name("pkgconfig") / "hotloop.pc"
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", described], text=True)
+    source = b"#include <hotloop/hotloop.h>\nint main(void) { return hl_get_num_threads() < 1; }"
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "program")
+        subprocess.run(["cc", "-xc", "-", "-o", program, *flags.split()], input=source, check=True)
+        subprocess.run([program], env={}, check=True)
+
+
 def main(*devices: str) -> None:
     print(f"hotloop {hl.__version__} in {Path(hl.__file__).parent}")
     check_files()
+    check_pkg_config()
     for device in devices or hl.devices():
         check(device)
         print(f"{device}: the filters, Canberra, add and image.add are right")

@@ -75,13 +75,19 @@ HL_API int hl_device_of_cuda_pointer(const void* pointer, hl_device* device);
 HL_API void hl_device_info_init(hl_device_info* info, size_t size);
 HL_API int hl_device_describe(hl_device device, hl_device_info* info);
 
-/* The number of CPU threads a call uses by default. Setting 0 restores one for each core. */
+/* The bytes of host memory that this process can still take, within its cgroup's limit. */
+HL_API int hl_available_memory(int64_t* bytes);
+
+/* The number of CPU threads a call uses by default. Setting 0 restores HOTLOOP_NUM_THREADS, or else
+ * one for each core that the process's affinity, its cgroup's quota and OMP_NUM_THREADS allow.
+ * hl_get_num_threads gives 0, and leaves an error, if HOTLOOP_NUM_THREADS is not a count. */
 HL_API int hl_set_num_threads(int count);
 HL_API int hl_get_num_threads(void);
 
 /* A stream is a cudaStream_t or an in-order cl_command_queue. NULL is CUDA's legacy default
  * stream, or hotloop's own OpenCL queue. hl_synchronize also takes HL_ALL_STREAMS, which is the
- * whole of a CUDA device, and the same as NULL elsewhere. */
+ * whole of a CUDA device, and the same as NULL elsewhere. So does hl_free, which then lets any
+ * stream finish the work that it has. Neither may be given it while a CUDA graph is captured. */
 #define HL_ALL_STREAMS ((void*)~(uintptr_t)0)
 
 /* Blocks until the work queued on `stream` is done. */
@@ -144,7 +150,8 @@ HL_API void hl_plan_init(hl_plan* plan, size_t size);
 typedef struct hl_options {
   size_t size;
   /* A device name. With NULL a call runs where its arrays are or, if all are on the host, on the
-   * device that HOTLOOP_DEVICE names, or else on the one expected to finish first. */
+   * device that HOTLOOP_DEVICE names, or else on the one expected to finish first. If that
+   * one is a GPU, and it fails or is full, the CPU takes over. */
   const char* device;
   void* stream;
   int32_t threads;      /* the most CPU threads; 0 for hl_get_num_threads() */
@@ -316,7 +323,7 @@ typedef struct hl_index hl_index;
 HL_API int hl_index_create(const hl_array* data, const hl_metric* metric, hl_index** index,
                            const hl_options* options);
 
-/* Waits for the index's device, and frees the index. NULL is allowed. */
+/* Frees the index, as hl_free does with HL_ALL_STREAMS. NULL is allowed. */
 HL_API int hl_index_free(hl_index* index);
 
 /* Gives the index's own rows, which must not be changed, and the device that searches them. */

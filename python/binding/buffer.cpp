@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "captures.hpp"
 #include "dlpack.hpp"
 
 namespace binding {
@@ -22,13 +23,21 @@ hl_array layout_of(int dtype, const Integers& shape) {
   return array;
 }
 
-Buffer::Buffer(const hl_array& layout) : array(layout) { check(hl_allocate(&array, nullptr)); }
+Buffer::Buffer(const hl_array& layout) : array(layout) {
+  free_what_waits();
+  const int status = hl_allocate(&array, nullptr);
+  check(has_made_room(status) ? hl_allocate(&array, nullptr) : status);
+}
 
+// A failure here means a failed device, which its next call reports.
 Buffer::~Buffer() {
-  // Another library may still be using shared memory, on a stream that it never named.
-  // A failure here means a failed device, which its next call reports.
-  if (is_shared_) hl_synchronize(array.device, HL_ALL_STREAMS);
-  hl_free(&array, nullptr);
+  // Another library may still be using shared memory, on a stream that it never named, as JAX does.
+  void* const stream = is_shared_ ? HL_ALL_STREAMS : nullptr;
+  if (array.device.kind != HL_DEVICE_CUDA) {
+    hl_free(&array, stream);
+  } else {
+    free_outside_capture([memory = array, stream]() mutable { hl_free(&memory, stream); });
+  }
 }
 
 nb::ndarray<nb::array_api> Buffer::share() {

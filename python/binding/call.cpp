@@ -80,6 +80,9 @@ nb::object Call::drive(const Function& function, bool is_explainable) {
              std::ranges::all_of(operands(), is_tiny, &Operand::array) && !is_thread_held() &&
              std::getenv("HOTLOOP_DEVICE") == nullptr;
   if (is_tiny_) options_.device = "cpu";
+  if (!is_tiny_ && leader_->on_host())
+    options_.threads = nb::cast<int>(call_python(hooks.worker_threads));
+  lend_scratch();
   order_streams(true);
   int status = HL_OK;
   if (out_ != nullptr && out_->may_be_mapped() && has_hidden_overlap()) {
@@ -89,6 +92,11 @@ nb::object Call::drive(const Function& function, bool is_explainable) {
     if (status == HL_OK) status = execute(copy, &out_->array);
   } else {
     status = execute(function, out_ != nullptr ? &out_->array : nullptr);
+  }
+  // A call with `out` may have written over its inputs by now.
+  if (out_ == nullptr && has_made_room(status)) {
+    result_count_ = 0;
+    status = execute(function, nullptr);
   }
   if (out_ != nullptr && out_->library == Library::torch && status != HL_ERROR_VALUE &&
       status != HL_ERROR_TYPE) {
@@ -199,6 +207,31 @@ int Call::make_out(void* context, hl_array* layout) {
   }
   if (!call.is_tiny_ || !is_tiny(*layout)) call.thread_ = PyEval_SaveThread();
   return 0;
+}
+
+// A call whose result is on the host uses further streams, which the leader's library does not
+// know.
+void Call::lend_scratch() {
+  if (!leader_->lends_memory() || (out_ != nullptr && out_->on_host())) return;
+  options_.allocator_context = this;
+  options_.allocate = allocate;
+  options_.release = [](void* context, hl_device /*device*/, void* memory, void* /*stream*/) {
+    static_cast<Call*>(context)->scratch_.give_back(memory);
+  };
+}
+
+void* Call::allocate(void* context, hl_device /*device*/, std::int64_t bytes, void* /*stream*/) {
+  auto& call = *static_cast<Call*>(context);
+  void* memory = call.scratch_.reuse(bytes);
+  if (memory != nullptr) return memory;
+  if (call.thread_ != nullptr) restore_gil(std::exchange(call.thread_, nullptr));
+  try {
+    memory = call.scratch_.borrow(bytes, *call.leader_);
+  } catch (const std::exception&) {
+    call.failure_ = std::current_exception();
+  }
+  call.thread_ = PyEval_SaveThread();
+  return memory;
 }
 
 nb::object Call::results() {

@@ -8,7 +8,7 @@
 #include <functional>
 #include <span>
 
-#include "operand.hpp"
+#include "scratch.hpp"
 
 namespace binding {
 
@@ -70,6 +70,8 @@ class Call {
   int execute(const Function& function, const hl_array* out);
   void make_result(hl_array& layout);
   static int make_out(void* context, hl_array* layout);
+  void lend_scratch();
+  static void* allocate(void* context, hl_device device, std::int64_t bytes, void* stream);
   nb::object results();
 
   const char* operation_;
@@ -84,7 +86,8 @@ class Call {
   const Operand* leader_ = nullptr;
   nb::object results_[kMostResults];
   int result_count_ = 0;
-  std::exception_ptr failure_;  // of make_out
+  Scratch scratch_;
+  std::exception_ptr failure_;  // of make_out or allocate
   bool is_torch_eager_ = false;
   bool has_outputs_ = true;
   bool may_be_tiny_ = true;

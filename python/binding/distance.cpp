@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "call.hpp"
+#include "captures.hpp"
 
 namespace binding {
 namespace {
@@ -130,7 +131,11 @@ class Index {
     });
   }
 
-  std::unique_ptr<hl_index, int (*)(hl_index*)> index_{nullptr, hl_index_free};
+  static void free(hl_index* index) {
+    free_outside_capture([index] { hl_index_free(index); });
+  }
+
+  std::unique_ptr<hl_index, void (*)(hl_index*)> index_{nullptr, free};
   hl_array rows_{};
   hl_device device_{};
 };

@@ -27,7 +27,8 @@ void connect(nb::handle module) {
   hooks = {hook("Array"),         hook("DTYPE_NAMES"),     hook("adapt"),
            hook("adapt_numbers"), hook("check_agreement"), hook("explanation"),
            hook("narrowed"),      hook("deliver"),         hook("new_tensor"),
-           hook("mark_written"),  hook("new_cupy_array"),  hook("find_hidden_overlap")};
+           hook("mark_written"),  hook("new_cupy_array"),  hook("find_hidden_overlap"),
+           hook("is_capturing"),  hook("empty_caches"),    hook("worker_threads")};
 }
 
 }  // namespace
@@ -47,6 +48,10 @@ void check(int status) {
                     hl_last_error());
   }
   throw nb::python_error();
+}
+
+bool has_made_room(int status) {
+  return status == HL_ERROR_MEMORY && call_python(hooks.empty_caches).is(nb::handle(Py_True));
 }
 
 bool is_thread_held() {

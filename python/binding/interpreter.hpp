@@ -5,6 +5,9 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+
 namespace binding {
 
 namespace nb = nanobind;
@@ -14,6 +17,7 @@ struct Hooks {
   nb::handle array_type, dtype_names, adapt, adapt_numbers, check_agreement, explanation, narrowed,
       deliver;
   nb::handle new_tensor, mark_written, new_cupy_array, find_hidden_overlap;
+  nb::handle is_capturing, empty_caches, worker_threads;
 };
 extern Hooks hooks;
 
@@ -35,14 +39,19 @@ auto or_hang_at_exit(const Function& function) {
 
 template <class... Arguments>
 nb::object call_python(nb::handle function, const Arguments&... arguments) {
-  const nb::object objects[] = {nb::cast(arguments)...};
-  PyObject* pointers[sizeof...(arguments)];
-  for (std::size_t k = 0; k < sizeof...(arguments); ++k) pointers[k] = objects[k].ptr();
-  PyObject* result = or_hang_at_exit(
-      [&] { return PyObject_Vectorcall(function.ptr(), pointers, sizeof...(arguments), nullptr); });
+  const std::array<nb::object, sizeof...(arguments)> objects = {nb::cast(arguments)...};
+  std::array<PyObject*, sizeof...(arguments)> pointers;
+  std::ranges::transform(objects, pointers.begin(), &nb::object::ptr);
+  PyObject* result = or_hang_at_exit([&] {
+    return PyObject_Vectorcall(function.ptr(), pointers.data(), pointers.size(), nullptr);
+  });
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
+
+// Whether a call that gave this status is worth repeating, now that other libraries have given back
+// the memory that they had cached.
+bool has_made_room(int status);
 
 // Whether this thread is to wait in restore_gil. See hotloop/_runtime/shutdown.py.
 bool is_thread_held();

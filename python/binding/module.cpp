@@ -32,7 +32,16 @@ void bind_devices(nb::module_& module) {
     check(hl_stream_wait(to_device(device), to_pointer(waiter), to_pointer(producer)));
   });
   module.def("set_num_threads", [](int count) { check(hl_set_num_threads(count)); });
-  module.def("get_num_threads", hl_get_num_threads);
+  module.def("get_num_threads", [] {
+    const int count = hl_get_num_threads();
+    check(count > 0 ? HL_OK : HL_ERROR_VALUE);
+    return count;
+  });
+  module.def("available_memory", [] {
+    std::int64_t bytes = 0;
+    check(hl_available_memory(&bytes));
+    return bytes;
+  });
 }
 
 }  // namespace

@@ -207,6 +207,12 @@ nb::object Operand::deliver(nb::object result) const {
   return nb::steal(PyArray_Return(as_numpy(result.release())));  // a scalar, if it has no axes
 }
 
+// PyTorch sets aside the memory that a captured graph uses. CuPy would hand it out again.
+bool Operand::lends_memory() const {
+  if (library != Library::cupy) return library == Library::torch && !on_host();
+  return stream == 0 || !call_python(hooks.is_capturing).is(nb::handle(Py_True));
+}
+
 bool Operand::may_be_mapped() const {
   if (library != Library::numpy) return on_host() && library != Library::own;
   PyObject* base = source.ptr();

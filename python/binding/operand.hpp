@@ -22,6 +22,9 @@ struct Operand {
   // The finished array from make_result, as the caller should get it.
   [[nodiscard]] nb::object deliver(nb::object result) const;
 
+  // Whether a call that it leads should take temporary arrays from its library too.
+  [[nodiscard]] bool lends_memory() const;
+
   // Whether its host memory may also be mapped at another address.
   [[nodiscard]] bool may_be_mapped() const;
 

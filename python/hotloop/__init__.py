@@ -3,7 +3,7 @@
 from hotloop import image
 from hotloop._core import DeviceError
 from hotloop._core import version as __version__
-from hotloop._devices import Device, devices, get_num_threads, set_num_threads
+from hotloop._devices import Device, devices
 from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
 from hotloop._ops.distances import cdist, knn, paired_distances, pdist, radius_neighbors
 from hotloop._ops.filters import convolve, correlate, gaussian_filter
@@ -11,6 +11,7 @@ from hotloop._ops.index import Index
 from hotloop._runtime.array import Array, asarray
 from hotloop._runtime.explaining import Explanation, explain
 from hotloop._runtime.paths import include_dir, library_path
+from hotloop._runtime.threads import get_num_threads, set_num_threads
 
 __all__ = [
     "Array",

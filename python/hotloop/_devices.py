@@ -1,14 +1,13 @@
-"""Listing devices, and the CPU's threads.
+"""Listing devices.
 
 A pickled estimator may name `Device` by this module, which therefore cannot move.
 """
-
-import operator
 
 from hotloop import _core
 
 KINDS = ("cpu", "cuda", "opencl")  # in the order of hl_device_kind
 HOST = (0, 0)  # a device's place is its kind and its index
+_BOOL = 1  # in hl_dtype
 
 
 class Device(str):
@@ -33,11 +32,24 @@ def find(name: object) -> Device:
     return describe(_core.find_device(str(name)))
 
 
+def fault_of(device: Device) -> str:
+    """Starts the device. If it will not start, or has no memory left, says why."""
+    place = _core.find_device(device)
+    try:
+        _core.synchronize(place, 0)
+        _core.new_array(place, _BOOL, ())
+    except (_core.DeviceError, MemoryError) as error:
+        return str(error).partition(": ")[2]
+    return ""
+
+
 def named_or_best(name: str | None) -> Device:
-    """With no name, the first GPU, or else the CPU."""
+    """With no name, the first GPU that works, or else the CPU."""
     if name is not None:
         return find(name)
-    return next((device for device in devices() if device.is_gpu), find("cpu"))
+    return next(
+        (device for device in devices() if device.is_gpu and not fault_of(device)), find("cpu")
+    )
 
 
 def synchronize(device: Device) -> None:
@@ -63,36 +75,3 @@ def devices() -> list[Device]:
         for kind in range(len(KINDS))
         for index in range(_core.device_count(kind))
     ]
-
-
-def set_num_threads(n: int) -> None:
-    """Sets how many threads a call on the CPU may use.
-
-    Parameters
-    ----------
-    n
-        The number of threads, or 0 for one for each core.
-
-    Examples
-    --------
-    >>> hl.set_num_threads(1)
-    >>> hl.get_num_threads()
-    1
-    """
-    _core.set_num_threads(min(operator.index(n), 2**16))
-
-
-def get_num_threads() -> int:
-    """Gives the number of threads that a call on the CPU may use.
-
-    Returns
-    -------
-    int
-        One for each core, unless `set_num_threads` has changed it.
-
-    Examples
-    --------
-    >>> hl.get_num_threads() >= 1
-    True
-    """
-    return _core.get_num_threads()

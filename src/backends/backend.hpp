@@ -25,7 +25,7 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual void* allocate(i64 bytes, Stream stream) = 0;
-  virtual void release(void* memory, Stream stream) = 0;
+  virtual void release(void* memory, Stream stream) = 0;  // takes HL_ALL_STREAMS too
   virtual void synchronize(Stream stream) = 0;
   virtual void order(Stream waiter, Stream producer) = 0;
 
@@ -72,6 +72,20 @@ class Backend {
   virtual HostTransfers* transfers() { return nullptr; }
 };
 
+// Rates are per second.
+struct Speed {
+  double operations = 0;     // float32 instructions on single elements; for the CPU, on one core
+  double double_factor = 2;  // how many times as long a float64 instruction takes
+  double memory_bytes = 0;
+  double link_bytes = 0;       // to or from the host
+  double compile_seconds = 0;  // for each kernel, at its first use
+
+  // Work in float64 is counted as two operations, which is what it takes on the best devices.
+  [[nodiscard]] constexpr double operations_in(hl_dtype real) const {
+    return real == HL_F64 ? operations * 2 / double_factor : operations;
+  }
+};
+
 struct DeviceInfo {
   std::string model;
   i64 memory = 0;
@@ -79,6 +93,8 @@ struct DeviceInfo {
   bool has_float64 = true;
   i64 shared_bytes = 0;  // that a group of threads may have
   i64 units = 1;         // multiprocessors
+  i64 largest_array = INT64_MAX;
+  Speed speed{};
   FilterCosts float_costs{};
   FilterCosts double_costs{};
   bool has_half_products = false;  // on tensor cores

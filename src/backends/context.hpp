@@ -39,14 +39,15 @@ class Context : public CallControl {
   };
 
   // Names the device on which the call runs, and allows this much scratch memory there in all.
-  void use_device(hl_device device, i64 limit) {
+  void use_device(hl_device device, i64 limit, i64 largest_array = INT64_MAX) {
     device_ = device;
     device_limit_ = limit;
+    largest_array_ = largest_array;
   }
 
-  // How much more scratch memory the limits allow, on the call's device.
+  // How much more scratch memory the limits allow on the call's device, even as one array.
   [[nodiscard]] i64 scratch_left() const {
-    return std::min(memory_left(), device_limit_ - on_device_);
+    return std::min({memory_left(), device_limit_ - on_device_, largest_array_});
   }
 
  private:
@@ -69,6 +70,7 @@ class Context : public CallControl {
   i64 on_device_ = 0;
   hl_device device_{};
   i64 device_limit_ = INT64_MAX;
+  i64 largest_array_ = INT64_MAX;
 };
 
 }  // namespace hl

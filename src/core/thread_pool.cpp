@@ -3,17 +3,21 @@
 #include "core/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <cfenv>
+#include <charconv>
+#include <climits>
 #include <condition_variable>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <system_error>
 #include <vector>
+
+#include "core/process_limits.hpp"
 
 namespace hl {
 namespace {
@@ -187,27 +191,49 @@ class Pool {
   std::atomic<std::uint64_t> posts_ = 0;
 };
 
-// Pools are never destroyed: workers wait in them until the process ends.
-Pool* pool = new Pool;
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
-
-int count_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+// The count that a variable holds, or 0. OpenMP's may go on with a count for each nested level.
+int count_in(const char* variable, bool is_strict) {
+  const char* setting = std::getenv(variable);
+  const std::string_view text = setting != nullptr ? setting : "";
+  int count = 0;
+  const char* end = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  if (is_strict && !text.empty() && (*end != '\0' || count <= 0))
+    fail(HL_ERROR_VALUE, variable, " is '", text, "'; use a positive whole number");
+  return std::max(count, 0);
 }
 
-std::atomic<int> thread_count = 0;
+int find_threads() {
+  if (const int own = count_in("HOTLOOP_NUM_THREADS", true); own > 0) return own;
+  const int openmp = count_in("OMP_NUM_THREADS", false);
+  return std::min(openmp > 0 ? openmp : INT_MAX, usable_cores());
+}
+
+// Each is 0 until it has been set, or found.
+std::atomic<int> set_threads = 0;
+std::atomic<int> found_threads = 0;
+
+// Pools are never destroyed: workers wait in them until the process ends.
+Pool* pool = new Pool;
+
+// A child is often given an affinity or an environment of its own.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  pool = new Pool;
+  found_threads = 0;
+});
 
 }  // namespace
 
 int default_threads() {
-  int count = thread_count;
-  if (count == 0) thread_count.compare_exchange_strong(count, count_cores());
-  return thread_count;
+  if (const int count = set_threads; count > 0) return count;
+  int count = found_threads;
+  if (count == 0) found_threads = count = find_threads();
+  return count;
 }
 
-void set_default_threads(int count) { thread_count = count > 0 ? count : count_cores(); }
+void set_default_threads(int count) {
+  set_threads = count;
+  found_threads = 0;
+}
 
 int threads_for(const CallControl& control) {
   return control.threads() > 0 ? control.threads() : default_threads();

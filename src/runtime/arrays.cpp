@@ -53,7 +53,7 @@ int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options)
                          "plan");
     }
     Context context(cancelled_by_exit(settings), target.on_host());
-    context.use_device(device, memory_budget_on(device));
+    context.use_device(device, memory_budget_on(device), info_of(device).largest_array);
     const bool overlaps = may_overlap(source, target);
     transfer(overlaps ? copy_of(source, source.dtype, device, context) : View(source), target,
              context);

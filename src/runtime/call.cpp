@@ -77,12 +77,16 @@ Call::Call(const Job& job, const hl_options* options)
   }
   if (outputs_[0]) arguments[count++] = &out();
   const std::optional<Placement> given = given_place({arguments, count}, options_.device);
-  const Placement placement = given ? *given
-                                    : quickest_place(job.find_cost ? job.find_cost() : job.cost,
-                                                     bytes, result_bytes, threads_for(context_));
+  const auto cost = [&] { return job.find_cost ? job.find_cost() : job.cost; };
+  const Placement placement =
+      given ? *given
+            : quickest_place({cost(), bytes, result_bytes, threads_for(context_)}, has_work());
   device_ = placement.device;
   if (device_ != kHost) {
-    context_.use_device(device_, memory_budget_on(device_));
+    const DeviceInfo& info = info_of(device_);
+    is_on_trial_ = (!given || job.is_device_automatic) && has_work() && out().on_host();
+    if (info.speed.compile_seconds > 0 && has_work()) note_run(device_, cost().kernels);
+    context_.use_device(device_, memory_budget_on(device_), info.largest_array);
     // Kernels may need many times the arrays' bytes, as when they widen them.
     const auto small = static_cast<double>(std::min(kLeastChunkBytes, memory_budget() / 64));
     if (has_work() && out().on_host() && bytes > small &&
@@ -98,8 +102,35 @@ Call::Call(const Job& job, const hl_options* options)
   }
 }
 
+// Only the first output has a stand-in.
+bool Call::can_start_over() const {
+  return std::ranges::none_of(std::span(outputs_).subspan(1), [&](const auto& output) {
+    return output && std::ranges::any_of(inputs_, [&](const Argument* input) {
+             return input != nullptr && may_overlap(*output, *input);
+           });
+  });
+}
+
+void Call::start_over_on_cpu(int outputs_before) {
+  gpu_failure_ = std::current_exception();
+  output_count_ = outputs_before;
+  is_on_trial_ = false;
+  device_ = kHost;
+  context_.use_device(kHost, INT64_MAX);
+  staged_.clear();
+  stand_in_.reset();
+  arrivals_.reset();
+}
+
 const Argument* Call::add_output(const Output& output) {
   if (output_count_ == kMostOutputs) fail(HL_ERROR_INTERNAL, "too many outputs");
+  if (const std::optional<Argument>& made = outputs_[output_count_]) {
+    // The caller was asked for it before the GPU failed, and cannot be asked again.
+    if (!std::ranges::equal(made->shape(), output.layout.shape()))
+      std::rethrow_exception(gpu_failure_);
+    ++output_count_;
+    return &*made;
+  }
   const std::span earlier(outputs_, output_count_);
   const std::optional<Argument>& added = outputs_[output_count_++] = read_output(output, options_);
   if (device_ != kHost) begin_driver_use();
@@ -158,7 +189,7 @@ bool Call::is_overwritten(bool elementwise) const {
 }
 
 const View& Call::target(bool elementwise) {
-  if (!is_chunked()) return out();
+  if (!is_chunked() && !is_on_trial_) return out();
   if (is_overwritten(elementwise))
     stand_in_ = temporary(out().shape(), out().dtype, kHost, context_);
   const View& target = stand_in_ ? *stand_in_ : static_cast<const View&>(out());

@@ -33,6 +33,7 @@ struct Job {
   Cost cost{};
   // Gives `cost`, if that is slow to find. Only an automatic device needs it.
   std::function<Cost()> find_cost{};
+  bool is_device_automatic = false;  // although the options or an input name it, as an index's do
 };
 
 class Call {
@@ -41,6 +42,23 @@ class Call {
   static constexpr int kMostOutputs = 3;
 
   Call(const Job& job, const hl_options* options);
+
+  // Runs the rest of the operation. If a GPU that the caller did not choose fails, `body` runs
+  // again on the CPU. Only a job with a cost can be given such a GPU.
+  template <class Body>
+  void run(const Body& body) {
+    if (!is_on_trial_) return body();
+    const int outputs_before = output_count_;
+    try {
+      const Context::Scope scope(context_);
+      return body();
+    } catch (const Error& error) {
+      if (!gives_way(device_, error) || !can_start_over()) throw;
+      start_over_on_cpu(outputs_before);
+    }
+    body();
+  }
+  [[nodiscard]] bool has_started_over() const { return gpu_failure_ != nullptr; }
 
   // Takes a further output, at any time once its size is known. Null in a dry run that lacks it.
   const Argument* add_output(const Output& output);
@@ -74,7 +92,7 @@ class Call {
   View input(const View& view, hl_dtype dtype, Rows rows);
   View dense_input(const View& view, hl_dtype dtype);
 
-  // The first output, or a stand-in if its first chunks would overwrite inputs of later ones.
+  // The first output, or a stand-in if it would overwrite inputs that later chunks or the CPU need.
   // An elementwise kernel can write over the very element that it has read.
   const View& target(bool elementwise = false);
 
@@ -96,6 +114,8 @@ class Call {
  private:
   [[nodiscard]] const Argument& out() const { return *outputs_[0]; }
   [[nodiscard]] bool is_overwritten(bool elementwise) const;
+  [[nodiscard]] bool can_start_over() const;
+  void start_over_on_cpu(int outputs_before);
 
   hl_options options_;
   std::array<const Argument*, kMostInputs> inputs_{};  // some are null
@@ -104,6 +124,8 @@ class Call {
   Context context_;
   hl_dtype out_dtype_;
   hl_device device_ = kHost;
+  bool is_on_trial_ = false;  // the device is an automatic GPU
+  std::exception_ptr gpu_failure_;
   std::vector<std::pair<View, View>> staged_;
   std::optional<View> stand_in_;
   std::optional<Arrivals> arrivals_;

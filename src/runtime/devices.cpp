@@ -4,14 +4,22 @@
 
 #include <atomic>
 #include <charconv>
+#include <chrono>
 #include <deque>
 #include <mutex>
+#include <set>
 
+#include "core/process_limits.hpp"
 #include "core/thread_pool.hpp"
 #include "runtime/abi.hpp"
 
 namespace hl {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Another process may give a card up, but finding that it has not takes up to a second.
+constexpr std::chrono::seconds kTimePassedOver(30);
 
 struct Driver {
   const char* name;
@@ -30,6 +38,9 @@ struct Device {
   DeviceInfo info;
   std::mutex opening;
   std::atomic<Backend*> backend = nullptr;
+  std::atomic<Clock::time_point> passed_over_until = Clock::time_point::min();
+  std::mutex noting;
+  std::set<std::size_t> kernels_run;
 };
 
 struct Kind {
@@ -38,7 +49,7 @@ struct Kind {
   std::string problem;
 };
 
-std::atomic<bool> gpu_started = false;
+std::atomic<bool> gpu_started[kKinds];
 std::atomic<bool> opencl_on_host_started = false;
 std::atomic<bool> driver_loaded[kKinds];
 std::atomic<bool> lost_to_fork[kKinds];
@@ -47,11 +58,21 @@ std::atomic<bool> lost_to_fork[kKinds];
 void after_fork() {
   for (const int kind : {HL_DEVICE_CUDA, HL_DEVICE_OPENCL}) {
     lost_to_fork[kind] = driver_loaded[kind].load();
+    gpu_started[kind] = false;
   }
-  gpu_started = false;
   opencl_on_host_started = false;
 }
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, after_fork);
+
+// A broken driver is no reason to lose the other kinds of device.
+Inventory discover(const Driver& driver) {
+  try {
+    return driver.discover();
+  } catch (const Error& error) {
+    if (error.status == HL_ERROR_VALUE) throw;
+    return {{}, error.what()};
+  }
+}
 
 // Every use of a driver begins here.
 Kind& kind_of_devices(int code) {
@@ -68,7 +89,7 @@ Kind& kind_of_devices(int code) {
   std::call_once(kind.discovered, [&] {
     driver_loaded[code] = true;
     kind.devices.clear();  // an earlier attempt may have run out of memory
-    Inventory inventory = kDrivers[code].discover();
+    Inventory inventory = discover(kDrivers[code]);
     if (code != HL_DEVICE_CPU) guard_driver_at_exit();
     kind.problem = std::move(inventory.problem);
     for (DeviceInfo& info : inventory.devices) {
@@ -140,15 +161,35 @@ void check_device(hl_device device, const char* argument) {
   }
 }
 
-std::optional<hl_device> first_gpu() {
-  for (const int kind : {HL_DEVICE_CUDA, HL_DEVICE_OPENCL}) {
-    const std::optional<hl_device> gpu = first_gpu_of(kind);
-    if (gpu && device_at(*gpu).info.has_float64) return gpu;
+std::vector<hl_device> usable_gpus(hl_device_kind kind) {
+  std::vector<hl_device> usable;
+  int index = 0;
+  for (const Device& it : kind_of_devices(kind).devices) {
+    if (it.info.is_gpu && it.info.has_float64 && Clock::now() >= it.passed_over_until.load())
+      usable.push_back({kind, index});
+    ++index;
   }
-  return std::nullopt;
+  return usable;
 }
 
-bool any_gpu_started() { return gpu_started; }
+void note_failure(hl_device device) {
+  device_at(device).passed_over_until = Clock::now() + kTimePassedOver;
+}
+
+bool is_started(hl_device device) { return device_at(device).backend != nullptr; }
+bool is_gpu_started(hl_device_kind kind) { return gpu_started[kind]; }
+
+bool has_run(hl_device device, std::size_t kernels) {
+  Device& found = device_at(device);
+  const std::lock_guard lock(found.noting);
+  return found.kernels_run.contains(kernels);
+}
+
+void note_run(hl_device device, std::size_t kernels) {
+  Device& found = device_at(device);
+  const std::lock_guard lock(found.noting);
+  found.kernels_run.insert(kernels);
+}
 
 const DeviceInfo& info_of(hl_device device) { return device_at(device).info; }
 
@@ -158,7 +199,7 @@ Backend& backend_of(hl_device device) {
     const std::lock_guard lock(found.opening);
     if (found.backend == nullptr)
       found.backend = kDrivers[device.kind].open(device.index).release();
-    if (found.info.is_gpu) gpu_started = true;
+    if (found.info.is_gpu) gpu_started[device.kind] = true;
     if (!found.info.is_gpu && device.kind == HL_DEVICE_OPENCL) opencl_on_host_started = true;
     if (device != kHost) guard_driver_at_exit();
   }
@@ -220,7 +261,15 @@ int hl_set_num_threads(int count) {
   });
 }
 
-int hl_get_num_threads() { return default_threads(); }
+int hl_get_num_threads() {
+  int count = 0;
+  entry("get_num_threads", [&] { count = default_threads(); });
+  return count;
+}
+
+int hl_available_memory(int64_t* bytes) {
+  return entry("available_memory", [&] { required(bytes, "bytes") = available_memory(); });
+}
 
 int hl_synchronize(hl_device device, void* stream) {
   return entry("synchronize", [&] { backend_of(device).synchronize(stream); });

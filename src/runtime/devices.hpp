@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/backend.hpp"
 
@@ -22,9 +23,17 @@ std::string name_of(hl_device device);
 // Throws unless the device is there. `argument` is what claims to be on it.
 void check_device(hl_device device, const char* argument);
 
-// The first GPU that can run every call, CUDA's before OpenCL's. This loads their drivers.
-std::optional<hl_device> first_gpu();
-bool any_gpu_started();
+// The GPUs of one kind that can run every call, less those that have failed lately. This loads
+// their driver.
+std::vector<hl_device> usable_gpus(hl_device_kind kind);
+void note_failure(hl_device device);
+
+bool is_started(hl_device device);
+bool is_gpu_started(hl_device_kind kind);
+
+// Whether a device has run a job with these kernels (see Cost), and so compiled them.
+bool has_run(hl_device device, std::size_t kernels);
+void note_run(hl_device device, std::size_t kernels);
 
 // This does not start the device.
 const DeviceInfo& info_of(hl_device device);

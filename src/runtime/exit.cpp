@@ -126,6 +126,19 @@ hl_options cancelled_by_exit(hl_options& options) {
     if (must_stop()) return 1;
     return given.cancel != nullptr ? given.cancel(given.cancel_context) : 0;
   };
+  if (options.allocate == nullptr) return wrapped;
+  wrapped.allocator_context = &options;
+  wrapped.allocate = [](void* context, hl_device device, int64_t bytes, void* stream) {
+    const auto& given = *static_cast<const hl_options*>(context);
+    pause_driver_use();
+    void* memory = given.allocate(given.allocator_context, device, bytes, stream);
+    begin_driver_use();
+    return memory;
+  };
+  wrapped.release = [](void* context, hl_device device, void* memory, void* stream) {
+    const auto& given = *static_cast<const hl_options*>(context);
+    given.release(given.allocator_context, device, memory, stream);
+  };
   return wrapped;
 }
 

@@ -27,7 +27,8 @@ void pause_driver_use();
 // To be called after a driver has started, and so registered its own handlers for the exit.
 void guard_driver_at_exit();
 
-// `options`, which must outlive the result, with a `cancel` that an exit also triggers.
+// `options`, which must outlive the result, with a `cancel` that an exit also triggers, and an
+// `allocate` that it does not wait for.
 hl_options cancelled_by_exit(hl_options& options);
 
 }  // namespace hl

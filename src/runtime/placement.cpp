@@ -1,6 +1,7 @@
 #include "runtime/placement.hpp"
 
 #include <cstdlib>
+#include <map>
 
 #include "runtime/devices.hpp"
 
@@ -8,32 +9,61 @@ namespace hl {
 namespace {
 
 // Fitted to `hotloop bench auto` on an H100 and 16 threads of a Xeon. Rates are per second.
-constexpr double kCoreBytes = 1.2e10;
 constexpr double kShareOfCore = 0.5;  // that a further thread adds, since two often share one
 constexpr double kThreadsSeconds = 6e-5;
 // malloc gives a result of this size new pages, which slow the CPU's kernels more than a transfer.
 constexpr double kLeastNewBytes = 0x1p25;
 constexpr double kNewBytes = 6e10;
-constexpr double kGpuOperations = 1e13;
-constexpr double kTransferBytes = 5e10;
+constexpr double kShareOfGpu = 0.3;       // of its peak rate
 constexpr double kUnsharedBytes = 4.5e6;  // up to which more threads do not speed a transfer up
 constexpr double kGpuCallSeconds = 3e-5;
 constexpr double kLaunchSeconds = 8e-6;
 constexpr double kGpuStartSeconds = 0.7;
 
-double seconds_on_cpu(const Cost& cost, double bytes, double result_bytes, double cores) {
-  const double alone = std::max(cost.operations / kCoreOperations, bytes / kCoreBytes);
-  const double serial = cost.serial / kCoreOperations;
-  return std::min(alone, kThreadsSeconds + serial + (alone - serial) / cores) +
-         (result_bytes >= kLeastNewBytes ? result_bytes / kNewBytes : 0);
+// A job that would not repay this GPU loads no driver.
+constexpr Speed kFastestGpu = {1e14, 2, 1e13, 5e10};
+
+constexpr const char* kNotRepaid = "a GPU would not repay its transfers and start-up";
+
+double cores_for(const HostJob& job) { return 1 + kShareOfCore * (job.threads - 1); }
+
+double seconds_on_cpu(const HostJob& job) {
+  const Speed& core = info_of(kHost).speed;
+  const double alone =
+      std::max(job.cost.operations / core.operations, job.bytes / core.memory_bytes);
+  const double serial = job.cost.serial / core.operations;
+  return std::min(alone, kThreadsSeconds + serial + (alone - serial) / cores_for(job)) +
+         (job.result_bytes >= kLeastNewBytes ? job.result_bytes / kNewBytes : 0);
 }
 
 // The host copies each byte to or from a pinned buffer.
-double seconds_on_gpu(const Cost& cost, double bytes, double cores) {
-  const double unshared = std::min(bytes, kUnsharedBytes);
-  const double copying = (unshared + (bytes - unshared) / cores) / kCoreBytes;
-  return (any_gpu_started() ? kGpuCallSeconds : kGpuStartSeconds) + cost.launches * kLaunchSeconds +
-         copying + bytes / kTransferBytes + cost.operations / kGpuOperations;
+double seconds_on_gpu(const HostJob& job, const Speed& gpu, bool is_ready) {
+  const double unshared = std::min(job.bytes, kUnsharedBytes);
+  const double copying =
+      (unshared + (job.bytes - unshared) / cores_for(job)) / info_of(kHost).speed.memory_bytes;
+  const double kernels =
+      std::max(job.cost.operations / (kShareOfGpu * gpu.operations_in(job.cost.real)),
+               job.bytes / gpu.memory_bytes);
+  return (is_ready ? kGpuCallSeconds : kGpuStartSeconds) + job.cost.launches * kLaunchSeconds +
+         copying + job.bytes / gpu.link_bytes + kernels;
+}
+
+double seconds_on(hl_device gpu, const HostJob& job) {
+  const Speed& speed = info_of(gpu).speed;
+  const bool compiles = speed.compile_seconds > 0 && !has_run(gpu, job.cost.kernels);
+  return seconds_on_gpu(job, speed, is_started(gpu)) +
+         (compiles ? job.cost.launches * speed.compile_seconds : 0);
+}
+
+bool can_start(hl_device gpu) {
+  try {
+    backend_of(gpu);
+    return true;
+  } catch (const Error& error) {
+    if (!gives_way(gpu, error)) throw;
+    note_failure(gpu);
+    return false;
+  }
 }
 
 const Argument* resident_of(std::span<const Argument* const> arguments) {
@@ -80,13 +110,32 @@ std::optional<Placement> given_place(std::span<const Argument* const> arguments,
   return std::nullopt;
 }
 
-Placement quickest_place(const Cost& cost, double bytes, double result_bytes, int threads) {
-  const double cores = 1 + kShareOfCore * (threads - 1);
-  if (seconds_on_cpu(cost, bytes, result_bytes, cores) <= seconds_on_gpu(cost, bytes, cores))
-    return {kHost, "a GPU would not repay its transfers and start-up"};
-  const std::optional<hl_device> gpu = first_gpu();
-  if (!gpu) return {kHost, "there is no GPU with float64"};
-  return {*gpu, "the job is large enough to repay a GPU's transfers and start-up"};
+Placement quickest_place(const HostJob& job, bool starts) {
+  const double on_cpu = seconds_on_cpu(job);
+  const bool is_any_ready = is_gpu_started(HL_DEVICE_CUDA) || is_gpu_started(HL_DEVICE_OPENCL);
+  if (on_cpu <= seconds_on_gpu(job, kFastestGpu, is_any_ready)) return {kHost, kNotRepaid};
+  bool has_slower_gpu = false;
+  for (const hl_device_kind kind : {HL_DEVICE_CUDA, HL_DEVICE_OPENCL}) {
+    // OpenCL would most likely offer the same card again.
+    if (has_slower_gpu && !is_gpu_started(kind)) break;
+    std::multimap<double, hl_device> by_time;
+    for (const hl_device gpu : usable_gpus(kind)) by_time.emplace(seconds_on(gpu, job), gpu);
+    for (const auto& [seconds, gpu] : by_time) {
+      if (seconds >= on_cpu) {
+        has_slower_gpu = true;
+      } else if (!starts || can_start(gpu)) {
+        return {gpu, "the job is large enough to repay a GPU's transfers and start-up"};
+      }
+    }
+  }
+  return {kHost,
+          has_slower_gpu ? kNotRepaid : "no GPU with float64 is usable; see `hotloop devices`"};
+}
+
+// A lack of memory may be this job's alone.
+bool gives_way(hl_device gpu, const Error& error) {
+  if (error.status == HL_ERROR_DEVICE) note_failure(gpu);
+  return error.status == HL_ERROR_DEVICE || error.status == HL_ERROR_MEMORY;
 }
 
 }  // namespace hl

@@ -19,6 +19,19 @@ add_executable(hotloop_tests allocator_test.cpp arithmetic_test.cpp chunks_test.
 target_link_libraries(hotloop_tests PRIVATE hotloop_support)
 gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
+# These test parts of the library by themselves, on machines that are made up.
+set(sources ${PROJECT_SOURCE_DIR}/src)
+add_executable(hotloop_machine_tests process_limits_test.cpp ${sources}/core/process_limits.cpp)
+target_include_directories(hotloop_machine_tests PRIVATE ${sources} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(hotloop_machine_tests PRIVATE hotloop_warnings GTest::gtest_main)
+if(CMAKE_CUDA_COMPILER_LOADED)
+  target_sources(hotloop_machine_tests PRIVATE cuda_cards_test.cpp cuda_mock.cpp
+    ${sources}/backends/gpu/cuda/device.cpp ${sources}/backends/gpu/cuda/memory.cpp)
+  target_include_directories(hotloop_machine_tests SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+endif()
+target_compile_options(hotloop_machine_tests PRIVATE -O0)
+gtest_discover_tests(hotloop_machine_tests DISCOVERY_MODE PRE_TEST)
+
 find_library(HOTLOOP_OPENCL_LOADER NAMES OpenCL libOpenCL.so.1)
 if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
   target_sources(hotloop_tests PRIVATE opencl_queue_test.cpp)

@@ -24,6 +24,8 @@ def _list_devices(_: argparse.Namespace) -> int:
             notes.append(f"{hl.get_num_threads()} threads")
         if not device.has_float64:
             notes.append("no float64")
+        if fault := _devices.fault_of(device):
+            notes.append(f"not usable now: {fault}")
         print(f"{device:<10}{', '.join(notes)}")
     for kind in _devices.KINDS:
         try:

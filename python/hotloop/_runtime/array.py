@@ -1,6 +1,7 @@
 """hotloop's own array."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,23 @@ class Array(_core.Buffer):
             _core.stream_wait(shared._place, stream or 0, 0)
         return shared._share().__dlpack__(max_version=max_version)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return restore, (self.to_numpy(), dtypes.NAMES[self._code], str(self.device))
+
     def __repr__(self) -> str:
         return f"hotloop.Array(shape={self.shape}, dtype={self.dtype}, device='{self.device}')"
+
+
+def restore(values: NDArray[Any], dtype: str, device: str) -> Array:
+    """Pickles name this function and its module, so neither can move."""
+    try:
+        place = _core.find_device(device)
+    except _core.DeviceError as error:
+        warnings.warn(f"An Array of {device} is loaded on the CPU ({error})", stacklevel=2)
+        place = _devices.HOST
+    array: Array = _core.new_array(place, dtypes.CODES[dtype], values.shape)
+    _core.copy(values, 0, array)
+    return array
 
 
 def asarray(x: Any, device: object = None) -> Array:

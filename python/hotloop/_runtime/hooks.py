@@ -8,18 +8,23 @@ from hotloop import _core
 from hotloop._runtime import dtypes, shutdown
 from hotloop._runtime.array import Array
 from hotloop._runtime.explaining import explanation
+from hotloop._runtime.gpu_libraries import empty_caches, is_capturing
 from hotloop._runtime.mappings import find_hidden_overlap
 from hotloop._runtime.meaning import check_agreement
 from hotloop._runtime.operands import adapt, adapt_numbers, narrowed
+from hotloop._runtime.threads import worker_threads
 
 __all__ = [
     "Array",
     "adapt",
     "adapt_numbers",
     "check_agreement",
+    "empty_caches",
     "explanation",
     "find_hidden_overlap",
+    "is_capturing",
     "narrowed",
+    "worker_threads",
 ]
 
 DTYPE_NAMES = dtypes.NAMES

@@ -1,22 +1,14 @@
 """Refusing work that cannot fit in memory. Linux grants the memory, and kills the process later."""
 
 import resource
-from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from hotloop import _core
 
 
 def _available() -> int:
     """The bytes that this process can hope for."""
-    lines = Path("/proc/meminfo").read_text().splitlines()
-    kibibytes = {line.split(":")[0]: int(line.split()[1]) for line in lines}
-    limits = [1024 * (kibibytes["MemAvailable"] + kibibytes["SwapFree"])]
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    if (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        limits.append(addresses)
-    return min(limits)
+    free, addresses = _core.available_memory(), resource.getrlimit(resource.RLIMIT_AS)[0]
+    return free if addresses == resource.RLIM_INFINITY else min(free, addresses)
 
 
 def require(size: int, what: str) -> None:

@@ -2,12 +2,12 @@
 
 #include <hwy/targets.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdlib>
 
 #include "backends/cpu/tuning.hpp"
 #include "core/error.hpp"
+#include "core/process_limits.hpp"
 
 namespace hl::cpu {
 namespace {
@@ -16,7 +16,7 @@ constexpr i64 kCacheLine = 64;
 constexpr i64 kHugePage = i64{2} << 20;
 
 FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real) {
-  // These are AVX2's tiles, so that the instruction set does not change the method.
+  // These are AVX2's tiles, with which the rates of each instruction set were fitted.
   const SumTiles tiles = {.rows = 2,
                           .columns = 32 / size_of(real) * tuning::kFilterBlockVectors,
                           .window = 2 * tuning::kFilterStagedTileBytes / size_of(real),
@@ -55,10 +55,14 @@ void CpuBackend::release(void* memory, Stream /*stream*/) { std::free(memory); }
 
 Inventory discover() {
   const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
-  const char* best = hwy::TargetName(targets & -targets);
-  DeviceInfo info = {join(best, " vectors"), sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
-  info.float_costs = filter_costs(tuning::kFloatRates, HL_F32);
-  info.double_costs = filter_costs(tuning::kDoubleRates, HL_F64);
+  const std::int64_t best = targets & -targets;
+  const tuning::Core& core = best == HWY_AVX3   ? tuning::kAvx512
+                             : best == HWY_AVX2 ? tuning::kAvx2
+                                                : tuning::kNarrow;
+  DeviceInfo info = {join(hwy::TargetName(best), " vectors"), usable_memory()};
+  info.speed = {core.operations, 2, tuning::kCoreBytes};
+  info.float_costs = filter_costs(core.float_rates, HL_F32);
+  info.double_costs = filter_costs(core.double_rates, HL_F64);
   return {{info}, ""};
 }
 

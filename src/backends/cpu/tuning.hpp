@@ -36,7 +36,7 @@ constexpr i64 kRepairColumns = 256;
 constexpr i64 kScanCost = 4;
 constexpr i64 kRepairCost = 2;
 
-// What filters cost on one core of an AMD Zen 3, in picoseconds. See filter_costs.hpp.
+// What filters cost on one core, in picoseconds. See filter_costs.hpp.
 struct Rates {
   SumCosts sums;
   double point;        // in a transform of up to 2^kLogCachedPoints
@@ -44,31 +44,44 @@ struct Rates {
   double output;
 };
 constexpr int kLogCachedPoints = 12;
-constexpr Rates kFloatRates = {.sums = {.copy = 702,
-                                        .direct = 688,
-                                        .direct_row = 23.3,
-                                        .direct_tap = 29.4,
-                                        .in_pieces = 1.13,
-                                        .separable = 834,
-                                        .down_tap = 61.9,
-                                        .across_tap = 42.4,
-                                        .least_outputs = 0},
-                               .point = 3900,
-                               .point_level = 280,
-                               .output = 760};
-constexpr Rates kDoubleRates = {.sums = {.copy = 2400,
-                                         .direct = 2370,
-                                         .direct_row = 45.7,
-                                         .direct_tap = 53.6,
-                                         .in_pieces = 1.1,
-                                         .separable = 2350,
-                                         .down_tap = 130,
-                                         .across_tap = 77.3,
-                                         .least_outputs = 0},
-                                .point = 7200,
-                                .point_level = 700,
-                                .output = 2400};
+
+// An AMD Zen 3.
+constexpr Rates kAvx2FloatRates = {.sums = {.copy = 702,
+                                            .direct = 688,
+                                            .direct_row = 23.3,
+                                            .direct_tap = 29.4,
+                                            .in_pieces = 1.13,
+                                            .separable = 834,
+                                            .down_tap = 61.9,
+                                            .across_tap = 42.4,
+                                            .least_outputs = 0},
+                                   .point = 3900,
+                                   .point_level = 280,
+                                   .output = 760};
+constexpr Rates kAvx2DoubleRates = {.sums = {.copy = 2400,
+                                             .direct = 2370,
+                                             .direct_row = 45.7,
+                                             .direct_tap = 53.6,
+                                             .in_pieces = 1.1,
+                                             .separable = 2350,
+                                             .down_tap = 130,
+                                             .across_tap = 77.3,
+                                             .least_outputs = 0},
+                                    .point = 7200,
+                                    .point_level = 700,
+                                    .output = 2400};
 constexpr double kTransformStart = 1e7;
+
+struct Core {
+  double operations;  // see Speed
+  Rates float_rates;
+  Rates double_rates;
+};
+constexpr Core kAvx512 = {6e10, kAvx2FloatRates, kAvx2DoubleRates};
+constexpr Core kAvx2 = {4.2e10, kAvx2FloatRates, kAvx2DoubleRates};
+// Vectors of 16 bytes are taken to slow every method alike.
+constexpr Core kNarrow = {2e10, kAvx2FloatRates, kAvx2DoubleRates};
+constexpr double kCoreBytes = 1.2e10;  // a second
 
 // Elementwise. Six buffers of a batch stay in the first-level cache.
 constexpr i64 kBatchBytes = 1024;

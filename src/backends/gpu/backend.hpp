@@ -167,7 +167,7 @@ Window window_for(hl_dtype real, i64 shared_bytes);
 // lets a large GPU run the paths of a small one.
 i64 usable_shared_bytes(i64 offers, i64 least);
 
-// The costs of `rates` on a device with this much shared memory a group.
-FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_bytes);
+// The costs on a device. For a GPU, `rates` are those of the reference card (see speed.hpp).
+FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& device);
 
 }  // namespace hl::gpu

@@ -20,10 +20,9 @@ class Kept {
       : device_(device), memory_(allocate_array(device, bytes, stream)) {}
   ~Kept() {
     try {
-      backend_of(device_).synchronize(HL_ALL_STREAMS);
-      release_array(device_, memory_, nullptr);
+      release_array(device_, memory_, HL_ALL_STREAMS);
     } catch (const std::exception&) {
-      // Only a failed device refuses these, and its next call reports that.
+      // Only a failed device refuses, and its next call reports that.
     }
   }
   Kept(const Kept&) = delete;
@@ -59,7 +58,9 @@ bool fits(const View& data, const MetricRequest& metric, hl_device device) {
   const i64 whitened = metric.can_whiten() ? prepared / 2 : 0;
   const i64 bytes = data.dense_bytes() +
                     data.extents[0] * (prepared + whitened + 2 * round_up(features, 64) + 64);
-  return device == kHost || bytes <= std::min(memory_budget_on(device), info_of(device).memory) / 2;
+  const DeviceInfo& info = info_of(device);
+  return device == kHost ||
+         bytes <= std::min({memory_budget_on(device) / 2, info.memory / 2, info.largest_array});
 }
 
 }  // namespace
@@ -118,6 +119,7 @@ struct hl_index {
     hl_options options = read_options(given_options);
     options.device = device_name.c_str();
     Search search = {queries, data, &metric, exclude_self != 0};
+    search.is_device_automatic = is_device_automatic && queries.on_host();
     if (is_prepared())
       search.prepared = [&](const MetricRequest& request, Call& call) -> const PreparedData& {
         return prepared_for(request, call);
@@ -130,6 +132,7 @@ struct hl_index {
   }
 
   hl_device device{};
+  bool is_device_automatic = false;
   std::string device_name;
   std::list<Kept> kept;
   hl_array rows{};  // on the device, or on the host if they do not fit
@@ -142,24 +145,10 @@ struct hl_index {
 
 namespace {
 
-hl_device choose_device(const Argument& data, const MetricRequest& metric,
-                        const hl_options& options) {
-  const std::array arguments = {&data, metric.array()};
-  if (const auto given = given_place(std::span(arguments).first(metric.array() != nullptr ? 2 : 1),
-                                     options.device))
-    return given->device;
-  const Cost cost = cost_of_search(data.sliced(0, 0, 0), data, metric, kExpectedQueries, 1);
-  const hl_device device =
-      quickest_place(cost, static_cast<double>(data.dense_bytes()), 0, default_threads()).device;
-  return fits(data, metric, device) ? device : kHost;
-}
-
-std::unique_ptr<hl_index> create(const Argument& data, const hl_metric* given, hl_options options) {
-  require_table(data, true);
-  const MetricRequest metric(given, data, data);
-  if (options.plan != nullptr) fail(HL_ERROR_VALUE, "options.plan is for an index's searches");
+std::unique_ptr<hl_index> create_on(hl_device device, const Argument& data, const hl_metric* given,
+                                    const MetricRequest& metric, hl_options options) {
   auto index = std::make_unique<hl_index>();
-  index->device = choose_device(data, metric, options);
+  index->device = device;
   index->device_name = name_of(index->device);
   const hl_device home =
       !data.on_host() || fits(data, metric, index->device) ? index->device : kHost;
@@ -182,6 +171,31 @@ std::unique_ptr<hl_index> create(const Argument& data, const hl_metric* given, h
   if (index->is_prepared()) index->prepared_for(MetricRequest(&own, data, data), call);
   call.backend().synchronize(options.stream);
   return index;
+}
+
+std::unique_ptr<hl_index> create(const Argument& data, const hl_metric* given,
+                                 const hl_options& options) {
+  require_table(data, true);
+  const MetricRequest metric(given, data, data);
+  if (options.plan != nullptr) fail(HL_ERROR_VALUE, "options.plan is for an index's searches");
+  const std::array arguments = {&data, metric.array()};
+  if (const auto place = given_place(std::span(arguments).first(metric.array() != nullptr ? 2 : 1),
+                                     options.device))
+    return create_on(place->device, data, given, metric, options);
+  const Cost cost = cost_of_search(data.sliced(0, 0, 0), data, metric, kExpectedQueries, 1);
+  const hl_device device =
+      quickest_place({cost, static_cast<double>(data.dense_bytes()), 0, default_threads()}, true)
+          .device;
+  if (device != kHost && fits(data, metric, device)) {
+    try {
+      std::unique_ptr<hl_index> index = create_on(device, data, given, metric, options);
+      index->is_device_automatic = true;
+      return index;
+    } catch (const Error& error) {
+      if (!gives_way(device, error)) throw;
+    }
+  }
+  return create_on(kHost, data, given, metric, options);
 }
 
 }  // namespace

@@ -102,6 +102,38 @@ void drop_self(const Batch::Outputs& found, const Batch::Outputs& outputs, Conte
   }
 }
 
+void find_all(const Search& search, i64 k, const MetricRequest& metric, const Argument* indices,
+              Call& call) {
+  const Argument& queries = search.queries;
+  const Argument& data = search.data;
+  const bool is_prepared = search.is_prepared_for(call);
+  const Method method = choose_for_search(Batch::extents_of(queries, data),
+                                          k + i64{search.excludes_self}, is_prepared, metric, call);
+  if (!call.has_work()) return;
+  const Batch::Outputs outputs = {call.target(), *indices};
+  Batch::Outputs found = outputs;
+  // Later chunks of an index's queries would otherwise be read after the indices are written.
+  const bool is_staged = search.excludes_self || (is_prepared && may_overlap(*indices, queries));
+  for (View& it : std::span(found).first(is_staged ? 2 : 0)) {
+    it.extents[it.ndim - 1] += i64{search.excludes_self};
+    it = temporary(it.shape(), it.dtype, it.device, call.context());
+  }
+  if (is_prepared) {
+    with_prepared(search, metric, method, call, [&](const Block& block, const Engine& engine) {
+      find_nearest(queries, block, found[0], found[1], engine);
+    });
+  } else {
+    Batch(queries, data, {found[0], found[1]}, 2)
+        .run(search.metric, metric, method, call, {search_entry, search_entries});
+  }
+  if (search.excludes_self) {
+    drop_self(found, outputs, call.context());
+  } else if (is_staged) {
+    for (int j = 0; j < 2; ++j) transfer(found[j], outputs[j], call.context());
+  }
+  call.finish();
+}
+
 }  // namespace
 
 void knn(const Search& search, i64 k, const hl_array* distances, const hl_array* given_indices,
@@ -122,37 +154,12 @@ void knn(const Search& search, i64 k, const hl_array* distances, const hl_array*
              {distances, result, "distances"},
              "rows",
              {},
-             [&] { return cost_of_search(queries, data, metric, count, k); }},
+             [&] { return cost_of_search(queries, data, metric, count, k); },
+             search.is_device_automatic},
             options);
   const Argument* indices =
       call.add_output({given_indices, View::dense(result.shape(), HL_I64), "indices"});
-  const Method method =
-      choose_for_search(Batch::extents_of(queries, data), k + i64{search.excludes_self},
-                        search.prepared != nullptr, metric, call);
-  if (!call.has_work()) return;
-  const Batch::Outputs outputs = {call.target(), *indices};
-  Batch::Outputs found = outputs;
-  // Later chunks of an index's queries would otherwise be read after the indices are written.
-  const bool is_staged =
-      search.excludes_self || (search.prepared && may_overlap(*indices, queries));
-  for (View& it : std::span(found).first(is_staged ? 2 : 0)) {
-    it.extents[it.ndim - 1] += i64{search.excludes_self};
-    it = temporary(it.shape(), it.dtype, it.device, call.context());
-  }
-  if (search.prepared) {
-    with_prepared(search, metric, method, call, [&](const Block& block, const Engine& engine) {
-      find_nearest(queries, block, found[0], found[1], engine);
-    });
-  } else {
-    Batch(queries, data, {found[0], found[1]}, 2)
-        .run(search.metric, metric, method, call, {search_entry, search_entries});
-  }
-  if (search.excludes_self) {
-    drop_self(found, outputs, call.context());
-  } else if (is_staged) {
-    for (int j = 0; j < 2; ++j) transfer(found[j], outputs[j], call.context());
-  }
-  call.finish();
+  call.run([&] { find_all(search, k, metric, indices, call); });
 }
 
 }  // namespace hl

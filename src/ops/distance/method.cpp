@@ -136,6 +136,12 @@ Method choose_for_search(Extents extents, i64 k, bool has_index, const MetricReq
   return {is_tiled, shortcut};
 }
 
+Cost cost_of_pairs(const MetricRequest& metric, double pairs) {
+  Cost cost = {pairs * metric.operations_for_pair(), 0, 1, metric.real()};
+  cost.add_to_kernels(metric.formula(), metric.real());
+  return cost;
+}
+
 // Before the tiles, the rows are scanned or prepared, by one of the CPU's threads unless there are
 // many. No thread has less to do than one tile.
 Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, double pairs) {
@@ -145,8 +151,11 @@ Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, d
   const double for_rows =
       metric.operations_for_value() * static_cast<double>(x.count() + y.count());
   const double each = metric.operations_for_pair() + kForPair;
-  return {for_rows + pairs * each,
-          std::min(for_rows, kMostSerialForRows) + std::min(pairs, kTilePairs) * each, 7};
+  Cost cost = {for_rows + pairs * each,
+               std::min(for_rows, kMostSerialForRows) + std::min(pairs, kTilePairs) * each, 7,
+               metric.real()};
+  cost.add_to_kernels(metric.formula(), metric.real(), cost.launches);
+  return cost;
 }
 
 // A small search has few tasks. Shortcuts speed a GPU up at least as much as the CPU.
@@ -159,13 +168,17 @@ Cost cost_of_search(const View& x, const View& y, const MetricRequest& metric, d
   const Extents extents = Extents::of(x, y);
   const auto rows = static_cast<double>(extents.y_rows);
   double operations = cost_of_matrix(x, y, metric, queries * rows).operations;
-  if (shortcut_for(extents, metric) == Shortcut::tree) {
+  const Shortcut shortcut = shortcut_for(extents, metric);
+  if (shortcut == Shortcut::tree) {
     operations =
         std::min(operations, kForTreeRow * rows + kForTreeQuery * queries * kTreeRows *
                                                       std::pow(kTreeGrowth, extents.features) / 8);
   }
   operations += kForNeighbour * queries * static_cast<double>(k);
-  return {operations, std::min(operations, kMostSerial), 16};
+  Cost cost = {operations, std::min(operations, kMostSerial), 16,
+               shortcut == Shortcut::screen ? HL_F32 : metric.real()};
+  cost.add_to_kernels(metric.formula(), metric.real(), cost.launches, shortcut);
+  return cost;
 }
 
 }  // namespace hl

@@ -33,6 +33,7 @@ Method choose_for_search(Extents extents, i64 k, bool has_index, const MetricReq
 // The shortcut that data of these extents gets, if it has queries enough.
 Shortcut shortcut_for(Extents extents, const MetricRequest& metric);
 
+Cost cost_of_pairs(const MetricRequest& metric, double pairs);
 Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, double pairs);
 Cost cost_of_search(const View& x, const View& y, const MetricRequest& metric, double queries,
                     i64 k);

@@ -188,13 +188,7 @@ View pdist_result(const Argument& x, hl_dtype dtype) {
   return batch_result(x, x, std::array{pairs}, dtype);
 }
 
-void paired_distances(const Argument& x, const Argument& y, const hl_metric* given,
-                      const hl_array* out, const hl_options* options) {
-  const View result = paired_result(x, y, real_of_rows(x, y));
-  const MetricRequest metric(given, x, y);
-  const Cost cost = {static_cast<double>(result.count()) * metric.operations_for_pair()};
-  Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
-  if (!call.has_work()) return;
+void pair_all(const Argument& x, const Argument& y, const MetricRequest& metric, Call& call) {
   const Engine engine(Comparer(metric, call), {false}, call);
   const Comparer& comparer = engine.comparer;
   const View target = call.target();
@@ -202,7 +196,7 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
     return (box.of(x, 1).count() + box.of(y, 1).count()) / std::max<i64>(x.last_extent(), 1);
   };
   const auto prepared = [&](const Box& box) { return rows_in(box) * comparer.prepared_bytes(); };
-  if (engine.goes_in_pieces(prepared(Box(result.shape())))) {
+  if (engine.goes_in_pieces(prepared(Box(target.shape())))) {
     in_pieces(engine, call.output(target, Rows::any, x, y), prepared,
               [&](const Box& box, const View& part) {
                 const View x_rows = comparer.rows(box.of(x, 1));
@@ -212,9 +206,9 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
     return call.finish();
   }
   const auto bytes = [&](const Box& box) {
-    return rows_in(box) * comparer.row_bytes() + box.count() * size_of(result.dtype);
+    return rows_in(box) * comparer.row_bytes() + box.count() * size_of(target.dtype);
   };
-  in_chunks(call, {result.shape(), std::ref(bytes)}, [&](const Box& box) {
+  in_chunks(call, {target.shape(), std::ref(bytes)}, [&](const Box& box) {
     const View x_rows = comparer.rows(box.of(x, 1));
     const View y_rows = comparer.rows(box.of(y, 1));
     pair_up(x_rows, y_rows, comparer.measure(x_rows, y_rows),
@@ -223,18 +217,29 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
   call.finish();
 }
 
+void paired_distances(const Argument& x, const Argument& y, const hl_metric* given,
+                      const hl_array* out, const hl_options* options) {
+  const View result = paired_result(x, y, real_of_rows(x, y));
+  const MetricRequest metric(given, x, y);
+  const Cost cost = cost_of_pairs(metric, static_cast<double>(result.count()));
+  Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
+  if (call.has_work()) call.run([&] { pair_all(x, y, metric, call); });
+}
+
 void cdist(const Argument& x, const Argument& y, const hl_metric* given, const hl_array* out,
            const hl_options* options) {
   const View result = cdist_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
   const Cost cost = cost_of_matrix(x, y, metric, static_cast<double>(result.count()));
   Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
-  const Method method = choose_for_matrix(Batch::extents_of(x, y), metric, call);
-  if (!call.has_work()) return;
-  const auto run = [](const CdistPlan& plan, const Batch::Outputs& /*outputs*/,
-                      const Engine& engine) { engine.run(plan); };
-  Batch(x, y, {call.target()}, 2).run(given, metric, method, call, {fill_matrix, run});
-  call.finish();
+  call.run([&] {
+    const Method method = choose_for_matrix(Batch::extents_of(x, y), metric, call);
+    if (!call.has_work()) return;
+    const auto run = [](const CdistPlan& plan, const Batch::Outputs& /*outputs*/,
+                        const Engine& engine) { engine.run(plan); };
+    Batch(x, y, {call.target()}, 2).run(given, metric, method, call, {fill_matrix, run});
+    call.finish();
+  });
 }
 
 void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
@@ -243,10 +248,13 @@ void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
   const MetricRequest metric(given, x, x);
   const Cost cost = cost_of_matrix(x, x, metric, static_cast<double>(result.count()));
   Call call({{&x, metric.array()}, {out, result}, "rows", cost}, options);
-  const Method method = choose_for_matrix(Extents::of(x, x), metric, call);
-  if (!call.has_work()) return;
-  Batch(x, x, {call.target()}, 1).run(given, metric, method, call, {fill_triangle, run_condensed});
-  call.finish();
+  call.run([&] {
+    const Method method = choose_for_matrix(Extents::of(x, x), metric, call);
+    if (!call.has_work()) return;
+    Batch(x, x, {call.target()}, 1)
+        .run(given, metric, method, call, {fill_triangle, run_condensed});
+    call.finish();
+  });
 }
 
 }  // namespace hl

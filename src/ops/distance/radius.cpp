@@ -182,30 +182,36 @@ void radius_neighbors(const Search& search, double radius, const hl_array* offse
   Call call({{&queries, &data, metric.array()},
              {offsets, starts, "offsets"},
              "rows",
-             cost_of_search(queries, data, metric, static_cast<double>(extents.x_rows), 1)},
+             cost_of_search(queries, data, metric, static_cast<double>(extents.x_rows), 1),
+             {},
+             search.is_device_automatic},
             options);
-  const Method method = choose_for_search(extents, 0, search.prepared != nullptr, metric, call);
-  if (!call.has_work()) return;
+  call.run([&] {
+    const bool is_prepared = search.is_prepared_for(call);
+    const Method method = choose_for_search(extents, 0, is_prepared, metric, call);
+    if (!call.has_work()) return;
 
-  const double limit = metric.real() == HL_F32 ? static_cast<float>(radius) : radius;
-  Collected found = {};
-  if (extents.pairs() > 0 && search.prepared) {
-    with_prepared(search, metric, method, call, [&](const Block& block, const Engine& engine) {
-      found = Collector(search, limit, engine).run(&block);
-    });
-  } else if (extents.pairs() > 0) {
-    found = Collector(search, limit, Engine(Comparer(metric, call, method.shortcut), method, call))
-                .run(nullptr);
-  }
-  std::array<const View*, 3> outputs = {&call.target()};
-  if (distances != nullptr || indices != nullptr || call.makes_outputs()) {
-    outputs[1] = call.add_output(
-        {distances, View::dense(std::array{found.count}, metric.real()), "distances"});
-    outputs[2] =
-        call.add_output({indices, View::dense(std::array{found.count}, HL_I64), "indices"});
-  }
-  deliver(found, outputs, metric.real(), call.context());
-  call.finish();
+    const double limit = metric.real() == HL_F32 ? static_cast<float>(radius) : radius;
+    Collected found = {};
+    if (extents.pairs() > 0 && is_prepared) {
+      with_prepared(search, metric, method, call, [&](const Block& block, const Engine& engine) {
+        found = Collector(search, limit, engine).run(&block);
+      });
+    } else if (extents.pairs() > 0) {
+      found =
+          Collector(search, limit, Engine(Comparer(metric, call, method.shortcut), method, call))
+              .run(nullptr);
+    }
+    std::array<const View*, 3> outputs = {&call.target()};
+    if (distances != nullptr || indices != nullptr || call.makes_outputs()) {
+      outputs[1] = call.add_output(
+          {distances, View::dense(std::array{found.count}, metric.real()), "distances"});
+      outputs[2] =
+          call.add_output({indices, View::dense(std::array{found.count}, HL_I64), "indices"});
+    }
+    deliver(found, outputs, metric.real(), call.context());
+    call.finish();
+  });
 }
 
 }  // namespace hl

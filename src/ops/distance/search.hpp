@@ -19,6 +19,11 @@ struct Search {
   bool excludes_self;
   // For an index that holds its rows on the call's device.
   std::function<const PreparedData&(const MetricRequest&, Call&)> prepared{};
+  bool is_device_automatic = false;  // see Job
+
+  [[nodiscard]] bool is_prepared_for(const Call& call) const {
+    return prepared && !call.has_started_over();
+  }
 };
 
 void knn(const Search& search, i64 k, const hl_array* distances, const hl_array* indices,

@@ -146,16 +146,17 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
 
 // On the CPU the filter's spectrum is made by one thread, and so is each tile.
 Cost cost_of(const Plan& plan, hl_dtype real) {
-  // Operations in a picosecond. The plan's figures are for AVX2, and Cost's for AVX-512.
-  constexpr double kOperations = 0.7e-12 * kCoreOperations;
+  constexpr i64 kLargestOwnKernel = 7;  // each size up to this has a kernel of its own
+  const double in_picosecond = 1e-12 * info_of(kHost).speed.operations;
   const FilterCosts& costs = costs_on(kHost, real);
-  Cost cost = {plan.cost * kOperations, 0, 0};
+  Cost cost = {plan.cost * in_picosecond, 0, 0, real};
   for (const Step& step : plan.steps) {
     const bool is_fft = step.choice.method == HL_METHOD_FFT;
     const auto log_points = static_cast<int>(step.choice.fft.log_points);
     cost.launches += is_fft ? 3 : 1;
+    cost.add_to_kernels(step.choice.method, std::min(step.pass.across.taps, kLargestOwnKernel + 1));
     if (is_fft)
-      cost.serial += std::ldexp(costs.transforms[log_points].point, log_points) * kOperations;
+      cost.serial += std::ldexp(costs.transforms[log_points].point, log_points) * in_picosecond;
   }
   return cost;
 }

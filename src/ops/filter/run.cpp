@@ -238,7 +238,8 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
     on_host = plan_for(filtering.passes, filtering.method, image, kHost, usual, INT64_MAX);
     Cost cost = cost_of(*on_host, widened);
     if (filtering.missing.omits)
-      cost = {2 * cost.operations, 2 * cost.serial, 2 * cost.launches + 2};
+      cost = {2 * cost.operations, 2 * cost.serial, 2 * cost.launches + 2, widened, ~cost.kernels};
+    cost.add_to_kernels(image.dtype);
     return cost;
   };
   Call call(
@@ -248,25 +249,28 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
   // A plan that has no output yet may be for one of another dtype.
   if (out != nullptr || call.has_work()) check_result_holds(filtering.missing, call.out_dtype());
 
-  const Precision precision = precision_for(filtering, call);
-  const FilterRun filter(filtering, precision, call);
-  if (!call.has_work()) {
-    const auto [method, reason] = explain(filter.plan(filtering.passes, image), filtering.method);
-    return call.explain_method(method, reason);
-  }
-  if (call.is_chunked()) {
-    filter.run_in_chunks();
-  } else {
-    const View pixels = call.input(image, image.dtype, Rows::any);
-    // Weights on the host have been copied by now, so the output may lie over them.
-    const bool has_resident_weights = filtering.weights != nullptr && !filtering.weights->on_host();
-    const View& weights = has_resident_weights ? *filtering.weights : pixels;
-    const View to = call.output(call.target(), Rows::any, pixels, weights);
-    const bool is_planned = on_host && call.device() == kHost && precision == usual &&
-                            call.context().scratch_left() == INT64_MAX;
-    filter.run(filtering.passes, pixels, to, is_planned ? &*on_host : nullptr);
-  }
-  call.finish();
+  call.run([&] {
+    const Precision precision = precision_for(filtering, call);
+    const FilterRun filter(filtering, precision, call);
+    if (!call.has_work()) {
+      const auto [method, reason] = explain(filter.plan(filtering.passes, image), filtering.method);
+      return call.explain_method(method, reason);
+    }
+    if (call.is_chunked()) {
+      filter.run_in_chunks();
+    } else {
+      const View pixels = call.input(image, image.dtype, Rows::any);
+      // Weights on the host have been copied by now, so the output may lie over them.
+      const bool has_resident_weights =
+          filtering.weights != nullptr && !filtering.weights->on_host();
+      const View& weights = has_resident_weights ? *filtering.weights : pixels;
+      const View to = call.output(call.target(), Rows::any, pixels, weights);
+      const bool is_planned = on_host && call.device() == kHost && precision == usual &&
+                              call.context().scratch_left() == INT64_MAX;
+      filter.run(filtering.passes, pixels, to, is_planned ? &*on_host : nullptr);
+    }
+    call.finish();
+  });
 }
 
 }  // namespace hl

@@ -38,9 +38,9 @@ def test_cpp_with_find_package(built, device):
 def test_strict_c99_with_pkg_config(tmp_path):
     env = {"PKG_CONFIG_PATH": str(PREFIX / "lib" / "pkgconfig")}
     flags = output_of("pkg-config", "--cflags", "--libs", "hotloop", env=env).split()
-    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror", f"-Wl,-rpath,{PREFIX / 'lib'}"]
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror"]
     output_of("cc", EXAMPLES / "filter.c", "-o", tmp_path / "filter", *strict, *flags)
-    assert output_of(tmp_path / "filter") == FILTERED
+    assert output_of(tmp_path / "filter", env={"LD_LIBRARY_PATH": ""}) == FILTERED
 
 
 def test_ctypes(device):

@@ -1,5 +1,8 @@
 """Arrays of other libraries, and hotloop's own."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -21,6 +24,30 @@ def test_an_array_describes_itself_and_comes_back_whole(device):
 def test_an_array_moves_between_any_two_devices(device, accelerator):
     moved = hl.asarray(hl.asarray([1, 2], device), accelerator)
     assert (moved.device.kind, moved.to_numpy().tolist()) == (accelerator, [1, 2])
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+def test_an_array_pickles_with_its_device_and_its_own_memory(device, shape):
+    values = np.full(shape, 2**63 + 1, np.uint64)
+    array = hl.asarray(values, device)
+    twins = pickle.loads(pickle.dumps(array)), copy.deepcopy(array)
+    hl.subtract(array, array, out=array)
+    for twin in twins:
+        assert (type(twin), twin.device) == (hl.Array, array.device)
+        assert_array_equal(twin.to_numpy(), values, strict=True)
+
+
+def test_a_pickled_array_keeps_bfloat16(torch, device):
+    twin = pickle.loads(pickle.dumps(hl.asarray(torch.tensor([1.5, 3e38]).bfloat16(), device)))
+    assert (twin.dtype, twin.to_numpy().tolist()) == ("bfloat16", [1.5, 226 * 2.0**120])
+
+
+def test_a_pickled_array_opens_where_its_device_is_missing():
+    restore, (values, dtype, _) = hl.asarray([1, 2]).__reduce__()
+    assert (restore.__module__, restore.__name__) == ("hotloop._runtime.array", "restore")
+    with pytest.warns(UserWarning, match="An Array of cuda:99 is loaded on the CPU"):
+        array = restore(values, dtype, "cuda:99")
+    assert (array.device, array.to_numpy().tolist()) == ("cpu", [1, 2])
 
 
 def test_dlpack_shares_an_array_s_memory_and_keeps_it_alive():

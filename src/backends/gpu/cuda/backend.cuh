@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "backends/gpu/cuda/memory.hpp"
 #include "backends/gpu/cuda/tuning.hpp"
 #include "backends/gpu/backend.hpp"
 #include "formulas/scalar.hpp"
@@ -17,35 +18,6 @@ namespace hl::cuda {
 #include "backends/gpu/reciprocal.h"
 #undef HL_FORMULA
 
-// Throws unless `status` is success. `action` completes "CUDA could not ...".
-void check(cudaError_t status, const char* action);
-
-// Makes a device current, and then restores the caller's.
-class OnDevice {
- public:
-  explicit OnDevice(int index);
-  ~OnDevice();
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-
- private:
-  int index_;
-  int previous_ = 0;
-};
-
-struct Destroyer {
-  void operator()(cudaEvent_t event) const { cudaEventDestroy(event); }
-  void operator()(cudaMemPool_t pool) const { cudaMemPoolDestroy(pool); }
-  void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
-  void operator()(std::byte* pinned) const { cudaFreeHost(pinned); }
-};
-
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer>;
-
-Owned<cudaEvent_t> make_event();
-cudaPointerAttributes attributes_of(const void* pointer);
-
 inline cudaStream_t stream_of(const Context& context) {
   return static_cast<cudaStream_t>(context.stream());
 }
@@ -55,7 +27,14 @@ struct Grid {
   dim3 threads;
   double thread_operations;
   i64 shared_bytes = 0;
+  hl_dtype real = HL_F32;  // of its arithmetic
 };
+
+// What the kernels that run on a card can use. Those built for an older card use less than it has.
+enum class TensorCores { none, halves, doubles, warpgroups };
+
+// Of the current device. Throws if this build has no kernels for it.
+TensorCores find_tensor_cores();
 
 class CudaBackend final : public gpu::GpuBackend {
  public:
@@ -90,16 +69,15 @@ class CudaBackend final : public gpu::GpuBackend {
             "give a kernel shared memory");
     }
     const double block_operations = grid.thread_operations * grid.threads.x * grid.threads.y;
-    launch_in_slices(*this, context, grid.blocks, block_operations, tuning::kSliceOperations,
-                     [&](i64 first, i64 count) {
-                       cudaLaunchConfig_t config = {};
-                       config.gridDim = dim3(static_cast<unsigned>(count));
-                       config.blockDim = grid.threads;
-                       config.dynamicSmemBytes = grid.shared_bytes;
-                       config.stream = stream_of(context);
-                       check(cudaLaunchKernelEx(&config, kernel, first, arguments...),
-                             "launch a kernel");
-                     });
+    launch_in_slices(
+        *this, info_, context, grid.blocks, block_operations, grid.real, [&](i64 first, i64 count) {
+          cudaLaunchConfig_t config = {};
+          config.gridDim = dim3(static_cast<unsigned>(count));
+          config.blockDim = grid.threads;
+          config.dynamicSmemBytes = grid.shared_bytes;
+          config.stream = stream_of(context);
+          check(cudaLaunchKernelEx(&config, kernel, first, arguments...), "launch a kernel");
+        });
   }
 
  private:
@@ -113,7 +91,8 @@ class CudaBackend final : public gpu::GpuBackend {
   }
 
   int index_;
-  Owned<cudaMemPool_t> pool_;
+  DeviceMemory memory_;
+  TensorCores tensor_cores_;
   std::once_flag side_streams_made_;
   Owned<cudaStream_t> side_streams_[kSideStreams];
 };

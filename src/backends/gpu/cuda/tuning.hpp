@@ -5,7 +5,7 @@
 
 namespace hl::cuda::tuning {
 
-// A block may have this much on every card that CUDA 13 supports.
+// A block may have this much on every card from sm_70 on.
 constexpr i64 kLeastSharedBytes = 64 << 10;
 
 // Kernels that stream through memory.
@@ -45,8 +45,5 @@ constexpr gpu::tuning::Rates kDoubleRates = {.sums = {.copy = 5.1,
                                              .transform_start = 3e7,
                                              .pass_start = 2e7,
                                              .least_points = 2e6};
-
-// About a tenth of a second on a small GPU.
-constexpr double kSliceOperations = 5e11;
 
 }  // namespace hl::cuda::tuning

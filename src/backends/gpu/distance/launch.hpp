@@ -22,6 +22,10 @@ namespace hl::gpu {
 enum class DistanceKernel { HL_DISTANCE_KERNELS(HL_ENUMERATOR) };
 #undef HL_ENUMERATOR
 
+// Of kernels/screen_products.h.
+constexpr ScreenShape kPlainScreenShape = {
+    128, 128, kTileSide, 2, ((128 + kFour) * kSlab + 128) * i64{2} * sizeof(float), false};
+
 // See Operands, in distance/kernels/operands.h.
 struct DistanceArrays {
   Address x{}, y{}, weights{}, out{}, indices{}, spare{}, spare_indices{}, extreme{}, table{},

@@ -1,5 +1,6 @@
 // Launches the FFT kernels, and estimates their cost.
 #include "backends/gpu/backend.hpp"
+#include "backends/gpu/speed.hpp"
 
 namespace hl::gpu {
 namespace {
@@ -135,6 +136,26 @@ Launch repair_launch(Launch launch, int stage, const DeviceInfo& device) {
   return launch;
 }
 
+// What is paid once for an output goes by the speed of memory, and what is paid for each tap or
+// butterfly by that of arithmetic. A pass of a large transform waits for the slower of the two.
+tuning::Rates scaled_to(const DeviceInfo& device, tuning::Rates rates, hl_dtype real) {
+  const double memory = kReferenceSpeed.memory_bytes / device.speed.memory_bytes;
+  const double arithmetic = kReferenceSpeed.operations_in(real) / device.speed.operations_in(real);
+  SumCosts& sums = rates.sums;
+  for (double* it : {&sums.copy, &sums.direct, &sums.separable}) *it *= memory;
+  for (double* it : {&sums.direct_row, &sums.direct_tap, &sums.down_tap, &sums.across_tap})
+    *it *= arithmetic;
+  for (std::size_t block = 0; block < rates.block_point.size(); ++block) {
+    rates.block_point[block] *= arithmetic;
+    rates.tallied_point[block] *= arithmetic;
+    rates.block_output[block] *= memory;
+  }
+  rates.pass_point *= std::max(memory, arithmetic / 4);
+  for (double* it : {&sums.least_outputs, &rates.least_points})
+    *it *= static_cast<double>(device.units) / kReferenceUnits;
+  return rates;
+}
+
 }  // namespace
 
 void GpuBackend::transform_in_passes(Launch launch, Context& context) {
@@ -225,7 +246,9 @@ void GpuBackend::transform(Launch launch, Context& context) {
   }
 }
 
-FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real, i64 shared_bytes) {
+FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& device) {
+  if (device.is_gpu) rates = scaled_to(device, rates, real);
+  const i64 shared_bytes = device.shared_bytes;
   FilterCosts costs = {rates.sums, {}, {}};
   const i64 threads = tuning::tile_threads(shared_bytes, size_of(real));
   costs.tiles = {.rows = tuning::tile_rows(size_of(real), false),

@@ -1,58 +1,15 @@
-// Devices, memory, queues and launches.
+// Memory, queues and launches.
 #include "backends/gpu/opencl/backend.hpp"
+
+#include "backends/gpu/opencl/device.hpp"
 
 namespace hl::opencl {
 namespace {
-
-// Spare buffers take at most this fraction of the device's memory.
-constexpr int kSpareShare = 8;
-constexpr std::size_t kMostSpares = 32;
-
-// The devices of all platforms, in the loader's order.
-std::vector<cl_device_id> list_devices() {
-  const Driver& cl = driver();
-  cl_uint count = 0;
-  if (cl.clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
-  std::vector<cl_platform_id> platforms(count);
-  check(cl.clGetPlatformIDs(count, platforms.data(), nullptr), "list the platforms");
-  std::vector<cl_device_id> devices;
-  for (cl_platform_id platform : platforms) {
-    if (cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS) continue;
-    devices.resize(devices.size() + count);
-    check(cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count,
-                            devices.data() + devices.size() - count, nullptr),
-          "list the devices");
-  }
-  return devices;
-}
-
-bool is_gpu(cl_device_id device) {
-  const auto type = query<cl_device_type>(driver().clGetDeviceInfo, device, CL_DEVICE_TYPE);
-  return (type & CL_DEVICE_TYPE_GPU) != 0;
-}
 
 // This lets tests run a GPU's unrolled kernels on any device.
 bool is_told_to_unroll() {
   const char* setting = std::getenv("HOTLOOP_OPENCL_UNROLLED");
   return setting != nullptr && std::string(setting) == "1";
-}
-
-DeviceInfo describe(cl_device_id device) {
-  const auto ask = driver().clGetDeviceInfo;
-  DeviceInfo info = {
-      query_text(ask, device, CL_DEVICE_NAME),
-      static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_GLOBAL_MEM_SIZE)), is_gpu(device),
-      query_text(ask, device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos};
-  const auto local = static_cast<i64>(query<cl_ulong>(ask, device, CL_DEVICE_LOCAL_MEM_SIZE));
-  info.shared_bytes =
-      gpu::usable_shared_bytes(std::min(local, tuning::kMostLocalBytes), tuning::kLeastLocalBytes) -
-      tuning::kReservedLocalBytes;
-  info.units = query<cl_uint>(ask, device, CL_DEVICE_MAX_COMPUTE_UNITS);
-  info.float_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuFloatRates : tuning::kCpuRates,
-                                       HL_F32, info.shared_bytes);
-  info.double_costs = gpu::filter_costs(info.is_gpu ? tuning::kGpuDoubleRates : tuning::kCpuRates,
-                                        HL_F64, info.shared_bytes);
-  return info;
 }
 
 }  // namespace
@@ -61,15 +18,16 @@ OpenClBackend::OpenClBackend(cl_device_id device, DeviceInfo info)
     : GpuBackend(std::move(info)),
       device_(device),
       is_unrolled_(info_.is_gpu || is_told_to_unroll()),
-      slice_operations_((info_.is_gpu ? tuning::kGpuSliceOperations : tuning::kCpuSliceOperations) *
-                        static_cast<double>(info_.units)),
+      most_argument_bytes_(
+          query<std::size_t>(driver().clGetDeviceInfo, device, CL_DEVICE_MAX_PARAMETER_SIZE)),
       can_divide_exactly_((query<cl_device_fp_config>(driver().clGetDeviceInfo, device,
                                                       CL_DEVICE_SINGLE_FP_CONFIG) &
                            CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0),
       context_(create("start the device", driver().clCreateContext, nullptr, 1, &device_, nullptr,
                       nullptr)),
       queue_(create("create a queue", driver().clCreateCommandQueue, context_.get(), device, 0)),
-      programs_(device, info_.is_gpu, is_unrolled_) {}
+      programs_(device, info_.is_gpu, is_unrolled_),
+      spares_(info_.memory) {}
 
 OpenClBackend::Queue OpenClBackend::queue_of(Stream stream) const {
   if (stream == nullptr || stream == HL_ALL_STREAMS) return {queue_.get(), context_.get()};
@@ -88,20 +46,27 @@ OpenClBackend::Queue OpenClBackend::queue_of(Stream stream) const {
 void* OpenClBackend::allocate(i64 bytes, Stream stream) {
   bytes = std::max<i64>(bytes, 1);
   if (stream == nullptr) {
-    const std::lock_guard lock(spares_mutex_);
-    const auto spare = std::ranges::find(spares_, bytes, &Spare::bytes);
-    if (spare != spares_.end()) {
-      cl_mem buffer = spare->buffer.release();
-      spares_.erase(spare);
-      spare_bytes_ -= bytes;
-      return buffer;
-    }
+    if (std::optional<Spare> spare = spares_.take(bytes)) return spare->buffer.release();
   }
-  return create(join("allocate ", bytes, " bytes").c_str(), driver().clCreateBuffer,
-                queue_of(stream).context, CL_MEM_READ_WRITE, bytes, nullptr)
-      .release();
+  const auto make = [&] {
+    // Some drivers allow more than they report, so it is left to them to refuse.
+    const std::string action =
+        bytes > info_.largest_array
+            ? join("allocate ", bytes, " bytes, where one array may have ", info_.largest_array)
+            : join("allocate ", bytes, " bytes");
+    return create(action.c_str(), driver().clCreateBuffer, queue_of(stream).context,
+                  CL_MEM_READ_WRITE, bytes, nullptr)
+        .release();
+  };
+  try {
+    return make();
+  } catch (const Error& error) {
+    if (error.status != HL_ERROR_MEMORY || !spares_.clear()) throw;
+  }
+  return make();
 }
 
+// The driver keeps a released buffer until every queue has finished with it.
 void OpenClBackend::release(void* memory, Stream stream) {
   Owned<cl_mem> buffer(static_cast<cl_mem>(memory));
   const auto ask = driver().clGetMemObjectInfo;
@@ -109,13 +74,13 @@ void OpenClBackend::release(void* memory, Stream stream) {
     return;
   }
   const auto bytes = static_cast<i64>(query<std::size_t>(ask, buffer.get(), CL_MEM_SIZE));
-  const std::lock_guard lock(spares_mutex_);
-  spares_.push_back({std::move(buffer), bytes});
-  spare_bytes_ += bytes;
-  while (spare_bytes_ > info_.memory / kSpareShare || spares_.size() > kMostSpares) {
-    spare_bytes_ -= spares_.front().bytes;
-    spares_.pop_front();
-  }
+  spares_.keep({std::move(buffer), bytes});
+}
+
+Owned<cl_mem> OpenClBackend::constant_buffer(Bytes value, Stream stream) const {
+  return create("pass a kernel its constants", driver().clCreateBuffer, queue_of(stream).context,
+                CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, value.size,
+                const_cast<void*>(value.first));
 }
 
 void OpenClBackend::synchronize(Stream stream) {
@@ -157,8 +122,8 @@ void OpenClBackend::launch_with(const KernelSpec& spec, const Grid& grid, Contex
                                     0, nullptr, nullptr),
           "launch a kernel");
   };
-  launch_in_slices(*this, context, grid.groups, grid.thread_operations * grid.threads,
-                   slice_operations_, launch_slice);
+  launch_in_slices(*this, info_, context, grid.groups, grid.thread_operations * grid.threads,
+                   spec.real, launch_slice);
   check(cl.clFlush(queue.handle), "flush a queue");
 }
 

@@ -1,13 +1,13 @@
 // The OpenCL back end. Each family of operations has its launches in the folder of its name.
 #pragma once
 
-#include <deque>
 #include <list>
 #include <span>
 
 #include "backends/gpu/backend.hpp"
 #include "backends/gpu/opencl/programs.hpp"
 #include "backends/gpu/opencl/tuning.hpp"
+#include "backends/gpu/spares.hpp"
 #include "formulas/scalar.hpp"
 
 namespace hl::opencl {
@@ -83,6 +83,7 @@ class OpenClBackend final : public gpu::GpuBackend {
   }
   void launch_with(const KernelSpec& spec, const Grid& grid, Context& context,
                    std::span<const Bytes> arguments);
+  [[nodiscard]] Owned<cl_mem> constant_buffer(Bytes value, Stream stream) const;
 
   // hotloop's own queue for a null stream, else the caller's, checked.
   struct Queue {
@@ -107,14 +108,12 @@ class OpenClBackend final : public gpu::GpuBackend {
 
   cl_device_id device_;
   bool is_unrolled_;  // else its kernels are compact, and compile sooner
-  double slice_operations_;
+  std::size_t most_argument_bytes_;
   bool can_divide_exactly_;  // in float32
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;
   Programs programs_;
-  std::mutex spares_mutex_;
-  std::deque<Spare> spares_;
-  i64 spare_bytes_ = 0;
+  gpu::Spares<Spare> spares_;
   std::mutex uploads_mutex_;
   std::list<Upload> uploads_;
 };

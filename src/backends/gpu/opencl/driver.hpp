@@ -16,6 +16,7 @@ namespace hl::opencl {
   X(clCreateCommandQueue)         \
   X(clCreateContext)              \
   X(clCreateKernel)               \
+  X(clCreateProgramWithBinary)    \
   X(clCreateProgramWithSource)    \
   X(clEnqueueBarrierWithWaitList) \
   X(clEnqueueCopyBuffer)          \
@@ -35,6 +36,7 @@ namespace hl::opencl {
   X(clGetMemObjectInfo)           \
   X(clGetPlatformIDs)             \
   X(clGetProgramBuildInfo)        \
+  X(clGetProgramInfo)             \
   X(clReleaseCommandQueue)        \
   X(clReleaseContext)             \
   X(clReleaseEvent)               \

@@ -4,6 +4,8 @@
 #include <string_view>
 
 #include "backends/gpu/grid.hpp"
+#include "backends/gpu/opencl/device.hpp"
+#include "core/disk_cache.hpp"
 #include "core/error.hpp"
 
 namespace hl::opencl {
@@ -70,9 +72,24 @@ std::string constants(bool is_gpu, bool is_unrolled) {
   return defines;
 }
 
-bool is_nvidia(cl_device_id device) {
-  constexpr cl_uint kNvidia = 0x10de;
-  return query<cl_uint>(driver().clGetDeviceInfo, device, CL_DEVICE_VENDOR_ID) == kNvidia;
+// What a binary depends on, besides its source and options. It is empty for PoCL, which has a cache
+// of its own and would compile a program again to give its binary.
+std::string compiler_of(cl_device_id device) {
+  std::string all;
+  for (const cl_device_info name : {CL_DEVICE_NAME, CL_DEVICE_VERSION, CL_DRIVER_VERSION})
+    all += query_text(driver().clGetDeviceInfo, device, name) + '\n';
+  return all.find("pocl") != std::string::npos || all.find("PoCL") != std::string::npos ? "" : all;
+}
+
+// Empty if the driver gives none, or if the program's context has other devices too.
+std::string binary_of(cl_program program) {
+  const auto ask = driver().clGetProgramInfo;
+  std::size_t size = 0;
+  if (ask(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr) != CL_SUCCESS) return "";
+  std::string binary(size, '\0');
+  char* bytes = binary.data();
+  return ask(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr) == CL_SUCCESS ? binary
+                                                                                        : "";
 }
 
 // Every vendor's quirk is turned on here.
@@ -86,6 +103,7 @@ std::string quirks(bool is_nvidia, const KernelSpec& spec) {
 Programs::Programs(cl_device_id device, bool is_gpu, bool is_unrolled)
     : device_(device),
       is_nvidia_(is_nvidia(device)),
+      compiler_(compiler_of(device)),
       common_defines_(constants(is_gpu, is_unrolled)) {}
 
 Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
@@ -105,14 +123,26 @@ Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) co
   append_source("backends/gpu/opencl/dialect.cl", source);
   std::istringstream files(spec.files);
   for (std::string path; files >> path;) append_source(path, source);
-  const char* text = source.c_str();
-  Owned<cl_program> program =
-      create("create a program", driver().clCreateProgramWithSource, context, 1, &text, nullptr);
-
   const std::string options =
       join(common_defines_, quirks(is_nvidia_, spec), " -DREAL=", type_name(spec.real),
            " -DREAL_DTYPE=", static_cast<int>(spec.real), " -DREAL_BYTES=", size_of(spec.real), " ",
            spec.defines);
+  if (compiler_.empty()) return compile(context, source, options, spec);
+  const std::string key = join(compiler_, options, '\n', source);
+  if (const std::optional<std::string> binary = read_cached(key)) {
+    if (Owned<cl_program> program = load(context, *binary, options)) return program;
+  }
+  Owned<cl_program> program = compile(context, source, options, spec);
+  if (const std::string binary = binary_of(program.get()); !binary.empty())
+    write_cached(key, binary);
+  return program;
+}
+
+Owned<cl_program> Programs::compile(cl_context context, const std::string& source,
+                                    const std::string& options, const KernelSpec& spec) const {
+  const char* text = source.c_str();
+  Owned<cl_program> program =
+      create("create a program", driver().clCreateProgramWithSource, context, 1, &text, nullptr);
   const cl_int status =
       driver().clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
   if (status == CL_BUILD_PROGRAM_FAILURE) {
@@ -121,6 +151,19 @@ Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) co
   }
   check(status, "build a program");
   return program;
+}
+
+// Null if the driver refuses the binary.
+Owned<cl_program> Programs::load(cl_context context, const std::string& binary,
+                                 const std::string& options) const {
+  const std::size_t size = binary.size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+  Owned<cl_program> program(
+      driver().clCreateProgramWithBinary(context, 1, &device_, &size, &bytes, nullptr, nullptr));
+  const bool is_built =
+      program && driver().clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr,
+                                         nullptr) == CL_SUCCESS;
+  return is_built ? std::move(program) : nullptr;
 }
 
 }  // namespace hl::opencl

@@ -1,4 +1,5 @@
-// Builds kernels from the embedded sources, once for each context and set of defines.
+// Builds kernels from the embedded sources, once for each context and set of defines, and keeps
+// their binaries on disk.
 #pragma once
 
 #include <map>
@@ -38,9 +39,14 @@ class Programs {
   };
 
   Owned<cl_program> build(cl_context context, const KernelSpec& spec) const;
+  Owned<cl_program> compile(cl_context context, const std::string& source,
+                            const std::string& options, const KernelSpec& spec) const;
+  Owned<cl_program> load(cl_context context, const std::string& binary,
+                         const std::string& options) const;
 
   cl_device_id device_;
   bool is_nvidia_;
+  std::string compiler_;
   std::string common_defines_;
   std::mutex mutex_;
   std::map<std::tuple<cl_context, std::string, hl_dtype, std::string>, Program> programs_;

@@ -63,8 +63,8 @@ constexpr gpu::tuning::Rates kCpuRates = {.sums = {.copy = 6000,
                                           .pass_start = 2e8,
                                           .least_points = 1e4};
 
-// About a tenth of a second, for each compute unit.
-constexpr double kGpuSliceOperations = 5e9;
-constexpr double kCpuSliceOperations = 4e8;
+// See Speed.
+constexpr double kCompileSeconds = 0.4;
+constexpr double kCpuUnitOperations = 2.5e10;
 
 }  // namespace hl::opencl::tuning

@@ -199,13 +199,14 @@ template <class K>
 void start(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
   using real = typename K::Real;
   const DistanceArrays& at = launch.arrays;
-  backend.launch(
-      enter<K>,
-      {launch.groups, dim3(kDistanceThreads), launch.thread_operations, launch.shared_bytes},
-      context, at.x.as<char>(), at.y.as<char>(), at.weights.as<real>(), at.out.as<char>(),
-      at.indices.as<i64>(), at.spare.as<real>(), at.spare_indices.as<char>(), at.extreme.as<int>(),
-      at.table.as<char>(), at.queries.as<ScreenQuery>(), at.failed.as<int>(), launch.job,
-      static_cast<real>(launch.parameter));
+  backend.launch(enter<K>,
+                 {launch.groups, dim3(kDistanceThreads), launch.thread_operations,
+                  launch.shared_bytes, launch.real},
+                 context, at.x.as<char>(), at.y.as<char>(), at.weights.as<real>(),
+                 at.out.as<char>(), at.indices.as<i64>(), at.spare.as<real>(),
+                 at.spare_indices.as<char>(), at.extreme.as<int>(), at.table.as<char>(),
+                 at.queries.as<ScreenQuery>(), at.failed.as<int>(), launch.job,
+                 static_cast<real>(launch.parameter));
 }
 
 // In cdist.cu, shortcuts.cu and screen.cu.

@@ -40,7 +40,7 @@ void CudaBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context& 
   using enum GradientKernel;
   const DistanceGradientPlan& plan = gradient.plan;
   const Grid grid = {gradient.groups, dim3(kDistanceThreads), gradient.thread_operations,
-                     gradient.shared_bytes};
+                     gradient.shared_bytes, plan.real};
   visit_real(plan.real, [&]<class T>(T) {
     if (gradient.kernel == cityblocks)
       return launch(enter_gradient<Cityblocks<T>, gradient_none>, grid, context, plan);

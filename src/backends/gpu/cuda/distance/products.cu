@@ -394,6 +394,8 @@ void CudaBackend::cdist_by_products(const CdistPlan& plan, const CdistPlan& sour
                                     Context& context) {
   using namespace shared_kernels;
   const Measure& measure = plan.measure;
+  if (tensor_cores_ < (measure.out_dtype == HL_F64 ? TensorCores::doubles : TensorCores::halves))
+    return cdist(plan, context);
   (measure.out_dtype == HL_F64 ? run_products<kDoubles, double>
    : measure.real == HL_F64    ? run_products<kSplit, double>
    : source.measure.x_dtype != measure.x_dtype

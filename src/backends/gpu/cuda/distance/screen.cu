@@ -382,19 +382,21 @@ struct Screen {
   }
 };
 
-// The driver chooses which architecture's code to run, and this kernel's bound tells the host.
-static __global__ void __launch_bounds__(kHasWarpgroups ? kDistanceThreads : kWarpThreads) probe() {
-}
+// For a card without such tensor cores.
+template <class real = float>
+struct PlainScreen {
+  HL_DISTANCE_TYPES(kPlainScreenShape.groups)
+#include "backends/gpu/distance/kernels/screen_products.h"
+};
 
-static bool runs_warpgroups() {
-  cudaFuncAttributes attributes{};
-  return cudaFuncGetAttributes(&attributes, probe) == cudaSuccess &&
-         attributes.maxThreadsPerBlock == kDistanceThreads;
-}
+// The driver chooses which architecture's code to run, and this kernel's bound tells the host.
+static __global__ void __launch_bounds__(kWarpThreads*(1 + static_cast<int>(kTensorCores)))
+    probe() {}
 
 void start_screen(const DistanceLaunch& launch, CudaBackend& backend, Context& context) {
   const i64 bytes = launch.shared_bytes;
-  (bytes == Square::shape().shared_bytes   ? start<Screen<Square, false>>
+  (bytes == kPlainScreenShape.shared_bytes ? start<PlainScreen<>>
+   : bytes == Square::shape().shared_bytes ? start<Screen<Square, false>>
    : bytes == Large::shape().shared_bytes  ? start<Screen<Large, false>>
    : bytes == Medium::shape().shared_bytes ? start<Screen<Medium, false>>
    : launch.job.is_regular != 0            ? start<Screen<Thin, true>>
@@ -403,11 +405,17 @@ void start_screen(const DistanceLaunch& launch, CudaBackend& backend, Context& c
 
 }  // namespace shared_kernels
 
+TensorCores find_tensor_cores() {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, shared_kernels::probe), "start the device");
+  return static_cast<TensorCores>(attributes.maxThreadsPerBlock / shared_kernels::kWarpThreads - 1);
+}
+
 gpu::ScreenShape CudaBackend::screen_shape(i64 queries) const {
   using namespace shared_kernels;
+  if (tensor_cores_ == TensorCores::none) return kPlainScreenShape;
   if (queries <= Thin::kQueries) return Thin::shape(true);
-  const OnDevice current(index_);
-  if (runs_warpgroups()) return Square::shape();
+  if (tensor_cores_ == TensorCores::warpgroups) return Square::shape();
   const bool is_large =
       queries > Medium::kQueries && Large::shape().shared_bytes <= info_.shared_bytes;
   return is_large ? Large::shape() : Medium::shape();

@@ -9,6 +9,17 @@
 
 namespace hl::cuda::shared_kernels {
 
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+constexpr TensorCores kTensorCores = TensorCores::warpgroups;
+#elif __CUDA_ARCH__ >= 800
+constexpr TensorCores kTensorCores = TensorCores::doubles;
+#elif __CUDA_ARCH__ >= 750
+constexpr TensorCores kTensorCores = TensorCores::halves;
+#else
+constexpr TensorCores kTensorCores = TensorCores::none;
+#endif
+constexpr bool kHasWarpgroups = kTensorCores == TensorCores::warpgroups;
+
 constexpr int kWarpThreads = 32;
 constexpr int kFragmentRows = 16;
 constexpr int kFragmentColumns = 8;
@@ -78,12 +89,16 @@ struct Halves {
   unsigned words[4];
 };
 
-HL_FUNCTION Halves load_matrices(const char* from) {
-  Halves it;
+HL_FUNCTION Halves load_matrices([[maybe_unused]] const char* from) {
+  Halves it = {};
+#if __CUDA_ARCH__ >= 750
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(it.words[0]), "=r"(it.words[1]), "=r"(it.words[2]), "=r"(it.words[3])
                : "r"(shared_address(from))
                : "memory");
+#else
+  __trap();
+#endif
   return it;
 }
 
@@ -97,14 +112,15 @@ HL_FUNCTION Halves load_right(const char* rows, int step) {
 }
 
 // Adds the products with the first or the second eight rows of `right`.
-HL_FUNCTION void multiply(float (&sums)[4], const Halves& left, const Halves& right, int which) {
+HL_FUNCTION void multiply([[maybe_unused]] float (&sums)[4], [[maybe_unused]] const Halves& left,
+                          [[maybe_unused]] const Halves& right, [[maybe_unused]] int which) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
       "{%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(left.words[0]), "r"(left.words[1]), "r"(left.words[2]), "r"(left.words[3]),
         "r"(right.words[2 * which]), "r"(right.words[2 * which + 1]));
-#else
+#elif __CUDA_ARCH__ >= 750
 #pragma unroll
   for (int k = 0; k < 2; ++k) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
@@ -126,8 +142,6 @@ HL_FUNCTION char* aligned_for(void* shared) {
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-constexpr bool kHasWarpgroups = true;
-
 // The matrix descriptor of one step of `rows`, which is aligned to kSwizzleBytes.
 HL_FUNCTION std::uint64_t describe(const char* rows, int step) {
   constexpr auto kLayout = 1ULL << 62 | std::uint64_t{kSwizzleBytes / kPackBytes} << 32 | 1 << 16;
@@ -180,8 +194,6 @@ HL_FUNCTION void take_products(float (&sums)[kWarpgroupFragments / 2][4], const 
   asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
                : HL_SUMS_4(0), HL_SUMS_4(4)::"memory");
 }
-#else
-constexpr bool kHasWarpgroups = false;
 #endif
 
 // A lane's share of 4 float64 features of 8 rows. Any four will do, so they avoid bank conflicts.

@@ -136,13 +136,14 @@ template <class K>
 void start(const Launch& launch, CudaBackend& backend, Context& context) {
   using real = typename K::Real;
   const Arrays& at = launch.arrays;
-  backend.launch(
-      enter<K>,
-      {launch.job.groups, dim3(K::kThreads), launch.thread_operations, launch.shared_bytes},
-      context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
-      at.flags.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(), at.sums.as<real>(),
-      at.spectrum.as<typename K::real2>(), at.buffer.as<typename K::real2>(), launch.job,
-      same_bits<typename K::Constants>(launch.constants_as<real>()));
+  backend.launch(enter<K>,
+                 {launch.job.groups, dim3(K::kThreads), launch.thread_operations,
+                  launch.shared_bytes, launch.variant.real},
+                 context, at.image.as<char>(), at.out.as<char>(), at.weights.as<real>(),
+                 at.flags.as<unsigned>(), at.masks.as<unsigned>(), at.records.as<real>(),
+                 at.sums.as<real>(), at.spectrum.as<typename K::real2>(),
+                 at.buffer.as<typename K::real2>(), launch.job,
+                 same_bits<typename K::Constants>(launch.constants_as<real>()));
 }
 
 // Calls visitor(std::integral_constant<int, value>{}), for a value among kValues.

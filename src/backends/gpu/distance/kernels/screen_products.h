@@ -1,4 +1,4 @@
-// The screen's products in float32, for OpenCL. cuda/distance/screen.cu has them on tensor cores.
+// The screen's products in float32. cuda/distance/screen.cu has them on tensor cores.
 // A group takes 128 rounded queries, at x, along one of `across` stripes of the `iterations` tiles
 // of the rounded data, at y. A thread has 8 x 8 products, in two runs of four each way.
 #include "backends/gpu/distance/kernels/operands.h"
@@ -129,3 +129,7 @@ HL_FUNCTION void run(const Operands* at) {
   } while (++tile < end);
   HL_END_OF_GROUP
 }
+
+#undef OWN
+#undef SIDE
+#undef LINE

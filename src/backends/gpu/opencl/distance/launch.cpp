@@ -5,11 +5,6 @@
 namespace hl::opencl {
 namespace {
 
-// See gpu/distance/kernels/screen_products.h.
-constexpr gpu::ScreenShape kScreenShape = {
-    128,  128, gpu::kTileSide, 2, ((128 + gpu::kFour) * gpu::kSlab + 128) * i64{2} * sizeof(float),
-    false};
-
 std::string common_defines() {
   std::string defines = join("-DTHREADS=", int{gpu::kDistanceThreads});
 #define HL_DEFINE(name, ...) defines += join(" -Dmetric_" #name "=", int{metric_##name});
@@ -66,7 +61,7 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
     spec.defines += join(" -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
     spec.registers = registers_for(tile.groups);
   }
-  if (kernel == screen_products) spec.registers = registers_for(kScreenShape.groups);
+  if (kernel == screen_products) spec.registers = registers_for(gpu::kPlainScreenShape.groups);
   return spec;
 }
 
@@ -83,7 +78,9 @@ void OpenClBackend::launch_distance(const gpu::DistanceLaunch& distance, Context
   });
 }
 
-gpu::ScreenShape OpenClBackend::screen_shape(i64 /*queries*/) const { return kScreenShape; }
+gpu::ScreenShape OpenClBackend::screen_shape(i64 /*queries*/) const {
+  return gpu::kPlainScreenShape;
+}
 
 void OpenClBackend::launch_gradient(const gpu::GradientLaunch& gradient, Context& context) {
   // In the order of gpu::GradientKernel.

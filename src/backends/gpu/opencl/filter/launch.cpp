@@ -21,6 +21,12 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   const auto dtype_for = [&](bool converts, i64 dtype) {
     return !converts || dtype == variant.real ? i64{variant.real} : is_unrolled_ ? dtype : 0;
   };
+  // The first group's number, local memory and the job, and a buffer and an offset for each array.
+  constexpr std::size_t kOtherBytes = 2 * sizeof(i64) + sizeof filter.job + sizeof filter.arrays;
+  static_assert(kOtherBytes + sizeof(cl_mem) <= 1024, "OpenCL promises no more for arguments");
+  const bool fits =
+      kOtherBytes + sizeof filter.constants / sizeof(double) * size_of(variant.real) <=
+      most_argument_bytes_;
   const KernelSpec spec = {
       join("backends/gpu/opencl/filter/dialect.cl backends/gpu/filter/kernels/",
            kFiles[static_cast<int>(variant.kernel)], ".h backends/gpu/opencl/filter/entry.cl"),
@@ -28,15 +34,20 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
            " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
-           " -DLONG=", int{variant.is_long},
+           " -DLONG=", int{variant.is_long}, " -DCONSTANTS_FIT=", int{fits},
            " -DIMAGE_DTYPE=", dtype_for(reads, filter.job.shape.image.dtype),
            " -DOUT_DTYPE=", dtype_for(writes, filter.job.shape.out.dtype)),
       variant.registers()};
   const gpu::Arrays& at = filter.arrays;
-  visit_real(variant.real, [&]<class T>(T) {
+  const auto start = [&](const auto& constants) {
     launch(spec, {filter.job.groups, variant.threads, filter.thread_operations}, context, at.image,
            at.out, at.weights, at.flags, at.masks, at.records, at.sums, at.spectrum, at.buffer,
-           filter.job, filter.constants_as<T>(), LocalMemory{filter.shared_bytes});
+           filter.job, constants, LocalMemory{filter.shared_bytes});
+  };
+  visit_real(variant.real, [&]<class T>(T) {
+    const gpu::Constants<T> constants = filter.constants_as<T>();
+    fits ? start(constants)
+         : start(constant_buffer({&constants, sizeof constants}, context.stream()).get());
   });
 }
 

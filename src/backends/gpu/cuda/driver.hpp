@@ -1,0 +1,18 @@
+// The calls of CUDA's driver that its runtime lacks, or would start a device for.
+#pragma once
+
+#include <cuda.h>
+
+namespace hl::cuda {
+
+struct Driver {
+  CUresult (*get_context)(CUcontext* context);
+  CUresult (*set_context)(CUcontext context);
+  CUresult (*get_pointer_attribute)(void* value, CUpointer_attribute name, CUdeviceptr pointer);
+  CUresult (*record_context)(CUcontext context, CUevent event);  // null before driver 555
+};
+
+// Only after the runtime has found a device, and so loaded the driver.
+const Driver& driver();
+
+}  // namespace hl::cuda
