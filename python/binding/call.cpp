@@ -1,6 +1,7 @@
 #include "call.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <utility>
@@ -16,7 +17,7 @@ thread_local Thread this_thread = Thread::unknown;
 
 bool handles_signals() {
   if (this_thread == Thread::unknown)
-    this_thread = gettid() == getpid() ? Thread::main : Thread::other;
+    this_thread = syscall(SYS_gettid) == getpid() ? Thread::main : Thread::other;
   return this_thread == Thread::main;
 }
 
@@ -93,10 +94,9 @@ nb::object Call::drive(const Function& function, bool is_explainable) {
   } else {
     status = execute(function, out_ != nullptr ? &out_->array : nullptr);
   }
-  // A call with `out` may have written over its inputs by now.
-  if (out_ == nullptr && has_made_room(status)) {
+  if (status != HL_OK && can_repeat() && has_made_room(status)) {
     result_count_ = 0;
-    status = execute(function, nullptr);
+    status = execute(function, out_ != nullptr ? &out_->array : nullptr);
   }
   if (out_ != nullptr && out_->library == Library::torch && status != HL_ERROR_VALUE &&
       status != HL_ERROR_TYPE) {
@@ -157,6 +157,12 @@ bool Call::has_hidden_overlap() {
   if (aliases.is_none()) return true;
   for (const nb::handle index : aliases) operands_[nb::cast<int>(index)].array = out_->array;
   return false;
+}
+
+// False if a call that has failed may have written over an input.
+bool Call::can_repeat() const {
+  const auto overlaps = [&](const Operand& it) { return &it != out_ && it.overlaps(*out_); };
+  return out_ == nullptr || (!out_->may_be_mapped() && std::ranges::none_of(operands(), overlaps));
 }
 
 // The call's work goes after the other operands' earlier work, and before their later work.

@@ -66,6 +66,7 @@ class Call {
   void check_meanings() const;
   nb::object explain(const Function& function);
   bool has_hidden_overlap();
+  [[nodiscard]] bool can_repeat() const;
   void order_streams(bool is_before) const;
   int execute(const Function& function, const hl_array* out);
   void make_result(hl_array& layout);

@@ -213,6 +213,12 @@ bool Operand::lends_memory() const {
   return stream == 0 || !call_python(hooks.is_capturing).is(nb::handle(Py_True));
 }
 
+bool Operand::overlaps(const Operand& other) const {
+  const auto [begin, end] = span_of(array);
+  const auto [other_begin, other_end] = span_of(other.array);
+  return begin < other_end && other_begin < end;
+}
+
 bool Operand::may_be_mapped() const {
   if (library != Library::numpy) return on_host() && library != Library::own;
   PyObject* base = source.ptr();

@@ -25,6 +25,8 @@ struct Operand {
   // Whether a call that it leads should take temporary arrays from its library too.
   [[nodiscard]] bool lends_memory() const;
 
+  [[nodiscard]] bool overlaps(const Operand& other) const;
+
   // Whether its host memory may also be mapped at another address.
   [[nodiscard]] bool may_be_mapped() const;
 

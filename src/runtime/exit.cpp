@@ -1,6 +1,7 @@
 #include "runtime/exit.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -70,7 +71,7 @@ void stop_driver_users() {
 // thread's are destroyed at no other time.
 struct ExitWatch {
   ~ExitWatch() {
-    if (gettid() == getpid()) stop_driver_users();
+    if (syscall(SYS_gettid) == getpid()) stop_driver_users();
   }
 };
 

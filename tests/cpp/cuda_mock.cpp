@@ -96,6 +96,11 @@ cudaError_t cudaFree(void* memory) {
   return cudaDeviceSynchronize();
 }
 
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  *free = *total = machine.free_bytes;
+  return in_context();
+}
+
 cudaError_t cudaDeviceSynchronize() {
   ++machine.synchronizations;
   return in_context();

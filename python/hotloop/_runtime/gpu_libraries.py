@@ -6,10 +6,18 @@ import sys
 def is_capturing() -> bool:
     """Whether this thread is capturing a CUDA graph."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-        return True
-    stream = cupy and cupy.cuda.get_current_stream()
-    return bool(stream and stream.ptr and stream.is_capturing())
+    try:
+        stream = cupy and cupy.cuda.get_current_stream()
+        if stream and stream.ptr and stream.is_capturing():
+            return True
+    except RuntimeError:
+        pass  # CuPy has no driver
+    try:
+        return bool(
+            torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        )
+    except RuntimeError:
+        return True  # another stream is being captured, which the default one would wait for
 
 
 def empty_caches() -> bool:

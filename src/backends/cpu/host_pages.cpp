@@ -41,9 +41,8 @@ bool is_worth_streaming(const std::byte* middle_run, i64 run_bytes, i64 runs) {
          streams_well() && is_resident(middle_run + run_bytes / 2);
 }
 
-void populate([[maybe_unused]] std::byte* memory, [[maybe_unused]] i64 bytes,
-              [[maybe_unused]] Context& context) {
-#ifdef MADV_POPULATE_WRITE
+void populate(std::byte* memory, i64 bytes, Context& context) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which old headers lack
   constexpr i64 kHugePage = i64{2} << 20;
   constexpr i64 kMostBytes = i64{1} << 30;  // a mapped file may be larger than the memory
   bytes = std::min(bytes, kMostBytes);
@@ -54,9 +53,8 @@ void populate([[maybe_unused]] std::byte* memory, [[maybe_unused]] i64 bytes,
                [&](i64 index) {
                  std::byte* from = page_of(memory + std::max<i64>(index * kHugePage - skew, 0));
                  const std::byte* to = memory + std::min((index + 1) * kHugePage - skew, bytes);
-                 madvise(from, to - from, MADV_POPULATE_WRITE);  // failure is harmless
+                 madvise(from, to - from, kPopulateWrite);  // failure is harmless
                });
-#endif
 }
 
 }  // namespace hl::cpu

@@ -70,6 +70,31 @@ constexpr Rates kAvx2DoubleRates = {.sums = {.copy = 2400,
                                     .point = 7200,
                                     .point_level = 700,
                                     .output = 2400};
+// An Intel Xeon of family 6, model 207.
+constexpr Rates kAvx512FloatRates = {.sums = {.copy = 702,
+                                              .direct = 857,
+                                              .direct_row = 14.5,
+                                              .direct_tap = 20.2,
+                                              .in_pieces = 1.22,
+                                              .separable = 1120,
+                                              .down_tap = 43.3,
+                                              .across_tap = 32.6,
+                                              .least_outputs = 0},
+                                     .point = 4400,
+                                     .point_level = 150,
+                                     .output = 760};
+constexpr Rates kAvx512DoubleRates = {.sums = {.copy = 2430,
+                                               .direct = 1150,
+                                               .direct_row = 82.8,
+                                               .direct_tap = 37.7,
+                                               .in_pieces = 1.22,
+                                               .separable = 1900,
+                                               .down_tap = 107,
+                                               .across_tap = 56.4,
+                                               .least_outputs = 0},
+                                      .point = 6000,
+                                      .point_level = 1000,
+                                      .output = 2400};
 constexpr double kTransformStart = 1e7;
 
 struct Core {
@@ -77,7 +102,7 @@ struct Core {
   Rates float_rates;
   Rates double_rates;
 };
-constexpr Core kAvx512 = {6e10, kAvx2FloatRates, kAvx2DoubleRates};
+constexpr Core kAvx512 = {6e10, kAvx512FloatRates, kAvx512DoubleRates};
 constexpr Core kAvx2 = {4.2e10, kAvx2FloatRates, kAvx2DoubleRates};
 // Vectors of 16 bytes are taken to slow every method alike.
 constexpr Core kNarrow = {2e10, kAvx2FloatRates, kAvx2DoubleRates};

@@ -115,9 +115,9 @@ def work_while_a_cache_holds_the_card(name):
                 size //= 2
 
     values = np.random.default_rng(0).random((3000, 3000), np.float32)
-    x, weights = make(values), np.ones((63, 63)) + np.eye(63)
+    x, out, weights = make(values), make(values), np.ones((63, 63)) + np.eye(63)
     calls = [
-        lambda: hl.correlate(x, weights),
+        lambda: hl.correlate(x, weights, out=out),
         lambda: hl.knn(x, x, 2)[0],
         lambda: hl.Index(x).knn(x, 2)[0],
         lambda: hl.asarray(values, "cuda"),

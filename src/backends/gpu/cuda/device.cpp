@@ -28,6 +28,16 @@ std::string explain(cudaError_t status) {
   }
 }
 
+// The driver gives no cause when it has no room to load a kernel.
+bool is_card_full() {
+  constexpr std::size_t kAmpleBytes = 64 << 20;
+  CUcontext context = nullptr;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  return driver().get_context(&context) == CUDA_SUCCESS && context != nullptr &&
+         cudaMemGetInfo(&free, &total) == cudaSuccess && free < kAmpleBytes;
+}
+
 Speed speed_of(int index, const cudaDeviceProp& card) {
   const auto attribute = [&](cudaDeviceAttr name) {
     int value = 0;
@@ -52,6 +62,7 @@ Speed speed_of(int index, const cudaDeviceProp& card) {
 
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
+  if (status == cudaErrorUnknown && is_card_full()) status = cudaErrorMemoryAllocation;
   cudaGetLastError();  // or the next call would report this error again
   fail(status == cudaErrorMemoryAllocation ? HL_ERROR_MEMORY : HL_ERROR_DEVICE, "CUDA could not ",
        action, ": ", explain(status));
