@@ -32,7 +32,7 @@ typedef enum hl_status {
   HL_ERROR_DEVICE = 4,     /* a device is missing, or its driver failed */
   HL_ERROR_CANCELLED = 5,  /* hl_options.cancel asked to stop; the output is unspecified */
   HL_ERROR_INTERNAL = 6,   /* a fault in hotloop */
-  HL_ERROR_UNSUPPORTED = 7 /* the gradient of a metric that has none */
+  HL_ERROR_UNSUPPORTED = 7 /* a gradient that hotloop lacks */
 } hl_status;
 
 /* The loaded library's version, as "major.minor.patch". */
@@ -200,7 +200,7 @@ typedef enum hl_extent { HL_EXTENT_SAME = 0, HL_EXTENT_VALID = 1, HL_EXTENT_FULL
 typedef enum hl_method {
   HL_METHOD_AUTO = 0, /* whichever is expected to be quickest */
   HL_METHOD_DIRECT = 1,
-  HL_METHOD_SEPARABLE = 2, /* for an outer product; waits for 2-D weights that are on a GPU */
+  HL_METHOD_SEPARABLE = 2, /* for an outer product; waits for weights that are on a GPU */
   HL_METHOD_FFT = 3
 } hl_method;
 
@@ -216,10 +216,10 @@ typedef struct hl_filter_options {
   int32_t border;              /* hl_border */
   int32_t extent;              /* hl_extent */
   double cval;                 /* the value outside the image, for HL_BORDER_CONSTANT */
-  int64_t origin[HL_MAX_DIMS]; /* for each axis of the weights, as in scipy.ndimage */
+  int64_t origin[HL_MAX_DIMS]; /* for each filtered axis, as in scipy.ndimage */
   int32_t method;              /* hl_method */
-  int32_t num_axes;            /* 0 if the image has as many axes as the weights */
-  int32_t axes[HL_MAX_DIMS];   /* of the image, for each of the weights; may count from the end */
+  int32_t num_axes;            /* 0 to filter along every axis of the image */
+  int32_t axes[HL_MAX_DIMS];   /* of the image, for the last axes of the weights; may be negative */
   int32_t nan_policy;          /* hl_nan_policy */
   int32_t has_nodata;
   double nodata;
@@ -227,7 +227,9 @@ typedef struct hl_filter_options {
 
 HL_API void hl_filter_options_init(hl_filter_options* filter, size_t size);
 
-/* Weights are 1-D or 2-D. `out` may have any dtype but HL_BOOL. */
+/* If the weights have more axes than are filtered, their leading axes hold several filters. Those
+ * axes broadcast against the image's other axes, and any that are left over come first in `out`.
+ * `out` may have any dtype but HL_BOOL. */
 HL_API int hl_correlate(const hl_array* image, const hl_array* weights,
                         const hl_filter_options* filter, const hl_array* out,
                         const hl_options* options);
@@ -246,7 +248,8 @@ typedef struct hl_gaussian_options {
   int32_t nan_policy;        /* hl_nan_policy */
   int32_t has_nodata;
   double nodata;
-  int32_t method; /* hl_method */
+  int32_t method;             /* hl_method */
+  int32_t order[HL_MAX_DIMS]; /* for each of the axes: which derivative, or 0 to blur */
 } hl_gaussian_options;
 
 HL_API void hl_gaussian_options_init(hl_gaussian_options* gaussian, size_t size);
@@ -254,6 +257,25 @@ HL_API void hl_gaussian_options_init(hl_gaussian_options* gaussian, size_t size)
 /* As scipy.ndimage.gaussian_filter. `out` has the image's shape, and any dtype but HL_BOOL. */
 HL_API int hl_gaussian_filter(const hl_array* image, const hl_gaussian_options* gaussian,
                               const hl_array* out, const hl_options* options);
+
+typedef struct hl_uniform_options {
+  size_t size;
+  int32_t border;   /* hl_border */
+  int32_t num_axes; /* 0 for all axes of an image that has one or two */
+  double cval;
+  int64_t length[HL_MAX_DIMS]; /* of the box, on each of those axes */
+  int64_t origin[HL_MAX_DIMS];
+  int32_t axes[HL_MAX_DIMS]; /* may count from the end */
+  int32_t nan_policy;        /* hl_nan_policy */
+  int32_t has_nodata;
+  double nodata;
+} hl_uniform_options;
+
+HL_API void hl_uniform_options_init(hl_uniform_options* uniform, size_t size);
+
+/* The mean of a box round each pixel. `out` has the image's shape, and any dtype but HL_BOOL. */
+HL_API int hl_uniform_filter(const hl_array* image, const hl_uniform_options* uniform,
+                             const hl_array* out, const hl_options* options);
 
 /* ---- Distances ---- */
 
@@ -345,8 +367,8 @@ HL_API int hl_index_radius_neighbors(const hl_index* index, const hl_array* quer
  * first if `of` is 0, and the second if it is 1. `upstream` is the loss's gradient with respect to
  * that operation's result, and has its shape. `out` has the input's shape. */
 
-/* `out` may have any dtype but HL_BOOL. By default it is HL_F32 if that holds the image and
- * `upstream`, and otherwise HL_F64. */
+/* For one filter, on one or two axes. `out` may have any dtype but HL_BOOL. By default it is HL_F32
+ * if that holds the image and `upstream`, and otherwise HL_F64. */
 HL_API int hl_correlate_gradient(const hl_array* image, const hl_array* weights,
                                  const hl_filter_options* filter, const hl_array* upstream, int of,
                                  const hl_array* out, const hl_options* options);

@@ -74,6 +74,14 @@ struct GaussianOptions : hl_gaussian_options {
   }
 };
 
+struct UniformOptions : hl_uniform_options {
+  UniformOptions(int64_t every_length, hl_border mode = HL_BORDER_REFLECT) : hl_uniform_options() {
+    hl_uniform_options_init(this, sizeof(hl_uniform_options));
+    border = mode;
+    for (int64_t& each : length) each = every_length;
+  }
+};
+
 struct Metric : hl_metric {
   Metric(const char* metric_name = "euclidean") : hl_metric() {
     hl_metric_init(this, sizeof(hl_metric));
@@ -98,6 +106,11 @@ inline void convolve(const hl_array& image, const hl_array& weights, const hl_ar
 inline void gaussian_filter(const hl_array& image, const GaussianOptions& gaussian,
                             const hl_array& out, const Options& options = {}) {
   check(hl_gaussian_filter(&image, &gaussian, &out, &options));
+}
+
+inline void uniform_filter(const hl_array& image, const UniformOptions& uniform,
+                           const hl_array& out, const Options& options = {}) {
+  check(hl_uniform_filter(&image, &uniform, &out, &options));
 }
 
 inline void paired_distances(const hl_array& x, const hl_array& y, const hl_array& out,

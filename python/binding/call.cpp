@@ -191,6 +191,31 @@ int Call::execute(const Function& function, const hl_array* out) {
   return status;
 }
 
+// The result's axes from the outermost in memory on, or nothing for C's order.
+std::vector<int> Call::order_for(const hl_array& layout) const {
+  std::vector<int> agreed;
+  for (const Operand& it : operands().first(keeps_order_ && layout.ndim > 1 ? count_ : 0)) {
+    const hl_array& array = it.array;
+    if (!std::equal(array.shape, array.shape + array.ndim, layout.shape,
+                    layout.shape + layout.ndim))
+      continue;
+    std::vector<int> order;
+    for (int axis = 0; axis < array.ndim; ++axis) {
+      if (array.shape[axis] > 1) order.push_back(axis);
+    }
+    const auto step = [&](int axis) { return std::abs(array.strides[axis]); };
+    if (std::ranges::count(order, 0, step) > 0) continue;
+    if (std::ranges::is_sorted(order, std::greater(), step)) return {};
+    std::ranges::stable_sort(order, std::greater(), step);
+    for (int axis = 0; axis < array.ndim; ++axis) {
+      if (array.shape[axis] <= 1) order.insert(order.begin(), axis);
+    }
+    if (!agreed.empty() && order != agreed) return {};
+    agreed = std::move(order);
+  }
+  return agreed;
+}
+
 void Call::make_result(hl_array& layout) {
   if (result_count_ == 0 && dtype_ != 0) layout.dtype = dtype_;
   if (result_count_ == 0 && leader_->is_32_bit)
@@ -198,7 +223,9 @@ void Call::make_result(hl_array& layout) {
   if (result_count_ > 0 && leader_->is_32_bit && layout.ndim == 1 && layout.shape[0] > INT32_MAX)
     throw nb::value_error(
         "there are more neighbours than JAX's 32-bit offsets can count; turn on jax_enable_x64");
-  results_[result_count_] = leader_->make_result(layout);
+  const std::vector<int> order = order_for(layout);
+  results_[result_count_] =
+      order.empty() ? leader_->make_result(layout) : leader_->make_result(layout, order);
   ++result_count_;
 }
 

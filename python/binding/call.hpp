@@ -51,6 +51,9 @@ class Call {
   // For a call that may be long even if its operands are tiny.
   void expect_long_run() { may_be_tiny_ = false; }
 
+  // Lays the result out as the inputs are, if those of its shape agree on another order than C's.
+  void keep_order() { keeps_order_ = true; }
+
   static void bind(nb::module_& module);
 
  private:
@@ -69,6 +72,7 @@ class Call {
   [[nodiscard]] bool can_repeat() const;
   void order_streams(bool is_before) const;
   int execute(const Function& function, const hl_array* out);
+  [[nodiscard]] std::vector<int> order_for(const hl_array& layout) const;
   void make_result(hl_array& layout);
   static int make_out(void* context, hl_array* layout);
   void lend_scratch();
@@ -90,6 +94,7 @@ class Call {
   Scratch scratch_;
   std::exception_ptr failure_;  // of make_out or allocate
   bool is_torch_eager_ = false;
+  bool keeps_order_ = false;
   bool has_outputs_ = true;
   bool may_be_tiny_ = true;
   bool is_tiny_ = false;

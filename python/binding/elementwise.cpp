@@ -26,6 +26,7 @@ void bind_arithmetic(nb::module_& module, const char* name) {
       b = PyTuple_GET_ITEM(typed.ptr(), 1);
     }
     Call call(name, out, device);
+    call.keep_order();
     return combine<kFunction>(call, a, "a", b, "b", settings...);
   });
 }

@@ -28,7 +28,7 @@ Options options_from(const Shared& shared) {
   options.size = sizeof options;
   options.border = border;
   options.cval = cval;
-  options.method = method;
+  if constexpr (requires { options.method; }) options.method = method;
   options.num_axes = static_cast<int>(axes.size());
   copy_values(axes, options.axes);
   options.nan_policy = nan_policy;
@@ -60,7 +60,8 @@ struct Correlation {
         weights(call.input(taps, "weights")),
         filter(options_from<hl_filter_options>(std::get<0>(given))) {
     filter.extent = std::get<1>(given);
-    set_for_axes(std::get<2>(given), filter.origin, weights->ndim, operation, "origin");
+    set_for_axes(std::get<2>(given), filter.origin,
+                 filter.num_axes > 0 ? filter.num_axes : weights->ndim, operation, "origin");
   }
 
   const hl_array* image;
@@ -88,15 +89,34 @@ void bind_correlation(nb::module_& module, const char* name, const char* gradien
   });
 }
 
-nb::any gaussian_filter(Object given_image, const ForAxes<double>& sigma, double truncate,
-                        const Shared& shared, int dtype, Object out, Object device) {
-  Call call("gaussian_filter", out, device, dtype);
+// 0 if the image has too many axes to filter them all by default.
+int count_lines(const hl_array& image, int named) {
+  return named > 0 || image.ndim > 2 ? named : image.ndim;
+}
+
+nb::any gaussian_filter(Object given_image, const ForAxes<double>& sigma, const ForAxes<int>& order,
+                        double truncate, const Shared& shared, int dtype, Object out,
+                        Object device) {
+  constexpr const char* kName = "gaussian_filter";
+  Call call(kName, out, device, dtype);
   const hl_array* image = call.input(given_image, "image");
   auto gaussian = options_from<hl_gaussian_options>(shared);
   gaussian.truncate = truncate;
-  const int count = gaussian.num_axes > 0 || image->ndim > 2 ? gaussian.num_axes : image->ndim;
-  set_for_axes(sigma, gaussian.sigma, count, "gaussian_filter", "sigma");
+  set_for_axes(sigma, gaussian.sigma, count_lines(*image, gaussian.num_axes), kName, "sigma");
+  set_for_axes(order, gaussian.order, count_lines(*image, gaussian.num_axes), kName, "order");
   return call.run([&](auto... rest) { return hl_gaussian_filter(image, &gaussian, rest...); });
+}
+
+nb::any uniform_filter(Object given_image, const ForAxes<std::int64_t>& size,
+                       const ForAxes<std::int64_t>& origin, const Shared& shared, int dtype,
+                       Object out, Object device) {
+  constexpr const char* kName = "uniform_filter";
+  Call call(kName, out, device, dtype);
+  const hl_array* image = call.input(given_image, "image");
+  auto uniform = options_from<hl_uniform_options>(shared);
+  set_for_axes(size, uniform.length, count_lines(*image, uniform.num_axes), kName, "size");
+  set_for_axes(origin, uniform.origin, count_lines(*image, uniform.num_axes), kName, "origin");
+  return call.run([&](auto... rest) { return hl_uniform_filter(image, &uniform, rest...); });
 }
 
 }  // namespace
@@ -105,6 +125,7 @@ void bind_filters(nb::module_& module) {
   bind_correlation<hl_correlate, hl_correlate_gradient>(module, "correlate", "correlate_gradient");
   bind_correlation<hl_convolve, hl_convolve_gradient>(module, "convolve", "convolve_gradient");
   module.def("gaussian_filter", gaussian_filter);
+  module.def("uniform_filter", uniform_filter);
 }
 
 }  // namespace binding

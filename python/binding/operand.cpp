@@ -201,6 +201,24 @@ nb::object Operand::make_result(hl_array& layout) const {
   return result;
 }
 
+nb::object Operand::make_result(hl_array& layout, std::span<const int> order) const {
+  if (library == Library::own || library == Library::foreign) return make_result(layout);
+  hl_array stored = layout;
+  std::int64_t places[HL_MAX_DIMS] = {};
+  for (int place = 0; place < layout.ndim; ++place) {
+    stored.shape[place] = layout.shape[order[place]];
+    places[order[place]] = place;
+  }
+  const nb::object dense = make_result(stored);
+  layout = stored;
+  for (int axis = 0; axis < layout.ndim; ++axis) {
+    layout.shape[axis] = stored.shape[places[axis]];
+    layout.strides[axis] = stored.strides[places[axis]];
+  }
+  return call_python(dense.attr(library == Library::torch ? "permute" : "transpose"),
+                     tuple_of(places, layout.ndim));
+}
+
 nb::object Operand::deliver(nb::object result) const {
   if (library == Library::foreign) return call_python(hooks.deliver, source, result);
   if (library != Library::numpy) return result;

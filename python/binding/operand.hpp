@@ -4,6 +4,8 @@
 // hotloop's own, and PyTorch's outside any trace. hotloop/_runtime/operands.py adapts all others.
 #pragma once
 
+#include <span>
+
 #include "buffer.hpp"
 
 namespace binding {
@@ -18,6 +20,8 @@ struct Operand {
 
   // A new array of this one's library and device. Completes `layout`, which has a shape and dtype.
   [[nodiscard]] nb::object make_result(hl_array& layout) const;
+  // The same with its axes in memory in this order, if its library allows.
+  [[nodiscard]] nb::object make_result(hl_array& layout, std::span<const int> order) const;
 
   // The finished array from make_result, as the caller should get it.
   [[nodiscard]] nb::object deliver(nb::object result) const;

@@ -6,7 +6,7 @@ from hotloop._core import version as __version__
 from hotloop._devices import Device, devices
 from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
 from hotloop._ops.distances import cdist, knn, paired_distances, pdist, radius_neighbors
-from hotloop._ops.filters import convolve, correlate, gaussian_filter
+from hotloop._ops.filters import convolve, correlate, gaussian_filter, uniform_filter
 from hotloop._ops.index import Index
 from hotloop._runtime.array import Array, asarray
 from hotloop._runtime.explaining import Explanation, explain
@@ -43,4 +43,5 @@ __all__ = [
     "radius_neighbors",
     "set_num_threads",
     "subtract",
+    "uniform_filter",
 ]

@@ -28,7 +28,9 @@ struct SumTiles {
   i64 widest_separable;  // a wider separable filter takes two passes through memory
   i64 tallest_piece;
   i64 widest_piece;
-  i64 register_side;  // the side of the largest square that is summed in registers, if any
+  i64 register_side;          // the side of the largest square that is summed in registers, if any
+  i64 cube_side = 0;          // the same for a cube
+  bool packs_planes = false;  // narrow planes share a window
 };
 
 struct TransformCost {
@@ -44,7 +46,9 @@ struct FilterCosts {
   SumCosts sums;
   SumTiles tiles;
   std::array<TransformCost, 41> transforms;  // indexed by log2 of the length
-  double examined_output = 0;  // the extra cost of each FFT output that is checked individually
+  double examined_output = 0;    // the extra cost of each FFT output that is checked individually
+  double launch = 0;             // of each call of the back end
+  bool transforms_many = false;  // one FFT plan may have a filter for each plane
 };
 
 }  // namespace hl

@@ -212,12 +212,27 @@ const hl_gaussian_options* Arguments::gaussian(int image_ndim) {
   for (int axis = 0; axis < image_ndim; ++axis) {
     gaussian.axes[axis] = choose_.usually(choose_.sometimes() ? axis - image_ndim : axis);
     gaussian.sigma[axis] = choose_.seldom() ? 300 : choose_.real();
+    gaussian.order[axis] = choose_.sometimes() ? choose_.code(3) : 0;
   }
   gaussian.method = choose_.sometimes() ? choose_.code(4) : 0;
   gaussian.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
   gaussian.has_nodata = choose_.sometimes() ? 1 : 0;
   gaussian.nodata = choose_.real();
   return or_null(sized(gaussian));
+}
+
+const hl_uniform_options* Arguments::uniform(int image_ndim) {
+  hl_uniform_options uniform = {};
+  uniform.border = choose_.code(5);
+  uniform.cval = choose_.real();
+  uniform.num_axes = choose_.code(image_ndim + 1);
+  for (int axis = 0; axis < image_ndim; ++axis) {
+    uniform.axes[axis] = choose_.usually(axis);
+    uniform.length[axis] = choose_.usually<i64>(1 + choose_.below(40));
+    uniform.origin[axis] = choose_.usually<i64>(0);
+  }
+  uniform.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
+  return or_null(sized(uniform));
 }
 
 hl_options Arguments::options() {

@@ -38,6 +38,7 @@ class Arguments {
   const hl_metric* metric(i64 features);
   const hl_filter_options* filter(int weights_ndim, int image_ndim);
   const hl_gaussian_options* gaussian(int image_ndim);
+  const hl_uniform_options* uniform(int image_ndim);
   hl_options options();
 
   // A copy as an older or newer header has it, or with a size that none has.

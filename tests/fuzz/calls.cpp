@@ -150,12 +150,12 @@ class Session {
   }
 
   void filters() {
-    const Shape taps = make_.shape(1 + choose_.below(2));
-    const Shape shape = make_.shape(std::min(static_cast<int>(taps.size()), 2) + choose_.below(3));
+    const Shape taps = make_.shape(1 + choose_.below(choose_.sometimes() ? 4 : 2));
+    const int filtered = std::min(static_cast<int>(taps.size()), choose_.sometimes() ? 2 : 4);
+    const Shape shape = make_.shape(filtered + choose_.below(3));
     const hl_array* image = input(shape);
     const hl_array* weights = make_.array(taps, make_.dtype(), true);
-    const hl_filter_options* filter =
-        make_.filter(static_cast<int>(taps.size()), static_cast<int>(shape.size()));
+    const hl_filter_options* filter = make_.filter(filtered, static_cast<int>(shape.size()));
     const bool flips = choose_.sometimes();
     const Operation forward = [&](const hl_array* out, const hl_options* options) {
       return (flips ? hl_convolve : hl_correlate)(image, weights, filter, out, options);
@@ -173,7 +173,10 @@ class Session {
     const Shape shape = make_.shape(1 + choose_.below(4));
     const hl_array* image = input(shape);
     const hl_gaussian_options* gaussian = make_.gaussian(static_cast<int>(shape.size()));
+    const hl_uniform_options* uniform =
+        choose_.sometimes() ? make_.uniform(static_cast<int>(shape.size())) : nullptr;
     run([&](const hl_array* out, const hl_options* options) {
+      if (uniform != nullptr) return hl_uniform_filter(image, uniform, out, options);
       return hl_gaussian_filter(image, gaussian, out, options);
     });
   }
@@ -305,6 +308,7 @@ class Session {
     initialise(hl_device_info_init);
     initialise(hl_filter_options_init);
     initialise(hl_gaussian_options_init);
+    initialise(hl_uniform_options_init);
     initialise(hl_metric_init);
 
     hl_device device = make_.device();

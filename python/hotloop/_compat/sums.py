@@ -1,4 +1,4 @@
-"""SciPy's sums from native calls: complex values, weights of any rank, and C's integer casts."""
+"""SciPy's sums from native calls: complex values, and C's integer casts."""
 
 import math
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ _PEAKS = {"bool": 1, "uint8": 2**8, "int8": 2**7, "uint16": 2**16, "int16": 2**1
 
 
 class Filter(NamedTuple):
-    """A native call's arguments, but the weights may be complex and have any number of axes."""
+    """A native call's arguments, but the weights may be complex."""
 
     weights: Any
     axes: tuple[int, ...]
@@ -49,6 +49,8 @@ def largest_sum(image: Any, weights: Any, cval: float) -> float:
 
 def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     """The filtered image as `dtype`. It is `out` only if a native call could write there."""
+    if taps.weights.ndim == 0 and image.ndim > 0:
+        taps = taps._replace(weights=arrays.editable(taps.weights)[None], axes=(-1,), origins=(0,))
     if image.ndim == 0:
         row = taps._replace(weights=arrays.editable(taps.weights)[None], axes=(0,), origins=(0,))
         return apply(arrays.editable(image)[None], row, dtype).reshape(())
@@ -69,8 +71,6 @@ def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
         return convert(_slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
     if not whole or np.abs(taps.weights).sum() >= 2**53:
         return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
-    if bound >= 2**53 and sum(length > 1 for length in taps.weights.shape) > 2:
-        raise NotImplementedError("integer sums that may pass 2**53 are exact only over two axes")
     if dtype in ("int16", "int32", "int64") and bound < np.iinfo(dtype).max:
         return _slide(image, taps, dtype, "auto", out)
     return arrays.cast(_whole(arrays.editable(image), taps, bound), dtype)
@@ -95,7 +95,7 @@ def _truncated(image: Any, taps: Filter, bound: float) -> Any:
     else:
         sizes = taps._replace(weights=abs(taps.weights), cval=abs(taps.cval))
         allowance = _slide(abs(arrays.cast(image, "float64")), sizes, "float64", "direct")
-        allowance *= taps.weights.size * math.ulp(1)
+        allowance *= math.prod(taps.weights.shape[-len(taps.axes) :]) * math.ulp(1)
     unsigned = not arrays.name_of(image.dtype).startswith("int")
     if small and unsigned and min(taps.weights.min(), taps.cval) >= 0:
         total += allowance
@@ -132,19 +132,6 @@ def _complex(image: Any, taps: Filter, dtype: str) -> Any:
 
 
 def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -> Any:
-    """One native call, unless the weights are longer than 1 on more than two axes."""
-    if taps.weights.ndim not in (1, 2):
-        shape = taps.weights.shape
-        long = [axis for axis, length in enumerate(shape) if length > 1]
-        taps = taps._replace(
-            weights=arrays.editable(taps.weights).reshape([shape[axis] for axis in long] or [1]),
-            axes=tuple(taps.axes[axis] for axis in long) or (-1,),
-            origins=tuple(taps.origins[axis] for axis in long) or (0,),
-        )
-    if taps.weights.ndim > 2:
-        image = arrays.wide(image)
-        total = _kept_flat(_sum_of_layers(image, taps, method), image, taps, dtype)
-        return convert(total, dtype, out)
     return (hl.convolve if taps.flipped else hl.correlate)(
         image,
         taps.weights,
@@ -157,44 +144,3 @@ def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -
         dtype=dtype,
         out=out,
     )
-
-
-def _sum_of_layers(image: Any, taps: Filter, method: str) -> Any:
-    """Each layer of the weights filters the image, shifted by a filter that has a single 1."""
-    total = None
-    for layer, impulse in zip(taps.weights, np.eye(len(taps.weights)), strict=True):
-        shift = taps._replace(weights=impulse, axes=taps.axes[:1], origins=taps.origins[:1])
-        rest = taps._replace(weights=layer, axes=taps.axes[1:], origins=taps.origins[1:])
-        part = _slide(_slide(image, shift, "float64", "direct"), rest, "float64", method)
-        total = part if total is None else hl.add(total, part, out=total)
-    return total
-
-
-def _kept_flat(total: Any, image: Any, taps: Filter, dtype: str) -> Any:
-    """Keeps a sum of layers flat where the image is, and an average in range, as the core does."""
-    weights = np.asarray(arrays.to_numpy(taps.weights), np.float64)
-    gain, level = np.abs(weights).sum(), float(weights.min() >= 0)
-    rounding = 16 * 2.0 ** (-53 if dtype == "float64" else -24)
-    is_exact = arrays.is_integer(image.dtype) and is_whole(weights, taps.cval)
-    if is_exact or not abs(weights.sum() - level) <= rounding * gain < math.inf or 0 in total.shape:
-        return total
-    # A flat footprint has the value of the pixel under the largest weight.
-    pixels = arrays.editable(image)
-    for axis, index in enumerate(np.unravel_index(np.abs(weights).argmax(), weights.shape)):
-        impulse = np.eye(weights.shape[axis])[index]
-        axes, origins = (taps.axes[axis],), (taps.origins[axis],)
-        shift = taps._replace(weights=impulse, axes=axes, origins=origins)
-        pixels = _slide(pixels, shift, "float64", "direct")
-    xp, total = arrays.library(pixels), arrays.editable(total)
-    error = abs(weights.sum() - level) + _AUTO_ERROR / 10 * gain
-    with np.errstate(invalid="ignore"):
-        is_flat = abs(total - level * pixels) < error * abs(pixels)
-        total = xp.where(is_flat, level * pixels + 0.0, total)
-    if level == 0:
-        return total
-    values = arrays.cast(arrays.editable(image), "float64")
-    low = float(xp.where(values == values, values, math.inf).min())
-    high = float(xp.where(values == values, values, -math.inf).max())
-    if taps.mode == "constant":
-        low, high = min(low, taps.cval), max(high, taps.cval)
-    return total.clip(low, high) if low <= high else total

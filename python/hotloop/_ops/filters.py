@@ -1,4 +1,4 @@
-"""correlate, convolve and gaussian_filter."""
+"""correlate, convolve, gaussian_filter and uniform_filter."""
 
 import sys
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from hotloop._runtime import docstrings, dtypes, wrappers
 from hotloop._runtime.explaining import explainable
 from hotloop._runtime.settings import choice, integers, is_sequence, real_number
 
-__all__ = ["convolve", "correlate", "gaussian_filter"]
+__all__ = ["convolve", "correlate", "gaussian_filter", "uniform_filter"]
 
 BORDERS = {"reflect": 0, "constant": 1, "nearest": 2, "mirror": 3, "wrap": 4}
 # Every name that `mode` takes, with the border that it means.
@@ -27,14 +27,15 @@ _METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
 _NAN_POLICIES = {"propagate": 0, "omit": 1}
 _FIELDS = """
     image: An array of bools, integers or floats.
-    weights: A 1-D or 2-D array.
+    weights: An array with an axis for each of `axes`. Any axes before those hold several filters,
+        and broadcast against the image's other axes.
     mode, cval: How the image goes on past its edges: "reflect", "nearest", "mirror", "wrap", or
         "constant" with the value `cval`.
     origin: Shifts the filter, on all of its axes or on each.
     extent: "same" keeps the image's size, "valid" keeps the outputs that need no border, and "full"
         keeps all that the image reaches.
-    axes: The image axis for each axis of the weights, if the image has more: (0, 1) for H x W x C,
-        or (-2, -1) for a batch.
+    axes: The image's axes to filter along, unless that is all of them: (0, 1) for H x W x C, or
+        (-2, -1) for a batch, or for a bank of filters.
     method: "direct", "separable" (for an outer product), "fft", or "auto" for the quickest.
     nan_policy: With "propagate", an output that gives a missing pixel any weight is missing. With
         "omit", the valid pixels' weights are scaled up to the sum of all weights.
@@ -106,6 +107,7 @@ def gaussian_filter(
     image: Any,
     sigma: float | Sequence[float],
     *,
+    order: int | Sequence[int] = 0,
     mode: str = "reflect",
     cval: float = 0.0,
     truncate: float = 4.0,
@@ -117,9 +119,10 @@ def gaussian_filter(
     out: Any = None,
     device: object = None,
 ) -> Any:
-    """Blurs `image`, as `scipy.ndimage.gaussian_filter` does.
+    """Blurs `image`, or takes a derivative of its blur, as `scipy.ndimage.gaussian_filter` does.
 
     sigma: The standard deviation in pixels, for all of `axes` or for each. It may be 0.
+    order: Which derivative to take, on all of `axes` or on each. 0 only blurs.
     truncate: The filter's radius, in standard deviations.
     axes: Those to blur along, which an image of more than two must name: (0, 1) for H x W x C,
         (-2, -1) for a batch, or (0, 1, 2) for a volume.
@@ -133,8 +136,44 @@ def gaussian_filter(
     return _core.gaussian_filter(
         masked_as_nan(image, name) if nan_policy == "omit" else image,
         sigmas if is_sequence(sigma) else sigmas[0],
+        _for_axes(order, name, "order"),
         real_number(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
         _describe_shared(name, mode, cval, method, axes, nan_policy, nodata),
+        _result_dtype(dtype, name),
+        out,
+        device,
+    )
+
+
+@explainable
+def uniform_filter(
+    image: Any,
+    size: int | Sequence[int],
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int | Sequence[int] = 0,
+    axes: int | Sequence[int] | None = None,
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
+    dtype: Any = None,
+    out: Any = None,
+    device: object = None,
+) -> Any:
+    """Takes the mean of a box round each pixel, as `scipy.ndimage.uniform_filter` does.
+
+    size: The box's length in pixels, for all of `axes` or for each.
+    axes: Those to average along, which an image of more than two must name.
+
+    >>> hl.uniform_filter([0, 0, 8, 0, 0], 2).tolist()
+    [0.0, 0.0, 4.0, 4.0, 0.0]
+    """
+    name = "uniform_filter"
+    return _core.uniform_filter(
+        masked_as_nan(image, name) if nan_policy == "omit" else image,
+        _for_axes(size, name, "size"),
+        _for_axes(origin, name, "origin"),
+        _describe_shared(name, mode, cval, "auto", axes, nan_policy, nodata),
         _result_dtype(dtype, name),
         out,
         device,
@@ -157,10 +196,17 @@ def describe_filter(
 ) -> tuple[Any, int, Any]:
     """The settings of correlate or convolve, as the binding takes them."""
     if type(origin) is not int or origin != 0:
-        origins = integers(origin, name, "origin")
-        origin = origins if is_sequence(origin) else origins[0]
+        origin = _for_axes(origin, name, "origin")
     shared = _describe_shared(name, mode, cval, method, axes, nan_policy, nodata)
     return shared, choice(extent, _EXTENTS, name, "extent"), origin
+
+
+def _for_axes(value: Any, operation: str, name: str) -> int | list[int]:
+    """One integer for all axes, or one for each."""
+    if type(value) is int and value == 0:
+        return 0
+    numbers = integers(value, operation, name)
+    return numbers if is_sequence(value) else numbers[0]
 
 
 def _describe_shared(

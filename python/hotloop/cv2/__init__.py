@@ -6,8 +6,10 @@ from hotloop.cv2._arithmetic import absdiff, add, addWeighted, subtract
 from hotloop.cv2._common import error
 from hotloop.cv2._constants import *
 from hotloop.cv2._filters import GaussianBlur, filter2D, sepFilter2D
+from hotloop.cv2._stencils import Laplacian, Scharr, Sobel, blur, boxFilter
 
 __all__ = ["GaussianBlur", "filter2D", "sepFilter2D"]
+__all__ += ["FILTER_SCHARR", "Laplacian", "Scharr", "Sobel", "blur", "boxFilter"]
 __all__ += ["absdiff", "add", "addWeighted", "error", "subtract"]
 __all__ += ["BORDER_CONSTANT", "BORDER_ISOLATED", "BORDER_REFLECT", "BORDER_REPLICATE"]
 __all__ += ["BORDER_DEFAULT", "BORDER_REFLECT101", "BORDER_REFLECT_101", "BORDER_WRAP"]
@@ -21,6 +23,8 @@ _SHARED_DOCS = """
     ddepth, dtype: The result's depth, such as `CV_32F`. With -1 it is that of the first image.
     kernel, kernelX, kernelY: The filter's weights, which are not flipped.
     anchor: The (x, y) of the weight that lies over each output. (-1, -1) is the centre.
+    dx, dy: The order of the derivative along the rows, and along the columns.
+    scale: A factor for the weights.
     delta, gamma: A number that is added to each sum.
     borderType: How the image continues past its edges, as one of the `BORDER_` constants.
     mask: An H x W array of bytes. Where it is 0, `dst` keeps its values, or a new result is 0.

@@ -42,7 +42,7 @@ def absdiff(src1: Any, src2: Any, dst: Any = None) -> Any:
     a, b, dtype, model, dst = _operands(src1, src2, dst, None, promotes=True)
     out = arrays.native_out(dst)
     if _promoted(a, b) == dtype:
-        return arrays.deliver(hl.absdiff(a, b, saturate=True, out=out), model, dst)
+        return arrays.deliver(_in_rows(hl.absdiff(a, b, saturate=True, out=out), out), model, dst)
     exact = hl.absdiff(arrays.wide(a), arrays.wide(b))
     return arrays.deliver(convert(exact, dtype, out), model, dst)
 
@@ -71,10 +71,17 @@ def _sum(src1: Any, src2: Any, sign: int, dst: Any, mask: Any, depth: int | None
     a, b, dtype, model, dst = _operands(src1, src2, dst, depth)
     out = arrays.native_out(dst) if mask is None else None
     if arrays.name_of(a.dtype) == arrays.name_of(b.dtype) == dtype:
-        result = (hl.add if sign > 0 else hl.subtract)(a, b, saturate=True, out=out)
+        result = _in_rows((hl.add if sign > 0 else hl.subtract)(a, b, saturate=True, out=out), out)
     else:
         result = weighted_sum(a, b, (1, sign, 0), dtype, out)
     return arrays.deliver(result if mask is None else _masked(result, mask, dst), model, dst)
+
+
+def _in_rows(result: Any, out: Any) -> Any:
+    """OpenCV draws only on arrays in C's order, while native arithmetic keeps its inputs' order."""
+    return (
+        np.ascontiguousarray(result) if out is None and isinstance(result, np.ndarray) else result
+    )
 
 
 def _masked(result: Any, mask: Any, dst: Any) -> Any:

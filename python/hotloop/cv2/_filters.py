@@ -35,7 +35,7 @@ _FIXED_POINT = {"uint8": 2**8, "uint16": 2**16}
 # OpenCV's sums are exact only below this many taps, above which filter2D takes a DFT.
 _DFT_TAPS = 130
 
-_Pair = Sequence[int] | None
+Pair = Sequence[int] | None
 _Pass = tuple[Any, tuple[int, ...]]  # weights, and the axes that they lie along
 
 
@@ -44,7 +44,7 @@ def filter2D(
     ddepth: int,
     kernel: Any,
     dst: Any = None,
-    anchor: _Pair = (-1, -1),
+    anchor: Pair = (-1, -1),
     delta: float | None = 0,
     borderType: int | None = BORDER_DEFAULT,
 ) -> Any:
@@ -66,7 +66,7 @@ def sepFilter2D(
     kernelX: Any,
     kernelY: Any,
     dst: Any = None,
-    anchor: _Pair = (-1, -1),
+    anchor: Pair = (-1, -1),
     delta: float | None = 0,
     borderType: int | None = BORDER_DEFAULT,
 ) -> Any:
@@ -83,7 +83,7 @@ def sepFilter2D(
 
 def GaussianBlur(
     src: Any,
-    ksize: _Pair,
+    ksize: Pair,
     sigmaX: float,
     dst: Any = None,
     sigmaY: float | None = 0,
@@ -102,7 +102,7 @@ def GaussianBlur(
     """
     image = _image(src)
     dtype = arrays.name_of(image.dtype)
-    width, height = _pair(ksize, "ksize", default=0)
+    width, height = read_pair(ksize, "ksize", default=0)
     rows, columns = (1, *image.shape) if image.ndim == 1 else image.shape[:2]
     mode = _mode(borderType)
     across = _gaussian(width, sigmaX, dtype, columns, mode)
@@ -141,7 +141,7 @@ def _vector(kernel: Any, name: str) -> Any:
     return weights.astype(float).ravel()
 
 
-def _pair(value: _Pair, name: str, default: int) -> tuple[int, int]:
+def read_pair(value: Pair, name: str, default: int) -> tuple[int, int]:
     try:
         x, y = (default, default) if value is None else map(operator.index, value)
     except (TypeError, ValueError):
@@ -187,11 +187,11 @@ def _method(image: Any, weights: Any) -> str:
     return "direct" if exact else "auto"
 
 
-def _origins(anchor: _Pair, passes: list[_Pass]) -> list[int]:
+def _origins(anchor: Pair, passes: list[_Pass]) -> list[int]:
     """The native origin on each axis of the image, for OpenCV's (x, y) anchor."""
     lengths = {axis: w.shape[index] for w, axes in passes for index, axis in enumerate(axes)}
     origins = []
-    for axis, place in enumerate(reversed(_pair(anchor, "anchor", default=-1))):
+    for axis, place in enumerate(reversed(read_pair(anchor, "anchor", default=-1))):
         taps = lengths.get(axis, 1)
         if not -1 <= place < taps:
             raise error(f"anchor is {anchor}, which lies outside the kernel")
@@ -205,7 +205,7 @@ def _filter(
     ddepth: int,
     dst: Any,
     border: int | None,
-    anchor: _Pair = None,
+    anchor: Pair = None,
     delta: float | None = 0,
     method: str = "auto",
 ) -> Any:

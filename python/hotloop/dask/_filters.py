@@ -1,4 +1,4 @@
-"""correlate, convolve and gaussian_filter."""
+"""correlate, convolve, gaussian_filter and uniform_filter."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -62,6 +62,7 @@ def gaussian_filter(
     image: Any,
     sigma: float | Sequence[float],
     *,
+    order: int | Sequence[int] = 0,
     mode: str = "reflect",
     cval: float = 0.0,
     truncate: float = 4.0,
@@ -81,6 +82,27 @@ def gaussian_filter(
     return _filter("gaussian_filter", **locals())
 
 
+def uniform_filter(
+    image: Any,
+    size: int | Sequence[int],
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int | Sequence[int] = 0,
+    axes: int | Sequence[int] | None = None,
+    nan_policy: str = "propagate",
+    nodata: float | None = None,
+    dtype: Any = None,
+    device: object = None,
+) -> da.Array:
+    """Takes the means of boxes as `hotloop.uniform_filter` does, lazily and chunk by chunk.
+
+    >>> hd.uniform_filter(np.array([0.0, 0, 8, 0]), 2).compute()
+    array([0., 0., 4., 4.])
+    """
+    return _filter("uniform_filter", **locals())
+
+
 def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
     given: dict[str, Any] = {it: options.pop(it) for it in ("image", "weights") if it in options}
     shape, dtype = check(name, given, device, dtype=dtype, **options)
@@ -91,12 +113,20 @@ def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
     # The options are copied, so that the caller cannot change them before the computation.
     options = {label: np.asarray(value).tolist() for label, value in options.items()}
     axes = np.arange(image.ndim) if options["axes"] is None else np.ravel(options["axes"])
+    # A bank's new axes come first. Counted from the end, the others keep their numbers.
+    axes = axes % image.ndim - image.ndim
+    options["axes"], image = axes.tolist(), image[(np.newaxis,) * (len(shape) - image.ndim)]
     depths = np.zeros(image.ndim, int)
-    depths[axes] = np.minimum(_reach(options, *weights), np.take(image.shape, axes))
+    taps = weights[0].shape[-len(axes) :] if weights else options.get("size")
+    depths[axes] = np.minimum(_reach(options, taps), np.take(image.shape, axes))
+    others = np.delete(np.arange(image.ndim), axes).tolist()
+    leading = weights[0].ndim - len(axes) if weights else 0
     return map_with_halos(
         name,
         native(name, device, dtype=dtype.name, **options),
-        *arrays,
+        image,
+        *weights,
+        paired=others[len(others) - leading :],
         depths=depths.tolist(),
         wraps=MODES[options["mode"]] == "wrap",
         shape=shape,
@@ -104,9 +134,9 @@ def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
     )
 
 
-def _reach(options: Mapping[str, Any], weights: da.Array | None = None) -> Any:
+def _reach(options: Mapping[str, Any], taps: Any) -> Any:
     """The depth of the halo that the filter needs, on each of its axes."""
-    if weights is None:
+    if taps is None:
         return np.floor(np.multiply(options["sigma"], options["truncate"]) + 0.5)
-    taps = np.array(weights.shape)
-    return taps // 2 + np.abs(options["origin"]) if options["extent"] == "same" else taps - 1
+    is_same = options.get("extent", "same") == "same"
+    return np.array(taps) // 2 + np.abs(options["origin"]) if is_same else np.array(taps) - 1

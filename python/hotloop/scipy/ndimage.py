@@ -3,7 +3,7 @@
 import functools
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from hotloop.scipy import _arguments as read
 
 __all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "laplace", "prewitt", "sobel"]
 __all__ += ["gaussian_filter", "gaussian_filter1d", "uniform_filter", "uniform_filter1d"]
+__all__ += ["gaussian_gradient_magnitude", "gaussian_laplace"]
 
 _SHARED_DOCS = """
     input: The array to filter, of any kind that hotloop takes.
@@ -31,6 +32,7 @@ _SHARED_DOCS = """
     order: Which derivative of the Gaussian to take, on each filtered axis. 0 blurs.
     truncate: The filter's radius in standard deviations, unless `radius` is given.
     radius: The filter's radius in pixels, on each filtered axis.
+    kwargs: `truncate` and `radius`, as in `gaussian_filter`.
     size: The length of the box, on each filtered axis.
     returns: An array of the input's shape. Integer results are truncated and wrap, as in SciPy.
 """
@@ -253,12 +255,59 @@ def laplace(
     if len(terms) == 1:
         return arrays.deliver(sums.apply(image, terms[0], dtype, out), image, out)
     parts = (_run_passes(image, [term], dtype) for term in terms)
-    if dtype in ("float32", "float64"):
-        total = functools.reduce(hl.add, parts)
-    else:
-        wide = dtype if arrays.is_complex(dtype) else "int64"  # PyTorch adds few unsigned types
-        total = arrays.cast(sum(arrays.cast(arrays.editable(part), wide) for part in parts), dtype)
-    return arrays.deliver(total, image, out)
+    return arrays.deliver(_total(parts, dtype), image, out)
+
+
+def gaussian_laplace(
+    input: Any,
+    sigma: float | Sequence[float],
+    output: Any = None,
+    mode: _Modes = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: _Axes = None,
+    **kwargs: Any,
+) -> Any:
+    """Sums the second derivatives of a Gaussian blur along the axes.
+
+    >>> ndimage.gaussian_laplace([0.0, 0, 100, 0, 0], sigma=1).round()
+    array([ 20.,   4., -40.,   4.,  20.])
+    """
+    image = arrays.take(input, "input")
+    dtype, out = read.output(output, image)
+    parts = _derivatives(image, 2, sigma, dtype, mode, cval, axes, kwargs)
+    return (
+        arrays.deliver(_total(parts, dtype), image, out) if parts else _separable(image, [], output)
+    )
+
+
+def gaussian_gradient_magnitude(
+    input: Any,
+    sigma: float | Sequence[float],
+    output: Any = None,
+    mode: _Modes = "reflect",
+    cval: complex = 0.0,
+    *,
+    axes: _Axes = None,
+    **kwargs: Any,
+) -> Any:
+    """Takes the length of the gradient of a Gaussian blur.
+
+    >>> ndimage.gaussian_gradient_magnitude([0.0, 0, 100, 0, 0], sigma=1).round()
+    array([12., 24.,  0., 24., 12.])
+    """
+    image = arrays.take(input, "input")
+    dtype, out = read.output(output, image)
+    parts = _derivatives(image, 1, sigma, dtype, mode, cval, axes, kwargs)
+    if parts is None:
+        return _separable(image, [], output)
+    wide = "int64" if arrays.is_integer(dtype) else dtype  # PyTorch multiplies few unsigned types
+    squares = (arrays.cast(arrays.editable(part), wide) ** 2 for part in parts)
+    total = arrays.editable(_total(squares, dtype))
+    if arrays.is_integer(dtype):
+        total = arrays.cast(total, np.result_type(dtype, np.float16).name)
+    with np.errstate(invalid="ignore"):
+        return arrays.deliver(arrays.cast(arrays.library(total).sqrt(total), dtype), image, out)
 
 
 docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy import ndimage")
@@ -294,6 +343,37 @@ def _weighted(
         weights = arrays.editable(weights).conj()
     taps = Filter(weights, rising, origins, read.mode(mode), cval, flipped=flipped)
     return arrays.deliver(_run_passes(image, [taps], dtype, out), model, out)
+
+
+def _derivatives(
+    image: Any,
+    order: int,
+    sigma: Any,
+    dtype: str,
+    mode: _Modes,
+    cval: complex,
+    axes: _Axes,
+    settings: dict[str, Any],
+) -> Iterator[Any] | None:
+    """A Gaussian's derivative along each axis in turn, with that axis's mode on all of them."""
+    lines = _by_axis(image, axes, sigma=sigma, mode=mode)
+    if not lines:
+        return None
+    indices, widths, borders = zip(*lines, strict=True)
+    orders = (order * np.eye(len(lines), dtype=int)).tolist()
+    wide = arrays.wide(image)
+    return (
+        gaussian_filter(wide, widths, each, dtype, border, cval, axes=indices, **settings)
+        for each, border in zip(orders, borders, strict=True)
+    )
+
+
+def _total(parts: Iterable[Any], dtype: str) -> Any:
+    """Their sum, in which integers wrap."""
+    if dtype in ("float32", "float64"):
+        return functools.reduce(hl.add, parts)
+    wide = dtype if arrays.is_complex(dtype) else "int64"  # PyTorch adds few unsigned types
+    return arrays.cast(sum(arrays.cast(arrays.editable(part), wide) for part in parts), dtype)
 
 
 def _by_axis(image: Any, axes: _Axes, **settings: Any) -> list[tuple[Any, ...]]:

@@ -10,7 +10,7 @@ from hotloop._compat import arrays, sums
 from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
 
-__all__ = ["convolve2d", "correlate2d", "fftconvolve", "oaconvolve"]
+__all__ = ["convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve", "oaconvolve"]
 
 _SHARED_DOCS = """
     in1, in2: Two arrays with the same number of axes, of any kind that hotloop takes.
@@ -18,11 +18,30 @@ _SHARED_DOCS = """
         shape of `in1`, and "valid" only those that need no padding.
     boundary: How `in1` is padded: "fill" with `fillvalue`, "wrap" around, or "symm" by reflection.
     fillvalue: The value past the edges if `boundary` is "fill".
+    method: "auto", "direct" or "fft". hotloop chooses for itself, since that changes no result.
     axes: The axes to convolve over. By default, all of them.
     returns: The sums of products, in the shape that `mode` chooses.
 """
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "reflect"}
 _BOUNDARIES |= {"pad": "constant", "circular": "wrap", "symmetric": "reflect"}  # SciPy's aliases
+
+
+def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    """Convolves two arrays of any rank in their common dtype, in which integers wrap.
+
+    >>> signal.convolve([1, 2, 3], [1, 10])
+    array([ 1, 12, 23, 30])
+    """
+    return _any_rank(*_take_pair(in1, in2, mode), mode, method, flipped=True)
+
+
+def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
+    """Slides the conjugate of `in2` over `in1`, in any rank. Integers wrap in their common dtype.
+
+    >>> signal.correlate([1, 2, 3], [1, 10], "valid")
+    array([21, 32])
+    """
+    return _any_rank(*_take_pair(in1, in2, mode), mode, method, flipped=False)
 
 
 def convolve2d(
@@ -50,7 +69,7 @@ def correlate2d(
 def fftconvolve(
     in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
 ) -> Any:
-    """Convolves over one or two axes in floats, by the quickest method, and broadcasts the rest.
+    """Convolves over `axes` in floats, by the quickest method, and broadcasts the rest.
 
     >>> signal.fftconvolve([1, 2, 3], [1, 10])
     array([ 1., 12., 23., 30.])
@@ -164,6 +183,36 @@ def _planar(in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, flippe
     return arrays.like(result, model)
 
 
+def _any_rank(image: Any, weights: Any, mode: str, method: str, flipped: bool) -> Any:
+    if method not in ("auto", "direct", "fft"):
+        raise ValueError(f"method is {method!r}; use one of auto, direct, fft")
+    if image.ndim != weights.ndim:
+        raise ValueError(f"in1 has {image.ndim} axes, but in2 has {weights.ndim}")
+    if 0 in (*image.shape, *weights.shape):
+        raise ValueError(
+            f"in1 and in2 must not be empty, but have shapes {image.shape} and {weights.shape}"
+        )
+    model, dtype = arrays.leader(image, weights), _common_dtype(image.dtype, weights.dtype)
+    if not flipped:
+        weights = arrays.editable(weights)
+        weights = arrays.library(weights).flip(weights, tuple(range(weights.ndim)))
+        weights = weights.conj() if arrays.is_complex(weights.dtype) else weights
+    if image.ndim == 0:
+        return _product(image, weights, model)
+    is_shorter = math.prod(image.shape) < math.prod(weights.shape)
+    if _must_swap(mode, image.shape, weights.shape, range(image.ndim)) or (
+        mode == "full" and is_shorter
+    ):
+        image, weights = weights, image
+    if dtype == "bool":  # whose sum is "or"
+        return arrays.like(
+            arrays.editable(sums.apply(image, _filter(weights, mode), "int64")) != 0, model
+        )
+    if arrays.is_integer(dtype) and sums.largest_sum(image, arrays.to_numpy(weights), 0) >= 2**63:
+        raise NotImplementedError("these integer sums may pass 2**63, where SciPy's wrap")
+    return arrays.like(sums.apply(image, _filter(weights, mode), dtype), model)
+
+
 def _long_axes(first: Sequence[int], second: Sequence[int], axes: Any) -> list[int]:
     """Those of `axes` on which both arrays are longer than 1. On the rest they must broadcast."""
     try:
@@ -175,10 +224,7 @@ def _long_axes(first: Sequence[int], second: Sequence[int], axes: Any) -> list[i
     long = [axis for axis in range(len(first)) if min(first[axis], second[axis]) > 1]
     if any(first[axis] != second[axis] for axis in long if axis not in named):
         raise ValueError(f"in1 of shape {first} and in2 of {second} differ outside axes")
-    long = [axis for axis in long if axis in named]
-    if len(long) > 2:
-        raise NotImplementedError(f"this convolves over {len(long)} axes, and hotloop over 1 or 2")
-    return long
+    return [axis for axis in long if axis in named]
 
 
 def _layer(x: Any, axis: int, index: int) -> Any:
@@ -194,13 +240,11 @@ def _product(image: Any, weights: Any, model: Any) -> Any:
 
 
 def _batched(image: Any, weights: Any, mode: str, long: list[int], dtype: str) -> Any:
-    """One native call for each filter that `weights` holds on the axes that are not convolved."""
-    axis = next((i for i, taps in enumerate(weights.shape) if taps > 1 and i not in long), None)
-    if axis is None:
-        return sums.apply(image, _filter(weights, mode), dtype)
-    image, weights = arrays.editable(image), arrays.editable(weights)
-    layers = [
-        _batched(_layer(image, axis, index), _layer(weights, axis, index), mode, long, dtype)
-        for index in range(weights.shape[axis])
-    ]
-    return arrays.library(layers[0]).concatenate(layers, axis)
+    """The axes that are not convolved go first in the weights, where they tell filters apart."""
+    others = [axis for axis in range(weights.ndim) if axis not in long]
+    weights = arrays.editable(weights)
+    weights = arrays.library(weights).moveaxis(weights, others, list(range(len(others))))
+    taps = _filter(weights, mode)
+    return sums.apply(
+        image, taps._replace(axes=tuple(long), origins=taps.origins[len(others) :]), dtype
+    )

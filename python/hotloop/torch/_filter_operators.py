@@ -92,10 +92,15 @@ def _define(name: str) -> Any:
     def fake(image: Any, weights: Any, *settings: Any) -> Any:
         given = keywords_of(settings)
         axes = given["axes"] or range(image.ndim)
-        if len(axes) != weights.ndim or not all(-image.ndim <= it < image.ndim for it in axes):
-            raise ValueError(f"{name}: axes must name an axis of image for each axis of weights")
-        shape = list(image.shape)
-        for axis, taps in zip(axes, weights.shape, strict=True):
+        if len(axes) > weights.ndim or not all(-image.ndim <= it < image.ndim for it in axes):
+            raise ValueError(f"{name}: axes must name an axis of image for each axis of a filter")
+        axes = [it % image.ndim - image.ndim for it in axes]
+        shape = [1] * (weights.ndim - image.ndim) + list(image.shape)
+        others = [it for it in range(-len(shape), 0) if it not in axes]
+        # The weights' leading axes line up with the last of the others.
+        for axis, count in zip(others[::-1], weights.shape[: -len(axes)][::-1], strict=False):
+            shape[axis] = torch.broadcast_shapes([shape[axis]], [count])[0]
+        for axis, taps in zip(axes, weights.shape[-len(axes) :], strict=True):
             shape[axis] = _length(given["extent"], shape[axis], taps)
         dtype = given["dtype"] or _default_dtype(image.dtype)
         return image.new_empty(shape, dtype=dtype, device=result_device(image, weights))

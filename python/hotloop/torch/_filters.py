@@ -67,14 +67,15 @@ def _filter(name: str, image: Any, weights: Any, settings: tuple[Any, ...]) -> A
         image = masked_as_nan(image, name)
     try:
         taps = read.tensor_of(weights, name, "weights")
+        named = None if axes is None else read.list_of(axes, 1)
         return OPERATORS[name](
             read.tensor_of(image, name, "image"),
             taps,
             mode,
             read.constant(cval, name, "cval"),
-            read.list_of(origin, max(taps.ndim, 1)),
+            read.list_of(origin, len(named) if named else max(taps.ndim, 1)),
             extent,
-            None if axes is None else read.list_of(axes, 1),
+            named,
             method,
             read.dtype_of(dtype),
             nan_policy,

@@ -24,7 +24,7 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real) {
                           .tallest_piece = tuning::kMostPieceRows,
                           .widest_piece = 128,
                           .register_side = 0};
-  FilterCosts costs = {rates.sums, tiles, {}, rates.output};
+  FilterCosts costs = {rates.sums, tiles, {}, rates.output, tuning::kCallPicoseconds};
   for (int log = tuning::kLogLeastPoints; log < std::ssize(costs.transforms); ++log) {
     const int levels =
         std::max(log - tuning::kLogCachedPoints, 0) + 3 * std::max(log - tuning::kLogOwnPoints, 0);

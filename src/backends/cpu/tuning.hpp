@@ -95,6 +95,7 @@ constexpr Rates kAvx512DoubleRates = {.sums = {.copy = 2430,
                                       .point = 6000,
                                       .point_level = 1000,
                                       .output = 2400};
+constexpr double kCallPicoseconds = 2e6;
 constexpr double kTransformStart = 1e7;
 
 struct Core {

@@ -16,6 +16,7 @@ namespace hl::gpu {
 enum class Kernel {
   weights,
   square,
+  cube,
   bytes,
   tiles,
   fft,
@@ -48,6 +49,7 @@ struct Variant {
     const int bytes = static_cast<int>(size_of(real));
     const bool is_fourier = kernel == Kernel::fft || kernel == Kernel::fft_passes;
     const int groups = kernel == Kernel::square     ? tuning::square_groups(bytes, radius, is_dense)
+                       : kernel == Kernel::cube     ? tuning::cube_groups(bytes, radius)
                        : kernel == Kernel::bytes    ? tuning::byte_groups(radius)
                        : kernel == Kernel::tiles    ? tuning::tile_groups(threads)
                        : kernel == Kernel::gradient ? tuning::weights_gradient_groups(bytes)
@@ -148,6 +150,7 @@ class GpuBackend : public Backend, public HostTransfers {
  private:
   Address resident_weights(const FilterPlan& plan, Context& context);
   bool sum_square(const FilterPlan& plan, Launch launch, Context& context);
+  bool sum_cube(const FilterPlan& plan, Launch launch, Context& context);
   void sum_tiles(const FilterPlan& plan, Launch launch, Context& context);
   void run_fallback(const FilterPlan& plan, Launch launch, Context& context);
   void transform(Launch launch, Context& context);

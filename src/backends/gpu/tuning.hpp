@@ -18,10 +18,21 @@ constexpr int kSquareThreads = 128;
 constexpr int kSquareRows[] = {4, 4, 8};
 // Without wide loads, larger squares are quicker in tiled.h.
 constexpr int kLargestUnalignedRadius = 1;
+// So are batches of planes that are at most this wide with their halo.
+constexpr i64 kNarrowPlane = 64;
 // tiled.h is also quicker for a 7 x 7 square that is mostly padding, and for larger squares of
 // float64 that must test for zero weights.
 constexpr i64 kLeastTapsOfLargest = 43;
 constexpr int kLargestTestedDoubleRadius = 1;
+
+// cube.h. A thread keeps this many rows of its window, and of a sum for each layer of the filter.
+constexpr int kCubeRows = 2;
+// It slides through at least this many layers, since it also reads those of the halo.
+constexpr i64 kLeastCubeLayers = 16;
+// Larger cubes would not fit the registers in float64, and take a CPU's driver too long to compile.
+constexpr int largest_cube_radius(i64 real_bytes, bool is_gpu) {
+  return real_bytes == 4 && is_gpu ? 3 : 1;
+}
 
 // small_bytes.h. A thread's rows: more of them spread the cost of the halo, and leave fewer groups.
 constexpr i64 kLeastByteRows = 8;
@@ -94,6 +105,9 @@ constexpr int square_groups(int real_bytes, int radius, bool is_dense) {
   if (radius < 3) return is_dense || real_bytes == 4 ? 8 : 4;
   return is_dense ? 5 : 4;
 }
+constexpr int cube_groups(int real_bytes, int radius) {
+  return radius == 1 ? (real_bytes == 4 ? 6 : 4) : radius == 2 ? 3 : 2;
+}
 constexpr int byte_groups(int radius) { return radius == 1 ? 5 : radius == 2 ? 4 : 2; }
 constexpr int tile_groups(int threads) { return 512 / threads; }
 constexpr int weights_gradient_groups(int real_bytes) { return real_bytes == 4 ? 3 : 2; }
@@ -101,6 +115,8 @@ constexpr int fft_groups(int real_bytes, int threads, int radix) {
   // The points take half of a thread's registers, of which it needs 64 at least.
   return std::max(kRegisters / (threads * std::max(radix * real_bytes, 64)), 1);
 }
+
+constexpr double kLaunchPicoseconds = 1e7;
 
 // What a back end has measured, in picoseconds. See filter_costs.hpp.
 struct Rates {

@@ -10,6 +10,8 @@ namespace hl {
 #include "formulas/filter/shapes.h"
 #undef HL_FUNCTION
 
+constexpr Depth kNoDepth = {1, 0, 1, 1, 0, 0};
+
 // The method that filters a plane again if its FFT needs too much repair: direct or separable sums,
 // or a float64 FFT with the same weights.
 struct Fallback {
@@ -25,6 +27,9 @@ struct FilterPlan {
   // Of dtype `real`. Host weights are prepared (formulas/filter/shapes.h); device ones are dense.
   Address weights;
   bool weights_on_host;
+  // These follow each other in `weights`. Several take direct sums, or see
+  // FilterCosts::transforms_many.
+  i64 filters = 1;
   FilterShape shape;
   hl_dtype real;  // HL_F32 or HL_F64: what the sums are kept in
   double cval;
@@ -44,12 +49,14 @@ struct FilterPlan {
     return plan;
   }
 
-  [[nodiscard]] i64 taps() const { return shape.filter_rows * shape.filter_columns; }
+  // These are of one filter.
+  [[nodiscard]] i64 weights_rows() const { return shape.depth.taps * shape.filter_rows; }
+  [[nodiscard]] i64 taps() const { return weights_rows() * shape.filter_columns; }
   [[nodiscard]] i64 prepared_weights() const {
     const i64 pitch = weights_pitch(shape.filter_columns);
     return i64{kFirstTap} + kReadAhead +
            (method == HL_METHOD_SEPARABLE ? padded_taps(shape.filter_rows) + pitch
-                                          : padded_taps(shape.filter_rows * pitch));
+                                          : padded_taps(weights_rows() * pitch));
   }
 };
 

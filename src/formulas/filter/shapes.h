@@ -9,9 +9,20 @@ typedef struct Plane {
   i64 column_step;
 } Plane;
 
+// A volume is a stack of planes, which are called its layers, and so is its filter. Each layer of
+// the weights follows the last as further rows. Only direct sums take a filter of several layers.
+typedef struct Depth {
+  i64 taps;
+  i64 before;
+  i64 length;  // of the image
+  i64 outputs;
+  i64 image_step;
+  i64 out_step;
+} Depth;
+
 // out[y][x] = sum of weights[i][j] * image[y + i - top][x + j - left], for each plane of the loop.
 typedef struct FilterShape {
-  StridedLoop loop;  // image, out
+  StridedLoop loop;  // image, out, and the number of the plane's filter
   Plane image;
   Plane out;
   i64 filter_rows;
@@ -19,6 +30,7 @@ typedef struct FilterShape {
   i64 top;
   i64 left;
   i64 border;
+  Depth depth;
 } FilterShape;
 
 // The layout of a FlatRule (flat.h) in memory. float32 cannot hold an index, so the anchor is

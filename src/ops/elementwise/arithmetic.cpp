@@ -1,4 +1,6 @@
 // add, subtract, multiply, divide, absdiff, minimum, maximum and weighted sums.
+#include <numeric>
+
 #include "ops/elementwise/engine.hpp"
 #include "runtime/streaming/chunks.hpp"
 
@@ -47,9 +49,8 @@ ElementwiseOperation operation_for(const Formulas& formulas, hl_dtype dtype, boo
   return {*formulas.bools, HL_U8};
 }
 
-void run(Call& call, const ElementwiseOperation& operation, const View& a, const View& b) {
-  if (!call.has_work()) return;
-  const View& target = call.target(true);
+void run_into(Call& call, const ElementwiseOperation& operation, const View& a, const View& b,
+              const View& target) {
   if (call.is_chunked()) {
     const auto bytes = [&](const Box& box) {
       return box.of(a).dense_bytes() + box.of(b).dense_bytes() + box.of(target).dense_bytes();
@@ -60,6 +61,33 @@ void run(Call& call, const ElementwiseOperation& operation, const View& a, const
   } else {
     run_elementwise(call, operation, a, b, target);
   }
+}
+
+// The axes are taken in the order in which the output lies in memory, so that arrays in Fortran's
+// order, or all transposed alike, are dense too.
+void run(Call& call, const ElementwiseOperation& operation, const View& a, const View& b) {
+  if (!call.has_work()) return;
+  const View& target = call.target(true);
+  if (target.is_dense()) {
+    run_into(call, operation, a, b, target);
+    return call.finish();
+  }
+  std::array<int, kMaxAxes> order{};
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.begin() + target.ndim, [&](int first, int second) {
+    return std::pair(-std::abs(target.strides[first]), first) <
+           std::pair(-std::abs(target.strides[second]), second);
+  });
+  const auto turned = [&](View view) {
+    while (view.ndim < target.ndim) view = view.with_axis(0);
+    const View given = view;
+    for (int axis = 0; axis < view.ndim; ++axis) {
+      view.extents[axis] = given.extents[order[axis]];
+      view.strides[axis] = given.strides[order[axis]];
+    }
+    return view;
+  };
+  run_into(call, operation, turned(a), turned(b), turned(target));
   call.finish();
 }
 

@@ -19,6 +19,14 @@ constexpr i64 kPlaneBytes = 32;
 // A smaller filter that stays in registers takes no longer than a copy.
 constexpr double kLargestSquareCopies = 1.25;
 
+// Each layer of a volume's filter costs this share of the fixed part of a plane's, unless they all
+// stay in registers.
+constexpr double kLayerShare = 0.6;
+constexpr double kCubeTapFactor = 1.4;
+constexpr int kLogLeastWindow = 4;
+// The spectra of several filters take no more than this.
+constexpr i64 kMostSpectraBytes = i64{256} << 20;
+
 double real_of(i64 count) { return static_cast<double>(count); }
 
 int log_above(i64 count) { return 64 - std::countl_zero(static_cast<std::uint64_t>(count - 1)); }
@@ -26,8 +34,13 @@ int log_above(i64 count) { return 64 - std::countl_zero(static_cast<std::uint64_
 double outputs_of(const FilterSize& size, const FilterCosts& costs) {
   const SumTiles& tiles = costs.tiles;
   const i64 rows = size.filter_rows == 1 ? size.rows : round_up(size.rows, tiles.rows);
-  const double all =
-      real_of(size.planes) * real_of(rows) * real_of(round_up(size.columns, tiles.columns));
+  i64 columns = round_up(size.columns, tiles.columns);
+  if (tiles.packs_planes && size.planes > 1) {
+    const int log_window =
+        std::max(log_above(size.columns + size.filter_columns - 1), kLogLeastWindow);
+    columns = std::min(columns, i64{1} << log_window);
+  }
+  const double all = real_of(size.planes) * real_of(rows) * real_of(columns);
   return std::max(all, costs.sums.least_outputs);
 }
 
@@ -55,6 +68,13 @@ Choice direct_cost(const FilterSize& size, const FilterCosts& costs) {
   if (size.filter_rows * size.filter_columns > scalar::kPlainTerms ||
       size.filter_rows > tiles.tallest_piece || size.filter_columns > tiles.widest_piece) {
     each *= sums.in_pieces;
+  }
+  if (size.layers > 1) {
+    const double layers = real_of(size.layers);
+    each = std::max({size.layers, size.filter_rows, size.filter_columns}) <= tiles.cube_side
+               ? kCubeTapFactor * sums.direct_tap * layers * rows * real_of(size.filter_columns)
+               : layers * (each - (1 - kLayerShare) * sums.direct);
+    return {HL_METHOD_DIRECT, outputs_of(size, costs) * std::max(each, sums.copy)};
   }
   if (size.filter_columns == 1) each = sums.separable + sums.down_tap * rows;
   const i64 side = tiles.register_side;
@@ -84,7 +104,11 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
     const TransformCost& cost = costs.transforms[log_points];
     const double points = real_of(i64{1} << log_points);
     // The filter needs only a forward transform, which is half of a tile's work.
-    const double start = cost.start + cost.output * outputs + cost.point * points / 2;
+    const double start =
+        cost.start + cost.output * outputs + cost.point * points * real_of(size.filters) / 2;
+    // A float64 point is the most that any spectrum needs.
+    const double spectra = 2 * sizeof(double) * points * real_of(size.filters - 1);
+    if (spectra > std::min(kMostSpectraBytes, scratch_bytes / 2)) break;
     if (cost.point == 0 || start + cost.point * outputs / 2 >= ceiling) continue;
     for (int log_pitch = log_columns; log_pitch <= log_points - log_rows; ++log_pitch) {
       if (i64{1} << log_pitch > cost.widest && log_pitch < log_points) continue;
@@ -92,7 +116,8 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
       const i64 pairs = size.planes * tiling.pairs;
       const double all = points * real_of(pairs) * (1 + kRowPoints / real_of(i64{1} << log_pitch));
       const double total = start + cost.point * std::max(all, cost.least_points);
-      if (total < ceiling && cost.scratch_bytes + kPlaneBytes * size.planes < scratch_bytes) {
+      if (total < ceiling && cost.scratch_bytes + kPlaneBytes * size.planes <
+                                 scratch_bytes - static_cast<i64>(spectra)) {
         best = {HL_METHOD_FFT, total, tiling};
         ceiling = total;
       }

@@ -15,6 +15,8 @@ struct FilterSize {
   i64 columns;
   i64 filter_rows;
   i64 filter_columns;
+  i64 layers = 1;  // of the filter; `planes` counts the outputs' layers
+  i64 filters = 1;
 };
 
 struct Choice {

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "ops/filter/lines.hpp"
+
 namespace hl {
 namespace {
 
@@ -21,70 +23,87 @@ constexpr double kCoefficients[] = {
 constexpr double kFewSamples = 16;
 constexpr i64 kTapsBetweenPolls = 4096;
 
-double density(double deviations) { return std::exp(-deviations * deviations / 2); }
-
-// What one end of a sum, at x, adds to the integral. The derivatives are Hermite polynomials.
-double end_correction(double x, double step) {
-  double correction = 0.5;
-  double even = 1;
-  double odd = x;
-  double power = step;
-  for (int k = 0; k < std::ssize(kCoefficients); ++k, power *= step * step) {
-    correction -= kCoefficients[k] * power * odd;
-    even = x * odd - (2 * k + 1) * even;
-    odd = x * even - (2 * k + 2) * odd;
-  }
-  return correction * density(x);
+// The Hermite polynomial of degree `order` times the density, which is that derivative of it at -x.
+double derivative(int order, double x) {
+  double before = 0;
+  double value = 1;
+  for (int k = 0; k < order; ++k) before = std::exchange(value, x * value - k * before);
+  return value * std::exp(-x * x / 2);
 }
 
-// The sum of the taps at first, first + step, ... up to `radius`. `first` is not negative.
-double sum_of_taps(double sigma, double first, double step, double radius) {
+// What the upper end of a sum, at x, adds to the integral.
+double end_correction(int order, double x, double step) {
+  double correction = derivative(order, x) / 2;
+  double power = step;
+  for (int k = 0; k < std::ssize(kCoefficients); ++k, power *= step * step)
+    correction -= kCoefficients[k] * power * derivative(order + 2 * k + 1, x);
+  return correction;
+}
+
+double integral(int order, double from, double to) {
+  if (order > 0) return derivative(order - 1, from) - derivative(order - 1, to);
+  from /= std::numbers::sqrt2;
+  to /= std::numbers::sqrt2;
+  const double area = from > 0.5 ? std::erfc(from) - std::erfc(to) : std::erf(to) - std::erf(from);
+  return area * std::sqrt(std::numbers::pi / 2);
+}
+
+double parity_of(int order) { return order % 2 == 0 ? 1 : -1; }
+
+// The sum of the taps at first, first + step, ... up to the radius. `first` is not negative.
+double sum_of_taps(const Gaussian& gaussian, double first, double step) {
+  const auto [sigma, radius, order] = gaussian;
   if (first > radius) return 0;
   const double last = radius - std::fmod(radius - first, step);
-  if (step > kWidestStep * sigma || last - first < kFewSamples * step) {
+  // A derivative swings faster, and needs closer samples.
+  if (step * (1 + order) > kWidestStep * sigma || last - first < kFewSamples * step) {
     double sum = 0;
     for (auto k = static_cast<i64>((last - first) / step); k >= 0; --k)
-      sum += density((first + static_cast<double>(k) * step) / sigma);
+      sum += derivative(order, (first + static_cast<double>(k) * step) / sigma);
     return sum;
   }
-  const double from = first / sigma / std::numbers::sqrt2;
-  const double to = last / sigma / std::numbers::sqrt2;
-  const double area = from > 0.5 ? std::erfc(from) - std::erfc(to) : std::erf(to) - std::erf(from);
-  return area * std::sqrt(std::numbers::pi / 2) * (sigma / step) +
-         end_correction(-first / sigma, step / sigma) + end_correction(last / sigma, step / sigma);
+  return integral(order, first / sigma, last / sigma) * (sigma / step) +
+         parity_of(order) * end_correction(order, -first / sigma, step / sigma) +
+         end_correction(order, last / sigma, step / sigma);
 }
 
-}  // namespace
-
-std::vector<double> gaussian_taps(double sigma, double radius, i64 length, int border,
-                                  Context& context) {
-  radius = std::min(radius, std::ceil(kLastDeviation * sigma));
-  const i64 period = border == HL_BORDER_WRAP      ? length
-                     : border == HL_BORDER_REFLECT ? 2 * length
-                     : border == HL_BORDER_MIRROR  ? std::max<i64>(2 * length - 2, 1)
-                                                   : 0;
-  const i64 most = period > 0 ? period / 2 : length;
-  const bool is_shortened = radius > static_cast<double>(most);
-  const i64 reach = is_shortened ? most : static_cast<i64>(radius);
-  if (reach == 0) return {1};
-
+// Without their scale.
+std::vector<double> raw_taps(const Gaussian& gaussian, i64 length, int border, Context& context) {
+  const i64 period = period_of(border, length);
+  const i64 most = longest_reach(border, length);
+  const bool is_shortened = gaussian.radius > static_cast<double>(most);
+  const i64 reach = is_shortened ? most : static_cast<i64>(gaussian.radius);
+  const double parity = parity_of(gaussian.order);
   std::vector<double> taps(2 * reach + 1);
   for (i64 k = 0; k <= reach; ++k) {
     if (k % kTapsBetweenPolls == kTapsBetweenPolls - 1) context.poll();
     const auto place = static_cast<double>(k);
     const auto step = static_cast<double>(period);
-    double tap = density(place / sigma);
+    double tap = derivative(gaussian.order, place / gaussian.sigma);
     if (is_shortened && period > 0) {
       // The two ends of an even period meet the same pixel, so each takes only one side's sum.
-      tap = sum_of_taps(sigma, place, step, radius);
-      if (2 * k < period) tap += sum_of_taps(sigma, step - place, step, radius);
+      tap = sum_of_taps(gaussian, place, step);
+      if (2 * k < period) tap += parity * sum_of_taps(gaussian, step - place, step);
     } else if (is_shortened && k == reach) {
-      tap = sum_of_taps(sigma, place, 1, radius);
+      tap = sum_of_taps(gaussian, place, 1);
     }
-    taps[reach - k] = taps[reach + k] = tap;
+    taps[reach - k] = parity * tap;
+    taps[reach + k] = k == 0 && parity < 0 ? 0 : tap;
   }
+  return taps;
+}
+
+}  // namespace
+
+std::vector<double> gaussian_taps(Gaussian gaussian, i64 length, int border, Context& context) {
+  gaussian.radius = std::min(gaussian.radius, std::ceil(kLastDeviation * gaussian.sigma));
+  if (gaussian.order == 0 && gaussian.radius == 0) return {1};
+  std::vector<double> taps =
+      raw_taps({gaussian.sigma, gaussian.radius, 0}, length, border, context);
   const auto total = static_cast<double>(std::accumulate(taps.begin(), taps.end(), 0.0L));
-  for (double& tap : taps) tap /= total;
+  if (gaussian.order > 0) taps = raw_taps(gaussian, length, border, context);
+  const double scale = total * std::pow(gaussian.sigma, gaussian.order);
+  for (double& tap : taps) tap = tap == 0 ? 0 : tap / scale;
   return taps;
 }
 

@@ -7,10 +7,15 @@
 
 namespace hl {
 
+struct Gaussian {
+  double sigma;
+  double radius;  // a whole number
+  int order;      // of its derivative
+};
+
 // Sampled out to `radius`, a whole number, and normalised, as in scipy.ndimage. Taps that always
 // meet the same pixel of an axis of `length`, or its constant border, are added together. So there
 // are at most 2 length + 1, centred, and their cost does not grow with sigma either.
-std::vector<double> gaussian_taps(double sigma, double radius, i64 length, int border,
-                                  Context& context);
+std::vector<double> gaussian_taps(Gaussian gaussian, i64 length, int border, Context& context);
 
 }  // namespace hl

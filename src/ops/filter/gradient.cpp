@@ -83,11 +83,12 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
     // Dense arrays coalesce, so that one strided loop covers their planes.
     const View view =
         given.ndim > kLoopAxes ? call.dense_input(given, real) : call.input(given, real, Rows::any);
-    return as_planes(view, down, across);
+    return as_planes(view, {down, across, nullptr, 0});
   };
   WeightsGradientPlan plan = {};
   plan.shape = {
-      {}, {}, {}, down.taps, across.taps, down.before, across.before, forward.filter.border};
+      {},      {}, {}, down.taps, across.taps, down.before, across.before, forward.filter.border,
+      kNoDepth};
   plan.cval = forward.filter.cval;
   plan.real = real;
   for_each_loop(std::array{planes_of(forward.image), planes_of(forward.upstream)}, 2,
@@ -109,7 +110,11 @@ void of_weights(const Forward& forward, const View& out, Call& call) {
 void filter_gradient(const Argument& image, const Argument& weights,
                      const hl_filter_options& filter, bool flip, const Argument& upstream, int of,
                      const hl_array* out, const hl_options* options) {
-  const auto [first, second] = read_axes(image, weights, filter, flip);
+  const std::vector<Axis> axes = read_axes(image, weights, filter, flip);
+  if (weights.ndim > 2 || std::ssize(axes) < weights.ndim)
+    fail(HL_ERROR_UNSUPPORTED, "the gradient is for one filter of one or two axes");
+  const Axis first = axes.front();
+  const auto second = axes.size() > 1 ? std::optional(axes.back()) : std::nullopt;
   if (filter.nan_policy != HL_NAN_PROPAGATE || filter.has_nodata != 0) {
     fail(HL_ERROR_UNSUPPORTED, "the gradient takes neither nan_policy nor nodata");
   }

@@ -3,12 +3,13 @@
 namespace hl {
 namespace {
 
-// Positions from `to` on in a chunk that hold the image's from `from` on, `step` apart.
+// Positions from `to` on in a chunk that hold the image's from `from` on, `step` apart. A `from` of
+// -1 is the constant border.
 struct Stretch {
   i64 to, from, step, length;
 };
 
-// Positions `begin` to `end` of an axis that goes on by a border other than the constant one.
+// Positions `begin` to `end` of an axis that goes on by a border.
 std::vector<Stretch> stretches_of(int border, i64 begin, i64 end, i64 length) {
   std::vector<Stretch> stretches;
   for (i64 position = begin; position < end; position += stretches.back().length) {
@@ -30,12 +31,16 @@ std::vector<Stretch> stretches_of(int border, i64 begin, i64 end, i64 length) {
 
 // Copies every combination of the stretches of the axes from `axis` on.
 void assemble(const View& from, const View& to, std::span<const std::vector<Stretch>> stretches,
-              int axis, Context& context) {
+              int axis, double cval, Context& context) {
   if (axis == from.ndim) return transfer(from, to, context);
   for (const Stretch& stretch : stretches[axis]) {
+    if (stretch.from < 0) {
+      fill(to.sliced(axis, stretch.to, stretch.length), cval, context);
+      continue;
+    }
     View part = from.sliced(axis, stretch.from, stretch.length);
     part.strides[axis] *= stretch.step;
-    assemble(part, to.sliced(axis, stretch.to, stretch.length), stretches, axis + 1, context);
+    assemble(part, to.sliced(axis, stretch.to, stretch.length), stretches, axis + 1, cval, context);
   }
 }
 
@@ -44,9 +49,18 @@ void assemble(const View& from, const View& to, std::span<const std::vector<Stre
 std::array<i64, kMaxAxes> halos_of(const Filtering& filtering) {
   std::array<i64, kMaxAxes> halos{};
   for (const Pass& pass : filtering.passes) {
-    for (const Axis& axis : {pass.down, pass.across}) halos[axis.index] += axis.taps - 1;
+    for_each_axis(pass, [&](const Axis& axis) { halos[axis.index] += axis.taps - 1; });
   }
   return halos;
+}
+
+void copy_with_border(const View& image, Shape first, int border, double cval, const View& to,
+                      Context& context) {
+  std::vector<std::vector<Stretch>> stretches(image.ndim);
+  for (int axis = 0; axis < image.ndim; ++axis)
+    stretches[axis] =
+        stretches_of(border, first[axis], first[axis] + to.extents[axis], image.extents[axis]);
+  assemble(image, to, stretches, 0, cval, context);
 }
 
 // Along an axis that is cut, the chunk brings its own border, unless that is the constant one.
@@ -60,16 +74,17 @@ HaloedChunk chunk_with_halo(const Filtering& filtering, Shape result, const Box&
     const i64 length = image.extents[index];
     i64 begin = 0;
     i64 end = length;
-    if (box.extents[index] < result[index]) {
+    const bool is_broadcast = length == 1 && halos[index] == 0;
+    if (box.extents[index] < result[index] && !is_broadcast) {
       begin = box.first[index];
       const bool is_clipped = filtering.border == HL_BORDER_CONSTANT;
       for (Pass& pass : passes) {
-        for (Axis* axis : {&pass.down, &pass.across}) {
-          if (axis->index != index) continue;
-          begin -= axis->before;
-          axis->before = is_clipped && axis->taps > 1 ? std::max<i64>(-begin, 0) : 0;
-          axis->outputs = box.extents[index];
-        }
+        for_each_axis(pass, [&](Axis& axis) {
+          if (axis.index != index) return;
+          begin -= axis.before;
+          axis.before = is_clipped && axis.taps > 1 ? std::max<i64>(-begin, 0) : 0;
+          axis.outputs = box.extents[index];
+        });
       }
       end = begin + box.extents[index] + halos[index];
       if (is_clipped)
@@ -79,7 +94,7 @@ HaloedChunk chunk_with_halo(const Filtering& filtering, Shape result, const Box&
     inside = inside.sliced(index, begin, end - begin);
   }
   const View chunk = temporary(inside.shape(), image.dtype, call.device(), call.context());
-  assemble(image, chunk, stretches, 0, call.context());
+  assemble(image, chunk, stretches, 0, 0, call.context());
   return {chunk, std::move(passes)};
 }
 

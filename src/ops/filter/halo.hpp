@@ -18,4 +18,8 @@ HaloedChunk chunk_with_halo(const Filtering& filtering, Shape result, const Box&
 // How many more pixels than outputs a chunk has, along each axis.
 std::array<i64, kMaxAxes> halos_of(const Filtering& filtering);
 
+// Fills `to` with the pixels of `image` from position `first` on, which may lie outside it.
+void copy_with_border(const View& image, Shape first, int border, double cval, const View& to,
+                      Context& context);
+
 }  // namespace hl

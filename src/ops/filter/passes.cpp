@@ -44,17 +44,34 @@ Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image,
           cval};
 }
 
+double border_after(const Weights& weights, double cval, hl_dtype precision) {
+  const Weights::Totals& totals = weights.totals();
+  if (!std::isfinite(cval) && totals.gain > std::abs(totals.sum)) return NAN;
+  if (weights.are_average(precision)) return cval;
+  return totals.gain == 0 || weights.are_difference(precision) ? 0 : totals.sum * cval;
+}
+
 View result_of(const Pass& pass, const View& image, hl_dtype dtype) {
   std::array<i64, kMaxAxes> shape = image.extents;
-  shape[pass.down.index] = pass.down.outputs;
-  shape[pass.across.index] = pass.across.outputs;
+  for_each_axis(pass, [&](const Axis& axis) { shape[axis.index] = axis.outputs; });
   return View::dense(Shape(shape.data(), image.ndim), dtype);
 }
 
-View as_planes(const View& view, const Axis& down, const Axis& across) {
-  return view.with_axis(view.ndim)
-      .moved_to_end(down.index)
-      .moved_to_end(across.index - (across.index > down.index ? 1 : 0));
+View as_planes(const View& view, const Pass& pass) {
+  const View padded = view.with_axis(view.ndim);
+  View planes = padded;
+  unsigned named = 0;
+  for_each_axis(pass, [&](const Axis& axis) { named |= 1U << axis.index; });
+  int place = 0;
+  const auto take = [&](int index) {
+    planes.extents[place] = padded.extents[index];
+    planes.strides[place++] = padded.strides[index];
+  };
+  for (int index = 0; index < padded.ndim; ++index) {
+    if ((named >> index & 1) == 0) take(index);
+  }
+  for_each_axis(pass, [&](const Axis& axis) { take(axis.index); });
+  return planes;
 }
 
 Plane plane_of(const View& planes) {

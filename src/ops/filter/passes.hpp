@@ -1,4 +1,4 @@
-// A filter as one or more passes, each a 2-D correlation over a batch of planes.
+// A filter as one or more passes, each a correlation over a batch of planes or volumes.
 #pragma once
 
 #include <memory>
@@ -21,7 +21,17 @@ struct Pass {
   Axis down, across;
   std::shared_ptr<const Weights> weights;
   double cval;
+  // Any further axes, from the outermost on. The weights then have a row for each tap of these and
+  // of `down`, and every axis has several taps.
+  std::vector<Axis> outer{};
 };
+
+template <class SomePass, class Visit>
+void for_each_axis(SomePass& pass, const Visit& visit) {
+  for (auto& axis : pass.outer) visit(axis);
+  visit(pass.down);
+  visit(pass.across);
+}
 
 // A pass with 2-D weights or, with no second axis, one column of weights along an axis of `image`.
 Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image, Weights weights,
@@ -30,11 +40,15 @@ Pass pass_for(const Axis& first, const std::optional<Axis>& second, Shape image,
 // That pass's `down` and `across`.
 std::pair<Axis, Axis> plane_axes(const Axis& first, const std::optional<Axis>& second, Shape image);
 
+// The constant border that the next pass sees, once `weights` have filtered one of `cval`.
+double border_after(const Weights& weights, double cval, hl_dtype precision);
+
 // The shape and dtype of what a pass makes of `image`.
 View result_of(const Pass& pass, const View& image, hl_dtype dtype);
 
-// The view with the two axes last. It gains an axis of length 1, which a 1-D pass may have named.
-View as_planes(const View& view, const Axis& down, const Axis& across);
+// The view with the pass's axes last, in their order. It gains an axis of length 1, which a 1-D
+// pass may have named.
+View as_planes(const View& view, const Pass& pass);
 Plane plane_of(const View& planes);
 
 // An axis that may count from the end, checked and counted from the start.
@@ -48,6 +62,8 @@ struct Missing {
   [[nodiscard]] bool is_plain() const { return !omits && std::isnan(nodata); }
 };
 
+class FilterSet;
+
 struct Filtering {
   const Argument& image;
   const Argument* weights;  // null if the operation makes its own
@@ -55,6 +71,8 @@ struct Filtering {
   int border;
   hl_method method;
   Missing missing = {};
+  FilterSet* set =
+      nullptr;  // if there are several filters. The one pass then has the first of them
 };
 
 // In run.cpp.

@@ -1,5 +1,6 @@
 #include "ops/filter/planner.hpp"
 
+#include "ops/filter/flatten.hpp"
 #include "runtime/devices.hpp"
 
 namespace hl {
@@ -24,26 +25,42 @@ constexpr double kDoubleFairFactor = 3;
 // accurate, so they are examined one by one.
 constexpr i64 kLeastClearedTaps = 140;
 
-const FilterCosts& costs_on(hl_device device, hl_dtype real) {
-  const DeviceInfo& info = info_of(device);
-  return real == HL_F32 ? info.float_costs : info.double_costs;
+// The weights with a row for each tap of the outermost axis.
+Weights by_outermost(const Pass& pass) {
+  const Weights& weights = *pass.weights;
+  return weights.reshaped(weights.rows() * weights.columns() / pass.outer.front().taps);
 }
 
-// The filter's factors, one after the other. A difference goes first, while flat regions are still
-// exactly flat. The second pass sees a border that the first has filtered.
-std::array<Pass, 2> halves_of(const Pass& pass, const View& image, hl_dtype precision) {
-  const Weights& weights = *pass.weights;
-  const bool swaps = weights.are_difference(precision) && !weights.row_is_difference(precision);
-  auto [first, second] = swaps ? weights.transposed().halves(precision) : weights.halves(precision);
-  double cval = first.totals().gain == 0 ? 0 : first.totals().sum * pass.cval;
-  if (first.are_average(precision)) cval = pass.cval;
-  if (first.are_difference(precision)) cval = 0;
-  if (!std::isfinite(pass.cval) && first.totals().gain > std::abs(first.totals().sum)) cval = NAN;
-  const Pass along =
-      pass_for(swaps ? pass.down : pass.across, {}, image.shape(), std::move(first), pass.cval);
-  const View between = result_of(along, image, HL_F32);
-  return {along,
-          pass_for(swaps ? pass.across : pass.down, {}, between.shape(), std::move(second), cval)};
+// The factors of `matrix`, one after the other. It is the pass's weights or, for a volume,
+// by_outermost. A difference goes first, while flat regions are still exactly flat. The second pass
+// sees a border that the first has filtered.
+std::array<Pass, 2> halves_of(const Pass& pass, const Weights& matrix, const View& image,
+                              hl_dtype precision) {
+  const bool swaps = matrix.are_difference(precision) && !matrix.row_is_difference(precision);
+  const auto pass_of = [&](Weights half, bool is_row, Shape shape, double cval) -> Pass {
+    if (pass.outer.empty())
+      return pass_for(is_row ? pass.across : pass.down, {}, shape, std::move(half), cval);
+    if (!is_row) return pass_for(pass.outer.front(), {}, shape, std::move(half), cval);
+    return {pass.down,
+            pass.across,
+            std::make_shared<Weights>(half.reshaped(pass.across.taps)),
+            cval,
+            {pass.outer.begin() + 1, pass.outer.end()}};
+  };
+  auto [first, second] = swaps ? matrix.transposed().halves(precision) : matrix.halves(precision);
+  const double cval = border_after(first, pass.cval, precision);
+  const Pass along = pass_of(std::move(first), !swaps, image.shape(), pass.cval);
+  return {along, pass_of(std::move(second), swaps, result_of(along, image, HL_F32).shape(), cval)};
+}
+
+FilterSize work_of(const Pass& pass, const View& image) {
+  const i64 plane = std::max<i64>(pass.down.outputs * pass.across.outputs, 1);
+  return {result_of(pass, image, HL_F32).count() / plane,
+          pass.down.outputs,
+          pass.across.outputs,
+          pass.down.taps,
+          pass.across.taps,
+          pass.outer.empty() ? 1 : pass.outer.front().taps};
 }
 
 struct Planner {
@@ -54,12 +71,10 @@ struct Planner {
 
   // Appends the quickest steps that `method` allows, and returns their cost.
   double plan(const Pass& pass, const View& image, std::vector<Step>& steps) const {
+    if (!pass.outer.empty()) return plan_volume(pass, image, steps);
     const Weights& weights = *pass.weights;
     const FilterCosts& costs = costs_on(device, precision.real);
-    const i64 plane = std::max<i64>(pass.down.outputs * pass.across.outputs, 1);
-    const FilterSize size = {result_of(pass, image, precision.real).count() / plane,
-                             pass.down.outputs, pass.across.outputs, weights.rows(),
-                             weights.columns()};
+    const FilterSize size = work_of(pass, image);
     const bool is_forced = method == HL_METHOD_SEPARABLE;
     const bool separates = method != HL_METHOD_DIRECT && weights.rows() > 1 &&
                            weights.columns() > 1 &&
@@ -72,49 +87,86 @@ struct Planner {
     } else if (separates && method != HL_METHOD_FFT) {
       // One transform of both axes may be quicker, but its repairs would cost rows x columns.
       std::vector<Step> halves;
-      const double cost = plan_halves(pass, image, halves);
+      const double cost = plan_halves(pass, weights, image, halves);
       if (is_forced || cost < kWorthSeparating * sums.cost) {
         steps.insert(steps.end(), halves.begin(), halves.end());
         return cost;
       }
     }
-    std::optional<Choice> transform;
-    if (method == HL_METHOD_FFT) {
-      // If nothing fits, asking for the memory will say how much it takes.
-      transform = fft_cost(size, costs, left_for(weights, precision.real), INFINITY);
-      if (!transform) transform = fft_cost(size, costs, INT64_MAX, INFINITY);
+    std::optional<Choice> transform = transform_for(weights, size, sums);
+    if (method == HL_METHOD_FFT && !transform) {
+      // Nothing fits, and asking for the memory will say how much it takes.
+      transform = fft_cost(size, costs, INT64_MAX, INFINITY);
       if (!transform) fail(HL_ERROR_MEMORY, "weights are too large for a transform");
-    } else if (method == HL_METHOD_AUTO && weights.are_finite()) {
-      const bool is_examined =
-          weights.totals().has_negatives && weights.rows() * weights.columns() < kLeastClearedTaps;
-      const double look =
-          is_examined ? costs.examined_output * static_cast<double>(size.planes * plane) : 0;
-      transform = fft_cost(size, costs, left_for(weights, precision.real),
-                           kWorthTransforming * sums.cost - look);
     }
-    steps.push_back(transform ? Step{pass, *transform, fallback_for(weights, size, sums)}
+    steps.push_back(transform ? Step{pass, *transform, fallback_for(size, sums)}
                               : Step{pass, sums});
     return steps.back().choice.cost;
   }
 
-  [[nodiscard]] i64 left_for(const Weights& weights, hl_dtype real) const {
-    const i64 prepared = padded_taps(weights.columns()) * weights.rows() + kFirstTap + 8;
+  double plan_volume(const Pass& pass, const View& image, std::vector<Step>& steps) const {
+    const FilterCosts& costs = costs_on(device, precision.real);
+    const bool has_sums = pass.outer.size() == 1 && method != HL_METHOD_FFT;
+    Step best = {pass, has_sums ? direct_cost(work_of(pass, image), costs)
+                                : Choice{HL_METHOD_DIRECT, INFINITY}};
+    if (!has_sums || (method == HL_METHOD_AUTO && pass.weights->are_finite())) {
+      const View outputs = as_planes(result_of(pass, image, precision.real), pass);
+      const Choice flat =
+          choose_slabs(pass, outputs.shape(), method, costs, kWorthTransforming * best.choice.cost)
+              .choice;
+      if (!has_sums || flat.cost < best.choice.cost) best = {pass, flat, {}, true};
+    }
+    if (method == HL_METHOD_AUTO || method == HL_METHOD_SEPARABLE) {
+      const bool is_forced = method == HL_METHOD_SEPARABLE;
+      const Weights matrix = by_outermost(pass);
+      if (is_forced ? matrix.have_rank_one(precision.promised)
+                    : matrix.separate_unseen(precision.promised)) {
+        std::vector<Step> halves;
+        const double cost = plan_halves(pass, matrix, image, halves);
+        if (is_forced || cost < kWorthSeparating * best.choice.cost) {
+          steps.insert(steps.end(), halves.begin(), halves.end());
+          return cost;
+        }
+      }
+    }
+    return steps.emplace_back(std::move(best)).choice.cost;
+  }
+
+  // An FFT that fits, if `method` names it or leaves it to be quicker than `sums`.
+  [[nodiscard]] std::optional<Choice> transform_for(const Weights& weights, const FilterSize& size,
+                                                    const Choice& sums) const {
+    const FilterCosts& costs = costs_on(device, precision.real);
+    const i64 left = left_for(size, precision.real);
+    if (method == HL_METHOD_FFT) return fft_cost(size, costs, left, INFINITY);
+    if (method != HL_METHOD_AUTO || !weights.are_finite()) return std::nullopt;
+    const bool is_examined =
+        weights.totals().has_negatives && weights.rows() * weights.columns() < kLeastClearedTaps;
+    const double look =
+        is_examined
+            ? costs.examined_output * static_cast<double>(size.planes * size.rows * size.columns)
+            : 0;
+    return fft_cost(size, costs, left, kWorthTransforming * sums.cost - look);
+  }
+
+  [[nodiscard]] i64 left_for(const FilterSize& size, hl_dtype real) const {
+    const i64 prepared =
+        size.filters * (padded_taps(size.filter_columns) * size.filter_rows + kFirstTap + 8);
     return scratch_bytes - prepared * (size_of(precision.real) + (real != precision.real ? 8 : 0));
   }
 
-  [[nodiscard]] Choice fallback_for(const Weights& weights, const FilterSize& size,
-                                    const Choice& sums) const {
+  [[nodiscard]] Choice fallback_for(const FilterSize& size, const Choice& sums) const {
     if (precision.real == HL_F64 || sums.method == HL_METHOD_SEPARABLE ||
         !info_of(device).has_float64) {
       return sums;
     }
-    return fft_cost(size, costs_on(device, HL_F64), left_for(weights, HL_F64),
+    return fft_cost(size, costs_on(device, HL_F64), left_for(size, HL_F64),
                     sums.cost / kWorthWidening)
         .value_or(sums);
   }
 
-  double plan_halves(const Pass& pass, const View& image, std::vector<Step>& steps) const {
-    const auto [first, second] = halves_of(pass, image, precision.promised);
+  double plan_halves(const Pass& pass, const Weights& matrix, const View& image,
+                     std::vector<Step>& steps) const {
+    const auto [first, second] = halves_of(pass, matrix, image, precision.promised);
     const View between = result_of(first, image, precision.real);
     if (method == HL_METHOD_AUTO && between.dense_bytes() > scratch_bytes) return INFINITY;
     const Planner half = {device, precision, method, (scratch_bytes - between.dense_bytes()) / 2};
@@ -125,7 +177,47 @@ struct Planner {
 
 }  // namespace
 
-// Only a Gaussian has several passes, and those make the image no larger.
+const FilterCosts& costs_on(hl_device device, hl_dtype real) {
+  const DeviceInfo& info = info_of(device);
+  return real == HL_F32 ? info.float_costs : info.double_costs;
+}
+
+bool is_outer_product(const Pass& pass, hl_dtype precision) {
+  const Weights& weights = *pass.weights;
+  if (pass.outer.empty())
+    return weights.rows() == 1 || weights.columns() == 1 || weights.have_rank_one(precision);
+  const Weights matrix = by_outermost(pass);
+  if (!matrix.have_rank_one(precision)) return false;
+  const auto rest =
+      std::make_shared<Weights>(matrix.halves(precision).first.reshaped(pass.across.taps));
+  return is_outer_product(
+      {pass.down, pass.across, rest, 0, {pass.outer.begin() + 1, pass.outer.end()}}, precision);
+}
+
+std::optional<Step> plan_together(const Pass& pass, i64 filters, hl_method method,
+                                  const View& image, const View& one, hl_device device,
+                                  Precision precision, i64 scratch_bytes) {
+  const bool is_line = pass.down.taps == 1 || pass.across.taps == 1;
+  if (pass.outer.size() > 1 || (method == HL_METHOD_SEPARABLE && !is_line)) return std::nullopt;
+  const FilterCosts& costs = costs_on(device, precision.real);
+  const Planner planner = {device, precision, method, scratch_bytes};
+  FilterSize size = work_of(pass, image);
+  size.filters = filters;
+  Step together = {pass, direct_cost(size, costs)};
+  const std::optional<Choice> transform =
+      costs.transforms_many && pass.outer.empty()
+          ? planner.transform_for(*pass.weights, size, together.choice)
+          : std::nullopt;
+  if (transform) together = {pass, *transform, planner.fallback_for(size, together.choice)};
+  if (method == HL_METHOD_FFT && !transform) return std::nullopt;
+  if (method != HL_METHOD_AUTO) return together;
+  std::vector<Step> steps;
+  const double apart =
+      static_cast<double>(filters) * (planner.plan(pass, one, steps) + costs.launch);
+  return together.choice.cost <= apart ? std::optional(together) : std::nullopt;
+}
+
+// Only Gaussians and boxes have several passes, and those make the image no larger.
 i64 bytes_between(std::span<const Pass> passes, hl_dtype real) {
   return std::min<i64>(std::ssize(passes) - 1, 2) * size_of(real);
 }
@@ -154,7 +246,8 @@ Cost cost_of(const Plan& plan, hl_dtype real) {
     const bool is_fft = step.choice.method == HL_METHOD_FFT;
     const auto log_points = static_cast<int>(step.choice.fft.log_points);
     cost.launches += is_fft ? 3 : 1;
-    cost.add_to_kernels(step.choice.method, std::min(step.pass.across.taps, kLargestOwnKernel + 1));
+    cost.add_to_kernels(step.choice.method, std::min(step.pass.across.taps, kLargestOwnKernel + 1),
+                        step.pass.outer.size());
     if (is_fft)
       cost.serial += std::ldexp(costs.transforms[log_points].point, log_points) * in_picosecond;
   }

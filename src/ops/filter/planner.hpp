@@ -19,7 +19,8 @@ struct Precision {
 struct Step {
   Pass pass;
   Choice choice;
-  Choice fallback = {};  // for a transform
+  Choice fallback = {};       // for a transform
+  bool is_flattened = false;  // see flatten.hpp. Its planes are then planned as they come
 };
 
 struct Plan {
@@ -29,6 +30,17 @@ struct Plan {
 
 Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_device device,
               Precision precision, i64 scratch_bytes);
+
+// One step for all of `filters`, unless they are better taken one by one. `image` has been
+// broadcast against them, and `one` is the part of it that the first filter has.
+std::optional<Step> plan_together(const Pass& pass, i64 filters, hl_method method,
+                                  const View& image, const View& one, hl_device device,
+                                  Precision precision, i64 scratch_bytes);
+
+const FilterCosts& costs_on(hl_device device, hl_dtype real);
+
+// Whether weights on the host are, within rounding, an outer product of one factor for each axis.
+bool is_outer_product(const Pass& pass, hl_dtype precision);
 
 // For each pixel, in the temporaries between passes.
 i64 bytes_between(std::span<const Pass> passes, hl_dtype real);

@@ -150,7 +150,7 @@ struct TapWriter {
 }  // namespace
 
 Weights::Weights(const View& view)
-    : rows_(view.extents[0]), columns_(view.extents[1]), misfit_(INFINITY) {
+    : rows_(view.count() / view.last_extent()), columns_(view.last_extent()), misfit_(INFINITY) {
   if (!view.on_host()) {
     resident_ = view;
     return;
@@ -202,8 +202,10 @@ void Weights::factorise() {
   }
   misfit_ = misfit / totals_.gain;
   if (misfit > kFloatMisfit * totals_.gain) return;
-  if (are_whole() && misfit == 0 && totals_of(column_).are_whole && totals_of(row_).are_whole)
-    row_unit_ = 1;
+  const auto is_multiple = [&](double weight) { return std::fmod(weight, unit_) == 0; };
+  if (unit_ > 0 && misfit == 0 && totals_of(column_).are_whole &&
+      std::ranges::all_of(row_, is_multiple))
+    row_unit_ = unit_;
   move_gain_to_column();
 }
 
@@ -225,6 +227,32 @@ Weights Weights::transposed() const {
     other.values_[cell % columns_ * rows_ + cell / columns_] = values_[cell];
   }
   return other;
+}
+
+Weights Weights::reshaped(i64 columns) const {
+  Weights other = *this;
+  for (i64 cell = 0; !resident_ && values_.empty() && cell < rows_ * columns_; ++cell)
+    other.values_.push_back(column_[cell / columns_] * row_[cell % columns_]);
+  other.rows_ = rows_ * columns_ / columns;
+  other.columns_ = columns;
+  other.column_.clear();
+  other.misfit_ = INFINITY;
+  other.worst_misfit_ = other.row_unit_ = 0;
+  if (!resident_ && are_finite() && other.rows_ > 1 && columns > 1) other.factorise();
+  return other;
+}
+
+Weights Weights::spread_as(const View& matrix) const {
+  Weights other(matrix);
+  other.unit_ = unit_;
+  other.pixel_unit_ = pixel_unit_;
+  other.misfit_ = INFINITY;
+  return other;
+}
+
+View Weights::view() const {
+  return resident_.value_or(View::dense(std::array{rows_, columns_}, HL_F64, kHost,
+                                        {const_cast<double*>(values_.data())}));
 }
 
 bool Weights::fit_float32() const {
@@ -261,7 +289,7 @@ bool Weights::have_rank_one(hl_dtype precision) const {
 bool Weights::separate_unseen(hl_dtype precision) const {
   return have_rank_one(precision) &&
          worst_misfit_ <= (precision == HL_F32 ? kFloatWorstMisfit : kDoubleWorstMisfit) &&
-         (!are_whole() || row_unit_ > 0 || totals_.largest == 0) &&
+         (unit_ == 0 || row_unit_ > 0 || totals_.largest == 0) &&
          (!are_difference(precision) || row_is_difference(precision) ||
           kind_of(totals_of(column_), precision) == Kinds::kDifference);
 }
@@ -270,7 +298,9 @@ std::pair<Weights, Weights> Weights::halves(hl_dtype precision) const {
   if (are_average(precision)) return {{over_sum(row_), {1}}, {over_sum(column_), {1}}};
   std::pair<Weights, Weights> halves = {{row_, {1}}, {column_, {1}}};
   if (row_unit_ > 0) {
-    halves.first.unit_ = halves.second.pixel_unit_ = row_unit_;
+    halves.first.unit_ = row_unit_;
+    halves.first.pixel_unit_ = pixel_unit_;
+    halves.second.pixel_unit_ = pixel_unit_ * row_unit_;
     halves.second.unit_ = unit_ / row_unit_;
   }
   return halves;

@@ -13,7 +13,7 @@ namespace hl {
 // `precision` is HL_F32 or HL_F64: the type whose error bounds a call keeps. Its sums may be wider.
 class Weights {
  public:
-  // A 2-D view. One on a GPU stays there unread.
+  // A view with a row for each index of its leading axes. One on a GPU stays there unread.
   explicit Weights(const View& view);
   // The outer product, which is formed only if a method needs it.
   Weights(std::vector<double> column, std::vector<double> row);
@@ -22,6 +22,12 @@ class Weights {
   [[nodiscard]] i64 columns() const { return columns_; }
   [[nodiscard]] const std::optional<View>& resident() const { return resident_; }
   [[nodiscard]] Weights transposed() const;
+  // The same weights in the same order, in rows of another length.
+  [[nodiscard]] Weights reshaped(i64 columns) const;
+  // Takes a matrix that holds these weights among zeros.
+  [[nodiscard]] Weights spread_as(const View& matrix) const;
+  // Those on a GPU, or else a dense matrix on the host. Not for an outer product.
+  [[nodiscard]] View view() const;
 
   struct Totals {
     double gain = 0;  // the sum of magnitudes
@@ -52,8 +58,8 @@ class Weights {
   // The row and then the column, each as a filter of one column. The row's gain is at most 1.
   [[nodiscard]] std::pair<Weights, Weights> halves(hl_dtype precision) const;
 
-  // As core/strides.h describes. Not for weights on a GPU. Without `needs_rules`, the kernels
-  // skip the work of formulas/filter/flat.h.
+  // As formulas/filter/shapes.h describes. Not for weights on a GPU. Without `needs_rules`, the
+  // kernels skip the work of formulas/filter/flat.h.
   [[nodiscard]] std::vector<std::byte> prepared(const FilterPlan& plan, hl_dtype precision,
                                                 bool needs_rules) const;
 

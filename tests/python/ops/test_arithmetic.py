@@ -199,3 +199,18 @@ def test_a_sum_in_place_meets_each_element_once(device, length):
     total, ones = (hl.asarray(np.ones(length, np.int32), device) for _ in range(2))
     hl.add(total, ones, out=total)
     assert_array_equal(total.to_numpy(), np.full(length, 2))
+
+
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0), (0, 2, 1)])
+def test_arrays_that_are_transposed_alike_give_a_result_that_is_too(device, rng, order):
+    a, b = (rng.random((5, 6, 7), np.float32).transpose(order) for _ in range(2))
+    for other in (b, 2, b[0], np.ascontiguousarray(b)):
+        result = hl.subtract(other, a, device=device)
+        np.testing.assert_array_equal(result, other - a, strict=True)
+        assert result.strides == (other - a).strides or np.ndim(other) == 2
+
+
+def test_a_transposed_tensor_gives_a_transposed_result(torch):
+    x = torch.arange(12.0).reshape(3, 4).T
+    result = hl.add(x, x)
+    assert (result.tolist(), result.stride()) == ((x + x).tolist(), x.stride())

@@ -20,7 +20,7 @@ def add_into(out):
 
 
 WRONG_VALUES = {
-    "correlate: weights must be 1-D or 2-D": lambda: hl.correlate(BYTES, np.ones((1, 1, 1))),
+    "correlate: weights must have an axis": lambda: hl.correlate(BYTES, 1),
     "not empty, but have shape (0, 3)": lambda: hl.correlate(IMAGE, np.ones((0, 3))),
     "not empty, but have shape ()": lambda: hl.correlate(IMAGE, 2),
     "convolve: image of shape (2,) has fewer axes": lambda: hl.convolve([1, 2], TAPS),

@@ -85,3 +85,7 @@ def test_command_line(tmp_path):
     env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     output_of("sh", EXAMPLES / "command_line.sh", "cpu", env=env, cwd=tmp_path)
     assert hl.image.read(tmp_path / "bright.png").shape == (800, 1200, 3)
+
+
+def test_deconvolve():
+    assert float(re.search(r"differ by (\S+)", example("deconvolve.py"))[1]) < 1e-4

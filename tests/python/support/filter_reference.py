@@ -13,26 +13,33 @@ MODES = {
 }
 
 
-def correlate_reference(image, weights, mode="reflect", cval=0.0, origin=(0, 0), extent="same"):
-    """Over the last two axes. Gives the result and, for each output, sum|w| * max|x|."""
+def correlate_reference(image, weights, mode="reflect", cval=0.0, origin=None, extent="same"):
+    """Over as many last axes as `origin` has, or else all of the weights'. The others broadcast.
+
+    Gives the result and, for each output, sum|w| * max|x|.
+    """
     image, weights = np.asarray(image, np.longdouble), np.asarray(weights, np.longdouble)
-    pads = [(0, 0)] * (image.ndim - 2)
-    for taps, shift in zip(weights.shape, origin, strict=True):
-        before = taps // 2 + shift
-        pads.append(
-            {"same": (before, taps - 1 - before), "valid": (0, 0), "full": (taps - 1,) * 2}[extent]
-        )
+    origin = [0] * weights.ndim if origin is None else origin
+    count = len(origin)
+    taps, filtered = weights.shape[-count:], tuple(range(-count, 0))
+    pads = [(0, 0)] * (image.ndim - count)
+    for length, shift in zip(taps, origin, strict=True):
+        before = length // 2 + shift
+        sides = {"same": (before, length - 1 - before), "valid": (0, 0), "full": (length - 1,) * 2}
+        pads.append(sides[extent])
     extra = {"constant_values": cval} if mode == "constant" else {}
     padded = np.pad(image, pads, MODES[mode], **extra)
-    rows, columns = np.maximum(np.subtract(padded.shape[-2:], weights.shape) + 1, 0)
-    total = np.zeros((*image.shape[:-2], rows, columns), np.longdouble)
+    outputs = np.maximum(np.subtract(padded.shape[-count:], taps) + 1, 0).tolist()
+    others = np.broadcast_shapes(image.shape[:-count], weights.shape[:-count])
+    total = np.zeros((*others, *outputs), np.longdouble)
     sizes, largest = np.abs(padded.astype(np.float64)), np.zeros(total.shape)
     with np.errstate(invalid="ignore"):
-        for i, j in np.argwhere(weights).tolist():
-            window = np.s_[..., i : i + rows, j : j + columns]
-            total += weights[i, j] * padded[window]
-            np.fmax(largest, sizes[window], out=largest)
-    return total, largest * np.abs(weights).sum()
+        for tap in np.argwhere((weights != 0).reshape(-1, *taps).any(0)).tolist():
+            window = ..., *(slice(at, at + length) for at, length in zip(tap, outputs, strict=True))
+            weight = np.expand_dims(weights[..., *tap], filtered)
+            np.add(total, weight * padded[window], out=total, where=weight != 0)
+            np.fmax(largest, sizes[window], out=largest, where=weight != 0)
+    return total, largest * np.abs(weights).sum(filtered, keepdims=True)
 
 
 def assert_filtered(result, image, weights, **options):

@@ -2,7 +2,8 @@
 // native image (dense rows of the sums' dtype) the blocks read and write in place. At the borders,
 // and for any other dtype or stride, they use the thread's staging buffers. A separable filter's
 // column is applied first, into a buffer that stays in the cache. Dense interleaved channels are
-// summed together, as one plane whose taps are several elements apart.
+// summed together, as one plane whose taps are several elements apart. The layers of a volume's
+// filter are further pieces of it.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/direct.cpp"
 #include <hwy/cache_control.h>
@@ -22,7 +23,8 @@ i64 channels_of(const FilterShape& shape) {
     const i64 size = size_of(static_cast<hl_dtype>(plane.dtype));
     return loop.strides[0][operand] == size && plane.column_step == loop.shape[0] * size;
   };
-  const bool is_dense = loop.ndim > 0 && interleaves(shape.image, 0) && interleaves(shape.out, 1);
+  const bool is_dense = loop.ndim > 0 && loop.strides[0][2] == 0 && interleaves(shape.image, 0) &&
+                        interleaves(shape.out, 1);
   const bool fits = is_dense && loop.shape[0] <= tuning::kMostHaloElements / shape.filter_columns;
   return fits ? loop.shape[0] : 1;
 }
@@ -30,20 +32,23 @@ i64 channels_of(const FilterShape& shape) {
 // Weights, and the size of the pieces that they are summed in: at most kPlainTerms taps.
 template <class T>
 struct Filter {
-  Filter(const T* first, i64 height, i64 width, const T* rule_fields)
+  Filter(const T* first, i64 height, i64 width, const T* rule_fields, i64 depth = 1)
       : weights{first, weights_pitch(width)},
         rule(FilterFormulas<T>::read_rule(rule_fields)),
+        layers(depth),
         rows(height),
         columns(width),
         piece_rows(std::min(height, std::clamp<i64>(kPlainTerms / width, tuning::kLeastPieceRows,
                                                     tuning::kMostPieceRows))),
         piece_columns(std::min(width, kPlainTerms / piece_rows)) {}
 
-  [[nodiscard]] bool is_one_piece() const { return rows == piece_rows && columns == piece_columns; }
+  [[nodiscard]] bool is_one_piece() const {
+    return layers == 1 && rows == piece_rows && columns == piece_columns;
+  }
 
   Grid<const T> weights;
   typename FilterFormulas<T>::FlatRule rule;
-  i64 rows, columns, piece_rows, piece_columns;
+  i64 layers, rows, columns, piece_rows, piece_columns;
 };
 
 // Column numbers in this class count the elements of all channels.
@@ -61,8 +66,7 @@ class Correlation {
         channels_(std::ranges::count(only, 0) == 0 ? channels_of(shape_) : 1),
         columns_(shape_.out.columns * channels_),
         reader_(shape_, plan.cval, channels_),
-        first_(header_ + kFirstTap, shape_.filter_rows, is_separable_ ? 1 : shape_.filter_columns,
-               header_ + kFlatRule),
+        first_(first_filter()),
         left_(shape_.left * channels_),
         halo_((shape_.filter_columns - 1) * channels_) {
     if (is_separable_) {
@@ -93,24 +97,28 @@ class Correlation {
 
   void run() const {
     const i64 down = ceil_div(shape_.out.rows, kTileRows);
+    const i64 layers = shape_.depth.outputs;
     const i64 cuts[] = {0, inner_begin_, inner_end_, columns_};
     const i64 strips = ceil_div(lead_ + columns_, tile_columns_);
     const i64 planes = shape_.loop.count / channels_;
-    const double outputs = static_cast<double>(planes * shape_.out.rows) *
+    const double outputs = static_cast<double>(planes * layers * shape_.out.rows) *
                            static_cast<double>(round_up(columns_, kBlockColumns<T>));
     const i64 terms = is_separable_ ? shape_.filter_rows + shape_.filter_columns : plan_.taps();
     const double work = outputs * (0.5 * static_cast<double>(terms) + 2 * sizeof(T));
-    parallel_for(context_, planes * down * strips, work, [&](i64 task) {
-      const i64 plane = task / strips / down * channels_;
+    parallel_for(context_, planes * layers * down * strips, work, [&](i64 task) {
+      const i64 plane = task / strips / down / layers * channels_;
       if (!only_.empty() && only_[plane] == 0) return;
       const i64 row = task / strips % down * kTileRows;
       const i64 first = task % strips * tile_columns_ - lead_;
+      const i64 layer = task / strips / down % layers;
+      const Offsets at = offsets_at(&shape_.loop, plane);
+      const Correlation own = with_filter(at.of[2]);
       // The inner part goes first, which leaves the pixels of the edges in the cache.
       for (const int part : {1, 2, 0}) {
         const i64 end = std::min(cuts[part + 1], first + tile_columns_);
         const i64 x = std::max(cuts[part], first);
         if (x < end)
-          make_tile(plane, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x});
+          own.make_tile(at, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x, layer});
       }
       if (streams_) hwy::FlushStream();
     });
@@ -122,6 +130,19 @@ class Correlation {
 
   // The staging buffers, each as wide as a tile and its halo. The window is last, and is taller.
   enum Buffer { kResult, kPiece, kLost, kUnscaled, kColumnSums, kWindow };
+
+  [[nodiscard]] Filter<T> first_filter() const {
+    return {header_ + kFirstTap, shape_.filter_rows, is_separable_ ? 1 : shape_.filter_columns,
+            header_ + kFlatRule, shape_.depth.taps};
+  }
+
+  [[nodiscard]] Correlation with_filter(i64 number) const {
+    Correlation own = *this;
+    if (number == 0) return own;
+    own.header_ += number * plan_.prepared_weights();
+    own.first_ = own.first_filter();
+    return own;
+  }
 
   [[nodiscard]] Grid<T> buffer(Buffer which) const {
     const i64 rows = (kWindow + 1) * kTileRows + first_.piece_rows;
@@ -149,8 +170,7 @@ class Correlation {
     streams_ = is_worth_streaming(middle.as(), row_bytes, planes * out.rows);
   }
 
-  void make_tile(i64 plane, const Box& tile) const {
-    const Offsets at = offsets_at(&shape_.loop, plane);
+  void make_tile(const Offsets& at, const Box& tile) const {
     const i64 rows = shape_.filter_rows == 1 ? tile.rows : round_up(tile.rows, kBlockRows);
     const i64 columns = round_up(tile.columns, kBlockColumns<T>);
     const Plane& out = shape_.out;
@@ -162,16 +182,17 @@ class Correlation {
                        : first_.columns == 1  ? kTallestRows
                                               : kBlockRows;
     const Window whole =
-        window(plan_.image.as() + at.of[0], {tile.row - shape_.top, tile.column - left_,
-                                             rows + shape_.filter_rows - 1, columns + halo_});
+        window(plan_.image.as() + at.of[0],
+               {tile.row - shape_.top, tile.column - left_, rows + shape_.filter_rows - 1,
+                columns + halo_, tile.layer - shape_.depth.before});
     i64 staged = 0;
     for (i64 y = 0; y < rows; y += height) {
       const auto pixels = [&](const Box& box) {
         if (!first_.is_one_piece()) staged = 0;
-        return read(whole, {y + box.row, box.column, box.rows, box.columns}, y, staged);
+        return read(whole, {y + box.row, box.column, box.rows, box.columns, box.layer}, y, staged);
       };
-      const Address corner =
-          plan_.out + (at.of[1] + (tile.row + y) * out.row_step + tile.column * step);
+      const Address corner = plan_.out + (at.of[1] + tile.layer * shape_.depth.out_step +
+                                          (tile.row + y) * out.row_step + tile.column * step);
       const bool streams =
           streams_ && reinterpret_cast<std::uintptr_t>(corner.as()) % sizeof(Vec<T>) == 0;
       const Grid<T> result =
@@ -204,15 +225,18 @@ class Correlation {
   // for `rows` x `columns` outputs, relative to the first pixel of the first output.
   template <class Visit>
   void each_piece(const Filter<T>& filter, i64 rows, i64 columns, const Visit& visit) const {
-    for (i64 i = 0; i < filter.rows; i += filter.piece_rows) {
-      for (i64 j = 0; j < filter.columns; j += filter.piece_columns) {
-        const Piece<T> piece = {{filter.weights.at(i, j), filter.weights.pitch},
-                                std::min(filter.piece_rows, filter.rows - i),
-                                std::min(filter.piece_columns, filter.columns - j),
-                                channels_,
-                                1};
-        visit(piece, Box{i, j * channels_, rows + piece.rows - 1,
-                         columns + (piece.columns - 1) * channels_});
+    for (i64 layer = 0; layer < filter.layers; ++layer) {
+      for (i64 i = 0; i < filter.rows; i += filter.piece_rows) {
+        for (i64 j = 0; j < filter.columns; j += filter.piece_columns) {
+          const Piece<T> piece = {
+              {filter.weights.at(layer * filter.rows + i, j), filter.weights.pitch},
+              std::min(filter.piece_rows, filter.rows - i),
+              std::min(filter.piece_columns, filter.columns - j),
+              channels_,
+              1};
+          visit(piece, Box{i, j * channels_, rows + piece.rows - 1,
+                           columns + (piece.columns - 1) * channels_, layer});
+        }
       }
     }
   }
@@ -226,7 +250,9 @@ class Correlation {
     sum_pieces(filter, pixels, sums, rows, columns, 1);
 
     FlatKeeper<T> keeper(filter.rule, sums, result, scale, buffer(kPiece), buffer(kLost));
-    const i64 i = filter.rule.anchor / filter.columns;
+    const i64 weights_row = filter.rule.anchor / filter.columns;
+    const i64 layer = filter.layers > 1 ? weights_row / filter.rows : 0;
+    const i64 i = weights_row - layer * filter.rows;
     const i64 j = filter.rule.anchor % filter.columns * channels_;
     if (filter.is_one_piece()) {
       // The filter's pixels are already staged, and the anchors are among them.
@@ -235,7 +261,7 @@ class Correlation {
         keeper.write({window.at(i, j), window.pitch}, rows, columns);
       });
     } else {
-      keeper.write(pixels({i, j, rows, columns}), rows, columns);
+      keeper.write(pixels({i, j, rows, columns, layer}), rows, columns);
     }
     each_piece(filter, rows, columns, [&](const Piece<T>& piece, const Box& box) {
       if (keeper.has_searches()) keeper.search(pixels(box), piece);
@@ -246,9 +272,10 @@ class Correlation {
   template <class Pixels>
   void sum_pieces(const Filter<T>& filter, const Pixels& pixels, Grid<T> result, i64 rows,
                   i64 columns, T scale) const {
-    const i64 pieces = filter.is_one_piece() ? 1
-                                             : ceil_div(filter.rows, filter.piece_rows) *
-                                                   ceil_div(filter.columns, filter.piece_columns);
+    const i64 pieces = filter.is_one_piece()
+                           ? 1
+                           : filter.layers * ceil_div(filter.rows, filter.piece_rows) *
+                                 ceil_div(filter.columns, filter.piece_columns);
     i64 done = 0;
     each_piece(filter, rows, columns, [&](Piece<T> piece, const Box& box) {
       piece.scale = pieces == 1 ? scale : 1;
@@ -280,13 +307,13 @@ class Correlation {
   // All the pixels of a tile, which may reach outside the image.
   struct Window {
     const std::byte* image;
-    i64 row, column;
+    i64 layer, row, column;
     bool is_in_place;
   };
 
   [[nodiscard]] Window window(const std::byte* image, const Box& box) const {
     const Plane& plane = shape_.image;
-    return {image, box.row, box.column,
+    return {image, box.layer, box.row, box.column,
             is_native(plane) && box.row >= 0 && box.row + box.rows <= plane.rows &&
                 box.column >= 0 && box.column + box.columns <= plane.columns * channels_};
   }
@@ -296,14 +323,17 @@ class Correlation {
   Grid<const T> read(const Window& window, const Box& box, i64 first, i64& staged) const {
     const i64 row = window.row + box.row;
     const i64 column = window.column + box.column;
-    if (window.is_in_place) {
+    const Depth& depth = shape_.depth;
+    const i64 layer =
+        depth.taps > 1 ? border_index(shape_.border, window.layer + box.layer, depth.length) : 0;
+    const std::byte* image = layer < 0 ? nullptr : window.image + layer * depth.image_step;
+    if (window.is_in_place && image != nullptr) {
       const i64 step = shape_.image.row_step;
-      return {reinterpret_cast<const T*>(window.image + row * step) + column, step / i64{sizeof(T)},
-              true};
+      return {reinterpret_cast<const T*>(image + row * step) + column, step / i64{sizeof(T)}, true};
     }
     const Grid<T> rows = buffer(kWindow);
     for (; staged < first + box.rows; ++staged) {
-      reader_.read(window.image, row + staged - first, column, box.columns, rows.at(staged));
+      reader_.read(image, row + staged - first, column, box.columns, rows.at(staged));
     }
     return {rows.at(first), rows.pitch};
   }

@@ -10,6 +10,7 @@ namespace hl::cpu {
 
 struct Box {
   i64 row, column, rows, columns;
+  i64 layer = 0;
 };
 
 // A tile's rows are too short for the hardware prefetcher to start in time.
@@ -34,12 +35,12 @@ class PixelReader {
         reach_((shape.out.columns + shape.filter_columns - 1 - shape.left) * channels) {}
 
   // Reads `count` columns from (row, first), which may lie outside the image. Pixels that no output
-  // needs are zero.
+  // needs are zero. A null image is a layer of the constant border.
   void read(const std::byte* image, i64 row, i64 first, i64 count, T* to) const {
     const i64 used = row > last_row_ ? 0 : std::clamp<i64>(reach_ - first, 0, count);
     std::fill(to + used, to + count, T{0});
     const i64 source = border_index(border_, row, plane_.rows);
-    if (source < 0) {
+    if (source < 0 || image == nullptr) {
       std::fill_n(to, used, cval_);
       return;
     }

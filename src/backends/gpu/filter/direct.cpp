@@ -18,6 +18,23 @@ bool is_signal(const FilterShape& shape) {
   return shape.filter_rows == 1 && shape.out.rows < kUnit && shape.out.columns >= 4096;
 }
 
+// The width of window that holds a whole plane, if there are several to put side by side. Else 0.
+i64 planar_window(const FilterShape& shape) {
+  const i64 width = std::max<i64>(shape.out.columns + shape.filter_columns - 1, kUnit);
+  const bool has_several = shape.loop.count > 1 && interleaved_planes(shape) == 1;
+  return has_several ? static_cast<i64>(std::bit_ceil(static_cast<std::uint64_t>(width))) : 0;
+}
+
+bool is_native(const Plane& plane, hl_dtype real) {
+  return plane.dtype == real && plane.column_step == size_of(real);
+}
+
+// Centres a filter in the square or cube of a kernel, as far as it can be: wide loads are then
+// aligned.
+i64 padding_for(i64 radius, i64 taps, i64 before) {
+  return std::clamp<i64>(radius - before, 0, 2 * radius + 1 - taps);
+}
+
 // Whether the plan maps bytes to bytes of the same width, in rows of whole packs of dense pixels.
 bool has_packs_of_bytes(const FilterPlan& plan) {
   const FilterShape& shape = plan.shape;
@@ -36,7 +53,7 @@ bool has_packs_of_bytes(const FilterPlan& plan) {
   }
   const bool cval_is_byte =
       plan.cval >= 0 && plan.cval <= 255 && plan.cval == std::floor(plan.cval);
-  return plan.real == HL_F32 && plan.weights_on_host && cval_is_byte &&
+  return plan.real == HL_F32 && plan.weights_on_host && plan.filters == 1 && cval_is_byte &&
          plan.weights.as<float>()[int{kFlatRule} + kZone] == 0 &&
          shape.image.columns == shape.out.columns && shape.out.columns * channels % kPackBytes == 0;
 }
@@ -62,22 +79,26 @@ Window window_for(hl_dtype real, i64 shared_bytes) {
 
 Address GpuBackend::resident_weights(const FilterPlan& plan, Context& context) {
   const i64 size = size_of(plan.real);
-  const Address prepared = context.scratch(*this, plan.prepared_weights() * size);
+  const i64 bytes = plan.filters * plan.prepared_weights() * size;
+  const Address prepared = context.scratch(*this, bytes);
   if (plan.weights_on_host) {
-    upload(prepared, plan.weights.as(), plan.prepared_weights() * size, context);
+    upload(prepared, plan.weights.as(), bytes, context);
     return prepared;
   }
   constexpr int kThreads = tuning::kStreamThreads;
   constexpr i64 kTapsAGroup = i64{16} * kThreads;
   Launch launch = {};
   launch.variant = {Kernel::weights, plan.real, kThreads};
-  launch.job.shape = plan.shape;
-  launch.job.groups = std::min<i64>(ceil_div(plan.taps(), kTapsAGroup), kThreads);
+  launch.job.shape.filter_rows = plan.weights_rows();
+  launch.job.shape.filter_columns = plan.shape.filter_columns;
+  launch.job.weights_step = plan.prepared_weights();
+  launch.job.slices = std::min<i64>(ceil_div(plan.taps(), kTapsAGroup), kThreads);
+  launch.job.groups = plan.filters * launch.job.slices;
   launch.arrays.image = plan.weights;
   launch.arrays.weights = prepared;
   launch.shared_bytes = kVoteBytes + size * kSurveyed * kThreads;
   launch.thread_operations = 1000;
-  if (launch.job.groups > 1) {
+  if (launch.job.slices > 1) {
     launch.arrays.buffer = context.scratch(*this, launch.job.groups * kSurveyed * size);
     launch.job.stage = kSurvey;
     launch_filter(launch, context);
@@ -93,20 +114,18 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   const i64 size = size_of(plan.real);
   const i64 radius = std::max<i64>(std::max(shape.filter_rows, shape.filter_columns) / 2, 1);
   const i64 side = 2 * radius + 1;
+  const i64 planar = planar_window(shape);
   if (plan.method != HL_METHOD_DIRECT || side > kLargestSide || is_signal(shape) ||
+      shape.depth.taps > 1 || (planar > 0 && planar <= tuning::kNarrowPlane) ||
       std::max(shape.image.columns, shape.out.columns) >= 1 << 28) {
     return false;
   }
-  // Wide loads are aligned when the square is centred on the output.
   SumTiling& tiling = launch.job.sum;
-  tiling.pad_top = std::clamp<i64>(radius - shape.top, 0, side - shape.filter_rows);
-  tiling.pad_left = std::clamp<i64>(radius - shape.left, 0, side - shape.filter_columns);
+  tiling.pad_top = padding_for(radius, shape.filter_rows, shape.top);
+  tiling.pad_left = padding_for(radius, shape.filter_columns, shape.left);
   const bool is_centred = shape.left + tiling.pad_left == radius;
   const bool is_wide =
       is_centred && is_aligned(plan.image) && shape.image.row_step % kPackBytes == 0;
-  const auto is_native = [&](const Plane& plane) {
-    return plane.dtype == plan.real && plane.column_step == size;
-  };
 
   Variant& variant = launch.variant;
   variant = {Kernel::square, plan.real, tuning::kSquareThreads, tuning::kSquareRows[radius - 1],
@@ -117,13 +136,14 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
     variant.kernel = Kernel::bytes;
     variant.channels = static_cast<int>(tiling.channels = shape.image.column_step);
     row_bytes = shape.out.columns * tiling.channels;
-  } else if (!is_native(shape.image) || !is_native(shape.out) ||
+  } else if (!is_native(shape.image, plan.real) || !is_native(shape.out, plan.real) ||
              (!is_wide && radius > tuning::kLargestUnalignedRadius) ||
              (side == kLargestSide && plan.taps() < tuning::kLeastTapsOfLargest)) {
     return false;
   }
 
-  if (plan.weights_on_host) {
+  const bool are_arguments = plan.weights_on_host && plan.filters == 1;
+  if (are_arguments) {
     visit_real(plan.real, [&]<class T>(T) {
       const T* weights = plan.weights.as<T>();
       launch.constants.restore = weights[kRestore];
@@ -143,7 +163,7 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
     });
   }
   if (size == 8 && !variant.is_dense && radius > tuning::kLargestTestedDoubleRadius) return false;
-  if (!plan.weights_on_host) launch.arrays.weights = resident_weights(plan, context);
+  if (!are_arguments) launch.arrays.weights = resident_weights(plan, context);
   constexpr i64 kThreadsAcross = 32;
   tiling.across = ceil_div(row_bytes, kThreadsAcross * kPackBytes);
   const i64 threads_down = variant.threads / kThreadsAcross;
@@ -162,6 +182,45 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   return true;
 }
 
+// Launches kernels/cube.h. Returns false if the plan does not suit it.
+bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& context) {
+  constexpr i64 kThreadsAcross = 32;
+  const FilterShape& shape = plan.shape;
+  const Depth& depth = shape.depth;
+  const i64 size = size_of(plan.real);
+  const i64 radius = std::max({depth.taps, shape.filter_rows, shape.filter_columns}) / 2;
+  const i64 side = 2 * radius + 1;
+  if (depth.taps == 1 || radius > tuning::largest_cube_radius(size, info_.is_gpu) ||
+      !is_native(shape.image, plan.real) || !is_native(shape.out, plan.real) ||
+      std::max(shape.image.rows, shape.image.columns) >= 1 << 28) {
+    return false;
+  }
+  launch.variant = {Kernel::cube, plan.real, tuning::kSquareThreads, tuning::kCubeRows,
+                    static_cast<int>(radius)};
+  visit_real(plan.real, [&]<class T>(T) {
+    launch.variant.is_dense = info_.is_gpu && plan.weights_on_host && plan.filters == 1 &&
+                              plan.taps() == side * side * side &&
+                              plan.weights.as<T>()[kHasZeros] == 0;
+  });
+  FilterJob& job = launch.job;
+  job.sum.pad_front = padding_for(radius, depth.taps, depth.before);
+  job.sum.pad_top = padding_for(radius, shape.filter_rows, shape.top);
+  job.sum.pad_left = padding_for(radius, shape.filter_columns, shape.left);
+  job.sum.across = ceil_div(shape.out.columns * size, kThreadsAcross * kPackBytes);
+  job.sum.down =
+      ceil_div(shape.out.rows, tuning::kSquareThreads / kThreadsAcross * tuning::kCubeRows);
+  const i64 columns = shape.loop.count * job.sum.across * job.sum.down;
+  job.sum.iterations = std::clamp<i64>(columns * depth.outputs / (2 * tuning::kEnoughGroups),
+                                       tuning::kLeastCubeLayers, 4 * tuning::kLeastCubeLayers);
+  job.slices = ceil_div(depth.outputs, job.sum.iterations);
+  job.together = 1;
+  job.groups = columns * job.slices;
+  launch.shared_bytes = kVoteBytes + side * side * padded_taps(side) * size;
+  launch.thread_operations = static_cast<double>(10 * job.sum.iterations * side * side * side);
+  launch_filter(launch, context);
+  return true;
+}
+
 // Launches kernels/tiled.h. The summation order depends on the filter's shape and the device only.
 void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& context) {
   const FilterShape& shape = plan.shape;
@@ -172,7 +231,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   variant.is_separable =
       plan.method == HL_METHOD_SEPARABLE || (shape.filter_columns == 1 && shape.filter_rows > 1);
 
-  const bool is_one_piece = shape.filter_columns <= tuning::kWholeRow &&
+  const bool is_one_piece = shape.depth.taps == 1 && shape.filter_columns <= tuning::kWholeRow &&
                             tuning::tile_rows(size, false) + shape.filter_rows - 1 <= window.rows;
   variant.is_long = variant.is_separable ? shape.filter_rows > scalar::kPlainTerms
                                          : plan.taps() > scalar::kPlainTerms || !is_one_piece;
@@ -189,19 +248,25 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
                              : tuning::kPieceColumns;
 
   const i64 interleaved = interleaved_planes(shape);
-  tiling.channels =
-      tiling.is_signal ? 1 : channels_for(interleaved, variant.threads, tiling.piece_columns);
+  const i64 planar = planar_window(shape);
+  if (planar > 0 && planar < variant.threads) {
+    tiling.log_planar = std::countr_zero(static_cast<std::uint64_t>(planar));
+    tiling.channels = variant.threads / planar;
+  } else if (!tiling.is_signal && shape.loop.strides[0][2] == 0) {
+    tiling.channels = channels_for(interleaved, variant.threads, tiling.piece_columns);
+  }
   tiling.window = variant.threads / tiling.channels / 4 * 4;
-  tiling.segment = tiling.window + (tiling.channels == 3 ? 0 : 32 / tiling.channels);
+  tiling.segment =
+      tiling.window + (tiling.channels == 3 || tiling.log_planar > 0 ? 0 : 32 / tiling.channels);
   const i64 units = variant.threads / kUnit / tiling.channels;
   tiling.columns = std::min(tiling.window - tiling.piece_columns + 1, units * kUnit);
   // Write whole 32-byte sectors of the output, if few columns are given up for it.
-  if (tiling.columns > 64) tiling.columns -= tiling.columns % 8;
+  if (tiling.columns > 64 && tiling.log_planar == 0) tiling.columns -= tiling.columns % 8;
   tiling.across =
       ceil_div(shape.out.columns, tiling.columns * (tiling.is_signal ? variant.rows : 1));
   tiling.down = ceil_div(shape.out.rows, tiling.is_signal ? 1 : variant.rows);
 
-  const i64 sets = shape.loop.count / tiling.channels;
+  const i64 sets = ceil_div(shape.loop.count, tiling.channels) * shape.depth.outputs;
   i64& line = tiling.is_signal ? tiling.across : tiling.down;
   tiling.iterations =
       !variant.is_long || !launch.job.is_fallback
@@ -210,7 +275,7 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
                             std::min(tuning::kMostIterations, line));
   line = ceil_div(line, tiling.iterations);
 
-  launch.job.together = interleaved / tiling.channels;
+  launch.job.together = ceil_div(interleaved, tiling.channels);
   if (!tiling.is_signal) {
     tiling.ahead =
         variant.rows * ceil_div(tuning::kGroupsAhead, tiling.across * launch.job.together);
@@ -230,7 +295,7 @@ void GpuBackend::run_fallback(const FilterPlan& plan, Launch launch, Context& co
     launch.arrays.weights = resident_weights(fallback, context);
   if (fallback.method != HL_METHOD_FFT) return sum_tiles(fallback, launch, context);
 
-  const i64 count = plan.prepared_weights();
+  const i64 count = plan.filters * plan.prepared_weights();
   const Address wide = context.scratch(*this, count * size_of(HL_F64));
   const Runs runs = {{1, 0, {}, {}}, count, {size_of(HL_F32), size_of(HL_F64), 0}};
   copy({launch.arrays.weights, wide, runs, HL_F32, HL_F64, 1}, context);
@@ -246,12 +311,15 @@ void GpuBackend::filter(const FilterPlan& plan, Context& context) {
   launch.job.shape = plan.shape;
   launch.job.sum.channels = 1;
   launch.job.together = interleaved_planes(plan.shape);
+  launch.job.filters = plan.filters;
+  launch.job.weights_step = plan.prepared_weights();
   launch.arrays.image = plan.image;
   launch.arrays.out = plan.out;
   launch.constants.cval = plan.cval;
   if (sum_square(plan, launch, context)) return;
 
   launch.arrays.weights = resident_weights(plan, context);
+  if (sum_cube(plan, launch, context)) return;
   if (plan.method != HL_METHOD_FFT) return sum_tiles(plan, launch, context);
 
   FilterJob& job = launch.job;

@@ -42,22 +42,24 @@ Launch block_launch(Launch launch, i64 shared_bytes) {
   return launch;
 }
 
-// Transforms the weights, by treating them as an image of one tile.
+// Transforms the weights, by treating each filter as a plane of one tile.
 Launch spectrum_launch(Launch launch) {
   FilterJob& job = launch.job;
   const hl_dtype real = launch.variant.real;
   const i64 size = size_of(real);
   const i64 rows = job.shape.filter_rows;
   const i64 columns = job.shape.filter_columns;
-  job.shape = {.loop = {.count = 1, .ndim = 0, .shape = {}, .strides = {}},
+  job.shape = {.loop = {job.filters, 1, {job.filters}, {{job.weights_step * size, 0, 1}}},
                .image = {real, rows, columns, weights_pitch(columns) * size, size},
                .out = {real, 1, 1, size, size},
                .filter_rows = rows,
                .filter_columns = columns,
                .top = 0,
                .left = 0,
-               .border = HL_BORDER_CONSTANT};
-  job.fft.across = job.fft.pairs = job.pairs = 1;
+               .border = HL_BORDER_CONSTANT,
+               .depth = kNoDepth};
+  job.fft.across = job.fft.pairs = job.together = 1;
+  job.pairs = job.filters;
   job.makes_spectrum = 1;
   launch.arrays.image = launch.arrays.weights + kFirstTap * size;
   launch.arrays.buffer = launch.arrays.spectrum;
@@ -200,7 +202,7 @@ void GpuBackend::transform(Launch launch, Context& context) {
   const hl_dtype real = launch.variant.real;
   const i64 size = size_of(real);
   const i64 points = i64{1} << job.fft.log_points;
-  launch.arrays.spectrum = context.scratch(*this, 2 * size * points);
+  launch.arrays.spectrum = context.scratch(*this, job.filters * 2 * size * points);
   transform_in_passes(spectrum_launch(launch), context);
 
   // Find how many bytes one pair takes in each of the batch's arrays.
@@ -258,7 +260,11 @@ FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& d
                  .tallest_piece = window_for(real, shared_bytes).rows -
                                   tuning::tile_rows(size_of(real), false) + 1,
                  .widest_piece = tuning::kWholeRow,
-                 .register_side = kLargestSide};
+                 .register_side = kLargestSide,
+                 .cube_side = 2 * tuning::largest_cube_radius(size_of(real), device.is_gpu) + 1,
+                 .packs_planes = true};
+  costs.launch = tuning::kLaunchPicoseconds;
+  costs.transforms_many = true;
   costs.examined_output = tuning::kExaminedCopies * rates.sums.copy;
   const auto& blocks = tuning::blocks_of(real);
   for (int log_points = blocks[0].log_points(); log_points < std::ssize(costs.transforms);

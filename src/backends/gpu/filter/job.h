@@ -6,6 +6,7 @@ typedef struct SumTiling {
   i64 down;        // and along a column
   i64 iterations;  // tiles that a group makes, or rows that a thread does, each below the last
   i64 channels;    // interleaved planes that share a group
+  i64 log_planar;  // or, if this is not 0, planes side by side, each with 2^log_planar threads
   i64 columns;     // of outputs that a group makes in each of its channels
   i64 window;      // columns of pixels that it can hold for each channel
   i64 segment;     // from one channel's window to the next, in shared memory
@@ -15,6 +16,7 @@ typedef struct SumTiling {
   i64 ahead;      // rows from a tile to the one that it prefetches, or 0
   i64 pad_top;    // where the filter starts in the square that holds it
   i64 pad_left;
+  i64 pad_front;
   // For a square that is in the launch's arguments: see FlatRule, and a bit for each tap.
   i64 anchor;
   i64 nonzeros;
@@ -36,15 +38,17 @@ typedef struct FilterJob {
   i64 makes_spectrum;  // the image is the weights, and their transform is all that is wanted
   i64 is_fallback;     // filter only the planes that a transform has abandoned
   i64 fallback_cost;
-  i64 budget;          // for each plane's repairs, in units of kBudgetTerms
-  i64 planes;          // of the call, which `shape` does not say while it makes the spectrum
+  i64 budget;  // for each plane's repairs, in units of kBudgetTerms
+  i64 planes;  // of the call, which `shape` does not say while it makes the spectrum
+  i64 filters;
+  i64 weights_step;    // from one filter's prepared weights to the next, in elements
   i64 first_pair;      // of the batch
   i64 pairs;           // in the batch
   i64 tallies;         // of each pair
   i64 log_masks;       // of the words that say which of a tile's pixels are outliers
   i64 ahead;           // in stage kMiddle, a group prefetches for the one this much later
   i64 log_block;       // a pass or a group works on blocks of 2^log_block points
-  i64 slices;          // of the gradient of the weights
+  i64 slices;          // of the weights' gradient, of weights being prepared, or of cube.h's depth
   BorderShape border;  // for border_adjoint.h
 } FilterJob;
 

@@ -1,4 +1,4 @@
-"""Random calls of correlate, convolve and gaussian_filter."""
+"""Random calls of correlate, convolve, gaussian_filter and uniform_filter."""
 
 import functools
 import math
@@ -54,9 +54,10 @@ def random_weights(rng, taps, most_taps, has_rank_one):
         kept.flat[rng.integers(kept.size)] = True
         return (np.abs(values) if is_positive else values) * kept
 
-    if has_rank_one and len(taps) == 2:
-        share = math.log(taps[0]) / math.log(max(math.prod(taps), 2))
-        weights = np.outer(factor(taps[0], density**share), factor(taps[1], density ** (1 - share)))
+    if has_rank_one and len(taps) > 1:
+        shares = np.log(taps) / math.log(max(math.prod(taps), 2))
+        factors = [factor(count, density**share) for count, share in zip(taps, shares, strict=True)]
+        weights = functools.reduce(np.multiply.outer, factors)
     else:
         weights = factor(taps, density)
     if not is_whole:
@@ -87,16 +88,10 @@ def random_border(rng):
 
 
 def along(image, axes, weights, **options):
-    """The reference, for weights on one or two `axes`."""
-    places = (-2, -1)[-len(axes) :]
-    moved = np.moveaxis(image, axes, places)
-    if len(axes) == 2:
-        found = correlate_reference(moved, weights, **options)
-    else:
-        options["origin"] = (0, *options.get("origin", [0]))
-        found = [
-            it[..., 0, :] for it in correlate_reference(moved[..., None, :], [weights], **options)
-        ]
+    """The reference, for weights whose last axes lie along `axes`."""
+    axes, places = [it % image.ndim - image.ndim for it in axes], range(-len(axes), 0)
+    options = {"origin": [0] * len(axes)} | options
+    found = correlate_reference(np.moveaxis(image, axes, places), weights, **options)
     return [np.moveaxis(it, places, axes) for it in found]
 
 
@@ -153,9 +148,30 @@ def assert_sign_is_kept(result, *inputs):
 def random_taps(rng):
     if rng.random() < 0.2:
         return (draws.length(rng, 600),)
+    if rng.random() < 0.25:
+        longest = pick(rng, 3, 5, 7, 11)
+        uneven = rng.integers(1, longest + 1, 3).tolist()
+        return tuple(
+            pick(rng, [min(longest, 7)] * 3, uneven, uneven, rng.integers(1, 4, 4).tolist())
+        )
     side = pick(rng, 3, 3, 5, 7)
     small, middling = (tuple(rng.integers(1, most, 2).tolist()) for most in (9, 36))
     return pick(rng, (side, side), small, middling, tuple(draws.lengths(rng, 2, 300, 6000)))
+
+
+def random_filters(rng, shape, axes):
+    """The leading axes of the weights, and the shape to which they broadcast the image."""
+    if rng.random() < 0.75:
+        return (), list(shape)
+    others = [it for it in range(-len(shape), 0) if it not in axes and it + len(shape) not in axes]
+    count, grown = int(rng.integers(1, len(others) + 2)), [1, *shape]
+    leading = []
+    for axis in [-len(grown), *others][-count:]:
+        leading.append(
+            pick(rng, 1, 3, 3) if grown[axis] == 1 else pick(rng, 1, *[max(grown[axis], 1)] * 2)
+        )
+        grown[axis] = leading[-1] if grown[axis] == 1 else grown[axis]
+    return tuple(leading), grown[count <= len(others) :]
 
 
 def sum_case(rng, stored, dtype):
@@ -164,21 +180,27 @@ def sum_case(rng, stored, dtype):
     border = random_border(rng)
     options = border | {"extent": pick(rng, "same", "same", "valid", "full")}
     growth = {"same": 0, "valid": -1, "full": 1}[options["extent"]]
-    result_shape, origin = list(shape), [0] * len(taps)
+    (leading, result_shape), origin = random_filters(rng, shape, axes), [0] * len(taps)
     for axis, count in zip(axes, taps, strict=True):
-        result_shape[axis] = max(shape[axis] + growth * (count - 1), 0)
+        result_shape[axis % len(shape) - len(shape)] = max(shape[axis] + growth * (count - 1), 0)
     if growth == 0 and rng.random() < 0.5:
         origin = [int(rng.integers(count)) - count // 2 for count in taps]
     method = pick(rng, "auto", "direct", "separable", "fft")
     most_taps = max(PRODUCTS * effort // (math.prod(result_shape) + 400), 49)
     image = random_image(rng, shape, stored)
-    weights = random_weights(rng, taps, most_taps, method == "separable" or rng.random() < 0.3)
+    has_rank_one, filters = method == "separable" or rng.random() < 0.3, math.prod(leading)
+    weights = [
+        random_weights(rng, taps, max(most_taps // filters, 9), has_rank_one)
+        for _ in range(filters)
+    ]
+    weights = np.reshape(weights, leading + taps)
+    filtered = tuple(range(-len(taps), 0))
     operation = pick(rng, hl.correlate, hl.convolve)
 
     def expected(image, weights=weights, options=options):
         slid, anchor = weights, origin
         if operation is hl.convolve:
-            slid = np.flip(weights)
+            slid = np.flip(weights, filtered)
             anchor = [count % 2 - 1 - shift for count, shift in zip(taps, origin, strict=True)]
         return along(image, axes, slid, origin=anchor, **options)
 
@@ -187,7 +209,7 @@ def sum_case(rng, stored, dtype):
     def check(result, planned):
         exact, scale = expected(image)
         largest = largest_transformed(image, axes, taps, method, planned, **border)
-        gain = np.abs(weights).sum(dtype=np.float64)
+        gain = np.abs(weights).sum(filtered, dtype=np.float64).max()
         magnitudes = np.abs(image.astype(np.longdouble)), np.abs(weights)
         sizes, _ = expected(*magnitudes, options | {"cval": abs(border["cval"])})
         if method == "separable":  # whose factors need not give back the smallest weights
@@ -196,12 +218,12 @@ def sum_case(rng, stored, dtype):
         assert_sign_is_kept(result, image, weights, options["cval"])
 
     given = options | {"method": method} | ({"origin": origin} if any(origin) else {})
-    given |= naming(shape, axes, stored, dtype)
+    given |= naming(shape, axes, stored, dtype) | ({"axes": axes} if leading else {})
     arguments = [Stored(rng, image, stored), Stored(rng, weights)]
     return Case(rng, operation, arguments, given, result_shape, dtype, check)
 
 
-def gaussian_case(rng, stored, dtype):
+def blur_case(rng, stored, dtype):
     shape, axes = random_frame(rng, pick(rng, 1, 2, 2, 2, 3, 4), PIXELS // 3 * draws.effort(rng))
     widest = pick(rng, 0.8, 2, 2, 5, 40 if math.prod(shape) < 1500 else 3)
     sigmas = [round(rng.uniform(0.2, widest), 3) * pick(rng, 0, 1, 1, 1, 1, 1) for _ in axes]
@@ -212,20 +234,32 @@ def gaussian_case(rng, stored, dtype):
         rng, "auto", "auto", "auto", "separable", "fft", "direct" if widest < 3 else "auto"
     )
 
+    lines, operation, given = [], hl.gaussian_filter, {"truncate": truncate, "method": method}
+    for each in np.broadcast_to(sigma, len(axes)):
+        radius = int(truncate * each + 0.5)
+        lines.append(
+            np.exp(-((np.arange(-radius, radius + 1) / np.longdouble(each or 1)) ** 2) / 2)
+        )
+    origin = [0] * len(axes)
+    if rng.random() < 0.3:
+        sigma = [int(rng.integers(1, 8 * widest + 2)) for _ in axes]
+        origin = [int(rng.integers(size)) - size // 2 for size in sigma]
+        lines = [np.ones(size, np.longdouble) for size in sigma]
+        operation, given, method = hl.uniform_filter, {"origin": origin}, "auto"
+
     def expected(image, border=border):
         exact, scale = image.astype(np.longdouble), np.abs(image.astype(np.longdouble))
-        for axis, each in zip(axes, np.broadcast_to(sigma, len(axes)), strict=True):
-            if radius := int(truncate * each + 0.5):
-                taps = np.exp(-((np.arange(-radius, radius + 1) / np.longdouble(each)) ** 2) / 2)
-                exact = along(exact, [axis], taps / taps.sum(), **border)[0]
-                scale = along(scale, [axis], taps / taps.sum(), **border)[1]
+        for axis, taps, shift in zip(axes, lines, origin, strict=True):
+            if len(taps) > 1:
+                exact = along(exact, [axis], taps / taps.sum(), origin=[shift], **border)[0]
+                scale = along(scale, [axis], taps / taps.sum(), origin=[shift], **border)[1]
         return exact, scale
 
     image = without_underflow(image, expected)
 
     def check(result, planned):
         exact, scale = expected(image)
-        taps = [2 * int(truncate * each + 0.5) + 1 for each in np.broadcast_to(sigma, len(axes))]
+        taps = list(map(len, lines))
         scale = np.fmax(scale, largest_transformed(image, axes, taps, method, planned, **border))
         sizes, _ = expected(
             np.abs(image.astype(np.longdouble)), border | {"cval": abs(border["cval"])}
@@ -233,10 +267,8 @@ def gaussian_case(rng, stored, dtype):
         assert_rounded(result, exact, scale, sizes, 1, stored, dtype)
         assert_sign_is_kept(result, image, border["cval"])
 
-    given = border | {"truncate": truncate, "method": method} | naming(shape, axes, stored, dtype)
-    return Case(
-        rng, hl.gaussian_filter, [Stored(rng, image, stored), sigma], given, shape, dtype, check
-    )
+    given |= border | naming(shape, axes, stored, dtype)
+    return Case(rng, operation, [Stored(rng, image, stored), sigma], given, shape, dtype, check)
 
 
 def naming(shape, axes, stored, dtype):
@@ -247,7 +279,7 @@ def naming(shape, axes, stored, dtype):
 
 
 def make(rng, stored, dtype):
-    return pick(rng, sum_case, sum_case, sum_case, gaussian_case)(rng, stored, dtype)
+    return pick(rng, sum_case, sum_case, sum_case, blur_case)(rng, stored, dtype)
 
 
 # The image's dtype and the result's, with their share of the cases.

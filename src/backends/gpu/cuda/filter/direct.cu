@@ -10,6 +10,13 @@ struct Square {
 #include "backends/gpu/filter/kernels/small.h"
 };
 
+template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kCubeRows,
+          int THREADS = gpu::tuning::kSquareThreads>
+struct Cube {
+  HL_KERNEL_TYPES(gpu::tuning::cube_groups(sizeof(real), RADIUS))
+#include "backends/gpu/filter/kernels/cube.h"
+};
+
 template <int RADIUS, int CHANNELS, class real = float, int THREADS = gpu::tuning::kSquareThreads>
 struct Bytes {
   HL_KERNEL_TYPES(gpu::tuning::byte_groups(RADIUS))
@@ -42,6 +49,15 @@ void start_sums_of(const Launch& launch, CudaBackend& backend, Context& context)
         if (!variant.is_dense) return start<Square<real, kRadius, false>>(launch, backend, context);
       }
       start<Square<real, kRadius, true>>(launch, backend, context);
+    });
+  }
+  if (variant.kernel == Kernel::cube) {
+    return visit_among<1, 2, 3>(variant.radius, [&](auto radius) {
+      constexpr int kRadius = decltype(radius)::value;
+      if constexpr (kRadius <= gpu::tuning::largest_cube_radius(sizeof(real), true)) {
+        (variant.is_dense ? start<Cube<real, kRadius, true>>
+                          : start<Cube<real, kRadius, false>>)(launch, backend, context);
+      }
     });
   }
   visit_among<0, 1>(variant.is_separable, [&](auto separable) {

@@ -74,11 +74,13 @@ HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
     prefetch_pixel((const HL_GLOBAL char*)(block + (m * THREADS + ITEM) * kSectorPoints));
 }
 
-HL_FUNCTION void run(const Work* work) {
-  const FilterJob* job = work->job;
-  if (has_nothing_to_redo(work)) return;
-  const i64 number = work->group * kPoints >> job->fft.log_points;
-  const Pair pair = pair_at(work, number);
+HL_FUNCTION void run(const Work* call) {
+  const FilterJob* job = call->job;
+  if (has_nothing_to_redo(call)) return;
+  const i64 number = call->group * kPoints >> job->fft.log_points;
+  const Pair pair = pair_at(call, number);
+  const Work own = with_filter(call, pair.filter);
+  const Work* work = &own;
   HL_GLOBAL real2* block = work->buffer + work->group * kPoints + ITEM;
   HL_LOCAL real* shared_stats = work->shared + 2 * THREADS * (RADIX + 1);
   if (skips_pair(work, &pair)) return;

@@ -12,6 +12,7 @@ enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7, kTriedTogether
 typedef struct Block {
   const HL_GLOBAL char* image;
   i64 plane;
+  i64 filter;
   i64 y, x;            // of its first output, in the plane
   i64 tile_y, tile_x;  // of that output, in the tile
   int rows, columns;
@@ -40,6 +41,7 @@ HL_FUNCTION Block block_at(const Work* work, i64 number, int part) {
   Block block;
   block.image = pair.image;
   block.plane = pair.plane;
+  block.filter = pair.filter;
   block.tile_y = (i64)(part / 2 / (int)job->sum.across) * height;
   block.tile_x = (i64)(part / 2 % (int)job->sum.across) << log_width;
   block.y = (tile == 0 ? pair.y[0] : pair.y[1]) + block.tile_y;

@@ -3,15 +3,17 @@
 #include "backends/gpu/filter/kernels/fft_tiles.h"
 #include "backends/gpu/filter/kernels/reduce.h"
 
-HL_FUNCTION void sample_plane(const Work* work, i64 plane) {
-  const FilterJob* job = work->job;
+HL_FUNCTION void sample_plane(const Work* call, i64 plane) {
+  const FilterJob* job = call->job;
+  const Offsets at = offsets_at(&job->shape.loop, plane);
+  const Work own = with_filter(call, at.of[2]);
+  const Work* work = &own;
   const Plane* image = &job->shape.image;
   const real tolerance = work->constants->tolerance;
   const int count = samples_of(image);
   Sample sample = {0, false, false};
   if (ITEM < count) {
-    const HL_GLOBAL char* row = work->image + offsets_at(&job->shape.loop, plane).of[0] +
-                                sample_row(image, ITEM) * image->row_step;
+    const HL_GLOBAL char* row = work->image + at.of[0] + sample_row(image, ITEM) * image->row_step;
     const i64 first = sample_column(image, ITEM);
     HL_NO_UNROLL
     for (i64 x = first; x < min(first + kSampleLength, image->columns); ++x) {
@@ -62,12 +64,14 @@ HL_FUNCTION void bound_pairs(const Work* work) {
   if (is_shared) reduce_for_all(stats, kTallied, kDeficit, work->shared);
 #endif
   if (number < job->pairs && (!is_shared || ITEM == 0)) {
+    const HL_GLOBAL real* header =
+        with_filter(work, offsets_at(&job->shape.loop, plane).of[2]).weights;
     // Outliers' terms cannot be added to a sum that overflowed when it was stored as float32.
     if (sums_are_narrow(work) && stats[kHasOutliers] > 0 &&
-        stats[kPeakOutput] * work->weights[kRestore] >= (real)0x1.fffffep127F) {
+        stats[kPeakOutput] * header[kRestore] >= (real)0x1.fffffep127F) {
       stats[kPeakOutput] = INFINITY;
     }
-    ErrorBounds bounds = error_bounds(stats, thresholds_at(work, plane).baseline, work->weights,
+    ErrorBounds bounds = error_bounds(stats, thresholds_at(work, plane).baseline, header,
                                       work->constants->tolerance, job->fft.log_points);
     if (work->sums) bounds.flags |= kNeedsCheck;
     if (!is_wanted) bounds.flags = 0;

@@ -24,11 +24,13 @@ HL_FUNCTION Span own_span(const Work* work, const Spread* spread) {
                  (int)fft->log_points - (31 - leading_zeros(RADIX)));
 }
 
-HL_FUNCTION void run(const Work* work) {
-  const FilterJob* job = work->job;
-  if (has_nothing_to_redo(work)) return;
-  const i64 number = work->group * THREADS * RADIX >> job->fft.log_points;
-  const Pair pair = pair_at(work, number);
+HL_FUNCTION void run(const Work* call) {
+  const FilterJob* job = call->job;
+  if (has_nothing_to_redo(call)) return;
+  const i64 number = call->group * THREADS * RADIX >> job->fft.log_points;
+  const Pair pair = pair_at(call, number);
+  const Work own = with_filter(call, pair.filter);
+  const Work* work = &own;
   if (skips_pair(work, &pair)) return;
 
   const i64 thread = work->group * THREADS + ITEM;

@@ -5,6 +5,12 @@ HL_FUNCTION bool is_wanted(const Work* work, i64 number, int part) {
          (STAGE == kExamine || *flag_of(work, number, part) != 0);
 }
 
+HL_FUNCTION void work_on_part(const Work* call, i64 number, int part) {
+  const Block block = block_at(call, number, part);
+  const Work work = with_filter(call, block.filter);
+  work_on(&work, &block);
+}
+
 HL_FUNCTION void run(const Work* work) {
   const FilterJob* job = work->job;
   const i64 parts = 2 * job->sum.down * job->sum.across;
@@ -12,8 +18,7 @@ HL_FUNCTION void run(const Work* work) {
   const i64 number = quotient(work->group, parts);
   const int part = (int)(work->group - number * parts);
   if (has_nothing_to_redo(work) || !is_wanted(work, number, part)) return;
-  const Block block = block_at(work, number, part);
-  work_on(work, &block);
+  work_on_part(work, number, part);
 #else
   if (has_nothing_to_redo(work) || work->flags[STAGE == kExamine ? kAnyLook : kAnyRepair] == 0)
     return;
@@ -22,8 +27,7 @@ HL_FUNCTION void run(const Work* work) {
     const i64 number = quotient(index, parts);
     const int part = (int)(index - number * parts);
     if (!is_wanted(work, number, part)) continue;
-    const Block block = block_at(work, number, part);
-    work_on(work, &block);
+    work_on_part(work, number, part);
   }
 #endif
   HL_END_OF_GROUP

@@ -9,6 +9,7 @@ typedef struct Pair {
   const HL_GLOBAL char* image;
   HL_GLOBAL char* out;
   i64 plane;
+  i64 filter;
   // Each tile's first output. If a pair has no second tile, that is below the plane's last row.
   i64 y[2], x[2];
 } Pair;
@@ -25,6 +26,7 @@ HL_FUNCTION Pair pair_at(const Work* work, i64 number) {
   const Pair pair = {work->image + at.of[0],
                      work->out + at.of[1],
                      place.plane,
+                     at.of[2],
                      {i * fft->rows, (wraps ? i + 1 : i) * fft->rows},
                      {j * fft->columns, wraps ? 0 : (j + 1) * fft->columns}};
   return pair;

@@ -17,22 +17,47 @@ typedef struct Footprint {
   int window_pitch;
   i64 rows, columns;
   const HL_GLOBAL real* weights;  // if null, SumTiling::nonzeros says which are not zero
+  i64 layer_rows;                 // in a volume, whose layers `rows` counts through; otherwise 0
+  i64 front;
 } Footprint;
 
 // The footprint of output (y, x), under the first `columns` of the filter.
 HL_FUNCTION Footprint footprint_of(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
                                    i64 columns) {
   const FilterShape* shape = &work->job->shape;
-  const Footprint footprint = {
-      image, y - shape->top,     x - shape->left, 0,
-      0,     shape->filter_rows, columns,         work->weights ? work->weights + kFirstTap : 0};
+  const Footprint footprint = {image,
+                               y - shape->top,
+                               x - shape->left,
+                               0,
+                               0,
+                               shape->filter_rows,
+                               columns,
+                               work->weights ? work->weights + kFirstTap : 0,
+                               0,
+                               0};
+  return footprint;
+}
+
+// The same output's footprint in layer z of a volume.
+HL_FUNCTION Footprint in_volume(const Work* work, Footprint footprint, i64 z) {
+  const Depth* depth = &work->job->shape.depth;
+  footprint.layer_rows = footprint.rows;
+  footprint.rows *= depth->taps;
+  footprint.front = z - depth->before;
   return footprint;
 }
 
 HL_FUNCTION real pixel_of(const Work* work, const Footprint* footprint, i64 i, i64 j) {
-  return footprint->window_pitch != 0
-             ? footprint->window[(int)i * footprint->window_pitch + (int)j]
-             : pixel_at(work, footprint->image, footprint->top + i, footprint->left + j);
+  if (footprint->window_pitch != 0)
+    return footprint->window[(int)i * footprint->window_pitch + (int)j];
+  const HL_GLOBAL char* image = footprint->image;
+  if (footprint->layer_rows != 0) {
+    const i64 layer = quotient(i, footprint->layer_rows);
+    i -= layer * footprint->layer_rows;
+    image = layer_at(&work->job->shape, image, footprint->front + layer);
+    if (!image) return work->constants->cval;
+  }
+  return pixel_at(work, image, footprint->top + i, footprint->left + j);
 }
 
 // What a thread has learnt along a line of outputs: up to `end`, every pixel across the line equals
@@ -104,8 +129,7 @@ HL_FUNCTION real searched(const Work* work, const Footprint* footprint, FlatRun*
 HL_FUNCTION real kept_flat(const Work* work, const Footprint* footprint, FlatRun* run, real sum,
                            const FlatRule* rule) {
   const i64 i = quotient(rule->anchor, footprint->columns);
-  const real pixel = pixel_at(work, footprint->image, footprint->top + i,
-                              footprint->left + rule->anchor - i * footprint->columns);
+  const real pixel = pixel_of(work, footprint, i, rule->anchor - i * footprint->columns);
   bool needs_search = false;
   sum = snapped(sum, pixel, rule, &needs_search);
   return needs_search ? searched(work, footprint, run, sum, rule->level) : sum;

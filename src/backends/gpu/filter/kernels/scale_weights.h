@@ -1,6 +1,7 @@
 // Prepares weights that are on the device (at `image`), as ops/filter/weights.cpp does on the host.
-// Every group needs the weights' totals. One group computes those of a small filter itself. For a
-// large filter, an earlier launch of stage kSurvey leaves partial totals in `buffer`.
+// Each filter has job->slices groups, which all need its totals. One group computes those of a
+// small filter itself. For a large filter, an earlier launch of stage kSurvey leaves partial totals
+// in `buffer`.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 
@@ -108,19 +109,24 @@ HL_FUNCTION void write_scaled(const Work* work, const real* totals, i64 first, i
   }
 }
 
-HL_FUNCTION void run(const Work* work) {
-  const FilterJob* job = work->job;
-  HL_GLOBAL real* surveys = (HL_GLOBAL real*)work->buffer;
+HL_FUNCTION void run(const Work* call) {
+  const FilterJob* job = call->job;
+  const i64 filter = quotient(call->group, job->slices);
+  Work own = with_filter(call, filter);
+  own.group -= filter * job->slices;
+  own.image += filter * job->shape.filter_rows * job->shape.filter_columns * (i64)sizeof(real);
+  const Work* work = &own;
+  HL_GLOBAL real* surveys = (HL_GLOBAL real*)work->buffer + filter * job->slices * kSurveyed;
   const i64 first = work->group * THREADS + ITEM;
   real totals[kSurveyed] = {-1, 0, 0, (real)INFINITY, 0, 0, 0, 0, 0};
-  if (job->stage == kSurvey || job->groups == 1) {
-    survey(work, first, job->groups * THREADS, totals);
-  } else if (ITEM < job->groups) {
+  if (job->stage == kSurvey || job->slices == 1) {
+    survey(work, first, job->slices * THREADS, totals);
+  } else if (ITEM < job->slices) {
     for (int k = 0; k < kSurveyed; ++k) totals[k] = surveys[ITEM * kSurveyed + k];
   }
   total_of_group(totals, work->shared);
   if (job->stage != kSurvey) {
-    write_scaled(work, totals, first, job->groups * THREADS);
+    write_scaled(work, totals, first, job->slices * THREADS);
   } else if (ITEM == 0) {
     for (int k = 0; k < kSurveyed; ++k) surveys[work->group * kSurveyed + k] = totals[k];
   }

@@ -21,6 +21,16 @@ HL_FUNCTION real sum_at(const Sums* sums, int k) {
   return LONG ? sums->total[k] + sums->partial[k] : sums->partial[k];
 }
 
+// A few layers' sums are added plainly, as cube.h adds them.
+HL_FUNCTION void end_layer(Sums* sums) {
+  HL_UNROLL
+  for (int k = 0; k < ROWS; ++k) {
+    sums->total[k] += sums->partial[k];
+    sums->partial[k] = 0;
+  }
+  sums->terms = 0;
+}
+
 // The pixels that each of a thread's units reads, down a column of the window or along a row.
 typedef struct Reach {
   real pixels[kUnits][kUnit + kUnrolledTaps];

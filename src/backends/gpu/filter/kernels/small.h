@@ -1,17 +1,10 @@
 // Filters of up to 7 x 7 on dense rows of `real`, padded to a square of side 2 RADIUS + 1. A thread
-// computes a patch of ROWS rows by one 16-byte pack in registers. It reads each row of pixels once,
+// reads each row of its patch's pixels once,
 // with wide loads, and its neighbours' loads of the same halo hit in L1, so it needs no shared
 // memory or barrier. With DENSE the weights are kernel arguments, and none of them is zero.
-#include "backends/gpu/filter/kernels/work.h"
-#include "formulas/filter/flat.h"
-#include "backends/gpu/filter/kernels/flat_search.h"
+#include "backends/gpu/filter/kernels/patch.h"
 
-enum {
-  kSide = 2 * RADIUS + 1,
-  kWindowColumns = LANES + 2 * RADIUS,
-  kHalo = (RADIUS + LANES - 1) / LANES,  // in packs
-  kThreadsAcross = 32
-};
+enum { kHalo = (RADIUS + LANES - 1) / LANES };  // in packs
 
 // Loads the square's weights. Returns whether any of them may be zero.
 HL_FUNCTION bool read_taps(const Work* work, real* taps) {
@@ -112,56 +105,13 @@ HL_FUNCTION FlatRule rule_of(const Work* work) {
   return DENSE || !work->weights ? given : read_rule(work->weights + kFlatRule);
 }
 
-// Applies `snapped` to the patch at output (y, x). Returns a bit for each output that finish_patch
-// must still handle, in column-major order.
-HL_FUNCTION unsigned snap_patch(const Work* work, const HL_GLOBAL char* image, i64 y, i64 x,
-                                const FlatRule* rule, Pack* sums) {
-  const FilterShape* shape = &work->job->shape;
-  const i64 row = y - shape->top + (int)rule->anchor / (int)shape->filter_columns;
-  const i64 column = x - shape->left + (int)rule->anchor % (int)shape->filter_columns;
-  if (row < 0 || row + ROWS > shape->image.rows || column < 0 ||
-      column + LANES > shape->image.columns)
-    return ~0U >> (32 - ROWS * LANES);
-  unsigned unfinished = 0;
-  HL_UNROLL
-  for (int r = 0; r < ROWS; ++r) {
-    const Pack pixels = load_pack(
-        (const HL_GLOBAL real*)(image + (row + r) * shape->image.row_step) + column, LANES);
-    HL_UNROLL
-    for (int k = 0; k < LANES; ++k) {
-      bool needs_search = false;
-      sums[r].lane[k] = snapped(sums[r].lane[k], pixels.lane[k], rule, &needs_search);
-      unfinished |= needs_search ? 1U << (k * ROWS + r) : 0;
-    }
-  }
-  return unfinished;
-}
-
-// Searches the footprints of the unfinished outputs, which were stored without the `restore` scale.
-HL_FUNCTION void finish_patch(const Work* work, Offsets plane, i64 y, i64 x, const FlatRule* rule,
-                              real restore, unsigned unfinished) {
-  const FilterShape* shape = &work->job->shape;
-  FlatRun flat = no_run(false);
-  HL_NO_UNROLL
-  for (; unfinished != 0; unfinished &= unfinished - 1) {
-    const int cell = lowest_bit(unfinished);
-    const i64 row = y + cell % ROWS;
-    const i64 column = x + cell / ROWS;
-    flat.position = cell / ROWS * kNewLine + cell % ROWS;
-    if (row >= shape->out.rows || column >= shape->out.columns) continue;
-    HL_GLOBAL real* out =
-        (HL_GLOBAL real*)(work->out + plane.of[1] + row * shape->out.row_step) + column;
-    const Footprint footprint =
-        footprint_of(work, work->image + plane.of[0], row, column, shape->filter_columns);
-    *out = kept_flat(work, &footprint, &flat, *out, rule) * restore;
-  }
-}
-
-HL_FUNCTION void run(const Work* work) {
-  const FilterJob* job = work->job;
+HL_FUNCTION void run(const Work* call) {
+  const FilterJob* job = call->job;
   const FilterShape* shape = &job->shape;
-  const Place place = place_of(job, work->group, job->sum.across * job->sum.down);
+  const Place place = place_of(job, call->group, job->sum.across * job->sum.down);
   const Offsets plane = offsets_at(&shape->loop, place.plane);
+  const Work own = with_filter(call, DENSE ? 0 : plane.of[2]);
+  const Work* work = &own;
   const i64 group_row = quotient(place.part, job->sum.across);
   const i64 y = (group_row * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
   const i64 first_x = (place.part - group_row * job->sum.across) * kThreadsAcross * LANES;
@@ -194,22 +144,6 @@ HL_FUNCTION void run(const Work* work) {
 
   const real restore = DENSE || !work->weights ? work->constants->restore : work->weights[kRestore];
   const FlatRule rule = rule_of(work);
-  const unsigned unfinished = rule.zone > 0 ? snap_patch(work, image, y, x, &rule, sums) : 0;
-  if (unfinished == 0) {
-    HL_UNROLL
-    for (int cell = 0; cell < ROWS * LANES; ++cell)
-      sums[cell / LANES].lane[cell % LANES] *= restore;
-  } else {
-    HL_UNROLL
-    for (int cell = 0; cell < ROWS * LANES; ++cell)
-      sums[cell % ROWS].lane[cell / ROWS] *= (unfinished >> cell & 1) != 0 ? 1 : restore;
-  }
-  HL_UNROLL
-  for (int r = 0; r < ROWS; ++r) {
-    HL_GLOBAL char* row = work->out + plane.of[1] + (y + r) * shape->out.row_step;
-    if (y + r < shape->out.rows) {
-      store_pack(sums[r], (HL_GLOBAL real*)row + x, shape->out.columns - x);
-    }
-  }
-  if (unfinished != 0) finish_patch(work, plane, y, x, &rule, restore, unfinished);
+  const Patch patch = {image, work->out + plane.of[1], false, 0, y, x};
+  store_patch(work, &patch, &rule, restore, sums);
 }

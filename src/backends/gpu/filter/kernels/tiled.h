@@ -6,20 +6,26 @@
 // 2. Each thread slides the filter's rows along one unit of 16 outputs in every 16 rows (slide.h).
 // 3. Each thread stores one column of the output.
 //
+// Narrow planes lie side by side in the window.
+//
 // With LONG, the filter is applied in pieces so that shared memory does not grow with it, and sums
-// are compensated. formulas/filter/flat.h is applied while the pixels are still in the window.
+// are compensated. Without SEPARABLE, the pieces may also be the layers of a volume's filter.
+// formulas/filter/flat.h is applied while the pixels are still in the window.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
 #include "backends/gpu/filter/kernels/lines.h"
 #include "backends/gpu/filter/kernels/flat_search.h"
 #include "backends/gpu/filter/kernels/slide.h"
 
+enum { kHasDepth = LONG && !SEPARABLE };
+
 // A thread's column in steps 1 and 3, and its unit in step 2.
 typedef struct Role {
-  i64 plane;
+  i64 plane;  // in the last group, it may be past the last one
+  i64 filter;
   const HL_GLOBAL char* image;
   HL_GLOBAL char* out;
-  i64 y, x;
+  i64 z, y, x;
   int position;       // of x among the group's columns
   int unit_position;  // of the unit's first output, likewise
   HL_LOCAL real* column;
@@ -33,27 +39,37 @@ HL_FUNCTION Role role_of(const Work* work) {
   const FilterJob* job = work->job;
   const SumTiling* tiling = &job->sum;
   const int channels = (int)tiling->channels;
-  const Place place = place_of(job, work->group, tiling->across * tiling->down);
-  const i64 i = quotient(place.part, tiling->across);
-  const i64 j = place.part - i * tiling->across;
-
+  const int log_planar = (int)tiling->log_planar;
+  const i64 in_layer = tiling->across * tiling->down;
+  const Place place =
+      place_of(job, work->group, in_layer * (kHasDepth ? job->shape.depth.outputs : 1));
   Role role;
-  role.position = channels == 3 ? ITEM / 3 : ITEM >> channels / 2;
-  const int channel = ITEM - role.position * channels;
+  role.z = kHasDepth ? quotient(place.part, in_layer) : 0;
+  const i64 i = quotient(place.part - role.z * in_layer, tiling->across);
+  const i64 j = place.part - role.z * in_layer - i * tiling->across;
+
+  role.position = log_planar > 0  ? ITEM & ((1 << log_planar) - 1)
+                  : channels == 3 ? ITEM / 3
+                                  : ITEM >> channels / 2;
+  const int channel = log_planar > 0 ? ITEM >> log_planar : ITEM - role.position * channels;
   role.plane = place.plane * channels + channel;
-  const Offsets at = offsets_at(&job->shape.loop, role.plane);
+  const Offsets at = offsets_at(&job->shape.loop, min(role.plane, job->shape.loop.count - 1));
+  role.filter = at.of[2];
   role.image = work->image + at.of[0];
-  role.out = work->out + at.of[1];
+  role.out = work->out + at.of[1] + role.z * job->shape.depth.out_step;
   role.y = i * (tiling->is_signal ? 1 : ROWS * tiling->iterations);
   role.x =
       j * tiling->columns * (tiling->is_signal ? ROWS * tiling->iterations : 1) + role.position;
   role.column = work->shared + channel * (int)tiling->segment + role.position;
 
   const int unit = ITEM / kUnit;
-  const int along = channels == 3 ? unit / 3 : unit >> channels / 2;
+  const int along = log_planar > 0  ? role.position / kUnit
+                    : channels == 3 ? unit / 3
+                                    : unit >> channels / 2;
   role.unit_position = along * kUnit;
   role.unit = work->shared + ITEM % kUnit * kPitch +
-              (unit - along * channels) * (int)tiling->segment + along * kUnit;
+              (log_planar > 0 ? channel : unit - along * channels) * (int)tiling->segment +
+              along * kUnit;
   return role;
 }
 
@@ -63,19 +79,23 @@ HL_FUNCTION void count_outputs(const FilterJob* job, Role* role) {
   role->columns =
       role->y < out->rows ? (int)max(min(job->sum.columns, across + role->position), (i64)0) : 0;
   role->outputs = 0;
-  if (role->position < role->columns) {
+  if (role->position < role->columns && role->plane < job->shape.loop.count) {
     const i64 rest =
         job->sum.is_signal ? quotient(across - 1, job->sum.columns) + 1 : out->rows - role->y;
     role->outputs = (int)min(rest, (i64)ROWS);
   }
 }
 
-// Step 1, for the piece of the filter at (i, j).
-HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 i, i64 j, int rows) {
+// Step 1, for the piece of the filter at (layer, i, j).
+HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 layer, i64 i, i64 j,
+                              int rows) {
   const FilterJob* job = work->job;
   const FilterShape* shape = &job->shape;
-  const Line line = line_at(shape, role->image, role->y + i - shape->top, role->x + j - shape->left,
-                            job->sum.is_signal, job->sum.is_signal ? job->sum.columns : 1);
+  const HL_GLOBAL char* image =
+      kHasDepth ? layer_at(shape, role->image, role->z + layer - shape->depth.before) : role->image;
+  Line line = line_at(shape, image, role->y + i - shape->top, role->x + j - shape->left,
+                      job->sum.is_signal, job->sum.is_signal ? job->sum.columns : 1);
+  if (kHasDepth && !image) line.origin = 0;
   stage_line(work, line, ROWS + rows - 1, role->column, kPitch);
   // Every 32 neighbouring threads together prefetch their columns of a tile that starts soon.
   const i64 ahead = line.start + rows - 1 + job->sum.ahead + ITEM % ROWS;
@@ -103,7 +123,7 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   do {
     i = i + piece + 1 < taps ? i + piece : 0;
     const int rows = taps - i <= piece + 1 ? (int)(taps - i) : piece;
-    stage_column(work, role, i, 0, rows);
+    stage_column(work, role, 0, i, 0, rows);
     slide(&sums, role->column, work->weights + kFirstTap + i, rows, true, has_zeros);
   } while (i != last);
   HL_UNROLL
@@ -187,7 +207,9 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
         kPitch,
         SEPARABLE ? 1 : shape->filter_rows,
         shape->filter_columns,
-        work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : 0)};
+        work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : 0),
+        0,
+        0};
     // Registers cannot be indexed. NVIDIA's OpenCL compiler would turn a test for k == cell back
     // into an index, and move all the sums to local memory.
     const unsigned chosen = unfinished & (0 - unfinished);
@@ -203,7 +225,7 @@ HL_FUNCTION void keep_units_flat(const Work* work, const Role* role, Sums* sums)
 
 HL_FUNCTION bool is_one_piece(const FilterJob* job) {
   return SEPARABLE || !LONG ||
-         (job->sum.piece_rows >= job->shape.filter_rows &&
+         (job->shape.depth.taps == 1 && job->sum.piece_rows >= job->shape.filter_rows &&
           job->sum.piece_columns >= job->shape.filter_columns);
 }
 
@@ -214,10 +236,12 @@ HL_FUNCTION void keep_column_flat(const Work* work, const Role* role) {
   FlatRun flat = no_run(job->sum.is_signal != 0);
   HL_NO_UNROLL
   for (int k = 0; rule.zone > 0 && k < role->outputs; ++k) {
-    flat.position = k * (job->sum.is_signal ? job->sum.columns : 1);
-    const Footprint footprint = footprint_of(
-        work, role->image, role->y + (job->sum.is_signal ? 0 : k),
-        role->x + (job->sum.is_signal ? k * job->sum.columns : 0), job->shape.filter_columns);
+    const bool is_volume = job->shape.depth.taps > 1;
+    flat.position = k * (job->sum.is_signal ? job->sum.columns : is_volume ? (i64)kNewLine : 1);
+    Footprint footprint = footprint_of(work, role->image, role->y + (job->sum.is_signal ? 0 : k),
+                                       role->x + (job->sum.is_signal ? k * job->sum.columns : 0),
+                                       job->shape.filter_columns);
+    if (is_volume) footprint = in_volume(work, footprint, role->z);
     role->column[k * kPitch] = kept_flat(work, &footprint, &flat, role->column[k * kPitch], &rule);
   }
 }
@@ -241,7 +265,7 @@ HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
       role->unit_position < role->columns && !(SEPARABLE && shape->filter_columns == 1);
   Sums sums;
   if (LONG && !SEPARABLE) clear(&sums);
-  i64 i = 0, j = 0;
+  i64 layer = 0, i = 0, j = 0;
   do {
     const int rows = SEPARABLE ? 1 : (int)min(job->sum.piece_rows, shape->filter_rows - i);
     const int columns = (int)min(job->sum.piece_columns, shape->filter_columns - j);
@@ -249,13 +273,14 @@ HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
       if (SEPARABLE) {
         filter_column(work, role, has_zeros);
       } else {
-        stage_column(work, role, i, j, rows);
+        stage_column(work, role, layer, i, j, rows);
       }
     }
     sync_group();
     if (!LONG || SEPARABLE) clear(&sums);
-    const HL_GLOBAL real* weights =
-        work->weights + kFirstTap + (SEPARABLE ? padded_taps(shape->filter_rows) : i * pitch + j);
+    const HL_GLOBAL real* weights = work->weights + kFirstTap +
+                                    (SEPARABLE ? padded_taps(shape->filter_rows)
+                                               : (layer * shape->filter_rows + i) * pitch + j);
     HL_NO_UNROLL
     for (int row = 0; row < rows && slides; ++row, weights += pitch) {
       slide(&sums, role->unit + row * kPitch, weights, columns, false, has_zeros);
@@ -267,7 +292,12 @@ HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
       j = 0;
       i += rows;
     }
-  } while (LONG && !SEPARABLE && role->columns > 0 && i < shape->filter_rows);
+    if (kHasDepth && i == shape->filter_rows) {
+      i = 0;
+      ++layer;
+      if (shape->depth.taps <= kLargestSide) end_layer(&sums);
+    }
+  } while (kHasDepth && role->columns > 0 && layer < shape->depth.taps);
   if (slides) put_units(role, &sums);
   sync_group();
 }
@@ -281,11 +311,13 @@ HL_FUNCTION void write_column(const Work* work, const Role* role) {
            role->outputs, role->column, kPitch, restore);
 }
 
-HL_FUNCTION void run(const Work* work) {
-  const FilterJob* job = work->job;
-  if (has_nothing_to_redo(work)) return;
+HL_FUNCTION void run(const Work* call) {
+  const FilterJob* job = call->job;
+  if (has_nothing_to_redo(call)) return;
+  Role role = role_of(call);
+  const Work own = with_filter(call, role.filter);
+  const Work* work = &own;
   const bool has_zeros = work->weights[kHasZeros] != 0;
-  Role role = role_of(work);
   HL_NO_UNROLL
   for (int tile = 0; tile < (LONG ? (int)job->sum.iterations : 1); ++tile) {
     count_outputs(job, &role);

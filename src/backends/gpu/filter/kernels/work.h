@@ -52,6 +52,21 @@ HL_FUNCTION i64 source_index(i64 border, i64 index, i64 length) {
   return index >= 0 && index < length ? index : border_index_out_of_line(border, index, length);
 }
 
+// A layer of a volume, or null if it lies in the constant border.
+HL_FUNCTION const HL_GLOBAL char* layer_at(const FilterShape* shape, const HL_GLOBAL char* volume,
+                                           i64 z) {
+  const i64 index = source_index(shape->border, z, shape->depth.length);
+  return index < 0 ? 0 : volume + index * shape->depth.image_step;
+}
+
+// The work as a plane sees it, which has the weights and the spectrum of one of the call's filters.
+HL_FUNCTION Work with_filter(const Work* work, i64 filter) {
+  Work own = *work;
+  own.weights += filter * work->job->weights_step;
+  own.spectrum += filter << work->job->fft.log_points;
+  return own;
+}
+
 // A fallback's kernels are launched whether or not a plane needs them.
 HL_FUNCTION bool has_nothing_to_redo(const Work* work) {
   return work->job->is_fallback && work->flags[kAnyAbandoned] == 0;

@@ -1,0 +1,278 @@
+#include "ops/filter/steps.hpp"
+
+#include "core/strided_loop.hpp"
+
+namespace hl {
+namespace {
+
+// An output's error, as a fraction of its own sum|w x|.
+constexpr double kFloatTolerance = 1e-4;
+constexpr double kDoubleTolerance = 1e-10;
+
+// No value of an integer dtype is larger.
+double peak_of(hl_dtype dtype) {
+  return dtype == HL_BOOL ? 1 : std::ldexp(1.0, 8 * static_cast<int>(size_of(dtype)));
+}
+
+// Calls visit(number of the first filter) with the plan set to each batch of planes or volumes.
+// `views` are the image, the output and, if there are several filters, their numbers.
+template <std::size_t N, class Visit>
+void for_each_batch(FilterPlan& plan, const Pass& pass, std::array<View, N> views,
+                    const Visit& visit) {
+  for (View& view : views) view = as_planes(view, pass);
+  const int filtered = pass.outer.empty() ? 2 : 3;
+  for_each_loop(views, filtered, [&](const StridedLoop& loop, const auto& part) {
+    plan.image = part[0].address;
+    plan.out = part[1].address;
+    plan.shape.loop = loop;
+    plan.shape.image = plane_of(part[0]);
+    plan.shape.out = plane_of(part[1]);
+    if (const int axis = part[0].ndim - 3; filtered == 3) {
+      plan.shape.depth.length = part[0].extents[axis];
+      plan.shape.depth.image_step = part[0].strides[axis];
+      plan.shape.depth.out_step = part[1].strides[axis];
+    }
+    visit(part.back().address.offset);
+  });
+}
+
+// The part of an image or of its result that one filter has. `filter` is a box of the numbers.
+View part_for(const Box& filter, const View& numbers, View view) {
+  for (int axis = 0; axis < view.ndim; ++axis) {
+    if (numbers.extents[axis] > 1 && view.extents[axis] > 1)
+      view = view.sliced(axis, filter.first[axis], 1);
+  }
+  return view;
+}
+
+// From the first of the numbers to the last.
+i64 filters_spanned(const View& numbers) {
+  i64 count = 1;
+  for (int axis = 0; axis < numbers.ndim; ++axis)
+    count += (numbers.extents[axis] - 1) * numbers.strides[axis];
+  return count;
+}
+
+Box one_filter_of(const View& numbers) {
+  Box one(numbers.shape());
+  one.extents.fill(1);
+  return one;
+}
+
+}  // namespace
+
+View broadcast_against(const View& image, const View& numbers) {
+  std::array shape = image.extents;
+  for (int axis = 0; axis < image.ndim; ++axis) {
+    if (shape[axis] == 1) shape[axis] = numbers.extents[axis];
+  }
+  return image.broadcast_to(Shape(shape.data(), image.ndim));
+}
+
+Plan FilterRun::plan(std::span<const Pass> passes, const View& image) const {
+  return plan_for(passes, filtering_.method, image, call_.device(), precision_,
+                  call_.context().scratch_left());
+}
+
+Plan FilterRun::plan_set(const Pass& pass, const View& image, const View& numbers) const {
+  const std::optional<Step> step = step_for_set(pass, image, numbers);
+  return step ? Plan{{*step}, step->choice.cost}
+              : plan({&pass, 1}, part_for(one_filter_of(numbers), numbers, image));
+}
+
+void FilterRun::run(const std::vector<Pass>& passes, const View& image, const View& out,
+                    const Plan* known) const {
+  const Pass& first = passes.front();
+  const bool may_be_exact = may_need_exact_sums(*first.weights);
+  if (may_be_exact && !first.outer.empty()) {
+    return run_flattened(
+        first, image, out,
+        [&](const Pass& flat, const View& from, const View& to) { run({flat}, from, to); });
+  }
+  const bool has_rules = needs_rules(*first.weights);
+  if (filtering_.missing.is_plain()) {
+    known != nullptr ? run_steps(*known, image, out, tolerance(), has_rules)
+                     : run_steps(plan(passes, image), image, out, tolerance(), has_rules);
+  } else {
+    filter_missing(
+        filtering_, passes, image, out, precision_, call_,
+        [&](std::span<const Pass> given, const View& from, const View& to, bool needs_rules) {
+          run_steps(plan(given, from), from, to, tolerance(), has_rules && needs_rules);
+        });
+  }
+  if (may_be_exact) sum_exactly(first, image, out);
+}
+
+void FilterRun::run_set(const Pass& pass, const View& image, const View& out,
+                        const View& numbers) const {
+  if (const std::optional<Step> step = step_for_set(pass, image, numbers))
+    return run_together(*step, broadcast_against(image, numbers), out, numbers);
+  std::vector<Pass> own = {pass};
+  for_each_box(numbers.shape(), one_filter_of(numbers), [&](const Box& filter) {
+    own.front().weights = filtering_.set->at(filter.of(numbers).address.offset);
+    run(own, part_for(filter, numbers, image), part_for(filter, numbers, out));
+    call_.context().poll();
+  });
+}
+
+// Missing values and exact sums depend on each filter's own totals.
+std::optional<Step> FilterRun::step_for_set(const Pass& pass, const View& image,
+                                            const View& numbers) const {
+  const auto is_special = [&](const auto& weights) { return may_need_exact_sums(*weights); };
+  if (!filtering_.missing.is_plain() || std::ranges::any_of(filtering_.set->on_host(), is_special))
+    return std::nullopt;
+  return plan_together(pass, filters_spanned(numbers), filtering_.method,
+                       broadcast_against(image, numbers),
+                       part_for(one_filter_of(numbers), numbers, image), call_.device(), precision_,
+                       call_.context().scratch_left());
+}
+
+// No sum|w x| is larger. Only for an image of integers and weights on the host.
+double FilterRun::largest_sum(const Weights& weights) const {
+  return std::max(peak_of(filtering_.image.dtype), std::abs(filtering_.passes.front().cval)) *
+         weights.totals().gain;
+}
+
+bool FilterRun::has_known_integers(const Weights& weights) const {
+  return !is_float(filtering_.image.dtype) && !weights.resident();
+}
+
+// Flat sums of small integers come right unaided if they are exact, or are rounded to integers.
+bool FilterRun::needs_rules(const Weights& weights) const {
+  const double cval = filtering_.passes.front().cval;
+  if (!has_known_integers(weights) || std::rint(cval) != cval) return true;
+  const bool rounds = !is_float(call_.out_dtype()) && !filtering_.missing.omits;
+  return largest_sum(weights) >= (weights.are_whole() ? 0x1p24 : rounds ? 1e5 : 0);
+}
+
+bool FilterRun::may_need_exact_sums(const Weights& weights) const {
+  return has_known_integers(weights) && size_of(filtering_.image.dtype) >= 4 &&
+         weights.are_whole() && weights.totals().gain < 0x1p53 && largest_sum(weights) >= 0x1p53;
+}
+
+// The errors of a ratio's two sums add up.
+double FilterRun::tolerance() const {
+  return (precision_.promised == HL_F32 ? kFloatTolerance : kDoubleTolerance) /
+         (filtering_.missing.omits ? 2 : 1);
+}
+
+FilterPlan FilterRun::plan_of(const Pass& pass, hl_method method) const {
+  FilterPlan plan = {};
+  plan.shape = {{},
+                {},
+                {},
+                pass.down.taps,
+                pass.across.taps,
+                pass.down.before,
+                pass.across.before,
+                filtering_.border,
+                kNoDepth};
+  for (const Axis& axis : pass.outer)
+    plan.shape.depth = {axis.taps, axis.before, 0, axis.outputs, 0, 0};
+  plan.real = precision_.real;
+  plan.cval = pass.cval;
+  plan.method = method;
+  plan.weights_on_host = !pass.weights->resident();
+  return plan;
+}
+
+FilterPlan FilterRun::plan_of(const Step& step, const View& out, double tolerance) const {
+  FilterPlan plan = plan_of(step.pass, step.choice.method);
+  if (plan.method != HL_METHOD_FFT) return plan;
+  plan.fft = step.choice.fft;
+  plan.tolerance = tolerance;
+  plan.fallback = fallback_of(step, out.count(), call_.device(), plan.real);
+  return plan;
+}
+
+void FilterRun::run_steps(const Plan& plan, View image, const View& out, double tolerance,
+                          bool needs_rules) const {
+  const Context::Scope scope(call_.context());
+  const auto steps = std::span(plan.steps).first(plan.steps.size() - 1);
+  tolerance /= static_cast<double>(plan.steps.size());
+  // Two temporaries take turns.
+  i64 bytes[2] = {};
+  View next = image;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    next = result_of(steps[index].pass, next, precision_.real);
+    bytes[index % 2] = std::max(bytes[index % 2], next.dense_bytes());
+  }
+  Address between[2];
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    if (index < 2) between[index] = call_.context().scratch(call_.backend(), bytes[index]);
+    next = result_of(steps[index].pass, image, precision_.real);
+    next.address = between[index % 2];
+    next.device = call_.device();
+    run_step(steps[index], image, next, tolerance, needs_rules);
+    image = next;
+  }
+  run_step(plan.steps.back(), image, out, tolerance, needs_rules);
+}
+
+void FilterRun::run_step(const Step& step, const View& image, const View& out, double tolerance,
+                         bool needs_rules) const {
+  if (step.is_flattened) {
+    return run_flattened(step.pass, image, out,
+                         [&](const Pass& flat, const View& from, const View& to) {
+                           run_steps(plan({&flat, 1}, from), from, to, tolerance, needs_rules);
+                         });
+  }
+  const Context::Scope scope(call_.context());
+  const Weights& weights = *step.pass.weights;
+  FilterPlan plan = plan_of(step, out, tolerance);
+  std::vector<std::byte> prepared, factors;
+  if (weights.resident()) {
+    plan.weights = call_.dense_input(*weights.resident(), plan.real).address;
+  } else {
+    prepared = weights.prepared(plan, precision_.promised, needs_rules);
+    plan.weights = {prepared.data()};
+  }
+  if (plan.method == HL_METHOD_FFT && plan.fallback.method == HL_METHOD_SEPARABLE) {
+    factors = weights.prepared(plan.fallback_plan(), precision_.promised, needs_rules);
+    plan.fallback.factors = {factors.data()};
+  }
+  for_each_batch(plan, step.pass, std::array{image, out},
+                 [&](i64 /*filter*/) { call_.backend().filter(plan, call_.context()); });
+}
+
+void FilterRun::run_together(const Step& step, const View& image, const View& out,
+                             const View& numbers) const {
+  const Context::Scope scope(call_.context());
+  const FilterSet& set = *filtering_.set;
+  FilterPlan plan = plan_of(step, out, tolerance());
+  const i64 first = numbers.address.offset;
+  const i64 end = first + filters_spanned(numbers);
+  const i64 bytes =
+      (plan.weights_on_host ? plan.prepared_weights() : plan.taps()) * size_of(plan.real);
+  std::vector<std::byte> prepared;
+  for (i64 number = first; plan.weights_on_host && number < end; ++number) {
+    const Weights& weights = *set.on_host()[number];
+    std::ranges::copy(weights.prepared(plan, precision_.promised, needs_rules(weights)),
+                      std::back_inserter(prepared));
+  }
+  const Address weights = plan.weights_on_host
+                              ? Address{prepared.data()}
+                              : call_.dense_input(set.all(), plan.real).address + first * bytes;
+  for_each_batch(plan, step.pass, std::array{image, out, numbers.broadcast_to(out.shape())},
+                 [&](i64 number) {
+                   plan.weights = weights + (number - first) * bytes;
+                   plan.filters = end - number;
+                   call_.backend().filter(plan, call_.context());
+                 });
+}
+
+void FilterRun::run_flattened(const Pass& pass, const View& image, const View& out,
+                              const RunPlanes& run) const {
+  filter_flattened(filtering_, pass, image, out, precision_.real,
+                   costs_on(call_.device(), precision_.real), call_, run);
+}
+
+void FilterRun::sum_exactly(const Pass& pass, const View& image, const View& out) const {
+  ExactPlan plan = {plan_of(pass, HL_METHOD_DIRECT), nodata_in(filtering_.missing, image.dtype)};
+  std::vector<std::byte> prepared = pass.weights->prepared(plan.filter, HL_F64, false);
+  plan.filter.weights = {prepared.data()};
+  for_each_batch(plan.filter, pass, std::array{image, out},
+                 [&](i64 /*filter*/) { call_.backend().filter_exactly(plan, call_.context()); });
+}
+
+}  // namespace hl

@@ -1,0 +1,112 @@
+"""A filter for each channel or sample, banks of filters, and batches of small images."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+import hotloop as hl
+from support import assert_within, correlate_reference
+
+# The image's shape, the weights', and how many of their last axes are filtered.
+SHAPES = {
+    "each channel": ((3, 5, 20, 27), (5, 7, 7), 2),
+    "each sample": ((3, 5, 20, 27), (3, 1, 3, 3), 2),
+    "each plane": ((2, 3, 12, 150), (2, 3, 5, 5), 2),
+    "a bank": ((50, 140), (6, 9, 11), 2),
+    "a bank for a batch": ((2, 1, 30, 40), (3, 1, 4, 2, 6), 2),
+    "signals": ((40, 100), (40, 9), 1),
+    "a bank for a signal": ((5000,), (3, 70), 1),
+    "volumes": ((2, 8, 9, 30), (2, 3, 3, 3), 3),
+}
+
+
+@pytest.mark.parametrize("method", ["auto", "direct", "fft"])
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_weights_broadcast_against_the_other_axes(device, rng, name, method):
+    shape, taps, count = SHAPES[name]
+    image = rng.normal(size=shape).astype(np.float32)
+    scales = 10.0 ** rng.integers(-8, 8, taps[:-count] + (1,) * count)
+    weights = (rng.normal(size=taps) * scales).astype(np.float32)
+    expected, scale = correlate_reference(image, weights, origin=[0] * count)
+    axes = tuple(range(-count, 0))
+    for given in (weights, hl.asarray(weights, device)):
+        result = np.asarray(hl.correlate(image, given, axes=axes, method=method, device=device))
+        assert_within(result, expected, 1e-5 * scale.max(axes, keepdims=True))
+
+
+@pytest.mark.parametrize("method", ["auto", "direct", "separable", "fft"])
+def test_each_filter_keeps_its_own_contract(device, rng, method):
+    """A blur, a difference, whole weights, and zeros that ignore a NaN."""
+    image = np.full((90, 140), 7, np.float32)
+    image[:, 100:] = rng.integers(0, 100, (90, 40))
+    image[45, 120] = np.nan
+    row = np.arange(-5, 6)
+    blur = np.exp(-(row**2) / 8) / np.exp(-(row**2) / 8).sum()
+    bank = np.stack(
+        [np.outer(it, blur if it is not row else row) for it in (blur, blur * row, row)]
+    )
+    result = hl.correlate(image, bank, axes=(0, 1), method=method, device=device)
+    assert (result[0, :, :90] == 7).all()
+    assert not result[1:, :, :90].any()
+    assert_array_equal(result[2], ndimage.correlate(image, bank[2]))
+    assert np.isnan(result).sum(axis=(1, 2)).tolist() == [121, 110, 100]
+
+
+def test_interleaved_channels_have_their_own_filters(device, rng):
+    photo, weights = rng.integers(0, 256, (40, 64, 3), np.uint8), rng.integers(-3, 4, (3, 3, 3))
+    result = hl.convolve(photo, weights, axes=(0, 1), dtype="int16", device=device)
+    for channel in range(3):
+        expected = ndimage.convolve(photo[..., channel], weights[channel], output=np.int16)
+        assert_array_equal(result[..., channel], expected)
+
+
+def test_missing_pixels_are_left_out_of_each_filter_s_own_sum(device, rng):
+    image, bank = rng.random((30, 40)), rng.random((3, 5, 5))
+    image[rng.random(image.shape) < 0.2] = np.nan
+    for given in (bank, hl.asarray(bank, device)):
+        result = np.asarray(
+            hl.correlate(image, given, axes=(0, 1), nan_policy="omit", device=device)
+        )
+        for found, weights in zip(result, bank, strict=True):
+            sums, cover = (
+                ndimage.correlate(it, weights)
+                for it in (np.nan_to_num(image), 1.0 - np.isnan(image))
+            )
+            assert_allclose(found, sums / cover * weights.sum(), rtol=1e-10)
+    bank[2] -= bank[2].mean()
+    with pytest.raises(ValueError, match="sum is finite and not about 0"):
+        hl.correlate(image, bank, axes=(0, 1), nan_policy="omit", device=device)
+
+
+@pytest.mark.parametrize(
+    ("shape", "taps"), [((300, 400), (12, 3, 5)), ((4, 6, 90, 200), (6, 3, 5))]
+)
+def test_results_may_be_larger_than_the_card(accelerator, rng, monkeypatch, shape, taps):
+    image, weights = rng.random(shape, np.float32), rng.random(taps)
+    monkeypatch.setenv("HOTLOOP_DEVICE_MEMORY", "1M")
+    result = hl.correlate(image, weights, axes=(-2, -1), device=accelerator)
+    assert_allclose(
+        result, correlate_reference(image, weights, origin=(0, 0))[0].astype(float), 1e-5
+    )
+
+
+@pytest.mark.parametrize("side", [1, 8, 30, 58, 110])
+@pytest.mark.parametrize("method", ["direct", "separable"])
+def test_small_images_in_a_batch_give_what_each_gives_alone(device, rng, side, method):
+    images = rng.random((19, side, side), np.float32)
+    images[3], images[4, 0, 0] = 0.3, np.nan
+    weights = np.outer(rng.random(5), rng.random(7))
+    options = {"axes": (-2, -1), "method": method, "device": device}
+    result = hl.correlate(images, weights / weights.sum(), **options)
+    for index in (0, 3, 4, 5, 18):
+        assert_array_equal(
+            result[index], hl.correlate(images[index], weights / weights.sum(), **options)
+        )
+
+
+def test_filters_that_do_not_match_the_channels_are_refused():
+    with pytest.raises(ValueError, match="has 4 filters along an axis on which image has length 3"):
+        hl.correlate(np.ones((3, 8, 8)), np.ones((4, 3, 3)), axes=(1, 2))
+    with pytest.raises(ValueError, match="for a bank of filters, pass the axes"):
+        hl.correlate(np.ones((8, 8)), np.ones((4, 3, 3)))
