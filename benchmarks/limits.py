@@ -5,6 +5,7 @@ import math
 from hotloop._bench.distances import Distances, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian
 from hotloop._bench.gradients import CanberraGradients
+from hotloop._bench.shapes import Shaped
 from hotloop._bench.work import Work
 
 # For each pair of values. A reciprocal counts as one, and a logarithm as ten.
@@ -54,6 +55,8 @@ def _of_distances(work: Distances) -> float:
 
 def operations(work: Work) -> float:
     """A float32 multiply-add counts as one, and float64 counts twice."""
+    if isinstance(work, Shaped):  # Their methods are too many to count the fewest operations.
+        return 0
     if isinstance(work, Gaussian):
         return work.a.size * 2 * len(work.b)
     if isinstance(work, Filter):

@@ -185,6 +185,11 @@ HL_API void hl_options_init(hl_options* options, size_t size);
  * options->device is not used. */
 HL_API int hl_copy(const hl_array* from, const hl_array* to, const hl_options* options);
 
+/* The same for arrays of one dtype, and only where `mask` is not 0. That has one-byte elements, and
+ * the arrays' shape, or all of it but the last axis. */
+HL_API int hl_copy_where(const hl_array* from, const hl_array* mask, const hl_array* to,
+                         const hl_options* options);
+
 /* ---- Filters ---- */
 
 typedef enum hl_border {
@@ -223,6 +228,11 @@ typedef struct hl_filter_options {
   int32_t nan_policy;          /* hl_nan_policy */
   int32_t has_nodata;
   double nodata;
+  /* These three give other libraries' results. They take no missing values but propagated NaN, and
+   * no integers whose sums may pass 2^53. */
+  double offset;     /* added to each sum */
+  int32_t truncates; /* non-zero to cast to an integer `out` as C does: towards 0, and wrapping */
+  double margin;     /* a sum that is this little short of an integer is then cast to it */
 } hl_filter_options;
 
 HL_API void hl_filter_options_init(hl_filter_options* filter, size_t size);

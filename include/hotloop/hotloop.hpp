@@ -93,6 +93,11 @@ inline void copy(const hl_array& from, const hl_array& to, const Options& option
   check(hl_copy(&from, &to, &options));
 }
 
+inline void copy_where(const hl_array& from, const hl_array& mask, const hl_array& to,
+                       const Options& options = {}) {
+  check(hl_copy_where(&from, &mask, &to, &options));
+}
+
 inline void correlate(const hl_array& image, const hl_array& weights, const hl_array& out,
                       const FilterOptions& filter = {}, const Options& options = {}) {
   check(hl_correlate(&image, &weights, &filter, &out, &options));

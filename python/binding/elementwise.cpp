@@ -51,6 +51,13 @@ nb::any copy(Object given, int dtype, Object out) {
   return call.run([&](auto... rest) { return hl_copy(x, rest...); }, false);
 }
 
+nb::any copy_where(Object given, Object given_mask, nb::handle out) {
+  Call call("copy_where", out, {});
+  const hl_array* x = call.input(given, "x");
+  const hl_array* mask = call.input(given_mask, "mask");
+  return call.run([&](auto... rest) { return hl_copy_where(x, mask, rest...); }, false);
+}
+
 }  // namespace
 
 void bind_elementwise(nb::module_& module) {
@@ -67,6 +74,7 @@ void bind_elementwise(nb::module_& module) {
                                     "image.composite", "top", "bottom"));
   module.def("weighted_sum", weighted_sum);
   module.def("copy", copy);
+  module.def("copy_where", copy_where);
 }
 
 }  // namespace binding

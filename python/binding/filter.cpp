@@ -89,6 +89,20 @@ void bind_correlation(nb::module_& module, const char* name, const char* gradien
   });
 }
 
+// For the drop-ins. A margin asks for C's cast.
+nb::any correlate_as_peer(Object image, Object weights, const Filter& filter, bool flips,
+                          double offset, std::optional<double> margin, int dtype, Object out) {
+  const char* name = flips ? "convolve" : "correlate";
+  Call call(name, out, {}, dtype);
+  Correlation it(call, name, image, weights, filter);
+  it.filter.offset = offset;
+  it.filter.truncates = margin ? 1 : 0;
+  it.filter.margin = margin.value_or(0);
+  return call.run([&](auto... rest) {
+    return (flips ? hl_convolve : hl_correlate)(it.image, it.weights, &it.filter, rest...);
+  });
+}
+
 // 0 if the image has too many axes to filter them all by default.
 int count_lines(const hl_array& image, int named) {
   return named > 0 || image.ndim > 2 ? named : image.ndim;
@@ -124,6 +138,7 @@ nb::any uniform_filter(Object given_image, const ForAxes<std::int64_t>& size,
 void bind_filters(nb::module_& module) {
   bind_correlation<hl_correlate, hl_correlate_gradient>(module, "correlate", "correlate_gradient");
   bind_correlation<hl_convolve, hl_convolve_gradient>(module, "convolve", "convolve_gradient");
+  module.def("correlate_as_peer", correlate_as_peer);
   module.def("gaussian_filter", gaussian_filter);
   module.def("uniform_filter", uniform_filter);
 }

@@ -30,8 +30,13 @@ class Backend {
   virtual void order(Stream waiter, Stream producer) = 0;
 
   virtual void copy(const CopyPlan& plan, Context& context) = 0;
+  virtual void transpose(const TransposePlan& plan, Context& context) = 0;
+  virtual void copy_where(const MaskedCopyPlan& plan, Context& context) = 0;
   virtual void elementwise(const ElementwisePlan& plan, Context& context) = 0;
   virtual void filter(const FilterPlan& plan, Context& context) = 0;
+  // The first fills plan.cells, and the second the output.
+  virtual void average_cells(const BoxPlan& plan, Context& context) = 0;
+  virtual void average_boxes(const BoxPlan& plan, Context& context) = 0;
   virtual void filter_exactly(const ExactPlan& plan, Context& context) = 0;
   // Gives missing pixels as NaN or, with weights, as 0 with a weight of 0 where the rest have 1.
   virtual void mask_missing(const MissingPlan& plan, Context& context) = 0;

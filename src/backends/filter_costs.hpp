@@ -31,6 +31,8 @@ struct SumTiles {
   i64 register_side;          // the side of the largest square that is summed in registers, if any
   i64 cube_side = 0;          // the same for a cube
   bool packs_planes = false;  // narrow planes share a window
+  i64 widest_box = 0;         // of one row
+  i64 widest_tall_box = 0;    // a wider box of several rows takes two passes
 };
 
 struct TransformCost {
@@ -39,16 +41,16 @@ struct TransformCost {
   double start;  // once a call, besides transforming the filter
   double least_points;
   i64 scratch_bytes;
-  i64 widest;  // a tile is no wider than this, unless it is one row
+  i64 widest;             // a tile is no wider than this, unless it is one row
+  bool is_shared = true;  // a bank transforms each tile of its image only once
 };
 
 struct FilterCosts {
   SumCosts sums;
   SumTiles tiles;
   std::array<TransformCost, 41> transforms;  // indexed by log2 of the length
-  double examined_output = 0;    // the extra cost of each FFT output that is checked individually
-  double launch = 0;             // of each call of the back end
-  bool transforms_many = false;  // one FFT plan may have a filter for each plane
+  double examined_output = 0;  // the extra cost of each FFT output that is checked individually
+  double launch = 0;           // of each call of the back end
 };
 
 }  // namespace hl

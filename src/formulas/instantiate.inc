@@ -14,6 +14,7 @@
 
 #include "formulas/summation.h"
 // After summation.h, which they use.
+#include "formulas/filter/box.h"
 #include "formulas/filter/butterflies.h"
 #include "formulas/filter/weight_scaling.h"
 

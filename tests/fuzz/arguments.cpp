@@ -200,6 +200,11 @@ const hl_filter_options* Arguments::filter(int weights_ndim, int image_ndim) {
   filter.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
   filter.has_nodata = choose_.sometimes() ? 1 : 0;
   filter.nodata = choose_.real();
+  if (choose_.sometimes()) {
+    filter.offset = choose_.real();
+    filter.truncates = choose_.below(2);
+    filter.margin = choose_.seldom() ? choose_.real() : 1e-9;
+  }
   return or_null(sized(filter));
 }
 

@@ -263,8 +263,10 @@ class Session {
   void copy() {
     const Shape shape = make_.shape(choose_.below(5));
     const hl_array* from = input(shape);
+    const Shape pixels(shape.begin(), shape.end() - (shape.empty() ? 0 : choose_.below(2)));
+    const hl_array* mask = choose_.sometimes() ? input(pixels) : nullptr;
     run_into(input(shape), [&](const hl_array* to, const hl_options* options) {
-      return hl_copy(from, to, options);
+      return mask != nullptr ? hl_copy_where(from, mask, to, options) : hl_copy(from, to, options);
     });
   }
 

@@ -1,6 +1,7 @@
 """The benchmark's arithmetic workloads, and their peers."""
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -61,6 +62,22 @@ class Add(Work):
         numpy: Peers = {"NumPy": lambda: Contender("NumPy", lambda: self.a + self.b)}
         library: Peers = {"CuPy": with_cupy} if device.is_gpu else numpy
         return library | _torch_peers(self, device, lambda a, b: a + b)
+
+
+class FortranAdd(Add):
+    """A GPU's operands are CuPy's, since an `hl.Array` is always in C's order."""
+
+    def __init__(self, side: int) -> None:
+        super().__init__(side**2)
+        self.a, self.b = self.a.reshape(side, side).T, self.b.reshape(side, side).T
+        self.description = f"Add {side} x {side} int32, Fortran order"
+
+    def place(self, array: NDArray[Any], device: hl.Device) -> Any:
+        return importlib.import_module("cupy").asarray(array) if device.is_gpu else array
+
+    def ours(self, device: hl.Device) -> Contender:
+        ours = super().ours(device)
+        return cupy_contender(ours.name, ours.call) if device.is_gpu else ours
 
 
 class ImageAdd(Work):

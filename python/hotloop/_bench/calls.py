@@ -175,6 +175,25 @@ class TinyFilter(Filter):
         return {"OpenCV": opencv}
 
 
+class TinyDropIn(Filter):
+    """OpenCV's `filter2D`, and the drop-in for it."""
+
+    def __init__(self) -> None:
+        super().__init__((32, 32), 3, mode="mirror")
+        self.description = f"The drop-in's {self.description}"
+        self.bytes_moved = 0
+
+    def _contender(self, name: str, module: str) -> Contender:
+        names = {"cv2": importlib.import_module(module), "a": self.a, "b": self.b}
+        return _batched(name, "cv2.filter2D(a, -1, b)", names)
+
+    def ours(self, device: hl.Device) -> Contender:
+        return self._contender("hotloop", "hotloop.cv2")
+
+    def own_peers(self, device: hl.Device) -> Peers:
+        return {"OpenCV": functools.partial(self._contender, "OpenCV", "cv2")}
+
+
 class Automatic(Work):
     """Another workload on host arrays, with no device named. Its peers are the named devices."""
 

@@ -23,7 +23,7 @@ class Filter(Work):
     ) -> None:
         self.a, self.b = noise(shape, dtype, 1), noise((taps, taps), "float32", 2) - 0.5
         self.mode = mode
-        self.axes = (0, 1) if dtype == "uint8" else (-2, -1)
+        self.axes: tuple[int, ...] = (0, 1) if dtype == "uint8" else (-2, -1)
         self.options: dict[str, Any] = {"mode": mode, "axes": self.axes}
         if dtype == "uint8":
             self.options["dtype"] = dtype

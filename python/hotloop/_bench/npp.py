@@ -37,10 +37,21 @@ def _load(name: str) -> ctypes.CDLL:
 
 def correlate(image: NDArray[Any], weights: NDArray[Any]) -> Callable[[], Any]:
     """For one channel of float32, or four of bytes."""
+    name = "nppiFilterBorder_32f_C1R_Ctx" if image.ndim == 2 else "nppiFilterBorder32f_8u_C4R_Ctx"
+    return _filter(name, image, weights.shape, weights[::-1, ::-1].copy())  # NPP convolves
+
+
+def box(image: NDArray[Any], side: int) -> Callable[[], Any]:
+    """For one channel of float32."""
+    return _filter("nppiFilterBoxBorder_32f_C1R_Ctx", image, (side, side))
+
+
+def _filter(
+    name: str, image: NDArray[Any], shape: tuple[int, ...], *weights: NDArray[Any]
+) -> Callable[[], Any]:
     import cupy
 
     _load("nppc")
-    name = "nppiFilterBorder_32f_C1R_Ctx" if image.ndim == 2 else "nppiFilterBorder32f_8u_C4R_Ctx"
     function = getattr(_load("nppif"), name)
     device = cupy.cuda.runtime.getDevice()
     facts = cupy.cuda.runtime.getDeviceProperties(device)
@@ -49,16 +60,17 @@ def correlate(image: NDArray[Any], weights: NDArray[Any]) -> Callable[[], Any]:
         None, device, *(facts[key] for key in [*keys.split(), "major", "minor"])
     )
     source = cupy.asarray(image)
-    flipped = cupy.asarray(weights[::-1, ::-1].copy())  # NPP convolves
+    on_device = list(map(cupy.asarray, weights))
     size = _Pair(image.shape[1], image.shape[0])
-    rows, columns = weights.shape
+    rows, columns = shape
 
     def call() -> Any:
         out = cupy.empty_like(source)
         status = function(
             *(ctypes.c_void_p(source.data.ptr), source.strides[0], size, _Pair(0, 0)),
             *(ctypes.c_void_p(out.data.ptr), out.strides[0], size),
-            *(ctypes.c_void_p(flipped.data.ptr), _Pair(columns, rows)),
+            *(ctypes.c_void_p(it.data.ptr) for it in on_device),
+            _Pair(columns, rows),
             *(_Pair(columns // 2, rows // 2), _BORDER_REPLICATE, context),
         )
         if status != 0:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import hotloop as hl
-from hotloop._bench import formulas
-from hotloop._bench.arithmetic import Add, Blend, Composite, ImageAdd
-from hotloop._bench.calls import Automatic, HostFilter, TinyAdd, TinyFilter, TinyKnn
+from hotloop._bench import formulas, shapes
+from hotloop._bench.arithmetic import Add, Blend, Composite, FortranAdd, ImageAdd
+from hotloop._bench.calls import Automatic, HostFilter, TinyAdd, TinyDropIn, TinyFilter, TinyKnn
 from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, WithNan
 from hotloop._bench.first_call import FirstCall
@@ -29,6 +29,8 @@ def _filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
     if is_gpu:  # Both borders are timed, since CuPy is much quicker with "nearest".
         rows["filter-gaussian"] = partial(Gaussian, square, 17, "reflect")
         rows["filter-gaussian-nearest"] = partial(Gaussian, square, 17)
+        for sigma in (8, 30):
+            rows[f"filter-gaussian-{sigma}"] = partial(Gaussian, square, 8 * sigma + 1, sigma=sigma)
         rows["filter-rgba-5x5"] = partial(Filter, (4320 // k, 7680 // k, 4), 5, "uint8")
         return rows
     rows["filter-gaussian"] = partial(Gaussian, square, 15)
@@ -41,16 +43,32 @@ def _filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
     return rows
 
 
+def _shaped_filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
+    """Volumes, sets of filters, boxes, and the drop-ins."""
+    volume = tuple(max(n // k, 40) for n in ((256, 512, 512) if is_gpu else (64, 256, 256)))
+    sizes, batch = ((3, 7, 31), 64 // k) if is_gpu else ((3, 15), max(4 // k, 1))
+    return {
+        **{f"volume-{n}x{n}x{n}": partial(shapes.Volume, volume, n) for n in sizes},
+        "volume-gaussian": partial(shapes.GaussianVolume, volume, 2),
+        "volume-laplacian": partial(shapes.LaplacianOfGaussian, volume, 2),
+        "set-bank": partial(shapes.FilterSet, (side // 4,) * 2, 32, 15),
+        "set-channels-7x7": partial(shapes.FilterSet, (batch, 128 // k, 56, 56), 128 // k, 7),
+        "set-channels-31x31": partial(shapes.FilterSet, (batch, 384 // k, 32, 32), 384 // k, 31),
+        **{f"box-{n}": partial(shapes.Box, (side, side), n // k | 1) for n in (101, 301, 1001)},
+        "cast-gaussian": partial(shapes.TruncatedGaussian, (side, side), 2),
+    }
+
+
 def _awkward_filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
     """Other shapes and borders, and NaN."""
-    shapes = {
+    images = {
         "reflect": (side, side),
         "odd": (side - 1, side - 1),
         "1080p": (1080 // k, 1920 // k),
         "batch": (1000 // k, 64, 64),
     }
     rows: Rows = {}
-    for name, shape in shapes.items():
+    for name, shape in images.items():
         rows |= {f"{name}-{n}x{n}": partial(Filter, shape, n, mode="reflect") for n in (3, 7, 31)}
         rows[f"{name}-gaussian"] = partial(Gaussian, shape, 17, "reflect")
     if is_gpu:
@@ -128,10 +146,13 @@ def _search_rows(k: int, is_gpu: bool) -> Rows:
     return found
 
 
-def _arithmetic_rows(k: int, is_gpu: bool) -> Rows:
+def _arithmetic_rows(k: int, device: hl.Device) -> Rows:
+    is_gpu = device.is_gpu
+    fortran: Rows = {"add-fortran": partial(FortranAdd, (11585 if is_gpu else 3162) // k)}
     height, width = (4320 // k, 7680 // k) if is_gpu else (2160 // k, 3840 // k)
     return {
         "add-int32": partial(Add, (2**27 if is_gpu else 10**7) // k**2),
+        **(fortran if device.kind != "opencl" else {}),
         "add-rgba": partial(ImageAdd, height, width),
         "blend-rgba": partial(Blend, height, width),
         "composite-rgba": partial(Composite, height, width),
@@ -152,7 +173,9 @@ def _call_rows(device: hl.Device, k: int) -> Rows:
         rows[f"tiny-add{suffix}"] = partial(TinyAdd, library, with_out=False)
         rows[f"tiny-add{suffix}-out"] = partial(TinyAdd, library, with_out=True)
     rows["tiny-knn"] = TinyKnn
-    return rows | (host | {"first-call": FirstCall} if is_cuda else {"tiny-filter": TinyFilter})
+    if is_cuda:
+        return rows | host | {"first-call": FirstCall}
+    return rows | {"tiny-filter": TinyFilter, "tiny-drop-in": TinyDropIn}
 
 
 def _automatic_rows(k: int) -> Rows:
@@ -183,12 +206,13 @@ def table(device: hl.Device, quick: bool) -> Rows:
     k, is_gpu, side = _QUICK_DIVISOR if quick else 1, device.is_gpu, square_side(device, quick)
     return {
         **_filter_rows(side, k, is_gpu),
+        **_shaped_filter_rows(side, k, is_gpu),
         **_awkward_filter_rows(side, k, is_gpu),
         **_paired_rows(k, is_gpu),
         **_matrix_rows(side, is_gpu),
         **_knn_rows(k, is_gpu),
         **_search_rows(k, is_gpu),
-        **_arithmetic_rows(k, is_gpu),
+        **_arithmetic_rows(k, device),
         **_call_rows(device, k),
         **(_automatic_rows(k) if is_gpu else {}),
     }

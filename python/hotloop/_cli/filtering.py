@@ -22,7 +22,7 @@ def work_bytes(header: Header, kernel: Kernel) -> int:
     """The peak memory for filtering a page that has no holes, including the result."""
     if header.bands.alpha is not None and kernel.blur_gain is not None:
         return header.nbytes + _band_by_band_bytes(header)
-    planes = header.bands.total * (kernel.side > _WIDEST_IN_ONE_PASS)
+    planes = header.bands.total * (kernel.side > _WIDEST_IN_ONE_PASS or kernel.rank > 2)
     return header.nbytes + header.pixels * planes * working_float(header.dtype).itemsize
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import hotloop as hl
-from hotloop._cli import combining, filtering, kernels, outputs
+from hotloop._cli import combining, filtering, kernels, outputs, volumes
 from hotloop._cli.jobs import Commands, add_job, progress
 from hotloop._cli.pipeline import Pipeline, in_background
 from hotloop._io.images.pages import Page
@@ -36,13 +36,18 @@ def _quiet_codecs() -> Iterator[None]:
 
 @_quiet_codecs()
 def _filter(arguments: argparse.Namespace) -> int:
-    kernel = kernels.parse(arguments.kernel, arguments.normalize)
+    kernel = kernels.parse(arguments.kernel, arguments.normalize, 3 if arguments.volume else 2)
 
     def cost(file: ImageFile) -> int:
-        work = max(filtering.work_bytes(header, kernel) for header in file.headers)
+        each = [filtering.work_bytes(header, kernel) for header in file.headers]
+        work = file.nbytes + sum(each) if arguments.volume else max(each)
         return file.peak_bytes(max(work, file.nbytes))  # the encoded file comes last
 
     def transform(pages: list[Page]) -> list[Page]:
+        if arguments.volume:
+            return volumes.filter_volumes(
+                pages, kernel, mode=arguments.mode, device=arguments.device
+            )
         for i, page in enumerate(pages):  # in place, so that a stack is held only once
             pages[i] = filtering.filter_page(
                 page, kernel, mode=arguments.mode, device=arguments.device
@@ -170,6 +175,7 @@ def add_commands(commands: Commands) -> None:
     command.add_argument("--kernel", required=True, metavar="K", help=kernels.FORMS)
     command.add_argument("--normalize", action="store_true", help="scale the weights to sum to 1")
     command.add_argument("--mode", default="reflect", choices=filters.BORDERS, help="the border")
+    command.add_argument("--volume", action="store_true", help="filter a stack in 3-D")
     command.set_defaults(run=_filter)
 
     command = _add_image_job(commands, "add", "add two images, saturating", "A", "B")

@@ -4,31 +4,29 @@ import math
 import os
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import hotloop as hl
+from hotloop._io.images.pages import squeezed
+from hotloop._io.images.reading import MAX_PIXELS, ImageFile
 from hotloop._io.tables import read_table
 from hotloop._io.tables.table import shown
 from hotloop._runtime import memory
 
-NAMED = {
-    "sharpen": [[0, -1, 0], [-1, 5, -1], [0, -1, 0]],
-    "laplace": [[0, 1, 0], [1, -4, 1], [0, 1, 0]],
-    "sobel-x": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]],
-    "sobel-y": [[-1, -2, -1], [0, 0, 0], [1, 2, 1]],
-}
+NAMED = ("sharpen", "laplace", "sobel-x", "sobel-y", "sobel-z")
 FORMS = (
     f"{', '.join(NAMED)}, box:SIDE, gaussian:SIGMA, a matrix such as '1,0,-1;2,0,-2', "
     "or a CSV or .npy file"
 )
 _BYTES_PER_TAP = 32  # the weights, and the copies that planning makes
 _SIDE_PER_SIGMA = 8  # a Gaussian is cut off at four sigmas
-_LARGEST_SIZE = 2**62  # beyond any memory, and yet its square is a float
+_LARGEST_SIZE = 2**62  # beyond any memory
+_LARGEST_BOX = 2**31 - 1
 _LONGEST_ECHO = 200  # the most characters of the argument that a message repeats
 
 
@@ -36,26 +34,31 @@ class Kernel(NamedTuple):
     apply: Callable[..., Any]  # takes an image, and `correlate`'s mode, out and device
     side: float  # the length of the longer side
     blur_gain: float | None  # the weights' sum, if they make a weighted mean
+    rank: int = 2
 
 
-def parse(text: str, normalize: bool) -> Kernel:
+def parse(text: str, normalize: bool, rank: int = 2) -> Kernel:
+    """For the first `rank` axes of an image."""
     flag = f"--kernel {text if text.isprintable() and len(text) <= _LONGEST_ECHO else shown(text)}"
     name, _, size = text.strip().lower().replace("_", "-").partition(":")
+    axes = tuple(range(rank))
+    sizes = size.split(",") if rank == 3 and size.count(",") == 2 else [size] * rank
     if name == "gaussian":
-        sigma = _number(size)
-        if not sigma >= 0:
+        sigmas = list(map(_number, sizes))
+        if not all(sigma >= 0 for sigma in sigmas):
             raise ValueError(f"{flag}: give a sigma of 0 or more, as in gaussian:2.5")
-        memory.require(int(min(sigma, _LARGEST_SIZE)) * _SIDE_PER_SIGMA * _BYTES_PER_TAP, flag)
-        blur = partial(hl.gaussian_filter, sigma=sigma, axes=(0, 1))
-        return Kernel(blur, _SIDE_PER_SIGMA * sigma, 1.0)
+        side = _SIDE_PER_SIGMA * max(sigmas)
+        memory.require(int(min(side, _LARGEST_SIZE)) * _BYTES_PER_TAP, flag)
+        return Kernel(partial(hl.gaussian_filter, sigma=sigmas, axes=axes), side, 1.0, rank)
     if name == "box":
-        if not size.strip().isdecimal() or float(size.strip()) == 0:
-            raise ValueError(f"{flag}: give a whole side of 1 or more, as in box:5")
-        side = int(min(float(size.strip()), _LARGEST_SIZE))
-        memory.require(side**2 * _BYTES_PER_TAP, flag)
-        matrix: ArrayLike = np.full((side, side), 1 / side**2)
+        if not all(it.strip().isdecimal() and 0 < float(it) <= _LARGEST_BOX for it in sizes):
+            raise ValueError(f"{flag}: give a whole side from 1 to {_LARGEST_BOX:,}, as in box:5")
+        sides = [int(float(it)) for it in sizes]
+        return Kernel(partial(hl.uniform_filter, size=sides, axes=axes), max(sides), 1.0, rank)
+    if name in NAMED and not size:
+        matrix: ArrayLike = _named(name, rank)
     else:
-        matrix = NAMED[name] if name in NAMED and not size else _matrix(text, flag)
+        matrix = _matrix(text, flag) if rank == 2 else _volume(text, flag)
 
     with np.errstate(invalid="ignore", over="ignore"):
         weights = np.asarray(matrix, float)
@@ -67,8 +70,35 @@ def parse(text: str, normalize: bool) -> Kernel:
             raise ValueError(f"{flag}: the weights sum to 0, so they cannot be normalized")
         weights = weights / weights.sum()
     is_blur = weights.min() >= 0 and weights.max() > 0
-    apply = partial(hl.correlate, weights=weights, axes=(0, 1))
-    return Kernel(apply, max(weights.shape), float(weights.sum()) if is_blur else None)
+    apply = partial(hl.correlate, weights=weights, axes=axes)
+    return Kernel(apply, max(weights.shape), float(weights.sum()) if is_blur else None, rank)
+
+
+def _named(name: str, rank: int) -> NDArray[Any]:
+    if name.startswith("sobel"):
+        if name == "sobel-z" and rank == 2:
+            raise ValueError("--kernel sobel-z needs --volume")
+        lines = [[-1, 0, 1] if axis == name[-1] else [1, 2, 1] for axis in "zyx"[-rank:]]
+        return np.asarray(reduce(np.multiply.outer, lines))
+    steps = np.abs(np.indices([3] * rank) - 1).sum(axis=0)
+    laplace: NDArray[Any] = (steps == 1) - 2 * rank * (steps == 0)
+    return laplace if name == "laplace" else (steps == 0) - laplace
+
+
+def _volume(text: str, flag: str) -> NDArray[Any]:
+    """3-D weights, such as a measured point spread function."""
+    suffix = Path(text).suffix.lower()
+    if suffix in (".tif", ".tiff"):
+        layers = [squeezed(page.pixels) for page in ImageFile(text, None, MAX_PIXELS).decode()]
+        weights = np.stack(layers) if len({it.shape for it in layers}) == 1 else np.empty(0)
+    elif suffix == ".npy":
+        weights = np.lib.format.open_memmap(text, "r")
+    else:
+        raise ValueError(f"{flag}: with --volume, give a name, a TIFF stack or a 3-D .npy file")
+    if weights.ndim != 3 or weights.size == 0 or weights.dtype.kind not in "buif":
+        raise ValueError(f"{flag}: --volume needs a 3-D array of real numbers")
+    memory.require(weights.size * _BYTES_PER_TAP, flag)
+    return weights
 
 
 def _matrix(text: str, flag: str) -> ArrayLike:

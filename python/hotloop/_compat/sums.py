@@ -5,15 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import hotloop as hl
-from hotloop._compat import arrays
+from hotloop import _core
+from hotloop._compat import arrays, replay
 from hotloop._ops.arithmetic import convert
+from hotloop._ops.filters import describe_filter
+from hotloop._runtime import dtypes
 
 # The longest 1-D filters that are joined in an outer product, which the core takes apart again
 # and runs in one pass over memory. Longer ones would cost more to examine than that saves.
 MAX_JOINED_TAPS = 128
 # The core's error in float64, as a fraction of sum|w| * max|x|.
 _AUTO_ERROR = 1e-13
+# Below this sum|w| * max|x|, one margin of at most 1e-7 serves all sums.
+_SMALL_SUM = 1e6
 # The narrowest dtype that holds each sum|w| * max|x|.
 _SUM_DTYPES = ((2.0**15, "int16"), (2.0**31, "int32"), (math.inf, "int64"))
 _PEAKS = {"bool": 1, "uint8": 2**8, "int8": 2**7, "uint16": 2**16, "int16": 2**15}
@@ -60,51 +64,46 @@ def apply(image: Any, taps: Filter, dtype: str, out: Any = None) -> Any:
     out = arrays.native_out(out)
     from_integers, to_integers = arrays.is_integer(image.dtype), arrays.is_integer(dtype)
     if not to_integers and (not from_integers or dtype == "float64"):
-        return _slide(image, taps, dtype, "auto", out)
+        return slide(image, taps, dtype, "auto", out)
 
     taps = taps._replace(weights=np.asarray(arrays.to_numpy(taps.weights), np.float64))
     bound = largest_sum(image, taps.weights, taps.cval) if from_integers else math.inf
     whole = from_integers and is_whole(taps.weights, taps.cval)
     if not to_integers:
         if not whole or bound < 2**24:
-            return _slide(image, taps, dtype, "auto", out)
-        return convert(_slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
-    if not whole or np.abs(taps.weights).sum() >= 2**53:
-        return arrays.cast(_truncated(arrays.editable(image), taps, bound), dtype)
-    if dtype in ("int16", "int32", "int64") and bound < np.iinfo(dtype).max:
-        return _slide(image, taps, dtype, "auto", out)
+            return slide(image, taps, dtype, "auto", out)
+        return convert(slide(arrays.wide(image), taps, "float64", "auto"), dtype, out)
+    whole = whole and np.abs(taps.weights).sum() < 2**53
+    if whole and dtype in ("int16", "int32", "int64") and bound < np.iinfo(dtype).max:
+        return slide(image, taps, dtype, "auto", out)
+    # The core casts from float64, so not the sums that it would otherwise keep exact.
+    is_float64_enough = arrays.name_of(image.dtype) in _PEAKS or not is_whole(taps.weights)
+    if is_float64_enough and dtype != "uint64" and bound < (2**53 if whole else _SMALL_SUM):
+        return slide(image, taps, dtype, "auto", out, margin=0 if whole else _AUTO_ERROR * bound)
+    if not whole:
+        return arrays.cast(_truncated(arrays.editable(image), taps), dtype)
     return arrays.cast(_whole(arrays.editable(image), taps, bound), dtype)
 
 
 def _whole(image: Any, taps: Filter, bound: float) -> Any:
     """Exact sums. The upper half of uint64 goes through int64 as negative numbers."""
-    total = _slide(image, taps, next(name for limit, name in _SUM_DTYPES if bound < limit), "auto")
+    total = slide(image, taps, next(name for limit, name in _SUM_DTYPES if bound < limit), "auto")
     if bound < 2**63:
         return total
-    unsigned = arrays.cast(_slide(image, taps, "uint64", "auto"), "int64")
+    unsigned = arrays.cast(slide(image, taps, "uint64", "auto"), "int64")
     return arrays.library(image).where(total < 0, total, unsigned)
 
 
-def _truncated(image: Any, taps: Filter, bound: float) -> Any:
+def _truncated(image: Any, taps: Filter) -> Any:
     """The truncated sums. A sum within its rounding error of a whole number gives that number."""
     xp = arrays.library(image)
-    small = bound < 1e6  # so one allowance, of at most 1e-7, serves all sums
-    total = _slide(image, taps, "float64", "auto" if small else "direct")
-    if small:
-        allowance = _AUTO_ERROR * bound
-    else:
-        sizes = taps._replace(weights=abs(taps.weights), cval=abs(taps.cval))
-        allowance = _slide(abs(arrays.cast(image, "float64")), sizes, "float64", "direct")
-        allowance *= math.prod(taps.weights.shape[-len(taps.axes) :]) * math.ulp(1)
-    unsigned = not arrays.name_of(image.dtype).startswith("int")
-    if small and unsigned and min(taps.weights.min(), taps.cval) >= 0:
-        total += allowance
-    else:
-        with np.errstate(invalid="ignore"):
-            nearest = xp.round(total)
-            total = xp.where(abs(total - nearest) <= allowance, nearest, total)
-    if small:
-        return arrays.cast(total, "int32")
+    total = slide(image, taps, "float64", "direct")
+    sizes = taps._replace(weights=abs(taps.weights), cval=abs(taps.cval))
+    allowance = slide(abs(arrays.cast(image, "float64")), sizes, "float64", "direct")
+    allowance *= math.prod(taps.weights.shape[-len(taps.axes) :]) * math.ulp(1)
+    with np.errstate(invalid="ignore"):
+        nearest = xp.round(total)
+        total = xp.where(abs(total - nearest) <= allowance, nearest, total)
     # The upper half of uint64 goes through int64 as negative numbers.
     return arrays.cast(xp.where(total >= 2.0**63, total - 2.0**64, total), "int64")
 
@@ -131,16 +130,19 @@ def _complex(image: Any, taps: Filter, dtype: str) -> Any:
     return result
 
 
-def _slide(image: Any, taps: Filter, dtype: str, method: str, out: Any = None) -> Any:
-    return (hl.convolve if taps.flipped else hl.correlate)(
-        image,
-        taps.weights,
-        mode=taps.mode,
-        cval=taps.cval,
-        origin=taps.origins,
-        extent=taps.extent,
-        axes=taps.axes,
-        method=method,
-        dtype=dtype,
-        out=out,
-    )
+def slide(
+    image: Any,
+    taps: Filter,
+    dtype: str,
+    method: str,
+    out: Any = None,
+    *,
+    offset: float = 0.0,
+    margin: float | None = None,
+) -> Any:
+    """One native call. `offset` is added to each sum, and a `margin` asks for C's cast."""
+    weights, axes, origins, mode, cval, extent, flipped = taps
+    name = "convolve" if flipped else "correlate"
+    coded = describe_filter(name, mode, cval, origins, extent, axes, method)
+    settings = weights, coded, flipped, offset, margin, dtypes.CODES[dtype], out
+    return replay.call(_core.correlate_as_peer, image, *settings)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
+from hotloop import _core
 from hotloop._compat import arrays
 from hotloop._ops.arithmetic import convert, weighted_sum
 from hotloop.cv2._common import DEPTHS, error, shaped_for
@@ -39,6 +40,8 @@ def absdiff(src1: Any, src2: Any, dst: Any = None) -> Any:
     >>> cv2.absdiff(np.uint8([[1, 200]]), 100)
     array([[ 99, 100]], dtype=uint8)
     """
+    if dst is None and _are_alike(src1, src2):
+        return _in_rows(hl.absdiff(src1, src2, saturate=True), None)
     a, b, dtype, model, dst = _operands(src1, src2, dst, None, promotes=True)
     out = arrays.native_out(dst)
     if _promoted(a, b) == dtype:
@@ -68,13 +71,27 @@ def addWeighted(
 
 
 def _sum(src1: Any, src2: Any, sign: int, dst: Any, mask: Any, depth: int | None) -> Any:
+    operation = hl.add if sign > 0 else hl.subtract
+    if dst is None and mask is None and depth == -1 and _are_alike(src1, src2):
+        return _in_rows(operation(src1, src2, saturate=True), None)
     a, b, dtype, model, dst = _operands(src1, src2, dst, depth)
     out = arrays.native_out(dst) if mask is None else None
     if arrays.name_of(a.dtype) == arrays.name_of(b.dtype) == dtype:
-        result = _in_rows((hl.add if sign > 0 else hl.subtract)(a, b, saturate=True, out=out), out)
+        result = _in_rows(operation(a, b, saturate=True, out=out), out)
     else:
         result = weighted_sum(a, b, (1, sign, 0), dtype, out)
     return arrays.deliver(result if mask is None else _masked(result, mask, dst), model, dst)
+
+
+def _are_alike(a: Any, b: Any) -> bool:
+    """Whether they are NumPy images that a native call takes as they stand."""
+    return (
+        type(a) is type(b) is np.ndarray
+        and a.shape == b.shape
+        and a.shape[2:] != (1,)
+        and a.dtype == b.dtype
+        and a.dtype.kind in "uif"
+    )
 
 
 def _in_rows(result: Any, out: Any) -> Any:
@@ -86,16 +103,21 @@ def _in_rows(result: Any, out: Any) -> Any:
 
 def _masked(result: Any, mask: Any, dst: Any) -> Any:
     """The result inside the mask. Outside it, `dst` keeps its values, and a new array has 0."""
-    chosen, result = arrays.take(mask, "mask"), arrays.editable(result)
+    chosen = arrays.take(mask, "mask")
     size = tuple(result.shape[:2] if result.ndim == 3 else result.shape)
     is_bytes = arrays.name_of(chosen.dtype) in ("uint8", "int8", "bool")
     if not is_bytes or tuple(chosen.shape) not in (size, (*size, 1)):
         raise error(f"mask must be uint8 of shape {size}, but is {chosen.dtype} {chosen.shape}")
-    xp = arrays.library(result)
-    inside = arrays.like(chosen, result).reshape(size + (1,) * (result.ndim - len(size))) != 0
-    return xp.where(
-        inside, result, xp.zeros_like(result) if dst is None else arrays.like(dst, result)
-    )
+    if chosen.ndim > len(size):
+        chosen = arrays.editable(chosen)[..., 0]
+    if (out := arrays.native_out(dst)) is None:
+        result = arrays.editable(result)
+        out = (
+            arrays.library(result).zeros_like(result)
+            if dst is None
+            else convert(dst, arrays.name_of(dst.dtype))
+        )
+    return _core.copy_where(result, chosen, out)
 
 
 def _operands(

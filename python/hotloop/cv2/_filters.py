@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import hotloop as hl
 from hotloop._compat import arrays, gaussian, sums
-from hotloop._ops.arithmetic import convert
+from hotloop._compat.replay import replayed
 from hotloop.cv2 import _constants as cv
 from hotloop.cv2._common import DEPTHS, error, shaped_for
 from hotloop.cv2._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT, BORDER_ISOLATED
@@ -39,6 +38,7 @@ Pair = Sequence[int] | None
 _Pass = tuple[Any, tuple[int, ...]]  # weights, and the axes that they lie along
 
 
+@replayed
 def filter2D(
     src: Any,
     ddepth: int,
@@ -60,6 +60,7 @@ def filter2D(
     return _filter(image, passes, ddepth, dst, borderType, anchor, delta, _method(image, weights))
 
 
+@replayed
 def sepFilter2D(
     src: Any,
     ddepth: int,
@@ -81,6 +82,7 @@ def sepFilter2D(
     return _filter(image, passes, ddepth, dst, borderType, anchor, delta, method)
 
 
+@replayed
 def GaussianBlur(
     src: Any,
     ksize: Pair,
@@ -218,18 +220,14 @@ def _filter(
 
     image, dst = shaped_for(arrays.editable(src)[None] if src.ndim == 1 else src, dst, dtype)
 
-    def slide(pixels: Any, weights: Any, axes: tuple[int, ...], **result: Any) -> Any:
-        origin = [origins[axis] for axis in axes]
-        return hl.correlate(
-            pixels, weights, mode=mode, origin=origin, axes=axes, method=method, **result
+    *earlier, last = (
+        sums.Filter(weights, axes, tuple(origins[axis] for axis in axes), mode, 0.0)
+        for weights, axes in passes
+    )
+    for taps in earlier:
+        image = sums.slide(
+            image, taps, "float64" if "float64" in (source, dtype) else "float32", method
         )
-
-    real = "float64" if "float64" in (source, dtype) else "float32"
-    for weights, axes in passes if delta else passes[:-1]:
-        image = slide(image, weights, axes, dtype=real)
-    out = arrays.native_out(dst)
-    if delta:
-        result = convert(hl.add(image, arrays.number(delta, "delta")), dtype, out)
-    else:
-        result = slide(image, *passes[-1], dtype=dtype, out=out)
+    offset = arrays.number(delta, "delta") if delta else 0.0
+    result = sums.slide(image, last, dtype, method, arrays.native_out(dst), offset=offset)
     return arrays.deliver(result, model, dst)

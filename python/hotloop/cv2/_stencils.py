@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hotloop._compat import arrays
+from hotloop._compat.replay import replayed
 from hotloop.cv2._common import error
 from hotloop.cv2._constants import BORDER_DEFAULT, FILTER_SCHARR
 from hotloop.cv2._filters import Pair, filter2D, read_pair, sepFilter2D
@@ -14,6 +15,7 @@ _LARGEST_APERTURE = 31
 _LAPLACIANS = {1: [[0, 1, 0], [1, -4, 1], [0, 1, 0]], 3: [[2, 0, 2], [0, -8, 0], [2, 0, 2]]}
 
 
+@replayed
 def blur(
     src: Any,
     ksize: Pair,
@@ -31,6 +33,7 @@ def blur(
     return boxFilter(src, -1, ksize, dst, anchor, True, borderType)
 
 
+@replayed
 def boxFilter(
     src: Any,
     ddepth: int,
@@ -55,6 +58,7 @@ def boxFilter(
     return sepFilter2D(src, ddepth, across, down, dst, anchor, 0, borderType)
 
 
+@replayed
 def Sobel(
     src: Any,
     ddepth: int,
@@ -81,6 +85,7 @@ def Sobel(
     return _scaled(src, ddepth, across, down, dst, scale, delta, borderType)
 
 
+@replayed
 def Scharr(
     src: Any,
     ddepth: int,
@@ -102,6 +107,7 @@ def Scharr(
     return _scaled(src, ddepth, across, down, dst, scale, delta, borderType)
 
 
+@replayed
 def Laplacian(
     src: Any,
     ddepth: int,

@@ -66,7 +66,7 @@ def output(value: Any, image: Any, complex_weights: bool = False) -> tuple[str, 
     elif isinstance(value, type | np.dtype) or str(type(value)) == "<class 'torch.dtype'>":
         value = np.dtype(value) if isinstance(value, type) else value
         if is_complex and not arrays.is_complex(value):
-            warnings.warn("promoting specified output dtype to complex", stacklevel=4)
+            warnings.warn("promoting specified output dtype to complex", stacklevel=5)
             value = np.promote_types(arrays.name_of(value), "complex64")
     else:
         out = arrays.take(value, "output")

@@ -10,6 +10,7 @@ import numpy as np
 
 import hotloop as hl
 from hotloop._compat import arrays, gaussian, sums
+from hotloop._compat.replay import replayed
 from hotloop._compat.sums import Filter
 from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
@@ -41,6 +42,7 @@ _Integers = int | Sequence[int]
 _Modes = str | Sequence[str]
 
 
+@replayed
 def correlate(
     input: Any,
     weights: Any,
@@ -59,6 +61,7 @@ def correlate(
     return _weighted(input, weights, output, mode, cval, origin, axes, flipped=False)
 
 
+@replayed
 def convolve(
     input: Any,
     weights: Any,
@@ -77,6 +80,7 @@ def convolve(
     return _weighted(input, weights, output, mode, cval, origin, axes, flipped=True)
 
 
+@replayed
 def correlate1d(
     input: Any,
     weights: Any,
@@ -94,6 +98,7 @@ def correlate1d(
     return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=False)
 
 
+@replayed
 def convolve1d(
     input: Any,
     weights: Any,
@@ -111,6 +116,7 @@ def convolve1d(
     return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=True)
 
 
+@replayed
 def gaussian_filter(
     input: Any,
     sigma: float | Sequence[float],
@@ -138,6 +144,7 @@ def gaussian_filter(
     return _separable(image, passes, output)
 
 
+@replayed
 def gaussian_filter1d(
     input: Any,
     sigma: float,
@@ -161,6 +168,7 @@ def gaussian_filter1d(
     return _weighted(image, weights, output, mode, cval, 0, [axis], flipped=False)
 
 
+@replayed
 def uniform_filter(
     input: Any,
     size: _Integers = 3,
@@ -186,6 +194,7 @@ def uniform_filter(
     return _separable(image, passes, output)
 
 
+@replayed
 def uniform_filter1d(
     input: Any,
     size: int,
@@ -206,6 +215,7 @@ def uniform_filter1d(
     return _weighted(input, weights, output, mode, cval, [origin], [axis], flipped=False)
 
 
+@replayed
 def sobel(
     input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
 ) -> Any:
@@ -218,6 +228,7 @@ def sobel(
     return _separable(image, _edge_passes(image, axis, [1, 2, 1], mode, cval), output)
 
 
+@replayed
 def prewitt(
     input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
 ) -> Any:
@@ -230,6 +241,7 @@ def prewitt(
     return _separable(image, _edge_passes(image, axis, [1, 1, 1], mode, cval), output)
 
 
+@replayed
 def laplace(
     input: Any,
     output: Any = None,
@@ -258,6 +270,7 @@ def laplace(
     return arrays.deliver(_total(parts, dtype), image, out)
 
 
+@replayed
 def gaussian_laplace(
     input: Any,
     sigma: float | Sequence[float],
@@ -275,6 +288,9 @@ def gaussian_laplace(
     """
     image = arrays.take(input, "input")
     dtype, out = read.output(output, image)
+    lines = _by_axis(image, axes, sigma=sigma, mode=mode)
+    if _shares_passes(image, dtype, lines, cval, kwargs):
+        return arrays.deliver(_laplacian(arrays.wide(image), lines, dtype, **kwargs), image, out)
     parts = _derivatives(image, 2, sigma, dtype, mode, cval, axes, kwargs)
     return (
         arrays.deliver(_total(parts, dtype), image, out) if parts else _separable(image, [], output)
@@ -366,6 +382,40 @@ def _derivatives(
         gaussian_filter(wide, widths, each, dtype, border, cval, axes=indices, **settings)
         for each, border in zip(orders, borders, strict=True)
     )
+
+
+def _shares_passes(
+    image: Any, dtype: str, lines: list[Any], cval: complex, settings: dict[str, Any]
+) -> bool:
+    """Whether the terms of a Laplacian of Gaussian are short, and differ only in weights."""
+    if dtype not in ("float32", "float64") or len(lines) < 2 or settings.keys() - {"truncate"}:
+        return False
+    _, widths, modes = zip(*lines, strict=True)
+    reach = 2 * settings.get("truncate", 4) * max(widths)
+    is_short = min(widths) > 1e-15 and 0 <= reach < sums.MAX_JOINED_TAPS
+    return is_short and len(set(modes)) == 1 and cval == 0
+
+
+def _laplacian(image: Any, lines: list[Any], dtype: str, truncate: float = 4.0) -> Any:
+    """The terms of the last two axes are one filter, and the others share its blur."""
+
+    def line(axis: int, sigma: float, mode: str, order: int = 0) -> Filter:
+        return _line(_gaussian(sigma, order, truncate, None, 0, mode), axis, mode, 0)
+
+    blurs, curves = ([line(*each, order) for each in lines] for order in (0, 2))
+    down, across = blurs[-2:]
+    terms = np.outer(curves[-2].weights, across.weights) + np.outer(
+        down.weights, curves[-1].weights
+    )
+    total = _run_passes(image, [_joined(down, across, terms), *blurs[:-2]], dtype)
+    if len(lines) > 2:
+        image = sums.apply(
+            image, _joined(down, across, np.outer(down.weights, across.weights)), dtype
+        )
+    for k in range(len(lines) - 2):
+        part = _run_passes(image, [*blurs[:k], curves[k], *blurs[k + 1 : -2]], dtype)
+        total = hl.add(total, part)
+    return total
 
 
 def _total(parts: Iterable[Any], dtype: str) -> Any:

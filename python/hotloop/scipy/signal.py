@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hotloop._compat import arrays, sums
+from hotloop._compat.replay import replayed
 from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
 
@@ -26,6 +27,7 @@ _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "reflect"}
 _BOUNDARIES |= {"pad": "constant", "circular": "wrap", "symmetric": "reflect"}  # SciPy's aliases
 
 
+@replayed
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     """Convolves two arrays of any rank in their common dtype, in which integers wrap.
 
@@ -35,6 +37,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> An
     return _any_rank(*_take_pair(in1, in2, mode), mode, method, flipped=True)
 
 
+@replayed
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Any:
     """Slides the conjugate of `in2` over `in1`, in any rank. Integers wrap in their common dtype.
 
@@ -44,6 +47,7 @@ def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> A
     return _any_rank(*_take_pair(in1, in2, mode), mode, method, flipped=False)
 
 
+@replayed
 def convolve2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Any:
@@ -55,6 +59,7 @@ def convolve2d(
     return _planar(in1, in2, mode, boundary, fillvalue, flipped=True)
 
 
+@replayed
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Any:
@@ -66,6 +71,7 @@ def correlate2d(
     return _planar(in1, in2, mode, boundary, fillvalue, flipped=False)
 
 
+@replayed
 def fftconvolve(
     in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
 ) -> Any:
@@ -96,6 +102,7 @@ def fftconvolve(
     return arrays.like(_batched(image, weights, mode, long, dtype), model)
 
 
+@replayed
 def oaconvolve(
     in1: Any, in2: Any, mode: str = "full", axes: int | Iterable[int] | None = None
 ) -> Any:

@@ -23,7 +23,9 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real) {
                           .widest_separable = tuning::kWidestSeparable,
                           .tallest_piece = tuning::kMostPieceRows,
                           .widest_piece = 128,
-                          .register_side = 0};
+                          .register_side = 0,
+                          .widest_box = tuning::kWidestBox,
+                          .widest_tall_box = tuning::kWidestTallBox};
   FilterCosts costs = {rates.sums, tiles, {}, rates.output, tuning::kCallPicoseconds};
   for (int log = tuning::kLogLeastPoints; log < std::ssize(costs.transforms); ++log) {
     const int levels =

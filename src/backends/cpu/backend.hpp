@@ -19,8 +19,12 @@ class CpuBackend final : public Backend {
   void order(Stream /*waiter*/, Stream /*producer*/) override {}
 
   void copy(const CopyPlan& plan, Context& context) override;
+  void transpose(const TransposePlan& plan, Context& context) override;
+  void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void filter(const FilterPlan& plan, Context& context) override;
+  void average_cells(const BoxPlan& plan, Context& context) override;
+  void average_boxes(const BoxPlan& plan, Context& context) override;
   void filter_exactly(const ExactPlan& plan, Context& context) override;
   void mask_missing(const MissingPlan& plan, Context& context) override;
   void restore_missing(const MissingPlan& plan, Context& context) override;

@@ -209,7 +209,42 @@ void convert_piece(const CopyPlan& plan, const std::byte* from, std::byte* to, i
   }
 }
 
+// Masks are mostly large regions, so a block that is all inside or all outside is taken whole.
+template <class Bits>
+void copy_pixels(const MaskedCopyPlan& plan, const std::byte* from, std::byte* to,
+                 const std::uint8_t* mask, i64 count) {
+  constexpr i64 kBlock = 64;
+  const i64 channels = plan.channels;
+  const i64 from_step = plan.runs.step[0], to_step = plan.runs.step[1], step = plan.runs.step[2];
+  const i64 bytes = channels * i64{sizeof(Bits)};
+  const bool is_dense = from_step == bytes && to_step == bytes && step == 1;
+  for (i64 first = 0; first < count; first += kBlock) {
+    if (is_dense && first + kBlock <= count) {
+      std::uint8_t inside = 0;
+      for (i64 k = 0; k < kBlock; ++k) inside += mask[first + k] != 0 ? 1 : 0;
+      if (inside == kBlock) std::memcpy(to + first * bytes, from + first * bytes, kBlock * bytes);
+      if (inside % kBlock == 0) continue;
+    }
+    for (i64 k = first; k < std::min(first + kBlock, count); ++k) {
+      const Bits taken = mask[k * step] != 0 ? ~Bits{0} : 0;  // a branch would be mispredicted
+      const auto* pixel = reinterpret_cast<const Bits*>(from + k * from_step);
+      auto* target = reinterpret_cast<Bits*>(to + k * to_step);
+      for (i64 c = 0; c < channels; ++c) target[c] ^= (target[c] ^ pixel[c]) & taken;
+    }
+  }
+}
+
 }  // namespace
+
+void CpuBackend::copy_where(const MaskedCopyPlan& plan, Context& context) {
+  const i64 bytes = std::min(plan.channels * size_of(plan.dtype), tuning::kBatchBytes);
+  visit_bits(plan.dtype, [&]<class Bits>(Bits) {
+    for_each_piece(plan.runs, bytes, context, [&](const Offsets& at, i64 count) {
+      copy_pixels<Bits>(plan, plan.from.as() + at.of[0], plan.to.as() + at.of[1],
+                        plan.mask.as<std::uint8_t>() + at.of[2], count);
+    });
+  });
+}
 
 void CpuBackend::copy(const CopyPlan& plan, Context& context) {
   const auto copy_piece = plan.keeps_bits() ? move_piece : convert_piece;

@@ -23,6 +23,13 @@ constexpr i64 kMostHaloElements = 1024;
 // A wider separable filter would spend too much on the halo of its tiles.
 constexpr i64 kWidestSeparable = 256;
 
+// Boxes. A cell's rows are read this much at a time, and a strip is this many times its halo.
+constexpr i64 kBoxChunkBytes = 1024;
+constexpr i64 kHalosABoxStrip = 4;
+// A box along a row keeps several copies of its strip.
+constexpr i64 kWidestTallBox = 2048;
+constexpr i64 kWidestBox = 65536;
+
 // FFT. A thread has its own buffer for up to 2^18 points. A larger FFT is split among the threads,
 // in tasks that fit the second-level cache.
 constexpr int kLogLeastPoints = 10;
@@ -108,6 +115,9 @@ constexpr Core kAvx2 = {4.2e10, kAvx2FloatRates, kAvx2DoubleRates};
 // Vectors of 16 bytes are taken to slow every method alike.
 constexpr Core kNarrow = {2e10, kAvx2FloatRates, kAvx2DoubleRates};
 constexpr double kCoreBytes = 1.2e10;  // a second
+
+// A transposing copy takes squares of this side, through a buffer in the first-level cache.
+constexpr i64 kTransposedSide = 64;
 
 // Elementwise. Six buffers of a batch stay in the first-level cache.
 constexpr i64 kBatchBytes = 1024;

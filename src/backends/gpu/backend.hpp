@@ -19,6 +19,7 @@ enum class Kernel {
   cube,
   bytes,
   tiles,
+  box,
   fft,
   fft_passes,
   verdict,
@@ -43,6 +44,7 @@ struct Variant {
   bool is_dense = false;
   bool is_separable = false;
   bool is_long = false;
+  bool is_tall = false;
 
   // The most registers that a thread should use.
   [[nodiscard]] int registers() const {
@@ -52,6 +54,7 @@ struct Variant {
                        : kernel == Kernel::cube     ? tuning::cube_groups(bytes, radius)
                        : kernel == Kernel::bytes    ? tuning::byte_groups(radius)
                        : kernel == Kernel::tiles    ? tuning::tile_groups(threads)
+                       : kernel == Kernel::box      ? tuning::box_groups(bytes)
                        : kernel == Kernel::gradient ? tuning::weights_gradient_groups(bytes)
                        : stage == kExamine || stage == kRepair
                            ? tuning::repair_groups(stage == kExamine)
@@ -74,6 +77,7 @@ struct Constants {
   T level, snap, zone;
   T tolerance;
   T nodata, total;
+  T offset, margin, low, span;
   T taps[kLargestSide * kLargestSide];
 };
 
@@ -95,6 +99,9 @@ struct Launch {
   }
 };
 
+// With the plan's shapes, arrays and constants, but no weights and no kernel.
+Launch launch_for(const FilterPlan& plan);
+
 struct DistanceLaunch;  // in distance/launch.hpp
 struct GradientLaunch;
 
@@ -111,6 +118,8 @@ class GpuBackend : public Backend, public HostTransfers {
  public:
   HostTransfers* transfers() final { return this; }
   void filter(const FilterPlan& plan, Context& context) final;
+  void average_cells(const BoxPlan& plan, Context& context) final;
+  void average_boxes(const BoxPlan& plan, Context& context) final;
   void filter_exactly(const ExactPlan& plan, Context& context) final;
   void mask_missing(const MissingPlan& plan, Context& context) final;
   void restore_missing(const MissingPlan& plan, Context& context) final;
@@ -165,6 +174,9 @@ struct Window {
   i64 spare_bytes;  // the last unit may read past the window, for outputs that are not kept
 };
 Window window_for(hl_dtype real, i64 shared_bytes);
+
+// The most columns that a group of filter/kernels/box.h can hold.
+i64 widest_box_window(i64 rows, hl_dtype real, i64 shared_bytes);
 
 // What a device `offers`, unless HOTLOOP_SHARED_KB asks for less, but no less than `least`. That
 // lets a large GPU run the paths of a small one.

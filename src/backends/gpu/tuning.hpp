@@ -56,6 +56,15 @@ constexpr i64 kGroupsAhead = 128;
 constexpr i64 kWholeRow = 49;
 constexpr i64 kPieceColumns = 32;
 
+// box.h. A window is this many times as wide as its halo, if shared memory allows.
+constexpr int kBoxThreads = 256;
+constexpr i64 kHalosABoxWindow = 5;
+// The rows between a box's two ends are to stay in the second-level cache.
+constexpr i64 kBoxCachedBytes = i64{6} << 20;
+
+// A transposing copy goes through shared memory in squares of this side.
+constexpr int kTransposedSide = 32;
+
 // fft.h. The smallest of each fits OpenCL's least shared memory, 32 KB.
 struct Block {
   int threads;
@@ -110,6 +119,7 @@ constexpr int cube_groups(int real_bytes, int radius) {
 }
 constexpr int byte_groups(int radius) { return radius == 1 ? 5 : radius == 2 ? 4 : 2; }
 constexpr int tile_groups(int threads) { return 512 / threads; }
+constexpr int box_groups(int real_bytes) { return real_bytes == 4 ? 4 : 2; }
 constexpr int weights_gradient_groups(int real_bytes) { return real_bytes == 4 ? 3 : 2; }
 constexpr int fft_groups(int real_bytes, int threads, int radix) {
   // The points take half of a thread's registers, of which it needs 64 at least.

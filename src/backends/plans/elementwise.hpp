@@ -20,6 +20,25 @@ struct CopyPlan {
   }
 };
 
+// A copy of planes of one dtype whose rows are close together in `from`, and whose columns are in
+// `to`. The runs are the rows.
+struct TransposePlan {
+  Address from, to;
+  Runs runs;
+  i64 rows;
+  i64 from_row_step, to_row_step;
+  hl_dtype dtype;
+};
+
+// Copies the pixels whose byte of the mask, which is the runs' third operand, is not 0. A pixel is
+// `channels` dense elements.
+struct MaskedCopyPlan {
+  Address from, to, mask;
+  Runs runs;
+  i64 channels;
+  hl_dtype dtype;
+};
+
 // The output's runs are dense. An input's runs are dense or repeat one element. No dtype is wider
 // than the operation's `real`. If that is an integer type, the output receives its bits unchanged.
 struct ElementwisePlan {

@@ -22,17 +22,28 @@ struct Fallback {
   int cost;         // kCheapFallback etc., in formulas/filter/shapes.h
 };
 
+// What becomes of each sum before it is stored: the offset is added, and if there is a span, the
+// result is truncated and wrapped into it (formulas/filter/epilogue.h).
+struct Epilogue {
+  double offset = 0;
+  double margin = 0;
+  double low = 0;
+  double span = 0;
+
+  [[nodiscard]] bool is_plain() const { return offset == 0 && span == 0; }
+};
+
 struct FilterPlan {
   Address image, out;
   // Of dtype `real`. Host weights are prepared (formulas/filter/shapes.h); device ones are dense.
   Address weights;
   bool weights_on_host;
-  // These follow each other in `weights`. Several take direct sums, or see
-  // FilterCosts::transforms_many.
-  i64 filters = 1;
+  i64 filters = 1;  // these follow each other in `weights`. Several are never separable
+  i64 bank = 1;     // this many planes at a time, from the loop's first on, have the same image
   FilterShape shape;
   hl_dtype real;  // HL_F32 or HL_F64: what the sums are kept in
   double cval;
+  Epilogue epilogue;
   hl_method method;  // not HL_METHOD_AUTO; separable only with several rows and columns
   // These are for HL_METHOD_FFT.
   FftTiling fft;
@@ -57,6 +68,21 @@ struct FilterPlan {
     return i64{kFirstTap} + kReadAhead +
            (method == HL_METHOD_SEPARABLE ? padded_taps(shape.filter_rows) + pitch
                                           : padded_taps(weights_rows() * pitch));
+  }
+};
+
+// The means of boxes that are 1 or at least kLeastBox long on each axis (formulas/filter/box.h).
+// `cells` is a dense matrix of dtype `real`, with the padded columns of all planes side by side.
+// Its row r is of the cell r + 1 of each column. The core of the outputs' cell r is the mean of
+// `core_cells` rows, from row r on.
+struct BoxPlan {
+  FilterPlan filter;  // with no weights
+  Address cells;      // null if the box has one row
+  i64 cell_rows;
+  i64 core_cells;
+
+  [[nodiscard]] i64 padded_columns() const {
+    return filter.shape.out.columns + filter.shape.filter_columns - 1;
   }
 };
 

@@ -11,7 +11,10 @@ struct FilterFormulas {
   HL_FUNCTION real square_root(real a) { return std::sqrt(a); }
   HL_FUNCTION real multiply_add(real a, real b, real c) { return a * b + c; }
   HL_FUNCTION real rint(real a) { return std::rint(a); }
+  HL_FUNCTION real trunc(real a) { return std::trunc(a); }
+  HL_FUNCTION real floor(real a) { return std::floor(a); }
   HL_FUNCTION real ldexp(real a, int exponent) { return std::ldexp(a, exponent); }
+#include "formulas/filter/epilogue.h"
 #include "formulas/filter/exact_integers.h"
 #include "formulas/filter/flat.h"
 #include "formulas/filter/missing.h"

@@ -11,6 +11,12 @@ void check_options(const hl_filter_options& filter) {
   check_code(filter.border, HL_BORDER_WRAP, "border");
   check_code(filter.extent, HL_EXTENT_FULL, "extent");
   check_code(filter.method, HL_METHOD_FFT, "method");
+  if (!(filter.margin >= 0 && filter.margin < 1))
+    fail(HL_ERROR_VALUE, "margin must be from 0 up to 1, but is ", filter.margin);
+  if ((filter.offset != 0 || filter.truncates != 0) &&
+      (filter.nan_policy != HL_NAN_PROPAGATE || filter.has_nodata != 0)) {
+    fail(HL_ERROR_VALUE, "offset and truncates do not go with nodata, or with omitting NaN");
+  }
 }
 
 // Gives the number of axes that are filtered.
@@ -134,7 +140,8 @@ void filter_image(Argument image, const Argument& weights, const hl_filter_optio
                  filter.border,
                  static_cast<hl_method>(filter.method),
                  read_missing(filter.nan_policy, filter.has_nodata, filter.nodata),
-                 set ? &*set : nullptr},
+                 set ? &*set : nullptr,
+                 {filter.offset, filter.truncates != 0, filter.margin}},
                 out, options);
 }
 

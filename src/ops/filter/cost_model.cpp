@@ -24,6 +24,12 @@ constexpr double kLargestSquareCopies = 1.25;
 constexpr double kLayerShare = 0.6;
 constexpr double kCubeTapFactor = 1.4;
 constexpr int kLogLeastWindow = 4;
+// A long box costs this many copies, and then some more for each axis.
+constexpr double kBoxCopies = 1;
+constexpr double kBoxDownCopies = 0.8;
+constexpr double kBoxAcrossCopies = 0.4;
+// The share of a transform's cost that the filters of a bank have in common.
+constexpr double kForwardShare = 0.45;
 // The spectra of several filters take no more than this.
 constexpr i64 kMostSpectraBytes = i64{256} << 20;
 
@@ -92,6 +98,15 @@ Choice separable_cost(const FilterSize& size, const FilterCosts& costs) {
   return {HL_METHOD_SEPARABLE, outputs_of(size, costs) * std::max(each, sums.copy)};
 }
 
+std::optional<Choice> box_cost(const FilterSize& size, const FilterCosts& costs) {
+  const bool is_tall = size.filter_rows > 1;
+  if (size.filter_columns > (is_tall ? costs.tiles.widest_tall_box : costs.tiles.widest_box))
+    return std::nullopt;
+  const double copies = kBoxCopies + (is_tall ? kBoxDownCopies : 0) +
+                        (size.filter_columns > 1 ? kBoxAcrossCopies : 0);
+  return Choice{HL_METHOD_SEPARABLE, outputs_of(size, costs) * copies * costs.sums.copy, {}, true};
+}
+
 std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs, i64 scratch_bytes,
                                double ceiling) {
   const int log_rows = log_above(size.filter_rows);
@@ -109,13 +124,15 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
     // A float64 point is the most that any spectrum needs.
     const double spectra = 2 * sizeof(double) * points * real_of(size.filters - 1);
     if (spectra > std::min(kMostSpectraBytes, scratch_bytes / 2)) break;
-    if (cost.point == 0 || start + cost.point * outputs / 2 >= ceiling) continue;
+    const double point =
+        cost.point * (cost.is_shared ? 1 - kForwardShare * (1 - 1 / real_of(size.bank)) : 1);
+    if (cost.point == 0 || start + point * outputs / 2 >= ceiling) continue;
     for (int log_pitch = log_columns; log_pitch <= log_points - log_rows; ++log_pitch) {
       if (i64{1} << log_pitch > cost.widest && log_pitch < log_points) continue;
       const FftTiling tiling = tiling_of(size, log_points, log_pitch);
       const i64 pairs = size.planes * tiling.pairs;
       const double all = points * real_of(pairs) * (1 + kRowPoints / real_of(i64{1} << log_pitch));
-      const double total = start + cost.point * std::max(all, cost.least_points);
+      const double total = start + point * std::max(all, cost.least_points);
       if (total < ceiling && cost.scratch_bytes + kPlaneBytes * size.planes <
                                  scratch_bytes - static_cast<i64>(spectra)) {
         best = {HL_METHOD_FFT, total, tiling};

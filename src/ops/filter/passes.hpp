@@ -62,6 +62,13 @@ struct Missing {
   [[nodiscard]] bool is_plain() const { return !omits && std::isnan(nodata); }
 };
 
+// What a caller asks of an Epilogue, whose span follows from the result's dtype.
+struct Finish {
+  double offset = 0;
+  bool truncates = false;
+  double margin = 0;
+};
+
 class FilterSet;
 
 struct Filtering {
@@ -71,8 +78,9 @@ struct Filtering {
   int border;
   hl_method method;
   Missing missing = {};
-  FilterSet* set =
-      nullptr;  // if there are several filters. The one pass then has the first of them
+  // If there are several filters. The one pass then has the first of them.
+  FilterSet* set = nullptr;
+  Finish finish = {};
 };
 
 // In run.cpp.

@@ -1,5 +1,6 @@
 #include "ops/filter/planner.hpp"
 
+#include "ops/filter/box.hpp"
 #include "ops/filter/flatten.hpp"
 #include "runtime/devices.hpp"
 
@@ -24,6 +25,9 @@ constexpr double kDoubleFairFactor = 3;
 // Under a smaller filter of both signs, a tile's range of values seldom proves all its outputs
 // accurate, so they are examined one by one.
 constexpr i64 kLeastClearedTaps = 140;
+
+// A box that is too thin or too wide for one pass is worth two, if it is longer than this.
+constexpr i64 kLongestSummedBox = 96;
 
 // The weights with a row for each tap of the outermost axis.
 Weights by_outermost(const Pass& pass) {
@@ -81,7 +85,18 @@ struct Planner {
                            (is_forced ? weights.have_rank_one(precision.promised)
                                       : weights.separate_unseen(precision.promised));
     Choice sums = direct_cost(size, costs);
-    if (separates && weights.columns() <= costs.tiles.widest_separable) {
+    if (method == HL_METHOD_AUTO && takes_boxes(pass, size)) {
+      const std::optional<Choice> box = box_cost(size, costs);
+      const double others = separates && weights.columns() <= costs.tiles.widest_separable
+                                ? separable_cost(size, costs).cost
+                                : sums.cost;
+      if (box && box->cost < others) return steps.emplace_back(Step{pass, *box}).choice.cost;
+    }
+    // A box's long side may be a long box by itself.
+    const bool is_split = weights.columns() > costs.tiles.widest_separable ||
+                          (method == HL_METHOD_AUTO && is_box(weights, precision.promised) &&
+                           std::max(weights.rows(), weights.columns()) > kLongestSummedBox);
+    if (separates && !is_split) {
       const Choice separable = separable_cost(size, costs);
       if (is_forced || separable.cost < kWorthSeparating * sums.cost) sums = separable;
     } else if (separates && method != HL_METHOD_FFT) {
@@ -130,6 +145,11 @@ struct Planner {
       }
     }
     return steps.emplace_back(std::move(best)).choice.cost;
+  }
+
+  [[nodiscard]] bool takes_boxes(const Pass& pass, const FilterSize& size) const {
+    return is_long_box(pass, precision.promised) &&
+           box_scratch_bytes(size, precision.real) <= scratch_bytes;
   }
 
   // An FFT that fits, if `method` names it or leaves it to be quicker than `sums`.
@@ -194,7 +214,7 @@ bool is_outer_product(const Pass& pass, hl_dtype precision) {
       {pass.down, pass.across, rest, 0, {pass.outer.begin() + 1, pass.outer.end()}}, precision);
 }
 
-std::optional<Step> plan_together(const Pass& pass, i64 filters, hl_method method,
+std::optional<Step> plan_together(const Pass& pass, i64 filters, i64 bank, hl_method method,
                                   const View& image, const View& one, hl_device device,
                                   Precision precision, i64 scratch_bytes) {
   const bool is_line = pass.down.taps == 1 || pass.across.taps == 1;
@@ -203,11 +223,11 @@ std::optional<Step> plan_together(const Pass& pass, i64 filters, hl_method metho
   const Planner planner = {device, precision, method, scratch_bytes};
   FilterSize size = work_of(pass, image);
   size.filters = filters;
+  size.bank = bank;
   Step together = {pass, direct_cost(size, costs)};
   const std::optional<Choice> transform =
-      costs.transforms_many && pass.outer.empty()
-          ? planner.transform_for(*pass.weights, size, together.choice)
-          : std::nullopt;
+      pass.outer.empty() ? planner.transform_for(*pass.weights, size, together.choice)
+                         : std::nullopt;
   if (transform) together = {pass, *transform, planner.fallback_for(size, together.choice)};
   if (method == HL_METHOD_FFT && !transform) return std::nullopt;
   if (method != HL_METHOD_AUTO) return together;
@@ -247,7 +267,7 @@ Cost cost_of(const Plan& plan, hl_dtype real) {
     const auto log_points = static_cast<int>(step.choice.fft.log_points);
     cost.launches += is_fft ? 3 : 1;
     cost.add_to_kernels(step.choice.method, std::min(step.pass.across.taps, kLargestOwnKernel + 1),
-                        step.pass.outer.size());
+                        step.pass.outer.size(), step.choice.is_box);
     if (is_fft)
       cost.serial += std::ldexp(costs.transforms[log_points].point, log_points) * in_picosecond;
   }
@@ -273,6 +293,8 @@ std::pair<const char*, const char*> explain(const Plan& plan, hl_method asked) {
   if (plan.steps.size() > 1 && std::ranges::any_of(plan.steps, transforms)) {
     return {"fft", "the filter has rank one, and some of its factors are long"};
   }
+  if (std::ranges::any_of(plan.steps, [](const Step& step) { return step.choice.is_box; }))
+    return {"separable", "the filter is a long box, whose cost does not grow with its size"};
   if (plan.steps.size() > 1 || first.choice.method == HL_METHOD_SEPARABLE) {
     return {"separable", "the filter has rank one, and this is expected to be quickest"};
   }

@@ -32,8 +32,8 @@ Plan plan_for(std::span<const Pass> passes, hl_method method, View image, hl_dev
               Precision precision, i64 scratch_bytes);
 
 // One step for all of `filters`, unless they are better taken one by one. `image` has been
-// broadcast against them, and `one` is the part of it that the first filter has.
-std::optional<Step> plan_together(const Pass& pass, i64 filters, hl_method method,
+// broadcast against them, `bank` at a time, and `one` is the part of it that the first filter has.
+std::optional<Step> plan_together(const Pass& pass, i64 filters, i64 bank, hl_method method,
                                   const View& image, const View& one, hl_device device,
                                   Precision precision, i64 scratch_bytes);
 

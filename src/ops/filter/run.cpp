@@ -13,11 +13,27 @@ namespace {
 // A chunk that is thinner than this spends much of its transfer on the halo.
 constexpr i64 kLeastChunkInHalos = 4;
 
+// A smaller image stays in a cache, in any order.
+constexpr i64 kLeastCopiedPixels = 16384;
+
 bool is_wide_integer(hl_dtype dtype) { return !is_float(dtype) && size_of(dtype) == 8; }
 
-// float32 sums will do unless a dtype, cval, nodata or the host's weights need more.
+// Truncating shows any error in a sum that is nearly whole.
+bool truncates_inexact_floats(const Filtering& filtering, hl_dtype result) {
+  if (!filtering.finish.truncates || is_float(result)) return false;
+  const Pass& pass = filtering.passes.front();
+  const Weights& weights = *pass.weights;
+  const double offset = filtering.finish.offset;
+  const double peak = std::max(peak_of(filtering.image.dtype), std::abs(pass.cval));
+  return is_float(filtering.image.dtype) || filtering.set != nullptr || !weights.are_whole() ||
+         std::rint(pass.cval) != pass.cval || std::rint(offset) != offset ||
+         peak * weights.totals().gain + std::abs(offset) >= 0x1p23;
+}
+
+// float32 sums will do unless a dtype, a cast, cval, nodata or the host's weights need more.
 Precision precision_for(const Filtering& filtering, const Call& call) {
-  const bool is_narrow = fits_float32(filtering.image.dtype) && fits_float32(call.out_dtype());
+  const bool is_narrow = fits_float32(filtering.image.dtype) && fits_float32(call.out_dtype()) &&
+                         !truncates_inexact_floats(filtering, call.out_dtype());
   const auto weights_fit = [&](const std::shared_ptr<const Weights>& weights) {
     return weights->fit_float32() &&
            !(weights->underflow_float32() && info_of(call.device()).has_float64);
@@ -71,6 +87,14 @@ void check_weights(Filtering& filtering, Call& call) {
     }
     if (filtering.missing.omits) check_omittable(*weights);
   }
+}
+
+// Kernels run along the rows of C's order, whatever the strides, so that every layout gives the
+// same bits. An array in another order is quicker to copy than to take as it is.
+bool is_worth_copying(const View& view, Call& call) {
+  return view.count() >= kLeastCopiedPixels && view.device == call.device() && !view.is_dense() &&
+         view.dense_bytes() <= call.context().scratch_left() / 4 &&
+         are_transposed(view, View::dense(view.shape(), view.dtype));
 }
 
 void run_in_chunks(const Filtering& filtering, const FilterRun& filter, hl_dtype real, Call& call) {
@@ -141,11 +165,15 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
       run_in_chunks(filtering, filter, precision.real, call);
       return call.finish();
     }
-    const View pixels = call.input(image, image.dtype, Rows::any);
+    const View pixels = is_worth_copying(image, call) ? call.dense_input(image, image.dtype)
+                                                      : call.input(image, image.dtype, Rows::any);
     // Weights on the host have been copied by now, so the output may lie over them.
     const bool has_resident_weights = filtering.weights != nullptr && !filtering.weights->on_host();
     const View& weights = has_resident_weights ? *filtering.weights : pixels;
-    const View to = call.output(call.target(), Rows::any, pixels, weights);
+    const View& target = call.target();
+    const View to = is_worth_copying(target, call)
+                        ? call.staged_output(target)
+                        : call.output(target, Rows::any, pixels, weights);
     const bool is_planned = on_host && call.device() == kHost && precision == usual &&
                             call.context().scratch_left() == INT64_MAX;
     set != nullptr ? filter.run_set(first, pixels, to, set->numbers())

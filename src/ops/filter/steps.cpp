@@ -1,6 +1,7 @@
 #include "ops/filter/steps.hpp"
 
 #include "core/strided_loop.hpp"
+#include "ops/filter/box.hpp"
 
 namespace hl {
 namespace {
@@ -9,18 +10,34 @@ namespace {
 constexpr double kFloatTolerance = 1e-4;
 constexpr double kDoubleTolerance = 1e-10;
 
-// No value of an integer dtype is larger.
-double peak_of(hl_dtype dtype) {
-  return dtype == HL_BOOL ? 1 : std::ldexp(1.0, 8 * static_cast<int>(size_of(dtype)));
+Epilogue epilogue_for(const Finish& finish, hl_dtype dtype) {
+  if (!finish.truncates || is_float(dtype)) return {finish.offset};
+  return {finish.offset, finish.margin, kind_of(dtype) == 'i' ? -peak_of(dtype) / 2 : 0,
+          peak_of(dtype)};
+}
+
+// The last axis along which the filters differ and the image does not, or -1.
+int bank_axis(const View& image, const View& numbers) {
+  int axis = image.ndim - 1;
+  while (axis >= 0 && (image.extents[axis] > 1 || numbers.extents[axis] == 1)) --axis;
+  return axis;
 }
 
 // Calls visit(number of the first filter) with the plan set to each batch of planes or volumes.
-// `views` are the image, the output and, if there are several filters, their numbers.
+// `views` are the image, the output and, if there are several filters, their numbers. The axis of
+// a `bank` becomes the loop's innermost.
 template <std::size_t N, class Visit>
 void for_each_batch(FilterPlan& plan, const Pass& pass, std::array<View, N> views,
-                    const Visit& visit) {
-  for (View& view : views) view = as_planes(view, pass);
+                    const Visit& visit, int bank = -1) {
   const int filtered = pass.outer.empty() ? 2 : 3;
+  int place = bank;
+  for_each_axis(pass, [&](const Axis& axis) { place -= axis.index < bank ? 1 : 0; });
+  for (View& view : views) {
+    view = as_planes(view, pass);
+    if (bank < 0) continue;
+    view = view.without_axis(place).with_axis(view.ndim - filtered - 1, view.extents[place],
+                                              view.strides[place]);
+  }
   for_each_loop(views, filtered, [&](const StridedLoop& loop, const auto& part) {
     plan.image = part[0].address;
     plan.out = part[1].address;
@@ -61,6 +78,10 @@ Box one_filter_of(const View& numbers) {
 
 }  // namespace
 
+double peak_of(hl_dtype dtype) {
+  return dtype == HL_BOOL ? 1 : std::ldexp(1.0, 8 * static_cast<int>(size_of(dtype)));
+}
+
 View broadcast_against(const View& image, const View& numbers) {
   std::array shape = image.extents;
   for (int axis = 0; axis < image.ndim; ++axis) {
@@ -68,6 +89,12 @@ View broadcast_against(const View& image, const View& numbers) {
   }
   return image.broadcast_to(Shape(shape.data(), image.ndim));
 }
+
+FilterRun::FilterRun(const Filtering& filtering, Precision precision, Call& call)
+    : filtering_(filtering),
+      precision_(precision),
+      epilogue_(epilogue_for(filtering.finish, call.out_dtype())),
+      call_(call) {}
 
 Plan FilterRun::plan(std::span<const Pass> passes, const View& image) const {
   return plan_for(passes, filtering_.method, image, call_.device(), precision_,
@@ -84,6 +111,8 @@ void FilterRun::run(const std::vector<Pass>& passes, const View& image, const Vi
                     const Plan* known) const {
   const Pass& first = passes.front();
   const bool may_be_exact = may_need_exact_sums(*first.weights);
+  if (may_be_exact && !epilogue_.is_plain())
+    fail(HL_ERROR_VALUE, "offset and truncates take no integers whose sums may pass 2^53");
   if (may_be_exact && !first.outer.empty()) {
     return run_flattened(
         first, image, out,
@@ -91,13 +120,14 @@ void FilterRun::run(const std::vector<Pass>& passes, const View& image, const Vi
   }
   const bool has_rules = needs_rules(*first.weights);
   if (filtering_.missing.is_plain()) {
-    known != nullptr ? run_steps(*known, image, out, tolerance(), has_rules)
-                     : run_steps(plan(passes, image), image, out, tolerance(), has_rules);
+    const Terms terms = {tolerance(), has_rules, epilogue_};
+    known != nullptr ? run_steps(*known, image, out, terms)
+                     : run_steps(plan(passes, image), image, out, terms);
   } else {
     filter_missing(
         filtering_, passes, image, out, precision_, call_,
         [&](std::span<const Pass> given, const View& from, const View& to, bool needs_rules) {
-          run_steps(plan(given, from), from, to, tolerance(), has_rules && needs_rules);
+          run_steps(plan(given, from), from, to, {tolerance(), has_rules && needs_rules, {}});
         });
   }
   if (may_be_exact) sum_exactly(first, image, out);
@@ -106,7 +136,7 @@ void FilterRun::run(const std::vector<Pass>& passes, const View& image, const Vi
 void FilterRun::run_set(const Pass& pass, const View& image, const View& out,
                         const View& numbers) const {
   if (const std::optional<Step> step = step_for_set(pass, image, numbers))
-    return run_together(*step, broadcast_against(image, numbers), out, numbers);
+    return run_together(*step, image, out, numbers);
   std::vector<Pass> own = {pass};
   for_each_box(numbers.shape(), one_filter_of(numbers), [&](const Box& filter) {
     own.front().weights = filtering_.set->at(filter.of(numbers).address.offset);
@@ -121,8 +151,9 @@ std::optional<Step> FilterRun::step_for_set(const Pass& pass, const View& image,
   const auto is_special = [&](const auto& weights) { return may_need_exact_sums(*weights); };
   if (!filtering_.missing.is_plain() || std::ranges::any_of(filtering_.set->on_host(), is_special))
     return std::nullopt;
-  return plan_together(pass, filters_spanned(numbers), filtering_.method,
-                       broadcast_against(image, numbers),
+  const int bank = bank_axis(image, numbers);
+  return plan_together(pass, filters_spanned(numbers), bank < 0 ? 1 : numbers.extents[bank],
+                       filtering_.method, broadcast_against(image, numbers),
                        part_for(one_filter_of(numbers), numbers, image), call_.device(), precision_,
                        call_.context().scratch_left());
 }
@@ -141,7 +172,8 @@ bool FilterRun::has_known_integers(const Weights& weights) const {
 bool FilterRun::needs_rules(const Weights& weights) const {
   const double cval = filtering_.passes.front().cval;
   if (!has_known_integers(weights) || std::rint(cval) != cval) return true;
-  const bool rounds = !is_float(call_.out_dtype()) && !filtering_.missing.omits;
+  const bool rounds = !is_float(call_.out_dtype()) && !filtering_.missing.omits &&
+                      epilogue_.offset == 0 && (epilogue_.span == 0 || epilogue_.margin > 0);
   return largest_sum(weights) >= (weights.are_whole() ? 0x1p24 : rounds ? 1e5 : 0);
 }
 
@@ -176,20 +208,20 @@ FilterPlan FilterRun::plan_of(const Pass& pass, hl_method method) const {
   return plan;
 }
 
-FilterPlan FilterRun::plan_of(const Step& step, const View& out, double tolerance) const {
+FilterPlan FilterRun::plan_of(const Step& step, const View& out, const Terms& terms) const {
   FilterPlan plan = plan_of(step.pass, step.choice.method);
+  plan.epilogue = terms.epilogue;
   if (plan.method != HL_METHOD_FFT) return plan;
   plan.fft = step.choice.fft;
-  plan.tolerance = tolerance;
+  plan.tolerance = terms.tolerance;
   plan.fallback = fallback_of(step, out.count(), call_.device(), plan.real);
   return plan;
 }
 
-void FilterRun::run_steps(const Plan& plan, View image, const View& out, double tolerance,
-                          bool needs_rules) const {
+void FilterRun::run_steps(const Plan& plan, View image, const View& out, Terms terms) const {
   const Context::Scope scope(call_.context());
   const auto steps = std::span(plan.steps).first(plan.steps.size() - 1);
-  tolerance /= static_cast<double>(plan.steps.size());
+  terms.tolerance /= static_cast<double>(plan.steps.size());
   // Two temporaries take turns.
   i64 bytes[2] = {};
   View next = image;
@@ -203,32 +235,36 @@ void FilterRun::run_steps(const Plan& plan, View image, const View& out, double 
     next = result_of(steps[index].pass, image, precision_.real);
     next.address = between[index % 2];
     next.device = call_.device();
-    run_step(steps[index], image, next, tolerance, needs_rules);
+    run_step(steps[index], image, next, {terms.tolerance, terms.needs_rules, {}});
     image = next;
   }
-  run_step(plan.steps.back(), image, out, tolerance, needs_rules);
+  run_step(plan.steps.back(), image, out, terms);
 }
 
-void FilterRun::run_step(const Step& step, const View& image, const View& out, double tolerance,
-                         bool needs_rules) const {
+void FilterRun::run_step(const Step& step, const View& image, const View& out,
+                         const Terms& terms) const {
   if (step.is_flattened) {
     return run_flattened(step.pass, image, out,
                          [&](const Pass& flat, const View& from, const View& to) {
-                           run_steps(plan({&flat, 1}, from), from, to, tolerance, needs_rules);
+                           run_steps(plan({&flat, 1}, from), from, to, terms);
                          });
   }
   const Context::Scope scope(call_.context());
   const Weights& weights = *step.pass.weights;
-  FilterPlan plan = plan_of(step, out, tolerance);
+  FilterPlan plan = plan_of(step, out, terms);
+  if (step.choice.is_box) {
+    return for_each_batch(plan, step.pass, std::array{image, out},
+                          [&](i64 /*filter*/) { filter_boxes(plan, call_); });
+  }
   std::vector<std::byte> prepared, factors;
   if (weights.resident()) {
     plan.weights = call_.dense_input(*weights.resident(), plan.real).address;
   } else {
-    prepared = weights.prepared(plan, precision_.promised, needs_rules);
+    prepared = weights.prepared(plan, precision_.promised, terms.needs_rules);
     plan.weights = {prepared.data()};
   }
   if (plan.method == HL_METHOD_FFT && plan.fallback.method == HL_METHOD_SEPARABLE) {
-    factors = weights.prepared(plan.fallback_plan(), precision_.promised, needs_rules);
+    factors = weights.prepared(plan.fallback_plan(), precision_.promised, terms.needs_rules);
     plan.fallback.factors = {factors.data()};
   }
   for_each_batch(plan, step.pass, std::array{image, out},
@@ -239,7 +275,9 @@ void FilterRun::run_together(const Step& step, const View& image, const View& ou
                              const View& numbers) const {
   const Context::Scope scope(call_.context());
   const FilterSet& set = *filtering_.set;
-  FilterPlan plan = plan_of(step, out, tolerance());
+  FilterPlan plan = plan_of(step, out, {tolerance(), true, epilogue_});
+  const int bank = bank_axis(image, numbers);
+  plan.bank = bank < 0 ? 1 : numbers.extents[bank];
   const i64 first = numbers.address.offset;
   const i64 end = first + filters_spanned(numbers);
   const i64 bytes =
@@ -253,12 +291,15 @@ void FilterRun::run_together(const Step& step, const View& image, const View& ou
   const Address weights = plan.weights_on_host
                               ? Address{prepared.data()}
                               : call_.dense_input(set.all(), plan.real).address + first * bytes;
-  for_each_batch(plan, step.pass, std::array{image, out, numbers.broadcast_to(out.shape())},
-                 [&](i64 number) {
-                   plan.weights = weights + (number - first) * bytes;
-                   plan.filters = end - number;
-                   call_.backend().filter(plan, call_.context());
-                 });
+  for_each_batch(
+      plan, step.pass,
+      std::array{broadcast_against(image, numbers), out, numbers.broadcast_to(out.shape())},
+      [&](i64 number) {
+        plan.weights = weights + (number - first) * bytes;
+        plan.filters = end - number;
+        call_.backend().filter(plan, call_.context());
+      },
+      bank);
 }
 
 void FilterRun::run_flattened(const Pass& pass, const View& image, const View& out,

@@ -9,8 +9,7 @@ namespace hl {
 
 class FilterRun {
  public:
-  FilterRun(const Filtering& filtering, Precision precision, Call& call)
-      : filtering_(filtering), precision_(precision), call_(call) {}
+  FilterRun(const Filtering& filtering, Precision precision, Call& call);
 
   [[nodiscard]] Plan plan(std::span<const Pass> passes, const View& image) const;
   // The plan for several filters together, or else for the first. `numbers` is the part of the
@@ -23,6 +22,13 @@ class FilterRun {
   void run_set(const Pass& pass, const View& image, const View& out, const View& numbers) const;
 
  private:
+  // What a step has to keep to.
+  struct Terms {
+    double tolerance;
+    bool needs_rules;
+    Epilogue epilogue;
+  };
+
   [[nodiscard]] std::optional<Step> step_for_set(const Pass& pass, const View& image,
                                                  const View& numbers) const;
   [[nodiscard]] double largest_sum(const Weights& weights) const;
@@ -31,12 +37,10 @@ class FilterRun {
   [[nodiscard]] bool may_need_exact_sums(const Weights& weights) const;
   [[nodiscard]] double tolerance() const;
   [[nodiscard]] FilterPlan plan_of(const Pass& pass, hl_method method) const;
-  [[nodiscard]] FilterPlan plan_of(const Step& step, const View& out, double tolerance) const;
+  [[nodiscard]] FilterPlan plan_of(const Step& step, const View& out, const Terms& terms) const;
 
-  void run_steps(const Plan& plan, View image, const View& out, double tolerance,
-                 bool needs_rules) const;
-  void run_step(const Step& step, const View& image, const View& out, double tolerance,
-                bool needs_rules) const;
+  void run_steps(const Plan& plan, View image, const View& out, Terms terms) const;
+  void run_step(const Step& step, const View& image, const View& out, const Terms& terms) const;
   void run_together(const Step& step, const View& image, const View& out,
                     const View& numbers) const;
   void run_flattened(const Pass& pass, const View& image, const View& out,
@@ -45,8 +49,12 @@ class FilterRun {
 
   const Filtering& filtering_;
   Precision precision_;
+  Epilogue epilogue_;
   Call& call_;
 };
+
+// No value of an integer dtype is larger.
+double peak_of(hl_dtype dtype);
 
 // The image, with the length that the filters give each axis on which it has only 1.
 View broadcast_against(const View& image, const View& numbers);

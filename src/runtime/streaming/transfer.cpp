@@ -12,9 +12,52 @@ constexpr i64 kShortRun = 8;
 // Up to this size the driver's own staging is as quick as ours.
 constexpr i64 kSmallTransfer = i64{256} << 10;
 
+// A shorter axis is no side of a transpose.
+constexpr i64 kLeastSide = 16;
+
+// Of the axes that are not short, the one with the least stride, or -1.
+int closest_axis(const View& view) {
+  int found = -1;
+  for (int axis = view.ndim - 1; axis >= 0; --axis) {
+    const i64 stride = std::abs(view.strides[axis]);
+    if (view.extents[axis] >= kLeastSide && stride > 0 &&
+        (found < 0 || stride < std::abs(view.strides[found]))) {
+      found = axis;
+    }
+  }
+  return found;
+}
+
+void transpose(std::array<View, 2> views, Context& context) {
+  const int down = closest_axis(views[0]);
+  const int across = closest_axis(views[1]);
+  for (View& view : views)
+    view = view.moved_to_end(down).moved_to_end(across - (across > down ? 1 : 0));
+  for_each_loop(views, 2, [&](const StridedLoop& loop, const auto& part) {
+    const auto& [from, to] = part;
+    const int rows = to.ndim - 2;
+    backend_of(to.device).transpose(
+        {from.address,
+         to.address,
+         {loop, to.last_extent(), {from.last_stride(), to.last_stride()}},
+         to.extents[rows],
+         from.strides[rows],
+         to.strides[rows],
+         to.dtype},
+        context);
+  });
+}
+
 void copy_in_place(const View& from, const View& to, Context& context, double scale) {
   std::array views = {from, to};
   coalesce(views);
+  if (from.dtype == to.dtype && scale == 1 && are_transposed(views[0], views[1]))
+    return transpose(views, context);
+  // Runs go along the axis on which the target is closest.
+  if (const int axis = closest_axis(views[1]);
+      axis >= 0 && std::abs(views[1].strides[axis]) < std::abs(views[1].last_stride())) {
+    for (View& view : views) view = view.moved_to_end(axis);
+  }
   const int next = views[0].ndim - 2;
   if (next >= 0 && views[0].last_extent() < std::min(kShortRun, views[0].extents[next])) {
     for (View& view : views) view = view.moved_to_end(next);
@@ -62,6 +105,13 @@ void download(const View& dense, const View& to, Context& context, double scale)
 }
 
 }  // namespace
+
+bool are_transposed(const View& a, const View& b) {
+  if (a.ndim < 2) return false;
+  const int first = closest_axis(a);
+  const int second = closest_axis(b);
+  return first >= 0 && second >= 0 && first != second && a.strides[second] != 0;
+}
 
 View temporary(Shape shape, hl_dtype dtype, hl_device device, Context& context) {
   View view = View::dense(shape, dtype, device);

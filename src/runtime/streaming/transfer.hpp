@@ -5,6 +5,9 @@
 
 namespace hl {
 
+// Whether two views of one shape have their neighbours in memory along different long axes.
+bool are_transposed(const View& a, const View& b);
+
 // A dense array that lasts until the call ends.
 View temporary(Shape shape, hl_dtype dtype, hl_device device, Context& context);
 

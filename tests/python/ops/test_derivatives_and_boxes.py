@@ -83,3 +83,64 @@ def test_a_box_of_any_size_costs_no_more_than_the_image(rng):
 def test_bad_settings_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(np.ones((4, 4)))
+
+
+def box_reference(image, size, mode="reflect", cval=0.0):
+    """Running totals in extended precision, over the first axes."""
+    means = np.asarray(image, np.longdouble)
+    for axis, taps in enumerate(size):
+        pads = [(0, 0)] * means.ndim
+        pads[axis] = taps // 2 + 1, taps - 1 - taps // 2
+        extra = {"constant_values": cval} if mode == "constant" else {}
+        totals = np.moveaxis(np.pad(means, pads, MODES[mode], **extra), axis, 0).cumsum(0)
+        means = np.moveaxis((totals[taps:] - totals[:-taps]) / taps, 0, axis)
+    return means.astype(float)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "dtype"),
+    [
+        ((300, 1500), (101, 101), "float32"),
+        ((150, 700), (80, 95), "float64"),
+        ((130, 200, 3), (64, 79), "uint8"),
+        ((1200, 90), (1111, 1), "float32"),
+        ((40, 3000), (1, 129), "float32"),
+        ((700, 2500), (600, 2200), "float32"),
+        ((400, 300), (3, 200), "float32"),
+        ((30000,), (1500,), "float32"),
+        ((90, 80, 100), (70, 71, 72), "float32"),
+    ],
+)
+def test_long_boxes_of_each_shape(device, rng, shape, size, dtype):
+    image = (rng.random(shape) * 255).astype(dtype)
+    axes, bound = range(len(size)), 1e-13 if dtype == "float64" else 2e-6
+    for mode in MODES:
+        result = hl.uniform_filter(image, size, mode=mode, cval=7, axes=axes, device=device)
+        assert_allclose(result, box_reference(image, size, mode, 7), rtol=bound)
+    turned = np.asfortranarray(image)
+    assert_array_equal(hl.uniform_filter(turned, size, mode=mode, axes=axes, device=device), result)
+
+
+@pytest.mark.parametrize("size", [101, 1001])
+def test_a_long_box_has_a_method_of_its_own(device, size):
+    image = np.broadcast_to(np.float32(1), (2048, 2048))
+    found = hl.explain(hl.uniform_filter, image, size, device=device)
+    assert "does not grow with its size" in found.method_reason
+
+
+def test_a_long_box_takes_infinities_and_the_largest_floats(device):
+    image = np.full((300, 400), np.finfo(np.float32).max)
+    image[:, 1:200:2] *= -1
+    image[100, 100], image[160, 160] = np.inf, -np.inf
+    result = hl.uniform_filter(image, 100, device=device)
+    assert np.isnan(result).sum() == 40 * 40
+    assert (result == np.inf).sum() == (result == -np.inf).sum() == 100 * 100 - 40 * 40
+    assert (result[:, 260:] == image[0, -1]).all()
+    assert np.abs(result[220:, 50:150]).max() < 1e-6 * image[0, -1]
+
+
+def test_a_long_box_stays_within_the_range_of_nearly_flat_pixels(device, rng):
+    image = np.where(rng.random((700, 300)) < 1e-3, np.nextafter(np.float32(0.7), 0), 0.7)
+    for size in (101, (613, 1)):
+        result = hl.uniform_filter(image.astype(np.float32), size, device=device)
+        assert np.float32(image.min()) <= result.min() <= result.max() <= np.float32(0.7)

@@ -110,3 +110,17 @@ def test_filters_that_do_not_match_the_channels_are_refused():
         hl.correlate(np.ones((3, 8, 8)), np.ones((4, 3, 3)), axes=(1, 2))
     with pytest.raises(ValueError, match="for a bank of filters, pass the axes"):
         hl.correlate(np.ones((8, 8)), np.ones((4, 3, 3)))
+
+
+@pytest.mark.parametrize("shape", [(200, 300), (2, 200, 300)])
+def test_a_bank_s_filters_share_a_transform_but_not_their_faults(device, rng, shape):
+    image = rng.random(shape, np.float32)
+    image[..., :60, :], image[..., 150, 40], image[..., 100, 250] = 0, 1e9, np.nan
+    bank = rng.random((4, 15, 15), np.float32)
+    bank[0], bank[2, 3, 3] = 0, np.inf
+    given = bank.reshape(4, *[1] * (image.ndim - 2), 15, 15)
+    for order in (np.s_[:], np.s_[[2, 1, 0, 3]]):
+        result = hl.correlate(image, given[order], axes=(-2, -1), method="fft", device=device)
+        for found, weights in zip(result, bank[order], strict=True):
+            alone = hl.correlate(image, weights, axes=(-2, -1), method="direct", device=device)
+            assert_allclose(found, alone, rtol=1e-4)

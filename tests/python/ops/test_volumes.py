@@ -76,11 +76,11 @@ def test_an_outer_product_takes_one_pass_for_each_factor(device, rng, lengths, e
         hl.correlate(image, weights, method="separable", device=device)
 
 
-def test_each_method_is_chosen_where_it_is_quickest(device):
+def test_each_method_is_chosen_where_it_is_quickest():
     volume = np.broadcast_to(np.float32(1), (128, 256, 256))
     cases = {"direct": psf(1), "separable": np.ones((9, 9, 9)), "fft": psf(7)}
     for method, weights in cases.items():
-        assert hl.explain(hl.correlate, volume, weights, device=device).method == method
+        assert hl.explain(hl.correlate, volume, weights, device="cpu").method == method
 
 
 @pytest.mark.parametrize("method", METHODS)

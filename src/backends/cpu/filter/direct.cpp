@@ -1,33 +1,19 @@
-// Direct and separable filters. A task computes one tile of outputs, in register blocks. Inside a
-// native image (dense rows of the sums' dtype) the blocks read and write in place. At the borders,
-// and for any other dtype or stride, they use the thread's staging buffers. A separable filter's
-// column is applied first, into a buffer that stays in the cache. Dense interleaved channels are
-// summed together, as one plane whose taps are several elements apart. The layers of a volume's
-// filter are further pieces of it.
+// Direct and separable filters: the reducer of tile_window.hpp that sums. A task computes one tile
+// of outputs, in register blocks, which write in place if the output is native and else to a
+// buffer. A separable filter's column is applied first, into a buffer that stays in the cache.
+// Dense interleaved channels are summed together, as one plane whose taps are several elements
+// apart. The layers of a volume's filter are further pieces of it.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/direct.cpp"
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/filter/flat-inl.hpp"
-#include "backends/cpu/filter/padded_rows.hpp"
+#include "backends/cpu/filter/tile_window.hpp"
 #include "backends/cpu/host_pages.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
-
-// The number of dense interleaved channels on the loop's innermost axis, or 1 if there are none.
-i64 channels_of(const FilterShape& shape) {
-  const StridedLoop& loop = shape.loop;
-  const auto interleaves = [&](const Plane& plane, int operand) {
-    const i64 size = size_of(static_cast<hl_dtype>(plane.dtype));
-    return loop.strides[0][operand] == size && plane.column_step == loop.shape[0] * size;
-  };
-  const bool is_dense = loop.ndim > 0 && loop.strides[0][2] == 0 && interleaves(shape.image, 0) &&
-                        interleaves(shape.out, 1);
-  const bool fits = is_dense && loop.shape[0] <= tuning::kMostHaloElements / shape.filter_columns;
-  return fits ? loop.shape[0] : 1;
-}
 
 // Weights, and the size of the pieces that they are summed in: at most kPlainTerms taps.
 template <class T>
@@ -75,7 +61,7 @@ class Correlation {
       left_ += skipped_;
       halo_ = round_up(halo_ + skipped_, kBlockColumns<T>);
     }
-    const bool is_one_pass = is_native(shape_.image) && is_native(shape_.out) &&
+    const bool is_one_pass = is_native(shape_.image) && writes_in_place() &&
                              first_.is_one_piece() &&
                              (first_.columns == 1 || first_.rows <= tuning::kLeastPieceRows);
     if (is_one_pass && first_.columns > 1) align_to_output();
@@ -144,15 +130,21 @@ class Correlation {
     return own;
   }
 
+  [[nodiscard]] i64 window_rows() const { return kTileRows + first_.piece_rows; }
+
   [[nodiscard]] Grid<T> buffer(Buffer which) const {
-    const i64 rows = (kWindow + 1) * kTileRows + first_.piece_rows;
+    const i64 rows = kWindow * kTileRows + window_rows();
     return {reinterpret_cast<T*>(thread_scratch(rows * pitch_ * sizeof(T))) +
                 which * kTileRows * pitch_,
             pitch_};
   }
 
   [[nodiscard]] bool is_native(const Plane& plane) const {
-    return plane.dtype == plan_.real && plane.column_step == channels_ * i64{sizeof(T)};
+    return cpu::is_native<T>(plane, channels_);
+  }
+
+  [[nodiscard]] bool writes_in_place() const {
+    return is_native(shape_.out) && plan_.epilogue.is_plain();
   }
 
   // Aligns the blocks of long rows with the output's cache lines, at the cost of one more block.
@@ -175,21 +167,20 @@ class Correlation {
     const i64 columns = round_up(tile.columns, kBlockColumns<T>);
     const Plane& out = shape_.out;
     const i64 step = out.column_step / channels_;
-    const bool in_place = is_native(out) && rows == tile.rows && columns == tile.columns;
+    const bool in_place = writes_in_place() && rows == tile.rows && columns == tile.columns;
 
     // A filter of one piece is staged, summed and stored a few rows at a time, to stay in L1.
     const i64 height = !first_.is_one_piece() ? rows
                        : first_.columns == 1  ? kTallestRows
                                               : kBlockRows;
-    const Window whole =
-        window(plan_.image.as() + at.of[0],
-               {tile.row - shape_.top, tile.column - left_, rows + shape_.filter_rows - 1,
-                columns + halo_, tile.layer - shape_.depth.before});
-    i64 staged = 0;
+    TileWindow<T> window(shape_, reader_, channels_, plan_.image.as() + at.of[0],
+                         {tile.row - shape_.top, tile.column - left_, rows + shape_.filter_rows - 1,
+                          columns + halo_, tile.layer - shape_.depth.before},
+                         buffer(kWindow));
     for (i64 y = 0; y < rows; y += height) {
       const auto pixels = [&](const Box& box) {
-        if (!first_.is_one_piece()) staged = 0;
-        return read(whole, {y + box.row, box.column, box.rows, box.columns, box.layer}, y, staged);
+        return window.read({y + box.row, box.column, box.rows, box.columns, box.layer},
+                           window_rows());
       };
       const Address corner = plan_.out + (at.of[1] + tile.layer * shape_.depth.out_step +
                                           (tile.row + y) * out.row_step + tile.column * step);
@@ -203,7 +194,7 @@ class Correlation {
       for (i64 row = 0; !in_place && row < std::min(some, tile.rows - y); ++row) {
         std::byte* to = corner.as() + row * out.row_step;
         prefetch_run<1>(to + height * out.row_step, step, tile.columns);
-        store_run(result.at(row), tile.columns, static_cast<hl_dtype>(out.dtype), to, step);
+        write_sums(plan_, result.at(row), tile.columns, to, step);
       }
     }
   }
@@ -304,40 +295,6 @@ class Correlation {
     }
   }
 
-  // All the pixels of a tile, which may reach outside the image.
-  struct Window {
-    const std::byte* image;
-    i64 layer, row, column;
-    bool is_in_place;
-  };
-
-  [[nodiscard]] Window window(const std::byte* image, const Box& box) const {
-    const Plane& plane = shape_.image;
-    return {image, box.layer, box.row, box.column,
-            is_native(plane) && box.row >= 0 && box.row + box.rows <= plane.rows &&
-                box.column >= 0 && box.column + box.columns <= plane.columns * channels_};
-  }
-
-  // Returns part of a window. If that must be staged, it starts at row `first` of the buffer, whose
-  // rows before `staged` are already filled.
-  Grid<const T> read(const Window& window, const Box& box, i64 first, i64& staged) const {
-    const i64 row = window.row + box.row;
-    const i64 column = window.column + box.column;
-    const Depth& depth = shape_.depth;
-    const i64 layer =
-        depth.taps > 1 ? border_index(shape_.border, window.layer + box.layer, depth.length) : 0;
-    const std::byte* image = layer < 0 ? nullptr : window.image + layer * depth.image_step;
-    if (window.is_in_place && image != nullptr) {
-      const i64 step = shape_.image.row_step;
-      return {reinterpret_cast<const T*>(image + row * step) + column, step / i64{sizeof(T)}, true};
-    }
-    const Grid<T> rows = buffer(kWindow);
-    for (; staged < first + box.rows; ++staged) {
-      reader_.read(image, row + staged - first, column, box.columns, rows.at(staged));
-    }
-    return {rows.at(first), rows.pitch};
-  }
-
   const FilterPlan& plan_;
   const FilterShape& shape_;
   std::span<const std::uint8_t> only_;
@@ -379,7 +336,7 @@ void CpuBackend::filter(const FilterPlan& plan, Context& context) {
   if (fallback.method != HL_METHOD_FFT)
     return HWY_DYNAMIC_DISPATCH(run_filter)(fallback, abandoned, context);
   const float* narrow = plan.weights.as<float>();
-  std::vector<double> weights(narrow, narrow + plan.prepared_weights());
+  std::vector<double> weights(narrow, narrow + plan.filters * plan.prepared_weights());
   fallback.weights = {weights.data()};
   transform(fallback, abandoned, *this, context);
 }

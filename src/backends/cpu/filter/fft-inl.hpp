@@ -10,7 +10,7 @@
 #include <numbers>
 #include <vector>
 
-#include "backends/cpu/simd-inl.hpp"
+#include "backends/cpu/transpose-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
@@ -56,59 +56,6 @@ struct Points {
   T* im;
 };
 
-// Of the 16-byte blocks of a and then b, a gets the even ones and b the odd ones.
-template <class T>
-HWY_INLINE void deinterleave_blocks([[maybe_unused]] Vec<T>& a, [[maybe_unused]] Vec<T>& b) {
-  [[maybe_unused]] const typename Vec<T>::Tag tag;
-#if HWY_TARGET == HWY_AVX3
-  const hn::ScalableTag<float> floats;
-  const __m512 first = hn::BitCast(floats, a.raw).raw;
-  const __m512 second = hn::BitCast(floats, b.raw).raw;
-  a = hn::BitCast(tag, hn::Vec512<float>{_mm512_maskz_shuffle_f32x4(0xffff, first, second, 0x88)});
-  b = hn::BitCast(tag, hn::Vec512<float>{_mm512_maskz_shuffle_f32x4(0xffff, first, second, 0xdd)});
-#elif HWY_TARGET == HWY_AVX2
-  const Vec<T> even = hn::ConcatLowerLower(tag, b.raw, a.raw);
-  b = hn::ConcatUpperUpper(tag, b.raw, a.raw);
-  a = even;
-#else
-  static_assert(sizeof a <= 16, "a vector of one block needs no shuffle");
-#endif
-}
-
-template <class T>
-HWY_INLINE void transpose(Vec<T> (&rows)[Vec<T>::kLanes]) {
-  constexpr int kLanes = Vec<T>::kLanes;
-#if HWY_TARGET != HWY_SCALAR
-  const typename Vec<T>::Tag tag;
-  // Transposes within each 16-byte block and then between blocks. A shuffle that does both is slow
-  // on AVX2, and overwrites an input on AVX-512.
-  constexpr int kBlock = 16 / sizeof(T);
-  HL_UNROLLED
-  for (int round = 0; round < kBlock / 2; ++round) {
-    Vec<T> mixed[kLanes];
-    HL_UNROLLED
-    for (int k = 0; k < kLanes; k += 2) {
-      const int a = k / kBlock * kBlock + k % kBlock / 2;
-      mixed[k] = hn::InterleaveLower(tag, rows[a].raw, rows[a + kBlock / 2].raw);
-      mixed[k + 1] = hn::InterleaveUpper(tag, rows[a].raw, rows[a + kBlock / 2].raw);
-    }
-    HL_UNROLLED
-    for (int k = 0; k < kLanes; ++k) rows[k] = mixed[k];
-  }
-  HL_UNROLLED
-  for (int round = 1; round <= kLanes / kBlock / 2; ++round) {
-    const int apart = round * kBlock;
-    HL_UNROLLED
-    for (int pair = 0; pair < kLanes / 2; ++pair) {
-      const int k = pair / apart * 2 * apart + pair % apart;
-      deinterleave_blocks(rows[k], rows[k + apart]);
-    }
-  }
-#else
-  static_assert(sizeof rows == kLanes * sizeof(T), "one lane is its own transpose");
-#endif
-}
-
 template <class T>
 class Transform {
   using V = Vec<T>;
@@ -123,10 +70,15 @@ class Transform {
     std::vector<T> twiddles;
   };
 
-  // If `is_made`, points are multiplied by `values` and transformed back. If not, they fill it.
+  // What a transform does between its two halves, and so which of them it has.
+  enum class Step { make_filter, keep_pixels, correlate, correlate_kept };
   struct Spectrum {
-    T* values;
-    bool is_made;
+    Step step;
+    T* filter;
+    T* pixels = nullptr;  // for a bank, whose filters share them
+
+    [[nodiscard]] bool goes_forward() const { return step != Step::correlate_kept; }
+    [[nodiscard]] bool goes_back() const { return step >= Step::correlate; }
   };
 
   explicit Transform(int log_points) : scale_(std::ldexp(T{1}, -log_points)) {
@@ -181,15 +133,16 @@ class Transform {
   // depth first, so that each block is finished while it is in a cache.
   void finish(std::size_t depth, i64 block, Points<T> points, Spectrum spectrum) const {
     const Level& level = levels_[depth];
-    pass<true>(level, block, points, 0, level.points / level.radix);
+    if (spectrum.goes_forward()) pass<true>(level, block, points, 0, level.points / level.radix);
     for (i64 part = block * level.radix; part < (block + 1) * level.radix; ++part) {
       if (depth + 1 < levels_.size()) {
         finish(depth + 1, part, points, spectrum);
       } else {
-        leaf(part, points, spectrum);
+        spectrum.goes_forward() ? leaf<true>(part, points, spectrum)
+                                : leaf<false>(part, points, spectrum);
       }
     }
-    if (spectrum.is_made) pass<false>(level, block, points, 0, level.points / level.radix);
+    if (spectrum.goes_back()) pass<false>(level, block, points, 0, level.points / level.radix);
   }
 
  private:
@@ -241,38 +194,45 @@ class Transform {
     }
   }
 
+  template <bool kGoesForward>
   void leaf(i64 block, Points<T> points, Spectrum spectrum) const {
     const i64 at = Points<T>::place_of(block * kLeafPoints);
     T* at_re = opaque(points.re + at);
     T* at_im = opaque(points.im + at);
     const T* rows = leaf_rows_.data() + block * 2 * (kLanes - 1);
     const T* columns = leaf_columns_.data() + block * 2 * (kLanes - 1);
-    T* factors = opaque(spectrum.values + 2 * block * kLeafPoints);
+    const i64 first = 2 * block * kLeafPoints;
+    T* factors = opaque(spectrum.filter + first);
     V re[kLanes], im[kLanes], by_re[kLanes], by_im[kLanes];
     HL_UNROLLED
     for (int m = 0; m < kLanes; ++m) {
-      re[m] = V::load(at_re + m * kLanes);
-      im[m] = V::load(at_im + m * kLanes);
+      re[m] = V::load(kGoesForward ? at_re + m * kLanes : spectrum.pixels + first + 2 * m * kLanes);
+      im[m] = V::load(kGoesForward ? at_im + m * kLanes
+                                   : spectrum.pixels + first + (2 * m + 1) * kLanes);
     }
-    twiddle<kLanes>(re, im, rows);
-    small_transform(re, im, kLanes);
-    transpose(re);
-    transpose(im);
+    if (kGoesForward) {
+      twiddle<kLanes>(re, im, rows);
+      small_transform(re, im, kLanes);
+      transpose(re);
+      transpose(im);
+    }
     HL_UNROLLED
     for (int m = 1; m < kLanes; ++m) {
       by_re[m] = V::load(lane_twiddles_[0] + m * kLanes);
       by_im[m] = V::load(lane_twiddles_[1] + m * kLanes);
       multiply_complex(&by_re[m], &by_im[m], V(columns[2 * m - 2]), V(columns[2 * m - 1]));
-      multiply_complex(&re[m], &im[m], by_re[m], by_im[m]);
+      if (kGoesForward) multiply_complex(&re[m], &im[m], by_re[m], by_im[m]);
     }
-    small_transform(re, im, kLanes);
+    if (kGoesForward) small_transform(re, im, kLanes);
 
-    if (!spectrum.is_made) {
+    if (kGoesForward && !spectrum.goes_back()) {
       // Conjugating turns convolution into correlation. The inverse FFT's scale is applied here.
+      const bool is_filter = spectrum.step == Step::make_filter;
+      T* to = is_filter ? factors : spectrum.pixels + first;
       HL_UNROLLED
       for (int m = 0; m < kLanes; ++m) {
-        (re[m] * V(scale_)).store(factors + 2 * m * kLanes);
-        (im[m] * V(-scale_)).store(factors + (2 * m + 1) * kLanes);
+        (re[m] * V(is_filter ? scale_ : 1)).store(to + 2 * m * kLanes);
+        (im[m] * V(is_filter ? -scale_ : 1)).store(to + (2 * m + 1) * kLanes);
       }
       return;
     }

@@ -1,10 +1,13 @@
 // Filters by overlap-save (see FftTiling). A task loads one pair of tiles into its thread's buffer,
 // and transforms, checks, repairs (formulas/filter/fft_error.h) and stores it from there. If the
 // pairs are very large, or there is only one, they run in sequence and threads split each of them.
+// For a bank, a task keeps its pair's transform, and finishes it once for each filter.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/fft.cpp"
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
+
+#include <deque>
 
 #include "backends/cpu/filter/fft-inl.hpp"
 #include "backends/cpu/filter/fft_check-inl.hpp"
@@ -17,39 +20,44 @@ template <class T>
 class OverlapSave {
   using V = Vec<T>;
   using Spectrum = typename Transform<T>::Spectrum;
+  using Step = typename Transform<T>::Step;
   using Formulas = FilterFormulas<T>;
 
  public:
-  OverlapSave(const FilterPlan& plan, Backend& backend, Context& context)
+  // See transform(), in padded_rows.hpp.
+  OverlapSave(const FilterPlan& plan, std::span<const std::uint8_t> only, Backend& backend,
+              Context& context)
       : plan_(plan),
         shape_(plan.shape),
         fft_(plan.fft),
+        only_(only),
         context_(context),
-        header_(plan.weights.as<T>()),
+        bank_(only.empty() ? plan.bank : 1),
         points_(i64{1} << fft_.log_points),
         pitch_(i64{1} << fft_.log_pitch),
-        pairs_(shape_.loop.count * fft_.pairs),
+        pairs_(shape_.loop.count / bank_ * fft_.pairs),
         is_split_(pairs_ == 1 || fft_.log_points > tuning::kLogOwnPoints),
-        spectrum_(context.scratch(backend, 2 * points_ * sizeof(T)).as<T>()),
-        buffer_(is_split_ ? context.scratch(backend, Points<T>::bytes_for(points_)).as() : nullptr),
-        job_(plan, context),
-        transform_(static_cast<int>(fft_.log_points)) {}
+        spectra_(context.scratch(backend, plan.filters * 2 * points_ * sizeof(T)).as<T>()),
+        buffer_(is_split_ ? context.scratch(backend, buffer_bytes()).as() : nullptr),
+        transform_(static_cast<int>(fft_.log_points)) {
+    for (i64 filter = 0; filter < plan.filters; ++filter) jobs_.emplace_back(plan, filter, context);
+  }
 
-  // See transform(), in padded_rows.hpp.
-  std::vector<std::uint8_t> run(std::span<const std::uint8_t> only) const {
+  [[nodiscard]] std::vector<std::uint8_t> run() const {
     std::vector<PlaneState> planes(shape_.loop.count);
     parallel_for(context_, std::ssize(planes), static_cast<double>(planes.size()) * kWorkASample,
-                 [&](i64 plane) { start_plane(plane, only, planes[plane]); });
-    const auto is_open = [](const PlaneState& plane) { return plane.budget >= 0; };
+                 [&](i64 plane) { start_plane(plane, planes[plane]); });
     if (std::ranges::any_of(planes, is_open)) {
-      make_spectrum();
-      const double work = is_split_ ? 0 : static_cast<double>(pairs_ * points_) * kWorkAPoint;
-      parallel_for(context_, pairs_, work, [&](i64 pair) {
-        if (is_open(planes[pair / fft_.pairs])) filter_pair(pair, planes[pair / fft_.pairs]);
+      const double work = is_split_ ? 0 : static_cast<double>(points_) * kWorkAPoint;
+      parallel_for(context_, plan_.filters, static_cast<double>(plan_.filters) * work,
+                   [&](i64 filter) { make_spectrum(filter); });
+      parallel_for(context_, pairs_, static_cast<double>(pairs_ * bank_) * work, [&](i64 pair) {
+        const auto bank = std::span(planes).subspan(pair / fft_.pairs * bank_, bank_);
+        if (std::ranges::any_of(bank, is_open)) filter_pair(pair % fft_.pairs, bank);
       });
     }
     std::vector<std::uint8_t> abandoned(planes.size());
-    std::ranges::transform(planes, abandoned.begin(), std::not_fn(is_open));
+    std::ranges::transform(planes, abandoned.begin(), std::not_fn(&is_open));
     return abandoned;
   }
 
@@ -61,29 +69,41 @@ class OverlapSave {
   struct PlaneState {
     typename Formulas::Thresholds thresholds;
     Budget budget;
+    Offsets at;
   };
+
+  static bool is_open(const PlaneState& plane) { return plane.budget >= 0; }
 
   // A tile's first output. If a pair has no second tile, its corner is below the plane's last row.
   struct Corner {
     i64 y, x;
   };
 
-  void start_plane(i64 plane, std::span<const std::uint8_t> only, PlaneState& state) const {
+  // A bank's first filter sets the thresholds of all, which suit only finite weights.
+  void start_plane(i64 plane, PlaneState& state) const {
     state.budget = -1;
-    if (!only.empty() && only[plane] == 0) return;
-    const PlaneSample<T> sample(plan_, plan_.image.as() + offsets_at(&shape_.loop, plane).of[0]);
-    state.thresholds = sample.thresholds(!only.empty());
+    state.at = offsets_at(&shape_.loop, plane);
+    if (!only_.empty() && only_[plane] == 0) return;
+    const T* header = jobs_[state.at.of[2]].header;
+    const PlaneSample<T> sample(plan_, header, plan_.image.as() + state.at.of[0]);
+    const i64 first = offsets_at(&shape_.loop, plane - plane % bank_).of[2];
+    state.thresholds = sample.thresholds(jobs_[first].header, !only_.empty());
     const double terms =
         plan_.fallback.terms * static_cast<double>(shape_.out.rows * shape_.out.columns);
-    if (!only.empty()) {
+    if (!only_.empty()) {
       state.budget = INT64_MAX;
-    } else if (!sample.is_abandoned_early()) {
+    } else if (!sample.is_abandoned_early() && (bank_ == 1 || header[kIsNotFinite] == 0)) {
       state.budget = static_cast<i64>(std::min(terms, 0x1p62));
     }
   }
 
-  [[nodiscard]] Points<T> buffer() const {
-    return {is_split_ ? buffer_ : thread_scratch(Points<T>::bytes_for(points_)), points_};
+  // The points, and after them the transform that a bank keeps.
+  [[nodiscard]] i64 buffer_bytes() const {
+    return Points<T>::bytes_for(points_) + (bank_ > 1 ? 2 * points_ * i64{sizeof(T)} : 0);
+  }
+
+  [[nodiscard]] std::byte* buffer() const {
+    return is_split_ ? buffer_ : thread_scratch(buffer_bytes());
   }
 
   // Calls task(0) ... task(count - 1), which together touch each point once.
@@ -120,24 +140,25 @@ class OverlapSave {
   void correlate(Points<T> points, Spectrum spectrum) const {
     const auto& levels = transform_.levels();
     std::size_t depth = 0;
-    for (; is_split_ && levels[depth].points > 2 * kSegment; ++depth)
-      parallel_pass<true>(levels[depth], points);
+    for (; is_split_ && levels[depth].points > 2 * kSegment; ++depth) {
+      if (spectrum.goes_forward()) parallel_pass<true>(levels[depth], points);
+    }
     each(points_ / levels[depth].points,
          [&](i64 block) { transform_.finish(depth, block, points, spectrum); });
-    while (spectrum.is_made && depth-- > 0) parallel_pass<false>(levels[depth], points);
+    while (spectrum.goes_back() && depth-- > 0) parallel_pass<false>(levels[depth], points);
   }
 
-  void make_spectrum() const {
-    const Points<T> points = buffer();
+  void make_spectrum(i64 filter) const {
+    const Points<T> points(buffer(), points_);
     each_run([&](i64 row, i64 column, i64 count, i64 place) {
       std::fill_n(points.re + place, count, T{0});
       std::fill_n(points.im + place, count, T{0});
       if (row < shape_.filter_rows && column < shape_.filter_columns) {
-        std::copy_n(job_.weights.at(row, column), std::min(count, shape_.filter_columns - column),
-                    points.re + place);
+        std::copy_n(jobs_[filter].weights.at(row, column),
+                    std::min(count, shape_.filter_columns - column), points.re + place);
       }
     });
-    correlate(points, {spectrum_, false});
+    correlate(points, {Step::make_filter, spectra_ + filter * 2 * points_});
   }
 
   // How many of a run's points are outputs, and how many are pixels that some output reads.
@@ -159,31 +180,34 @@ class OverlapSave {
     const i64 used = pixels_in(corner, row, column, count);
     const i64 y = corner.y + row - shape_.top;
     const i64 x = corner.x + column - shape_.left;
-    const T* from = used == count ? job_.reader.in_place(image, y, x, count) : nullptr;
+    const PixelReader<T>& reader = jobs_.front().reader;
+    const T* from = used == count ? reader.in_place(image, y, x, count) : nullptr;
     if (from == nullptr) {
       std::fill(to + used, to + count, T{0});
-      if (used > 0) job_.reader.read(image, y, x, used, to);
+      if (used > 0) reader.read(image, y, x, used, to);
       from = to;
     }
     stats.load(tile, from, used, to);
   }
 
-  void store(std::byte* out, Corner corner, i64 row, i64 column, i64 count, T* from) const {
+  void store(std::byte* out, Corner corner, i64 row, i64 column, i64 count, T* from,
+             T scale) const {
     count = outputs_in(corner, row, column, count);
     if (count == 0) return;
     const Plane& plane = shape_.out;
     std::byte* to =
         out + (corner.y + row) * plane.row_step + (corner.x + column) * plane.column_step;
     prefetch_run<1>(to + tuning::kPrefetchRows * plane.row_step, plane.column_step, count);
-    const V restore(header_[kRestore]);
+    const V restore(scale);
     const auto finished = [&](i64 k) HWY_ATTR { return V::load(from + k) * restore; };
-    if (plane.dtype == plan_.real && plane.column_step == sizeof(T) && count >= V::kLanes) {
+    if (plane.dtype == plan_.real && plane.column_step == sizeof(T) && count >= V::kLanes &&
+        plan_.epilogue.is_plain()) {
       for (i64 k = 0; k < count - V::kLanes; k += V::kLanes)
         finished(k).store(reinterpret_cast<T*>(to) + k);
       finished(count - V::kLanes).store(reinterpret_cast<T*>(to) + count - V::kLanes);
     } else {
       for (i64 k = 0; k < count; k += V::kLanes) finished(k).store(from + k);
-      store_run(from, count, static_cast<hl_dtype>(plane.dtype), to, plane.column_step);
+      write_sums(plan_, from, count, to, plane.column_step);
     }
   }
 
@@ -198,28 +222,46 @@ class OverlapSave {
     for (const Stats<T>& part : parts) stats.merge(part);
   }
 
-  void filter_pair(i64 pair, PlaneState& plane) const {
-    const Offsets at = offsets_at(&shape_.loop, pair / fft_.pairs);
-    const std::byte* image = plan_.image.as() + at.of[0];
+  void filter_pair(i64 pair, std::span<PlaneState> bank) const {
+    const PlaneState& first = bank.front();
     const auto corner_of = [&](i64 tile) {
       return Corner{tile / fft_.across * fft_.rows, tile % fft_.across * fft_.columns};
     };
-    const Corner corners[] = {corner_of(pair % fft_.pairs * 2),
-                              corner_of(pair % fft_.pairs * 2 + 1)};
-    const Points<T> points = buffer();
+    const Corner corners[] = {corner_of(2 * pair), corner_of(2 * pair + 1)};
+    std::byte* memory = buffer();
+    const Points<T> points(memory, points_);
     T* const tiles[] = {points.re, points.im};
 
     Stats<T> stats;
     reduce_segments(stats, [&](i64 segment) HWY_ATTR {
-      PixelStats<T> pixels(plane.thresholds, header_, shape_.filter_columns);
+      PixelStats<T> pixels(first.thresholds, jobs_[first.at.of[2]].header, shape_.filter_columns,
+                           bank_ > 1);
       each_run_of(segment, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
-        for (int k = 0; k < 2; ++k)
-          load(image, corners[k], row, column, count, tiles[k] + place, k, pixels);
+        for (int k = 0; k < 2; ++k) {
+          load(plan_.image.as() + first.at.of[0], corners[k], row, column, count, tiles[k] + place,
+               k, pixels);
+        }
       });
       return pixels.total();
     });
-    // A pair of all zeros needs no transform.
-    if (stats.has_pixels()) correlate(points, {spectrum_, true});
+    T* kept = reinterpret_cast<T*>(memory + Points<T>::bytes_for(points_));
+    if (bank_ > 1) correlate(points, {Step::keep_pixels, spectra_, kept});
+    for (PlaneState& plane : bank) {
+      if (!is_open(plane)) continue;
+      // A pair of all zeros needs no transform.
+      if (bank_ > 1 || stats.has_pixels()) {
+        correlate(points, {bank_ > 1 ? Step::correlate_kept : Step::correlate,
+                           spectra_ + plane.at.of[2] * 2 * points_, kept});
+      }
+      finish_pair(corners, tiles, stats, plane);
+      if (bank_ > 1) context_.poll();
+    }
+  }
+
+  // Checks, repairs and stores the sums.
+  void finish_pair(const Corner* corners, T* const* tiles, Stats<T> stats,
+                   PlaneState& plane) const {
+    const T* header = jobs_[plane.at.of[2]].header;
     reduce_segments(stats, [&](i64 segment) HWY_ATTR {
       OutputStats<T> outputs;
       each_run_of(segment, [&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
@@ -228,20 +270,23 @@ class OverlapSave {
       });
       return outputs.total();
     });
-
-    const auto bounds = Formulas::error_bounds(stats.fields, plane.thresholds.baseline, header_,
-                                               job_.tolerance, fft_.log_points);
+    if (header[kHasZeros] != 0) stats.fields[Formulas::kMayBeFlat] = 1;
+    const auto bounds = Formulas::error_bounds(stats.fields, plane.thresholds.baseline, header,
+                                               static_cast<T>(plan_.tolerance), fft_.log_points);
     if ((bounds.flags & Formulas::kNeedsCheck) != 0) {
-      for (int k = 0; k < 2; ++k) repair(image, corners[k], tiles[k], bounds, plane);
+      for (int k = 0; k < 2; ++k) repair(corners[k], tiles[k], bounds, plane);
     }
     each_run([&](i64 row, i64 column, i64 count, i64 place) HWY_ATTR {
-      for (int k = 0; k < 2; ++k)
-        store(plan_.out.as() + at.of[1], corners[k], row, column, count, tiles[k] + place);
+      for (int k = 0; k < 2; ++k) {
+        store(plan_.out.as() + plane.at.of[1], corners[k], row, column, count, tiles[k] + place,
+              header[kRestore]);
+      }
     });
   }
 
-  void repair(const std::byte* image, Corner corner, T* tile,
-              const typename Formulas::ErrorBounds& bounds, PlaneState& plane) const {
+  void repair(Corner corner, T* tile, const typename Formulas::ErrorBounds& bounds,
+              PlaneState& plane) const {
+    const std::byte* image = plan_.image.as() + plane.at.of[0];
     constexpr i64 kRows = tuning::kRepairRows, kColumns = tuning::kRepairColumns;
     static_assert(Points<T>::kStretch % kColumns == 0, "a block's rows must be unbroken");
     const i64 rows = std::clamp<i64>(shape_.out.rows - corner.y, 0, fft_.rows);
@@ -253,7 +298,8 @@ class OverlapSave {
       const i64 x = number % across * kColumns;
       const Box block = {corner.y + y, corner.x + x, std::min(kRows, rows - y),
                          std::min(kColumns, columns - x)};
-      BlockRepair<T>({block, job_, image, plane.thresholds.outlier}, bounds, plane.budget)
+      BlockRepair<T>({block, jobs_[plane.at.of[2]], image, plane.thresholds.outlier}, bounds,
+                     plane.budget)
           .run([&](i64 row) { return tile + Points<T>::place_of((y + row) * pitch_ + x); });
     });
   }
@@ -261,22 +307,23 @@ class OverlapSave {
   const FilterPlan& plan_;
   const FilterShape& shape_;
   const FftTiling& fft_;
+  std::span<const std::uint8_t> only_;
   Context& context_;
-  const T* header_;
+  i64 bank_;
   i64 points_;
   i64 pitch_;
-  i64 pairs_;
+  i64 pairs_;  // of the images
   bool is_split_;
-  T* spectrum_;
+  T* spectra_;
   std::byte* buffer_;
-  RepairJob<T> job_;
+  std::deque<RepairJob<T>> jobs_;  // for each filter
   Transform<T> transform_;
 };
 
 void run_transform(const FilterPlan& plan, std::span<const std::uint8_t> only, Backend& backend,
                    Context& context, std::vector<std::uint8_t>& abandoned) {
   visit_real(plan.real,
-             [&]<class T>(T) { abandoned = OverlapSave<T>(plan, backend, context).run(only); });
+             [&]<class T>(T) { abandoned = OverlapSave<T>(plan, only, backend, context).run(); });
 }
 
 }  // namespace hl::cpu::HWY_NAMESPACE

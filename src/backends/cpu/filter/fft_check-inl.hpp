@@ -9,8 +9,8 @@ class PlaneSample {
   using Formulas = FilterFormulas<T>;
 
  public:
-  PlaneSample(const FilterPlan& plan, const std::byte* image)
-      : plan_(plan), header_(plan.weights.as<T>()), tolerance_(static_cast<T>(plan.tolerance)) {
+  PlaneSample(const FilterPlan& plan, const T* header, const std::byte* image)
+      : plan_(plan), header_(header), tolerance_(static_cast<T>(plan.tolerance)) {
     const Plane& plane = plan.shape.image;
     const int count = Formulas::samples_of(&plane);
     typename Formulas::Sample samples[Formulas::kMostSamples];
@@ -36,8 +36,8 @@ class PlaneSample {
     }
   }
 
-  [[nodiscard]] auto thresholds(bool is_fallback) const {
-    return Formulas::thresholds_of(means_, top_, header_, tolerance_, plan_.fft.log_points,
+  [[nodiscard]] auto thresholds(const T* header, bool is_fallback) const {
+    return Formulas::thresholds_of(means_, top_, header, tolerance_, plan_.fft.log_points,
                                    is_fallback);
   }
 
@@ -80,11 +80,12 @@ class PixelStats {
   using Formulas = FilterFormulas<T>;
 
  public:
+  // The filters of a bank share the statistics, and any of them may need any.
   HWY_INLINE PixelStats(typename Formulas::Thresholds thresholds, const T* header,
-                        i64 filter_columns)
+                        i64 filter_columns, bool is_shared)
       : thresholds_(thresholds),
-        pixel_scale_(header[kSumUnit] > 0 ? header[kPixelScale] : 0),
-        seeks_runs_(header[int{kFlatRule} + kZone] > 0 && header[kHasZeros] == 0 &&
+        pixel_scale_(is_shared || header[kSumUnit] > 0 ? header[kPixelScale] : 0),
+        seeks_runs_((is_shared || (header[int{kFlatRule} + kZone] > 0 && header[kHasZeros] == 0)) &&
                     filter_columns >= 2 * kRun) {}
 
   // Copies pixels and records their statistics, replacing outliers with zeros. Both arrays are

@@ -16,15 +16,15 @@ constexpr int kGroupVectors = 4;
 template <class T>
 constexpr i64 kGroupColumns = Vec<T>::kLanes* kGroupVectors;
 
-// What all of a call's repairs share.
+// What all the repairs under one filter share.
 template <class T>
 class RepairJob {
  public:
   using Formulas = FilterFormulas<T>;
 
-  RepairJob(const FilterPlan& plan, Context& call_context)
+  RepairJob(const FilterPlan& plan, i64 filter, Context& call_context)
       : shape(plan.shape),
-        header(plan.weights.as<T>()),
+        header(plan.weights.as<T>() + filter * plan.prepared_weights()),
         weights{header + kFirstTap, weights_pitch(shape.filter_columns)},
         rule(Formulas::read_rule(header + kFlatRule)),
         tolerance(static_cast<T>(plan.tolerance)),

@@ -1,4 +1,5 @@
-// What the CPU's filters share: reading rows of pixels with their borders, and the FFT's entry.
+// What the CPU's filters share: reading rows of pixels with their borders, writing rows of sums,
+// and the FFT's entry.
 #pragma once
 
 #include <span>
@@ -13,11 +14,35 @@ struct Box {
   i64 layer = 0;
 };
 
+template <class T>
+struct Grid {
+  T* first;
+  i64 pitch;             // in elements
+  bool is_far = false;   // it is in the caller's memory, and so is worth prefetching
+  bool streams = false;  // it is aligned, and is best written with non-temporal stores
+  [[gnu::always_inline]] T* at(i64 row, i64 column = 0) const {
+    return first + row * pitch + column;
+  }
+};
+
 // A tile's rows are too short for the hardware prefetcher to start in time.
 template <int kForWriting>
 void prefetch_run(const std::byte* first, i64 step, i64 count) {
   for (i64 byte = 0; step < tuning::kLineBytes && byte < count * step; byte += tuning::kLineBytes)
     __builtin_prefetch(first + byte, kForWriting, 2);
+}
+
+// The number of dense interleaved channels on the loop's innermost axis, or 1 if there are none.
+inline i64 channels_of(const FilterShape& shape) {
+  const StridedLoop& loop = shape.loop;
+  const auto interleaves = [&](const Plane& plane, int operand) {
+    const i64 size = size_of(static_cast<hl_dtype>(plane.dtype));
+    return loop.strides[0][operand] == size && plane.column_step == loop.shape[0] * size;
+  };
+  const bool is_dense = loop.ndim > 0 && loop.strides[0][2] == 0 && interleaves(shape.image, 0) &&
+                        interleaves(shape.out, 1);
+  const bool fits = is_dense && loop.shape[0] <= tuning::kMostHaloElements / shape.filter_columns;
+  return fits ? loop.shape[0] : 1;
 }
 
 // With several `channels`, that many dense interleaved planes are read as one, and columns count
@@ -99,6 +124,16 @@ class PixelReader {
   i64 last_row_;
   i64 reach_;
 };
+
+void apply_epilogue(const Epilogue& epilogue, float* sums, i64 count);
+void apply_epilogue(const Epilogue& epilogue, double* sums, i64 count);
+
+// Stores sums as outputs that are `step` bytes apart. It may change the sums.
+template <class T>
+void write_sums(const FilterPlan& plan, T* sums, i64 count, std::byte* to, i64 step) {
+  if (!plan.epilogue.is_plain()) apply_epilogue(plan.epilogue, sums, count);
+  store_run(sums, count, static_cast<hl_dtype>(plan.shape.out.dtype), to, step);
+}
 
 // Filters by FFT, and returns a flag for each plane that is set if the plane was abandoned to the
 // fallback. When such flags are passed as `only`, this call is the fallback and abandons nothing.

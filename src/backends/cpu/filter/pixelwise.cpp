@@ -1,11 +1,13 @@
-// The steps of a filter that take one pixel or one output at a time: missing.h and exact_integers.h
-// in formulas/filter/. Most are plain loops, which the compiler vectorises where it can.
+// The steps of a filter that take one pixel or one output at a time: missing.h, epilogue.h and
+// exact_integers.h in formulas/filter/. Most are plain loops, which the compiler vectorises where
+// it can.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/filter/pixelwise.cpp"
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/filter/flat-inl.hpp"
+#include "backends/cpu/filter/padded_rows.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
@@ -80,6 +82,22 @@ void run_restore_missing(const MissingPlan& plan, Context& context) {
   });
 }
 
+template <class T>
+void finish_sums(const Epilogue& epilogue, T* HWY_RESTRICT sums, i64 count) {
+  const auto offset = static_cast<T>(epilogue.offset), margin = static_cast<T>(epilogue.margin);
+  const auto low = static_cast<T>(epilogue.low), span = static_cast<T>(epilogue.span);
+  if (span == 0) {
+    for (i64 k = 0; k < count; ++k) sums[k] += offset;
+    return;
+  }
+  for (i64 k = 0; k < count; ++k)
+    sums[k] = FilterFormulas<T>::truncated(sums[k] + offset, margin, low, span);
+}
+
+// HWY_EXPORT takes a plain name, not a template.
+constexpr auto& finish_floats = finish_sums<float>;
+constexpr auto& finish_doubles = finish_sums<double>;
+
 using Exact = FilterFormulas<double>;
 constexpr i64 kExactRun = 1024;
 
@@ -153,6 +171,16 @@ namespace hl::cpu {
 HWY_EXPORT(run_mask_missing);
 HWY_EXPORT(run_restore_missing);
 HWY_EXPORT(run_filter_exactly);
+HWY_EXPORT(finish_floats);
+HWY_EXPORT(finish_doubles);
+
+void apply_epilogue(const Epilogue& epilogue, float* sums, i64 count) {
+  HWY_DYNAMIC_DISPATCH(finish_floats)(epilogue, sums, count);
+}
+
+void apply_epilogue(const Epilogue& epilogue, double* sums, i64 count) {
+  HWY_DYNAMIC_DISPATCH(finish_doubles)(epilogue, sums, count);
+}
 
 void CpuBackend::mask_missing(const MissingPlan& plan, Context& context) {
   HWY_DYNAMIC_DISPATCH(run_mask_missing)(plan, context);

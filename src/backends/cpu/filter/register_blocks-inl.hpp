@@ -1,5 +1,6 @@
 // The inner loops of direct and separable filters, on dense floats. A register block is two rows by
 // a few vectors of outputs, so that each unaligned load of pixels serves both rows.
+#include "backends/cpu/filter/padded_rows.hpp"
 #include "backends/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -9,15 +10,6 @@ constexpr int kBlockRows = 2;
 constexpr int kBlockVectors = tuning::kFilterBlockVectors;
 template <class T>
 constexpr i64 kBlockColumns = (Vec<T>::kLanes * kBlockVectors);
-
-template <class T>
-struct Grid {
-  T* first;
-  i64 pitch;             // in elements
-  bool is_far = false;   // it is in the caller's memory, and so is worth prefetching
-  bool streams = false;  // it is aligned, and is best written with non-temporal stores
-  HWY_INLINE T* at(i64 row, i64 column = 0) const { return first + row * pitch + column; }
-};
 
 // Part of a filter. Neighbouring columns of it read pixels that are `stride` elements apart.
 template <class T>

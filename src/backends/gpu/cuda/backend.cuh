@@ -52,6 +52,8 @@ class CudaBackend final : public gpu::GpuBackend {
   Stream side_stream(int number, Stream stream) override;
 
   void copy(const CopyPlan& plan, Context& context) override;
+  void transpose(const TransposePlan& plan, Context& context) override;
+  void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;

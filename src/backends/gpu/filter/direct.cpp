@@ -68,6 +68,24 @@ int channels_for(i64 interleaved, int threads, i64 piece_columns) {
 
 }  // namespace
 
+Launch launch_for(const FilterPlan& plan) {
+  Launch launch = {};
+  launch.variant.real = plan.real;
+  launch.job.shape = plan.shape;
+  launch.job.sum.channels = 1;
+  launch.job.together = interleaved_planes(plan.shape);
+  launch.job.filters = plan.filters;
+  launch.job.weights_step = plan.prepared_weights();
+  launch.arrays.image = plan.image;
+  launch.arrays.out = plan.out;
+  launch.constants.cval = plan.cval;
+  launch.constants.offset = plan.epilogue.offset;
+  launch.constants.margin = plan.epilogue.margin;
+  launch.constants.low = plan.epilogue.low;
+  launch.constants.span = plan.epilogue.span;
+  return launch;
+}
+
 Window window_for(hl_dtype real, i64 shared_bytes) {
   const i64 size = size_of(real);
   const int threads = tuning::tile_threads(shared_bytes, size);
@@ -238,11 +256,9 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   variant.rows = tuning::tile_rows(size, variant.is_long);
   SumTiling& tiling = launch.job.sum;
   tiling.is_signal = is_signal(shape) ? 1 : 0;
-  // A column's weights are read in packs, so each piece starts on one. The last may be longer.
-  const i64 most_rows = window.rows - variant.rows + 1;
-  tiling.piece_rows = variant.is_separable ? (most_rows - 1) / 4 * 4 : most_rows;
-  const i64 tallest =
-      std::min(shape.filter_rows, tiling.piece_rows + (variant.is_separable ? 1 : 0));
+  tiling.piece_rows = window.rows - variant.rows + 1;
+  variant.is_tall = variant.is_separable && shape.filter_rows > tiling.piece_rows;
+  const i64 tallest = variant.is_tall ? 1 : std::min(shape.filter_rows, tiling.piece_rows);
   tiling.piece_columns = variant.is_separable || shape.filter_columns <= tuning::kWholeRow
                              ? shape.filter_columns
                              : tuning::kPieceColumns;
@@ -306,20 +322,12 @@ void GpuBackend::run_fallback(const FilterPlan& plan, Launch launch, Context& co
 }
 
 void GpuBackend::filter(const FilterPlan& plan, Context& context) {
-  Launch launch = {};
-  launch.variant.real = plan.real;
-  launch.job.shape = plan.shape;
-  launch.job.sum.channels = 1;
-  launch.job.together = interleaved_planes(plan.shape);
-  launch.job.filters = plan.filters;
-  launch.job.weights_step = plan.prepared_weights();
-  launch.arrays.image = plan.image;
-  launch.arrays.out = plan.out;
-  launch.constants.cval = plan.cval;
-  if (sum_square(plan, launch, context)) return;
+  Launch launch = launch_for(plan);
+  const bool may_use_registers = plan.epilogue.is_plain();
+  if (may_use_registers && sum_square(plan, launch, context)) return;
 
   launch.arrays.weights = resident_weights(plan, context);
-  if (sum_cube(plan, launch, context)) return;
+  if (may_use_registers && sum_cube(plan, launch, context)) return;
   if (plan.method != HL_METHOD_FFT) return sum_tiles(plan, launch, context);
 
   FilterJob& job = launch.job;
@@ -327,6 +335,7 @@ void GpuBackend::filter(const FilterPlan& plan, Context& context) {
       plan.fallback.terms * static_cast<double>(job.shape.out.rows * job.shape.out.columns);
   job.fft = plan.fft;
   job.planes = job.shape.loop.count;
+  job.bank = plan.bank;
   job.fallback_cost = plan.fallback.cost;
   job.budget = static_cast<i64>(std::min(terms / double{kBudgetTerms}, 0x1p31));
   launch.constants.tolerance = plan.tolerance;

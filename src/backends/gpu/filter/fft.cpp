@@ -1,6 +1,7 @@
 // Launches the FFT kernels, and estimates their cost.
 #include "backends/gpu/backend.hpp"
 #include "backends/gpu/speed.hpp"
+#include "formulas/scalar.hpp"
 
 namespace hl::gpu {
 namespace {
@@ -58,7 +59,7 @@ Launch spectrum_launch(Launch launch) {
                .left = 0,
                .border = HL_BORDER_CONSTANT,
                .depth = kNoDepth};
-  job.fft.across = job.fft.pairs = job.together = 1;
+  job.fft.across = job.fft.pairs = job.together = job.bank = 1;
   job.pairs = job.filters;
   job.makes_spectrum = 1;
   launch.arrays.image = launch.arrays.weights + kFirstTap * size;
@@ -162,6 +163,14 @@ tuning::Rates scaled_to(const DeviceInfo& device, tuning::Rates rates, hl_dtype 
 
 void GpuBackend::transform_in_passes(Launch launch, Context& context) {
   Launch middle = block_launch(launch, info_.shared_bytes);
+  if (launch.job.bank > 1) {
+    Launch forward = middle;
+    forward.job.stage = kGather;
+    forward.job.groups /= launch.job.bank;
+    launch_filter(forward, context);
+    middle.job.stage = kScatter;
+    return launch_filter(middle, context);
+  }
   if (middle.job.stage == kWhole) return launch_filter(middle, context);
 
   const hl_dtype real = launch.variant.real;
@@ -214,24 +223,29 @@ void GpuBackend::transform(Launch launch, Context& context) {
   job.tallies = is_whole ? 1 : first_threads / tuning::kPassThreads;
   job.log_masks = std::countr_zero(static_cast<std::uint64_t>(first_threads));
   choose_blocks(job, real);
-  const bool is_native = job.shape.out.dtype == (job.is_fallback ? HL_F32 : real);
-  const i64 buffer_bytes = is_whole ? 0 : 2 * size * points;
+  const bool is_native =
+      job.shape.out.dtype == (job.is_fallback ? HL_F32 : real) && launch.constants.offset == 0;
+  if (!is_whole || job.is_fallback) job.bank = 1;
+  const i64 buffer_bytes = is_whole && job.bank == 1 ? 0 : 2 * size * points;
   const i64 sum_bytes = is_native ? 0 : 2 * size * job.fft.rows * job.fft.columns;
   const i64 record_bytes = job.tallies * kTallyFields * size;
   const i64 mask_bytes =
       2 * (first_threads + job.sum.down * job.sum.across) * i64{sizeof(unsigned)};
-  const i64 bytes = buffer_bytes + sum_bytes + record_bytes + mask_bytes;
+  const i64 bytes = ceil_div(buffer_bytes, job.bank) + sum_bytes + record_bytes + mask_bytes;
 
   const i64 pairs = job.planes * job.fft.pairs;
   const i64 left = context.scratch_left() - 2 * size * job.planes - kPackBytes;
   const i64 preferred = std::min(info_.memory / tuning::kBufferShare, left / 2);
   const i64 most = std::max(
       std::min(std::max(preferred, 2 * size * tuning::kBufferedPoints), left) / bytes, i64{1});
-  const i64 batch = ceil_div(pairs, ceil_div(pairs, most));
+  if (most < job.bank) job.bank = 1;
+  const i64 batch =
+      job.bank * ceil_div(pairs / job.bank, ceil_div(pairs / job.bank, most / job.bank));
   const i64 masks = round_up(2 * size * job.planes + batch * record_bytes, kPackBytes);
   launch.arrays.records = context.scratch(*this, masks + batch * mask_bytes);
   launch.arrays.masks = launch.arrays.records + masks;
-  if (!is_whole) launch.arrays.buffer = context.scratch(*this, batch * buffer_bytes);
+  if (!is_whole || job.bank > 1)
+    launch.arrays.buffer = context.scratch(*this, batch / job.bank * buffer_bytes);
   if (!is_native) launch.arrays.sums = context.scratch(*this, batch * sum_bytes);
 
   launch_filter(check_launch(launch, kSample), context);
@@ -262,9 +276,10 @@ FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& d
                  .widest_piece = tuning::kWholeRow,
                  .register_side = kLargestSide,
                  .cube_side = 2 * tuning::largest_cube_radius(size_of(real), device.is_gpu) + 1,
-                 .packs_planes = true};
+                 .packs_planes = true,
+                 .widest_box = widest_box_window(1, real, shared_bytes) / 2,
+                 .widest_tall_box = widest_box_window(scalar::kCell, real, shared_bytes) / 2};
   costs.launch = tuning::kLaunchPicoseconds;
-  costs.transforms_many = true;
   costs.examined_output = tuning::kExaminedCopies * rates.sums.copy;
   const auto& blocks = tuning::blocks_of(real);
   for (int log_points = blocks[0].log_points(); log_points < std::ssize(costs.transforms);
@@ -283,7 +298,8 @@ FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& d
                                     rates.transform_start + trips * rates.pass_start,
                                     rates.least_points,
                                     2 * size_of(real) * held,
-                                    passes > 0 ? points : blocks[block].threads};
+                                    passes > 0 ? points : blocks[block].threads,
+                                    passes == 0};
   }
   return costs;
 }

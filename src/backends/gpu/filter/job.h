@@ -10,11 +10,11 @@ typedef struct SumTiling {
   i64 columns;     // of outputs that a group makes in each of its channels
   i64 window;      // columns of pixels that it can hold for each channel
   i64 segment;     // from one channel's window to the next, in shared memory
-  i64 piece_rows;
+  i64 piece_rows;  // in box.h, the cells of a column's core
   i64 piece_columns;
   i64 is_signal;  // a group's rows are consecutive stretches of one row of the image
-  i64 ahead;      // rows from a tile to the one that it prefetches, or 0
-  i64 pad_top;    // where the filter starts in the square that holds it
+  i64 ahead;  // rows from a tile to the one that it prefetches, or 0; in box.h, strips side by side
+  i64 pad_top;  // where the filter starts in the square that holds it
   i64 pad_left;
   i64 pad_front;
   // For a square that is in the launch's arguments: see FlatRule, and a bit for each tap.
@@ -41,6 +41,7 @@ typedef struct FilterJob {
   i64 budget;  // for each plane's repairs, in units of kBudgetTerms
   i64 planes;  // of the call, which `shape` does not say while it makes the spectrum
   i64 filters;
+  i64 bank;  // this many pairs at a time have the same pixels, and share their forward transform
   i64 weights_step;    // from one filter's prepared weights to the next, in elements
   i64 first_pair;      // of the batch
   i64 pairs;           // in the batch

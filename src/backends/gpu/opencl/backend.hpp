@@ -42,6 +42,8 @@ class OpenClBackend final : public gpu::GpuBackend {
   std::unique_ptr<PinnedBuffer> pin(i64 bytes) override;
 
   void copy(const CopyPlan& plan, Context& context) override;
+  void transpose(const TransposePlan& plan, Context& context) override;
+  void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;

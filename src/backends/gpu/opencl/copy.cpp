@@ -1,6 +1,18 @@
 #include "backends/gpu/opencl/backend.hpp"
 
 namespace hl::opencl {
+namespace {
+
+constexpr int kSide = gpu::tuning::kTransposedSide;
+
+KernelSpec spec_for_bits(const char* kernel, hl_dtype dtype) {
+  constexpr const char* kTypes[] = {"uchar", "ushort", "uint", "ulong"};
+  return {"backends/gpu/opencl/copy.cl", kernel, HL_F32,
+          join("-DBITS=", kTypes[std::countr_zero(static_cast<unsigned>(size_of(dtype)))],
+               " -DSIDE=", kSide, " -DTHREADS=", tuning::kStreamThreads)};
+}
+
+}  // namespace
 
 void OpenClBackend::copy(const CopyPlan& plan, Context& context) {
   const i64 count = plan.runs.loop.count * plan.runs.length;
@@ -22,6 +34,19 @@ void OpenClBackend::copy(const CopyPlan& plan, Context& context) {
            context, plan.from, plan.to, plan.runs, i64{plan.from_dtype}, i64{plan.to_dtype},
            static_cast<T>(plan.scale));
   });
+}
+
+void OpenClBackend::transpose(const TransposePlan& plan, Context& context) {
+  const i64 squares =
+      plan.runs.loop.count * ceil_div(plan.rows, kSide) * ceil_div(plan.runs.length, kSide);
+  launch(spec_for_bits("transpose", plan.dtype), thread_each(squares * tuning::kStreamThreads),
+         context, plan.from, plan.to, plan.runs, plan.rows, plan.from_row_step, plan.to_row_step);
+}
+
+void OpenClBackend::copy_where(const MaskedCopyPlan& plan, Context& context) {
+  launch(spec_for_bits("copy_where", plan.dtype),
+         thread_each(plan.runs.loop.count * plan.runs.length), context, plan.from, plan.to,
+         plan.mask, plan.runs, plan.channels);
 }
 
 }  // namespace hl::opencl

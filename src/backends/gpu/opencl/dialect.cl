@@ -105,6 +105,7 @@ HL_FUNCTION void store_local(Pack pack, local real* to) { *(local uint4*)to = pa
 #if REAL_DTYPE == HL_F32 || REAL_DTYPE == HL_F64
 #include "formulas/gradient_shapes.h"
 #include "formulas/summation.h"
+#include "formulas/filter/box.h"
 #include "formulas/filter/butterflies.h"
 #include "formulas/filter/weight_scaling.h"
 #include "backends/gpu/opencl/convert.cl"

@@ -31,7 +31,7 @@ static void start_bytes(const Launch& launch, CudaBackend& backend, Context& con
   });
 }
 
-template <class real, bool SEPARABLE, bool LONG,
+template <class real, bool SEPARABLE, bool LONG, bool TALL = false,
           int ROWS = gpu::tuning::tile_rows(sizeof(real), LONG),
           int THREADS = gpu::tuning::tile_threads(48 << 10, sizeof(real))>
 struct Tiles {
@@ -60,10 +60,12 @@ void start_sums_of(const Launch& launch, CudaBackend& backend, Context& context)
       }
     });
   }
+  if (variant.is_separable && !variant.is_tall)
+    return start<Tiles<real, true, false>>(launch, backend, context);
   visit_among<0, 1>(variant.is_separable, [&](auto separable) {
     constexpr bool kSeparable = decltype(separable)::value;
-    (variant.is_long ? start<Tiles<real, kSeparable, true>>
-                     : start<Tiles<real, kSeparable, false>>)(launch, backend, context);
+    (variant.is_long ? start<Tiles<real, kSeparable, true, kSeparable>>
+                     : start<Tiles<real, kSeparable, false, kSeparable>>)(launch, backend, context);
   });
 }
 

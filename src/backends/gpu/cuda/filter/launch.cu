@@ -34,6 +34,12 @@ struct Weights {
 #include "backends/gpu/filter/kernels/scale_weights.h"
 };
 
+template <class real, int STAGE, int ROWS = kCell, int THREADS = gpu::tuning::kBoxThreads>
+struct Boxes {
+  HL_KERNEL_TYPES(gpu::tuning::box_groups(sizeof(real)))
+#include "backends/gpu/filter/kernels/box.h"
+};
+
 template <class real>
 auto* starter_of(const Variant& variant) {
   using enum Kernel;
@@ -44,6 +50,9 @@ auto* starter_of(const Variant& variant) {
   if (kernel == exact) return &start<ExactSums<>>;
   if (kernel == gradient) return &start<WeightsGradient<real>>;
   if (kernel == Kernel::border_adjoint) return &start<BorderAdjoint<real>>;
+  if (kernel == box && variant.stage == kSurvey) return &start<Boxes<real, kSurvey>>;
+  if (kernel == box)
+    return variant.rows == 1 ? &start<Boxes<real, kWhole, 1>> : &start<Boxes<real, kWhole>>;
   if (kernel != missing) return &start_sums;
   return variant.stage == kMask ? &start<MissingPixels<real, kMask>>
                                 : &start<MissingPixels<real, kUnmask>>;

@@ -4,7 +4,9 @@
 // made by the same code and the inverse runs the passes backwards, so nothing is reordered.
 //
 // In stage kWhole the points are a pair of tiles, so the image crosses memory only once. In stage
-// kMiddle they are one block of a larger FFT, in the buffer (see fft_passes.h).
+// kMiddle they are one block of a larger FFT, in the buffer (see fft_passes.h). A bank splits
+// kWhole in two: kGather leaves each pair's transform in the buffer, and kScatter finishes it for
+// each filter.
 #include "backends/gpu/filter/kernels/fft_io.h"
 
 enum { kPoints = THREADS * RADIX, kLastRadix = THREADS / RADIX, kSectorPoints = LANES };
@@ -77,26 +79,30 @@ HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
 HL_FUNCTION void run(const Work* call) {
   const FilterJob* job = call->job;
   if (has_nothing_to_redo(call)) return;
-  const i64 number = call->group * kPoints >> job->fft.log_points;
+  const int stage = (int)job->stage;
+  const i64 number =
+      stage == kGather ? call->group * job->bank : call->group * kPoints >> job->fft.log_points;
   const Pair pair = pair_at(call, number);
   const Work own = with_filter(call, pair.filter);
   const Work* work = &own;
-  HL_GLOBAL real2* block = work->buffer + work->group * kPoints + ITEM;
+  HL_GLOBAL real2* block =
+      work->buffer + ITEM +
+      (stage == kScatter ? quotient(work->group, job->bank) : work->group) * kPoints;
   HL_LOCAL real* shared_stats = work->shared + 2 * THREADS * (RADIX + 1);
-  if (skips_pair(work, &pair)) return;
+  if (stage != kGather && skips_pair(work, &pair)) return;
   real re[RADIX], im[RADIX];
-  if (job->stage == kWhole) {
+  if (stage == kWhole || stage == kGather) {
     const Span span = own_span(work);
     load_pair(work, &pair, number, &span, own_slots(work), re, im, shared_stats);
   } else {
     load_points(block, THREADS, re, im);
   }
 
-  if (!HL_COMPACT && job->stage == kMiddle && work->group + job->ahead < job->groups)
+  if (!HL_COMPACT && stage == kMiddle && work->group + job->ahead < job->groups)
     prefetch_block(block - ITEM + job->ahead * kPoints);
-  forward(work, re, im);
+  if (stage != kScatter) forward(work, re, im);
   HL_GLOBAL real2* spectrum =
-      work->spectrum + work->group * kPoints - (number << job->fft.log_points) + ITEM;
+      work->spectrum + (work->group * kPoints & (((i64)1 << job->fft.log_points) - 1)) + ITEM;
   if (job->makes_spectrum) {
     // Conjugating turns convolution into correlation. The inverse FFT's scale is applied here.
     const real scale = ldexp((real)1, -(int)job->fft.log_points);
@@ -105,19 +111,24 @@ HL_FUNCTION void run(const Work* call) {
       spectrum[m * THREADS] = complex_of(re[m] * scale, -im[m] * scale);
     return;
   }
-  HL_UNROLL
-  for (int m = 0; m < RADIX; ++m) {
-    const real2 factor = spectrum[m * THREADS];
-    multiply_complex(&re[m], &im[m], factor.x, factor.y);
+  if (stage != kGather) {
+    HL_UNROLL
+    for (int m = 0; m < RADIX; ++m) {
+      const real2 factor = spectrum[m * THREADS];
+      multiply_complex(&re[m], &im[m], factor.x, factor.y);
+    }
+    inverse(work, re, im);
   }
-  inverse(work, re, im);
 
-  if (job->stage == kWhole) {
+  if (stage == kWhole || stage == kScatter) {
     const Span span = own_span(work);
     store_pair(work, number, &span, re, im, shared_stats);
-    record_stats(work, shared_stats, 0, kTallied);
   } else {
     store_points(re, im, block, THREADS);
+  }
+  if (stage != kMiddle) {
+    record_stats(work, shared_stats, stage == kGather ? kOutputStats : 0,
+                 stage == kScatter ? kOutputStats : kTallied);
   }
   HL_END_OF_GROUP
 }

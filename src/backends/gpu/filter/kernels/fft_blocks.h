@@ -172,6 +172,6 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
 }
 
 HL_FUNCTION void write_block(const Work* work, const Block* block, bool is_wanted) {
-  copy_out((int)work->job->shape.out.dtype, block->out.first, block->out.step,
-           is_wanted ? block->used : 0, work->shared + ITEM, THREADS, work->weights[kRestore]);
+  write_line(work, block->out.first, block->out.step, is_wanted ? block->used : 0,
+             work->shared + ITEM, THREADS, work->weights[kRestore]);
 }

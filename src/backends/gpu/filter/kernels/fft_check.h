@@ -28,12 +28,16 @@ HL_FUNCTION void sample_plane(const Work* call, i64 plane) {
   if (ITEM < count) means_of(&sample, count, top, tolerance, means);
   reduce_for_all(means, kSampleMeans, 0, work->shared);
   if (ITEM == 0) {
-    const Thresholds thresholds = thresholds_of(means, top, work->weights, tolerance,
-                                                job->fft.log_points, job->is_fallback != 0);
+    // A bank's first filter sets the thresholds of all, which suit only finite weights.
+    const HL_GLOBAL real* first =
+        with_filter(call, offsets_at(&job->shape.loop, plane - plane % job->bank).of[2]).weights;
+    const Thresholds thresholds =
+        thresholds_of(means, top, first, tolerance, job->fft.log_points, job->is_fallback != 0);
     work->records[2 * plane] = thresholds.outlier;
     work->records[2 * plane + 1] = thresholds.baseline;
     if (!job->is_fallback &&
-        is_abandoned_early(means, top, work->weights, tolerance, job->fallback_cost)) {
+        ((job->bank > 1 && work->weights[kIsNotFinite] != 0) ||
+         is_abandoned_early(means, top, work->weights, tolerance, job->fallback_cost))) {
       abandon(work, plane);
     }
   }
@@ -71,6 +75,7 @@ HL_FUNCTION void bound_pairs(const Work* work) {
         stats[kPeakOutput] * header[kRestore] >= (real)0x1.fffffep127F) {
       stats[kPeakOutput] = INFINITY;
     }
+    if (header[kHasZeros] != 0) stats[kMayBeFlat] = 1;
     ErrorBounds bounds = error_bounds(stats, thresholds_at(work, plane).baseline, header,
                                       work->constants->tolerance, job->fft.log_points);
     if (work->sums) bounds.flags |= kNeedsCheck;

@@ -71,13 +71,12 @@ HL_FUNCTION unsigned screen(real* values, int tile, int used, Thresholds thresho
   return outliers;
 }
 
-// Whether a footprint may be flat. If the filter has no zero weights, a flat footprint puts a run
+// Whether a footprint may be flat, if the filter has no zero weights. A flat one then puts a run
 // of (the filter's length / the span's stride) equal pixels on some thread's span.
 HL_FUNCTION bool has_flat_run(const Work* work, const Span* span, const real* values, int used) {
   const FilterShape* shape = &work->job->shape;
   const i64 length = span->is_along_row ? shape->filter_columns : shape->filter_rows;
-  const int run =
-      work->weights[kHasZeros] != 0 ? 0 : (int)min(length >> span->log_stride, (i64)RADIX);
+  const int run = (int)min(length >> span->log_stride, (i64)RADIX);
   unsigned starts = 0;
   HL_UNROLL
   for (int k = 1; k < RADIX; ++k) {
@@ -128,7 +127,10 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   } else {
     thresholds = thresholds_at(work, pair->plane);
   }
-  const real pixel_scale = work->weights[kSumUnit] > 0 ? work->weights[kPixelScale] : 0;
+  // Any of the filters of a bank may need any statistic.
+  const bool is_shared = work->job->bank > 1;
+  const real pixel_scale =
+      is_shared || work->weights[kSumUnit] > 0 ? work->weights[kPixelScale] : 0;
   const int used_re = read_span(work, pair, 0, span, slots, re);
   const int used_im = read_span(work, pair, 1, span, slots, im);
   real stats[kTallied];
@@ -136,14 +138,15 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   for (int field = 0; field < kTallied; ++field) stats[field] = empty_stat(field);
   const unsigned outliers_re = screen(re, 0, used_re, thresholds, pixel_scale, stats);
   const unsigned outliers_im = screen(im, 1, used_im, thresholds, pixel_scale, stats);
-  if (work->weights[(int)kFlatRule + kZone] > 0 &&
+  if ((is_shared || work->weights[(int)kFlatRule + kZone] > 0) &&
       (has_flat_run(work, span, re, used_re) || has_flat_run(work, span, im, used_im))) {
     stats[kMayBeFlat] = 1;
   }
-  if (!work->job->makes_spectrum) {
-    const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
-    masks_at(work, number, 0)[word] = outliers_re;
-    masks_at(work, number, 1)[word] = outliers_im;
+  const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
+  HL_NO_UNROLL
+  for (int k = 0; k < (int)work->job->bank && !work->job->makes_spectrum; ++k) {
+    masks_at(work, number + k, 0)[word] = outliers_re;
+    masks_at(work, number + k, 1)[word] = outliers_im;
   }
   HL_UNROLL
   for (int field = kOutputStats; field < kTallied; ++field)
@@ -160,10 +163,14 @@ HL_FUNCTION void store_pair(const Work* work, i64 number, const Span* span, cons
   shared_stats[kLeastOutput * THREADS + ITEM] = -least;
 }
 
-// Reduces the threads' statistics from `first` to `end` into the group's record.
+// Reduces the threads' statistics from `first` to `end` into the group's record, or into those of
+// all the pairs that share its pixels.
 HL_FUNCTION void record_stats(const Work* work, HL_LOCAL real* shared_stats, int first, int end) {
   const real result = reduce_group(shared_stats, first, end - first, kDeficit);
-  if (ITEM < end - first) record_at(work, work->group)[first + ITEM] = result;
+  const int copies = first == kOutputStats ? (int)work->job->bank : 1;
+  HL_NO_UNROLL
+  for (int k = 0; k < copies && ITEM < end - first; ++k)
+    record_at(work, work->group * copies + k)[first + ITEM] = result;
 }
 
 // Whether the group has nothing to do.

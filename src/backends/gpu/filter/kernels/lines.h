@@ -1,5 +1,6 @@
 // Each thread reads and writes along a line of the image, beside its neighbours' lines, so that
 // accesses coalesce and the work on borders and dtypes is done once a line.
+#include "formulas/filter/epilogue.h"
 
 // Pixel k has the index start + k * stride along one axis.
 typedef struct Line {
@@ -52,4 +53,19 @@ HL_FUNCTION void stage_line(const Work* work, Line line, int count, HL_LOCAL rea
     own += run * pitch;
     line.start += run * line.stride;
   }
+}
+
+// Stores `count` sums from the thread's slots as outputs, which are `step` apart.
+HL_FUNCTION void write_line(const Work* work, HL_GLOBAL char* to, i64 step, int count,
+                            HL_LOCAL real* own, int pitch, real scale) {
+  const Constants* given = work->constants;
+  if (given->offset != 0 || given->span != 0) {
+    for (int k = 0; k < count; ++k) {
+      const real sum = own[k * pitch] * scale + given->offset;
+      own[k * pitch] =
+          given->span != 0 ? truncated(sum, given->margin, given->low, given->span) : sum;
+    }
+    scale = 1;
+  }
+  copy_out((int)work->job->shape.out.dtype, to, step, count, own, pitch, scale);
 }

@@ -1,8 +1,7 @@
 // The inner loop of tiled.h, which slides a run of weights over the window in shared memory. Pixels
 // stay in registers from tap to tap, so each is loaded once for a unit of 16 adjacent outputs.
 
-// The pitch is one pack more than a multiple of the banks, with padding to offset each channel's.
-enum { kUnits = ROWS / kUnit, kPitch = THREADS + 32 + LANES, kUnrolledTaps = HL_COMPACT ? 4 : 20 };
+enum { kUnrolledTaps = HL_COMPACT ? 4 : 20 };
 
 // A thread's ROWS sums. With LONG, `partial` is added to `total` every kPlainTerms terms or less.
 typedef struct Sums {
@@ -19,6 +18,15 @@ HL_FUNCTION void clear(Sums* sums) {
 
 HL_FUNCTION real sum_at(const Sums* sums, int k) {
   return LONG ? sums->total[k] + sums->partial[k] : sums->partial[k];
+}
+
+// To be called before adding them.
+HL_FUNCTION void count_terms(Sums* sums, int terms) {
+  if (LONG && (sums->terms += terms) > kPlainTerms) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) add_compensated(&sums->total[k], &sums->partial[k]);
+    sums->terms = terms;
+  }
 }
 
 // A few layers' sums are added plainly, as cube.h adds them.
@@ -95,11 +103,7 @@ HL_FUNCTION void add_taps(real* sums, const HL_LOCAL real* start, const HL_GLOBA
 // Slides `taps` weights over the units. A zero weight must not multiply a NaN or an infinity.
 HL_FUNCTION void slide(Sums* sums, const HL_LOCAL real* start, const HL_GLOBAL real* weights,
                        int taps, bool is_down, bool has_zeros) {
-  if (LONG && (sums->terms += taps) > kPlainTerms) {
-    HL_UNROLL
-    for (int k = 0; k < ROWS; ++k) add_compensated(&sums->total[k], &sums->partial[k]);
-    sums->terms = taps;
-  }
+  count_terms(sums, taps);
   if (HL_COMPACT || has_zeros) {
     add_taps(sums->partial, start, weights, taps, is_down, true);
   } else {

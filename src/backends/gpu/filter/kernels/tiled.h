@@ -1,135 +1,40 @@
-// Direct and separable filters of any size, dtype and stride. A group computes ROWS rows of nearly
-// THREADS outputs in three steps, which pass data through a window in shared memory:
-//
-// 1. Each thread loads one column of the image, so loads coalesce and interleaved channels are
-//    separated. With SEPARABLE it applies the filter's column on the way.
-// 2. Each thread slides the filter's rows along one unit of 16 outputs in every 16 rows (slide.h).
-// 3. Each thread stores one column of the output.
-//
-// Narrow planes lie side by side in the window.
+// Direct and separable filters of any size, dtype and stride: the reducer of tile_window.h that
+// sums. In its step 2 each thread slides the filter's rows along one unit in every 16 rows
+// (slide.h). With SEPARABLE, step 1 applies the filter's column on the way, and with TALL it does
+// so in tall_column.h.
 //
 // With LONG, the filter is applied in pieces so that shared memory does not grow with it, and sums
 // are compensated. Without SEPARABLE, the pieces may also be the layers of a volume's filter.
 // formulas/filter/flat.h is applied while the pixels are still in the window.
 #include "backends/gpu/filter/kernels/work.h"
 #include "formulas/filter/flat.h"
-#include "backends/gpu/filter/kernels/lines.h"
-#include "backends/gpu/filter/kernels/flat_search.h"
-#include "backends/gpu/filter/kernels/slide.h"
 
 enum { kHasDepth = LONG && !SEPARABLE };
 
-// A thread's column in steps 1 and 3, and its unit in step 2.
-typedef struct Role {
-  i64 plane;  // in the last group, it may be past the last one
-  i64 filter;
-  const HL_GLOBAL char* image;
-  HL_GLOBAL char* out;
-  i64 z, y, x;
-  int position;       // of x among the group's columns
-  int unit_position;  // of the unit's first output, likewise
-  HL_LOCAL real* column;
-  HL_LOCAL real* unit;
-  // These change from tile to tile.
-  int columns;  // how many of the group's columns have outputs
-  int outputs;  // how many outputs this thread's column has
-} Role;
-
-HL_FUNCTION Role role_of(const Work* work) {
-  const FilterJob* job = work->job;
-  const SumTiling* tiling = &job->sum;
-  const int channels = (int)tiling->channels;
-  const int log_planar = (int)tiling->log_planar;
-  const i64 in_layer = tiling->across * tiling->down;
-  const Place place =
-      place_of(job, work->group, in_layer * (kHasDepth ? job->shape.depth.outputs : 1));
-  Role role;
-  role.z = kHasDepth ? quotient(place.part, in_layer) : 0;
-  const i64 i = quotient(place.part - role.z * in_layer, tiling->across);
-  const i64 j = place.part - role.z * in_layer - i * tiling->across;
-
-  role.position = log_planar > 0  ? ITEM & ((1 << log_planar) - 1)
-                  : channels == 3 ? ITEM / 3
-                                  : ITEM >> channels / 2;
-  const int channel = log_planar > 0 ? ITEM >> log_planar : ITEM - role.position * channels;
-  role.plane = place.plane * channels + channel;
-  const Offsets at = offsets_at(&job->shape.loop, min(role.plane, job->shape.loop.count - 1));
-  role.filter = at.of[2];
-  role.image = work->image + at.of[0];
-  role.out = work->out + at.of[1] + role.z * job->shape.depth.out_step;
-  role.y = i * (tiling->is_signal ? 1 : ROWS * tiling->iterations);
-  role.x =
-      j * tiling->columns * (tiling->is_signal ? ROWS * tiling->iterations : 1) + role.position;
-  role.column = work->shared + channel * (int)tiling->segment + role.position;
-
-  const int unit = ITEM / kUnit;
-  const int along = log_planar > 0  ? role.position / kUnit
-                    : channels == 3 ? unit / 3
-                                    : unit >> channels / 2;
-  role.unit_position = along * kUnit;
-  role.unit = work->shared + ITEM % kUnit * kPitch +
-              (log_planar > 0 ? channel : unit - along * channels) * (int)tiling->segment +
-              along * kUnit;
-  return role;
-}
-
-HL_FUNCTION void count_outputs(const FilterJob* job, Role* role) {
-  const Plane* out = &job->shape.out;
-  const i64 across = out->columns - role->x;
-  role->columns =
-      role->y < out->rows ? (int)max(min(job->sum.columns, across + role->position), (i64)0) : 0;
-  role->outputs = 0;
-  if (role->position < role->columns && role->plane < job->shape.loop.count) {
-    const i64 rest =
-        job->sum.is_signal ? quotient(across - 1, job->sum.columns) + 1 : out->rows - role->y;
-    role->outputs = (int)min(rest, (i64)ROWS);
-  }
-}
-
-// Step 1, for the piece of the filter at (layer, i, j).
-HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 layer, i64 i, i64 j,
-                              int rows) {
-  const FilterJob* job = work->job;
-  const FilterShape* shape = &job->shape;
-  const HL_GLOBAL char* image =
-      kHasDepth ? layer_at(shape, role->image, role->z + layer - shape->depth.before) : role->image;
-  Line line = line_at(shape, image, role->y + i - shape->top, role->x + j - shape->left,
-                      job->sum.is_signal, job->sum.is_signal ? job->sum.columns : 1);
-  if (kHasDepth && !image) line.origin = 0;
-  stage_line(work, line, ROWS + rows - 1, role->column, kPitch);
-  // Every 32 neighbouring threads together prefetch their columns of a tile that starts soon.
-  const i64 ahead = line.start + rows - 1 + job->sum.ahead + ITEM % ROWS;
-  if (!LONG && i == 0 && job->sum.ahead > 0 && line.origin && ahead >= 0 && ahead < line.length)
-    prefetch_pixel(line.origin + ahead * line.step);
-  finish_copies();
-}
+#include "backends/gpu/filter/kernels/tile_window.h"
+#include "backends/gpu/filter/kernels/flat_search.h"
+#include "backends/gpu/filter/kernels/slide.h"
+#include "backends/gpu/filter/kernels/tall_column.h"
 
 // Forces a reload of a value that the compiler would otherwise keep in a scarce register.
 HL_FUNCTION real reloaded(const volatile HL_LOCAL real* pixel) { return *pixel; }
 
 // Step 1 with SEPARABLE. A column of the window is the thread's own, so this needs no barrier.
 HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zeros) {
-  const FilterJob* job = work->job;
   Sums sums;
   clear(&sums);
   const FlatRule rule = read_rule(work->weights + kFlatRule);
-  // Gaussians often have one tap more than a whole number of pieces, and the last piece takes it.
-  // The order of the pieces is rotated to end with the anchor's, which stays in the window.
-  const i64 taps = job->shape.filter_rows;
-  const int piece = (int)job->sum.piece_rows;
-  const i64 last = taps <= piece + 1 ? 0 : quotient(min(rule.anchor, taps - 2), piece) * piece;
-  i64 i = last;
-  HL_NO_UNROLL
-  do {
-    i = i + piece + 1 < taps ? i + piece : 0;
-    const int rows = taps - i <= piece + 1 ? (int)(taps - i) : piece;
-    stage_column(work, role, 0, i, 0, rows);
-    slide(&sums, role->column, work->weights + kFirstTap + i, rows, true, has_zeros);
-  } while (i != last);
+  if (TALL) {
+    sum_tall_column(work, role, &rule, has_zeros, &sums);
+  } else {
+    const int rows = (int)work->job->shape.filter_rows;
+    stage_column(work, role, 0, 0, 0, rows, true);
+    slide(&sums, role->column, work->weights + kFirstTap, rows, true, has_zeros);
+  }
   HL_UNROLL
   for (int k = 0; k < ROWS; ++k) sums.partial[k] = sum_at(&sums, k);
 
-  const HL_LOCAL real* anchors = role->column + (int)(rule.anchor - last) * kPitch;
+  const HL_LOCAL real* anchors = role->column + (TALL ? 0 : (int)rule.anchor * kPitch);
   bool is_near = false;
   if (rule.zone > 0) {
     HL_UNROLL
@@ -273,7 +178,7 @@ HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
       if (SEPARABLE) {
         filter_column(work, role, has_zeros);
       } else {
-        stage_column(work, role, layer, i, j, rows);
+        stage_column(work, role, layer, i, j, rows, !LONG);
       }
     }
     sync_group();
@@ -302,15 +207,6 @@ HL_FUNCTION void sum_tile(const Work* work, const Role* role, bool has_zeros) {
   sync_group();
 }
 
-HL_FUNCTION void write_column(const Work* work, const Role* role) {
-  const FilterJob* job = work->job;
-  const Plane* out = &job->shape.out;
-  const real restore = work->weights[kRestore];
-  const i64 step = job->sum.is_signal ? job->sum.columns * out->column_step : out->row_step;
-  copy_out((int)out->dtype, role->out + role->y * out->row_step + role->x * out->column_step, step,
-           role->outputs, role->column, kPitch, restore);
-}
-
 HL_FUNCTION void run(const Work* call) {
   const FilterJob* job = call->job;
   if (has_nothing_to_redo(call)) return;
@@ -327,7 +223,7 @@ HL_FUNCTION void run(const Work* call) {
     }
     sum_tile(work, &role, has_zeros);
     if (!is_one_piece(job)) keep_column_flat(work, &role);
-    write_column(work, &role);
+    write_column(work, &role, work->weights[kRestore]);
     role.x += job->sum.is_signal ? ROWS * job->sum.columns : 0;
     role.y += job->sum.is_signal ? 0 : ROWS;
   }

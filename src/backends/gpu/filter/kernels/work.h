@@ -24,6 +24,7 @@ typedef struct Constants {
   real level, snap, zone;  // see FlatRule
   real tolerance;
   real nodata, total;
+  real offset, margin, low, span;  // see Epilogue
   real taps[kLargestSide * kLargestSide];
 } Constants;
 

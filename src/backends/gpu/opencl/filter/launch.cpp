@@ -4,11 +4,10 @@ namespace hl::opencl {
 
 void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   // In the order of gpu::Kernel.
-  constexpr const char* kFiles[] = {"scale_weights", "small",          "cube",
-                                    "small_bytes",   "tiled",          "fft",
-                                    "fft_passes",    "fft_check",      "fft_examine",
-                                    "fft_repair",    "missing_pixels", "exact_sums",
-                                    "gradient",      "border_adjoint"};
+  constexpr const char* kFiles[] = {
+      "scale_weights", "small",      "cube",          "small_bytes", "tiled",      "box",
+      "fft",           "fft_passes", "fft_check",     "fft_examine", "fft_repair", "missing_pixels",
+      "exact_sums",    "gradient",   "border_adjoint"};
   const gpu::Variant& variant = filter.variant;
   // One program serves all the dtypes that its kernel does not convert.
   using enum gpu::Kernel;
@@ -16,9 +15,10 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
     return std::ranges::count(values, value) > 0;
   };
   const bool reads = !is_among(variant.kernel, {weights, missing, gpu::Kernel::border_adjoint}) &&
-                     !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
-                                                  gpu::kScatter, gpu::kVerdict});
-  const bool writes = is_among(variant.kernel, {square, bytes, tiles, examine, repair, exact});
+                     (filter.job.bank > 1 ||
+                      !is_among(filter.job.stage, {gpu::kForward, gpu::kMiddle, gpu::kInverse,
+                                                   gpu::kScatter, gpu::kVerdict}));
+  const bool writes = is_among(variant.kernel, {square, bytes, tiles, box, examine, repair, exact});
   const auto dtype_for = [&](bool converts, i64 dtype) {
     return !converts || dtype == variant.real ? i64{variant.real} : is_unrolled_ ? dtype : 0;
   };
@@ -35,8 +35,8 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
            " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
-           " -DLONG=", int{variant.is_long}, " -DCONSTANTS_FIT=", int{fits},
-           " -DIMAGE_DTYPE=", dtype_for(reads, filter.job.shape.image.dtype),
+           " -DLONG=", int{variant.is_long}, " -DTALL=", int{variant.is_tall}, " -DCONSTANTS_FIT=",
+           int{fits}, " -DIMAGE_DTYPE=", dtype_for(reads, filter.job.shape.image.dtype),
            " -DOUT_DTYPE=", dtype_for(writes, filter.job.shape.out.dtype)),
       variant.registers()};
   const gpu::Arrays& at = filter.arrays;
