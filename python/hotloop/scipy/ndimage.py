@@ -284,7 +284,7 @@ def gaussian_laplace(
     """Sums the second derivatives of a Gaussian blur along the axes.
 
     >>> ndimage.gaussian_laplace([0.0, 0, 100, 0, 0], sigma=1).round()
-    array([ 20.,   4., -40.,   4.,  20.])
+    array([ 20.,   0., -40.,   0.,  20.])
     """
     image = arrays.take(input, "input")
     dtype, out = read.output(output, image)
@@ -310,7 +310,7 @@ def gaussian_gradient_magnitude(
     """Takes the length of the gradient of a Gaussian blur.
 
     >>> ndimage.gaussian_gradient_magnitude([0.0, 0, 100, 0, 0], sigma=1).round()
-    array([12., 24.,  0., 24., 12.])
+    array([ 9., 24.,  0., 24.,  9.])
     """
     image = arrays.take(input, "input")
     dtype, out = read.output(output, image)

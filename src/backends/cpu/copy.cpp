@@ -80,6 +80,19 @@ i64 store_vectors(const Real* HWY_RESTRICT from, i64 count, Stored* to) {
                  reinterpret_cast<std::make_unsigned_t<Stored>*>(to + done));
     }
   }
+  if constexpr (kIsShort<Stored, float> && sizeof(Real) == 8) {
+    using V = Vec<double>;
+    const hn::Rebind<std::int32_t, V::Tag> words;
+    const hn::Rebind<Stored, V::Tag> narrow;
+    const V lowest(std::numeric_limits<Stored>::lowest());
+    const V highest(std::numeric_limits<Stored>::max());
+    for (; done + V::kLanes <= count; done += V::kLanes) {
+      const V value = V::load(from + done);
+      const auto number = hn::Max(hn::IfThenElseZero(value == value, value.raw), lowest.raw);
+      const auto whole = hn::DemoteTo(words, hn::Round(hn::Min(number, highest.raw)));
+      hn::StoreU(hn::DemoteTo(narrow, whole), narrow, to + done);
+    }
+  }
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if constexpr (std::is_same_v<Stored, Float16> && sizeof(Real) == 4) {
     using V = Vec<float>;

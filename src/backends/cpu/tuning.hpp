@@ -15,6 +15,11 @@ constexpr int kFilterBlockVectors = 6;
 constexpr i64 kFilterTileRows = 16;
 constexpr i64 kFilterTileBytes = 16384;
 constexpr i64 kFilterStagedTileBytes = 4096;
+// A tile that is staged under a tall column has more rows, since it also stages those of the halo.
+constexpr i64 kFilterTallTileRows = 64;
+constexpr i64 kAliasedPitchBytes = 4096;  // rows this far apart share a set of the cache
+// Planes whose padded rows are no longer than this lie side by side in a tile.
+constexpr i64 kPackedRowBytes = 512;
 // A tall piece of the filter shares more loads, and needs a taller window.
 constexpr i64 kLeastPieceRows = 8;
 constexpr i64 kMostPieceRows = 32;
@@ -23,8 +28,7 @@ constexpr i64 kMostHaloElements = 1024;
 // A wider separable filter would spend too much on the halo of its tiles.
 constexpr i64 kWidestSeparable = 256;
 
-// Boxes. A cell's rows are read this much at a time, and a strip is this many times its halo.
-constexpr i64 kBoxChunkBytes = 1024;
+// Boxes. A strip is at least this many times as wide as its halo.
 constexpr i64 kHalosABoxStrip = 4;
 // A box along a row keeps several copies of its strip.
 constexpr i64 kWidestTallBox = 2048;

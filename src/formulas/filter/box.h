@@ -12,14 +12,6 @@ enum { kCell = 16, kLeastBox = 2 * kCell, kBoxScale = 64 };
 
 HL_FORMULA real halfway(real a, real b) { return multiply_add(a, (real)0.5F, b * (real)0.5F); }
 
-HL_FORMULA real mean_of_cell(const real* pixels) {
-  real quarters[4];
-  HL_UNROLL
-  for (int k = 0; k < 4; ++k, pixels += 4)
-    quarters[k] = halfway(halfway(pixels[0], pixels[1]), halfway(pixels[2], pixels[3]));
-  return halfway(halfway(quarters[0], quarters[1]), halfway(quarters[2], quarters[3]));
-}
-
 // A core's mean is kept as three numbers: the weighted sum of its cells, and their range.
 HL_FORMULA void start_core(real* core, real cell, real weight) {
   core[0] = cell * weight;
@@ -43,22 +35,4 @@ HL_FORMULA real pivot_of(real mean) {
 
 HL_FORMULA real from_pivot(real pixel, real pivot) {
   return multiply_add(pixel, (real)(1.0F / (float)kBoxScale), pivot);
-}
-
-// Turns the pixels of the cell before the core into what each box has of them.
-HL_FORMULA void start_boxes(real* cell, real pivot) {
-  real sum = (real)0;
-  HL_UNROLL
-  for (int k = kCell - 1; k >= 0; --k) cell[k] = sum = sum + from_pivot(cell[k], pivot);
-}
-
-// Turns those into the boxes' means. `shared` is the sum of from_pivot over the pixels after the
-// core that the first box has, `next` are those after them, and `weight` is kBoxScale / length.
-HL_FORMULA void finish_boxes(real* boxes, real shared, const real* next, real mean, real weight) {
-  const real pivot = pivot_of(mean);
-  HL_UNROLL
-  for (int k = 0; k < kCell; ++k) {
-    boxes[k] = multiply_add(boxes[k] + shared, weight, mean);
-    if (k + 1 < kCell) shared = shared + from_pivot(next[k], pivot);
-  }
 }

@@ -30,6 +30,9 @@ constexpr double kBoxDownCopies = 0.8;
 constexpr double kBoxAcrossCopies = 0.4;
 // The share of a transform's cost that the filters of a bank have in common.
 constexpr double kForwardShare = 0.45;
+// A transform takes interleaved channels one at a time, so its loads and stores cost this much
+// more.
+constexpr double kInterleavedFactor = 3;
 // The spectra of several filters take no more than this.
 constexpr i64 kMostSpectraBytes = i64{256} << 20;
 
@@ -119,8 +122,9 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
     const TransformCost& cost = costs.transforms[log_points];
     const double points = real_of(i64{1} << log_points);
     // The filter needs only a forward transform, which is half of a tile's work.
-    const double start =
-        cost.start + cost.output * outputs + cost.point * points * real_of(size.filters) / 2;
+    const double start = cost.start +
+                         cost.output * outputs * (size.is_interleaved ? kInterleavedFactor : 1) +
+                         cost.point * points * real_of(size.filters) / 2;
     // A float64 point is the most that any spectrum needs.
     const double spectra = 2 * sizeof(double) * points * real_of(size.filters - 1);
     if (spectra > std::min(kMostSpectraBytes, scratch_bytes / 2)) break;

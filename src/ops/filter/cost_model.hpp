@@ -17,7 +17,8 @@ struct FilterSize {
   i64 filter_columns;
   i64 layers = 1;  // of the filter; `planes` counts the outputs' layers
   i64 filters = 1;
-  i64 bank = 1;  // this many of them have each image
+  bool is_interleaved = false;  // a later axis than the columns holds channels
+  i64 bank = 1;                 // this many of them have each image
 };
 
 struct Choice {

@@ -64,7 +64,10 @@ FilterSize work_of(const Pass& pass, const View& image) {
           pass.across.outputs,
           pass.down.taps,
           pass.across.taps,
-          pass.outer.empty() ? 1 : pass.outer.front().taps};
+          pass.outer.empty() ? 1 : pass.outer.front().taps,
+          1,
+          count_of(image.shape().subspan(
+              std::min(std::max(pass.down.index, pass.across.index) + 1, image.ndim))) > 1};
 }
 
 struct Planner {

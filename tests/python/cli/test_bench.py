@@ -83,6 +83,7 @@ def test_bench_checks_the_peers_of_tiny_calls(tmp_path):
     assert errors == {(row, "NumPy"): 0 for row in adds} | {
         ("tiny-knn", "SciPy + argsort"): pytest.approx(0, abs=1e-12),
         ("tiny-filter", "OpenCV"): pytest.approx(0, abs=1e-5),
+        ("tiny-drop-in", "OpenCV"): pytest.approx(0, abs=1e-5),
     }
 
 

@@ -187,7 +187,7 @@ def test_composite_keeps_the_alpha_of_a_transparent_bottom():
         ("filter in.png out.png --kernel blur", "blur is none of these: sharpen,"),
         ("filter in.png out.png --kernel box", "as in box:5"),
         ("filter in.png out.png --kernel box:0", "as in box:5"),
-        ("filter in.png out.png --kernel box:9999999", "GiB of memory"),
+        ("filter in.png out.png --kernel box:9999999999", "side from 1 to"),
         ("filter in.png out.png --kernel gaussian:-1", "as in gaussian:2.5"),
         ("filter in.png out.png --kernel 1,2;3", "row 2 has 1 weights, but row 1 has 2"),
         ("filter in.png out.png --kernel 1,,2", "'' in row 1 is not a finite number"),

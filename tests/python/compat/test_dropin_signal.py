@@ -139,7 +139,6 @@ def test_bad_arguments_raise_value_error_as_in_scipy(name, args):
 @pytest.mark.parametrize(
     ("name", "first", "second"),
     [
-        ("fftconvolve", np.ones((2, 2, 2)), np.ones((2, 2, 2))),
         ("fftconvolve", np.ones(2, np.longdouble), np.ones(2)),
         ("convolve2d", [[2**53 + 1]], [[3]]),
         ("convolve2d", [[2**53 + 1]], [[1]]),

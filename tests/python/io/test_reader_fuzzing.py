@@ -262,12 +262,13 @@ def test_what_upsets_a_decoder_or_a_parser_is_refused_by_name(content, encoding)
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("box:" + "9" * 200, "GiB of memory"),
-        ("box:" + "9" * 5000, "GiB of memory"),
+        ("box:" + "9" * 200, "side from 1 to"),
+        ("box:" + "9" * 5000, "side from 1 to"),
+        ("gaussian:1e18", "GiB of memory"),
         ("1e308,1e308", "so must their sum"),
         ("x" * 5000, "is none of these"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_kernel_of_absurd_size_is_refused_by_name(text, message):
     with pytest.raises((ValueError, MemoryError), match=f"^--kernel .{{1,250}}{message}"):

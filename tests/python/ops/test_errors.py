@@ -21,8 +21,8 @@ def add_into(out):
 
 WRONG_VALUES = {
     "correlate: weights must have an axis": lambda: hl.correlate(BYTES, 1),
-    "not empty, but have shape (0, 3)": lambda: hl.correlate(IMAGE, np.ones((0, 3))),
-    "not empty, but have shape ()": lambda: hl.correlate(IMAGE, 2),
+    "not be empty, but have shape (0, 3)": lambda: hl.correlate(IMAGE, np.ones((0, 3))),
+    "not be empty, but have shape ()": lambda: hl.correlate(IMAGE, 2),
     "convolve: image of shape (2,) has fewer axes": lambda: hl.convolve([1, 2], TAPS),
     "(0, 1) for H x W x C, or (-2, -1) for a batch": lambda: hl.correlate(BYTES, TAPS),
     "axes names axis 1 twice": correlate(axes=(1, -1)),

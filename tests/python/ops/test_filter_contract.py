@@ -238,8 +238,6 @@ def test_wide_sums_stay_exact_beside_no_data(device):
 def test_wide_sums_that_cannot_be_exact_are_refused():
     with pytest.raises(ValueError, match="cannot be exact"):
         hl.correlate(TIMES, [2**53 + 1, -1], dtype="int64")
-    with pytest.raises(NotImplementedError, match="exact only"):
-        ndimage.correlate(TIMES.reshape(2, 5, 5), np.ones((2, 2, 2)))
 
 
 @pytest.mark.parametrize("dtype", ["int64", "uint64"])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-import hotloop as hl
+from hotloop._compat import replay, sums
 
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
 FLOATS = ["float32", "float64", "complex64", "complex128"]
@@ -54,22 +54,18 @@ def spy_on_native_calls(monkeypatch, inexact=False):
     With `inexact`, "auto" sums come out as low as the contract allows.
     """
     calls = []
+    slide = sums.slide
 
-    def watched(function):
-        def call(image, weights, **options):
-            calls.append((image, options))
-            if (
-                inexact
-                and options["method"] == "auto"
-                and not sums_exactly(image, weights, options)
-            ):
-                narrow = {"float32", "uint8", "int8", "uint16", "int16", "bool"}
-                error = 5e-7 if {str(image.dtype), options["dtype"]} <= narrow else 5e-14
-                weights = np.asarray(weights, float) * (1 - error)
-            return function(image, weights, **options)
+    def watched(image, taps, dtype, method, out=None, **epilogue):
+        options = {"dtype": dtype, "cval": taps.cval, "out": out}
+        calls.append((image, options))
+        if inexact and method == "auto" and not sums_exactly(image, taps.weights, options):
+            narrow = {"float32", "uint8", "int8", "uint16", "int16", "bool"}
+            is_single = {str(image.dtype), dtype} <= narrow and epilogue.get("margin") is None
+            weights = np.asarray(taps.weights, float) * (1 - (5e-7 if is_single else 5e-14))
+            taps = taps._replace(weights=weights)
+        return slide(image, taps, dtype, method, out, **epilogue)
 
-        return call
-
-    for name in "correlate", "convolve":
-        monkeypatch.setattr(hl, name, watched(getattr(hl, name)))
+    monkeypatch.setattr(sums, "slide", watched)
+    monkeypatch.setattr(replay, "_MOST_PIXELS", -1)
     return calls

@@ -24,8 +24,10 @@ struct Filter {
         layers(depth),
         rows(height),
         columns(width),
-        piece_rows(std::min(height, std::clamp<i64>(kPlainTerms / width, tuning::kLeastPieceRows,
-                                                    tuning::kMostPieceRows))),
+        piece_rows(std::min(
+            height, width == 1 ? i64{kPlainTerms}
+                               : std::clamp<i64>(kPlainTerms / width, tuning::kLeastPieceRows,
+                                                 tuning::kMostPieceRows))),
         piece_columns(std::min(width, kPlainTerms / piece_rows)) {}
 
   [[nodiscard]] bool is_one_piece() const {
@@ -55,21 +57,28 @@ class Correlation {
         first_(first_filter()),
         left_(shape_.left * channels_),
         halo_((shape_.filter_columns - 1) * channels_) {
+    if (only.empty()) pack_planes();
     if (is_separable_) {
       // The column's loads are aligned if the image's rows are.
-      skipped_ = round_up(left_, Vec<T>::kLanes) - left_;
+      skipped_ = packing_.planes > 1 ? 0 : round_up(left_, Vec<T>::kLanes) - left_;
       left_ += skipped_;
       halo_ = round_up(halo_ + skipped_, kBlockColumns<T>);
     }
-    const bool is_one_pass = is_native(shape_.image) && writes_in_place() &&
-                             first_.is_one_piece() &&
+    // The rows under a tall column would compete for a set of the cache, at some pitches.
+    const bool is_tall =
+        first_.columns == 1 && first_.is_one_piece() && first_.rows > tuning::kLeastPieceRows;
+    reads_in_place_ = is_native(shape_.image) && packing_.planes == 1 &&
+                      !(is_tall && shape_.image.row_step % tuning::kAliasedPitchBytes == 0 &&
+                        (is_separable_ || first_.rows > tuning::kMostPieceRows));
+    if (is_tall && !reads_in_place_) tile_rows_ = tuning::kFilterTallTileRows;
+    const bool is_one_pass = reads_in_place_ && writes_in_place() && first_.is_one_piece() &&
                              (first_.columns == 1 || first_.rows <= tuning::kLeastPieceRows);
     if (is_one_pass && first_.columns > 1) align_to_output();
     // Tiles are split where the borders end, so that only narrow tiles need staging.
     const i64 inside = shape_.image.columns * channels_ + left_ - halo_;
     inner_begin_ = round_up(left_ + lead_, kBlockColumns<T>) - lead_;
     inner_end_ = (std::min(inside, columns_) + lead_) / kBlockColumns<T> * kBlockColumns<T> - lead_;
-    if (!is_native(shape_.image) ||
+    if (!reads_in_place_ ||
         inner_end_ - inner_begin_ < 2 * (kBlockColumns<T> + (is_separable_ ? 2 * halo_ : 0))) {
       inner_begin_ = inner_end_ = 0;
     }
@@ -77,34 +86,43 @@ class Correlation {
     const i64 staged_halo = is_separable_ ? halo_ : (first_.piece_columns - 1) * channels_;
     tile_columns_ = round_up(std::max(bytes / i64{sizeof(T)}, 2 * staged_halo), kBlockColumns<T>);
     // An odd number of cache lines spreads the rows over the cache's sets.
-    const i64 widest = std::min(tile_columns_, round_up(columns_, kBlockColumns<T>)) + staged_halo;
+    const i64 widest =
+        std::min(tile_columns_, round_up(packed_columns(packing_.planes), kBlockColumns<T>)) +
+        staged_halo;
     pitch_ = (ceil_div(widest, kLine) | 1) * kLine;
   }
 
   void run() const {
-    const i64 down = ceil_div(shape_.out.rows, kTileRows);
+    const i64 down = ceil_div(shape_.out.rows, tile_rows_);
     const i64 layers = shape_.depth.outputs;
     const i64 cuts[] = {0, inner_begin_, inner_end_, columns_};
     const i64 strips = ceil_div(lead_ + columns_, tile_columns_);
-    const i64 planes = shape_.loop.count / channels_;
-    const double outputs = static_cast<double>(planes * layers * shape_.out.rows) *
-                           static_cast<double>(round_up(columns_, kBlockColumns<T>));
+    // Planes are packed along the innermost axis of the loop that is not the channels'.
+    const i64 line = packing_.planes > 1 ? shape_.loop.shape[packed_axis()] : 1;
+    const i64 packs = ceil_div(line, packing_.planes);
+    const i64 planes = shape_.loop.count / channels_ / line * packs;
+    const double outputs =
+        static_cast<double>(planes * layers * shape_.out.rows) *
+        static_cast<double>(round_up(packed_columns(packing_.planes), kBlockColumns<T>));
     const i64 terms = is_separable_ ? shape_.filter_rows + shape_.filter_columns : plan_.taps();
     const double work = outputs * (0.5 * static_cast<double>(terms) + 2 * sizeof(T));
     parallel_for(context_, planes * layers * down * strips, work, [&](i64 task) {
-      const i64 plane = task / strips / down / layers * channels_;
+      const i64 pack = task / strips / down / layers;
+      const i64 along = pack % packs * packing_.planes;
+      const i64 plane = (pack / packs * line + along) * channels_;
       if (!only_.empty() && only_[plane] == 0) return;
-      const i64 row = task / strips % down * kTileRows;
+      const i64 row = task / strips % down * tile_rows_;
       const i64 first = task % strips * tile_columns_ - lead_;
       const i64 layer = task / strips / down % layers;
       const Offsets at = offsets_at(&shape_.loop, plane);
-      const Correlation own = with_filter(at.of[2]);
+      Correlation own = with_filter(at.of[2]);
+      own.packing_.planes = std::min(packing_.planes, line - along);
       // The inner part goes first, which leaves the pixels of the edges in the cache.
       for (const int part : {1, 2, 0}) {
         const i64 end = std::min(cuts[part + 1], first + tile_columns_);
         const i64 x = std::max(cuts[part], first);
         if (x < end)
-          own.make_tile(at, {row, x, std::min(kTileRows, shape_.out.rows - row), end - x, layer});
+          own.make_tile(at, {row, x, std::min(tile_rows_, shape_.out.rows - row), end - x, layer});
       }
       if (streams_) hwy::FlushStream();
     });
@@ -130,7 +148,7 @@ class Correlation {
     return own;
   }
 
-  [[nodiscard]] i64 window_rows() const { return kTileRows + first_.piece_rows; }
+  [[nodiscard]] i64 window_rows() const { return tile_rows_ + first_.piece_rows; }
 
   [[nodiscard]] Grid<T> buffer(Buffer which) const {
     const i64 rows = kWindow * kTileRows + window_rows();
@@ -145,6 +163,25 @@ class Correlation {
 
   [[nodiscard]] bool writes_in_place() const {
     return is_native(shape_.out) && plan_.epilogue.is_plain();
+  }
+
+  [[nodiscard]] int packed_axis() const { return channels_ > 1 ? 1 : 0; }
+
+  // The outputs of that many planes, and what lies between them.
+  [[nodiscard]] i64 packed_columns(i64 planes) const {
+    return (planes - 1) * packing_.columns + columns_;
+  }
+
+  void pack_planes() {
+    const StridedLoop& loop = shape_.loop;
+    const int axis = packed_axis();
+    const i64 bytes = (columns_ + halo_) * i64{sizeof(T)};
+    if (axis >= loop.ndim || loop.strides[axis][2] != 0 || bytes > tuning::kPackedRowBytes ||
+        !first_.is_one_piece()) {
+      return;
+    }
+    packing_ = {std::min(tuning::kFilterStagedTileBytes / 2 / bytes, loop.shape[axis]),
+                columns_ + halo_, loop.strides[axis][0], loop.strides[axis][1]};
   }
 
   // Aligns the blocks of long rows with the output's cache lines, at the cost of one more block.
@@ -164,19 +201,21 @@ class Correlation {
 
   void make_tile(const Offsets& at, const Box& tile) const {
     const i64 rows = shape_.filter_rows == 1 ? tile.rows : round_up(tile.rows, kBlockRows);
-    const i64 columns = round_up(tile.columns, kBlockColumns<T>);
+    const i64 columns =
+        round_up((packing_.planes - 1) * packing_.columns + tile.columns, kBlockColumns<T>);
     const Plane& out = shape_.out;
     const i64 step = out.column_step / channels_;
-    const bool in_place = writes_in_place() && rows == tile.rows && columns == tile.columns;
+    const bool in_place =
+        writes_in_place() && packing_.planes == 1 && rows == tile.rows && columns == tile.columns;
 
     // A filter of one piece is staged, summed and stored a few rows at a time, to stay in L1.
     const i64 height = !first_.is_one_piece() ? rows
                        : first_.columns == 1  ? kTallestRows
                                               : kBlockRows;
-    TileWindow<T> window(shape_, reader_, channels_, plan_.image.as() + at.of[0],
+    TileWindow<T> window(shape_, reader_, channels_, reads_in_place_, plan_.image.as() + at.of[0],
                          {tile.row - shape_.top, tile.column - left_, rows + shape_.filter_rows - 1,
                           columns + halo_, tile.layer - shape_.depth.before},
-                         buffer(kWindow));
+                         packing_, buffer(kWindow));
     for (i64 y = 0; y < rows; y += height) {
       const auto pixels = [&](const Box& box) {
         return window.read({y + box.row, box.column, box.rows, box.columns, box.layer},
@@ -194,7 +233,10 @@ class Correlation {
       for (i64 row = 0; !in_place && row < std::min(some, tile.rows - y); ++row) {
         std::byte* to = corner.as() + row * out.row_step;
         prefetch_run<1>(to + height * out.row_step, step, tile.columns);
-        write_sums(plan_, result.at(row), tile.columns, to, step);
+        for (i64 k = 0; k < packing_.planes; ++k) {
+          write_sums(plan_, result.at(row, k * packing_.columns), tile.columns,
+                     to + k * packing_.out_step, step);
+        }
       }
     }
   }
@@ -267,14 +309,18 @@ class Correlation {
                            ? 1
                            : filter.layers * ceil_div(filter.rows, filter.piece_rows) *
                                  ceil_div(filter.columns, filter.piece_columns);
+    // The layers of a small volume are few enough terms for one plain sum.
+    const bool is_plain = filter.layers * filter.rows * filter.columns <= kPlainTerms &&
+                          pieces == filter.layers && filter.rows > 1 && filter.columns > 1;
     i64 done = 0;
     each_piece(filter, rows, columns, [&](Piece<T> piece, const Box& box) {
-      piece.scale = pieces == 1 ? scale : 1;
+      piece.scale = done + 1 == pieces && (is_plain || done == 0) ? scale : 1;
+      piece.continues = is_plain && done > 0;
       // A zero weight must not multiply a NaN or an infinity.
       const auto kernel =
           header_[kHasZeros] != 0 ? kernel_for<true>(piece, rows) : kernel_for<false>(piece, rows);
-      kernel(pixels(box), piece, done == 0 ? result : buffer(kPiece), rows, columns);
-      if (++done == 1) return;
+      kernel(pixels(box), piece, done == 0 || is_plain ? result : buffer(kPiece), rows, columns);
+      if (++done == 1 || is_plain) return;
       merge_piece(result, rows, columns, done == 2, done == pieces ? scale : 1);
       context_.poll();
     });
@@ -309,7 +355,10 @@ class Correlation {
   i64 halo_;         // how many more columns of pixels than of outputs a tile has
   i64 skipped_ = 0;  // the leading columns that are read only for alignment
   i64 lead_ = 0;     // how many columns the grid of blocks starts before the outputs
+  bool reads_in_place_ = false;
   bool streams_ = false;
+  Packing packing_;
+  i64 tile_rows_ = kTileRows;  // more only if the other buffers take a few rows at a time
   i64 inner_begin_ = 0;
   i64 inner_end_ = 0;
   i64 tile_columns_ = 0;

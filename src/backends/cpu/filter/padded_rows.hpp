@@ -56,6 +56,7 @@ class PixelReader {
         cval_(static_cast<T>(cval)),
         channels_(channels),
         step_(plane_.column_step / channels),
+        is_native_(step_ == sizeof(T) && plane_.dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64)),
         last_row_(shape.out.rows + shape.filter_rows - 2 - shape.top),
         reach_((shape.out.columns + shape.filter_columns - 1 - shape.left) * channels) {}
 
@@ -69,36 +70,49 @@ class PixelReader {
       std::fill_n(to, used, cval_);
       return;
     }
-    const auto load = [&](i64 column, i64 length, T* into) {
-      load_run(static_cast<hl_dtype>(plane_.dtype),
-               image + source * plane_.row_step + column * step_, step_, length, into);
-    };
+    const std::byte* pixels = image + source * plane_.row_step;
     const i64 begin = std::clamp<i64>(-first, 0, used);
     const i64 end = std::clamp<i64>(plane_.columns * channels_ - first, begin, used);
     prefetch(image, source, first + begin, end - begin);
-    if (end > begin) load(first + begin, end - begin, to + begin);
-    const auto load_border = [&](i64 x) {
-      const i64 column = border_column(first + x);
-      if (column < 0) {
-        to[x] = cval_;
-      } else if (column >= first + begin && column < first + end) {
-        to[x] = to[column - first];
-      } else {
-        load(column, 1, to + x);
+    if (end > begin) load(pixels, first + begin, end - begin, to + begin);
+    if (begin > 0 || end < used) extend(pixels, first, begin, end, used, to);
+  }
+
+  // Fills the rest of `count` columns from `first` on, of which those from `begin` to `end` are
+  // there. The row of `pixels` is read only for sources that are not among them.
+  void extend(const std::byte* pixels, i64 first, i64 begin, i64 end, i64 count, T* to) const {
+    const auto fill = [&](i64 x, i64 stop) {
+      while (channels_ == 1 && stop - x > kShortBorder)
+        x += extend_run(pixels, first + x, stop - x, {to + begin, first + begin, first + end},
+                        to + x);
+      // Whole pixels are copied at a time, but for a first and a last part.
+      i64 pixel = channels_ == 1 ? first + x : floor_div(first + x, channels_);
+      for (i64 channel = first + x - pixel * channels_; x < stop; ++pixel, channel = 0) {
+        const i64 source = border_index(border_, pixel, plane_.columns);
+        for (; channel < channels_ && x < stop; ++channel, ++x) {
+          const i64 from = source * channels_ + channel - first;
+          if (source < 0) {
+            to[x] = cval_;
+          } else if (from >= begin && from < end) {
+            to[x] = to[from];
+          } else {
+            load(pixels, first + from, 1, to + x);
+          }
+        }
       }
     };
-    for (i64 x = 0; x < begin; ++x) load_border(x);
-    for (i64 x = end; x < used; ++x) load_border(x);
+    fill(0, begin);
+    fill(end, count);
   }
 
   // Points to the same pixels in the image if all are needed, inside it and dense T, or is null.
-  const T* in_place(const std::byte* image, i64 row, i64 first, i64 count) const {
-    const bool is_native = step_ == sizeof(T) && plane_.dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64);
-    if (!is_native || row < 0 || row >= std::min(plane_.rows, last_row_ + 1) || first < 0 ||
+  const T* in_place(const std::byte* image, i64 row, i64 first, i64 count,
+                    bool prefetches = true) const {
+    if (!is_native_ || row < 0 || row >= std::min(plane_.rows, last_row_ + 1) || first < 0 ||
         first + count > std::min(plane_.columns * channels_, reach_)) {
       return nullptr;
     }
-    prefetch(image, row, first, count);
+    if (prefetches) prefetch(image, row, first, count);
     return reinterpret_cast<const T*>(image + row * plane_.row_step) + first;
   }
 
@@ -109,11 +123,49 @@ class PixelReader {
                     count);
   }
 
-  [[nodiscard]] i64 border_column(i64 column) const {
-    if (channels_ == 1) return border_index(border_, column, plane_.columns);
-    const i64 channel = (column % channels_ + channels_) % channels_;
-    const i64 pixel = border_index(border_, (column - channel) / channels_, plane_.columns);
-    return pixel < 0 ? -1 : pixel * channels_ + channel;
+  static constexpr i64 kShortBorder = 8;
+
+  // The image's columns that a row already has.
+  struct Held {
+    const T* pixels;
+    i64 begin, end;
+  };
+
+  // Fills at most `count` columns of the border that have evenly spaced sources. Returns how many.
+  i64 extend_run(const std::byte* pixels, i64 column, i64 count, const Held& held, T* to) const {
+    const i64 source = border_index(border_, column, plane_.columns);
+    const i64 step =
+        std::clamp<i64>(border_index(border_, column + 1, plane_.columns) - source, -1, 1);
+    if (border_ != HL_BORDER_CONSTANT && border_ != HL_BORDER_NEAREST) {
+      const bool goes_on = step != 0 && (step > 0 || border_ != HL_BORDER_WRAP);
+      count = std::min(count, !goes_on ? 1 : step > 0 ? plane_.columns - source : source + 1);
+    }
+    const i64 last = source + (count - 1) * step;
+    if (source < 0) {
+      std::fill_n(to, count, cval_);
+    } else if (std::min(source, last) < held.begin || std::max(source, last) >= held.end) {
+      load_run(static_cast<hl_dtype>(plane_.dtype), pixels + source * step_, step * step_, count,
+               to);
+    } else if (const T* from = held.pixels + (source - held.begin); step == 0) {
+      std::fill_n(to, count, *from);
+    } else {
+      step > 0 ? std::copy_n(from, count, to) : std::reverse_copy(from - count + 1, from + 1, to);
+    }
+    return count;
+  }
+
+  static i64 floor_div(i64 value, i64 unit) {
+    return (value < 0 ? value - unit + 1 : value) / unit;
+  }
+
+  void load(const std::byte* pixels, i64 column, i64 count, T* to) const {
+    if (is_native_ && count == 1) {
+      *to = reinterpret_cast<const T*>(pixels)[column];
+    } else if (is_native_) {
+      std::memcpy(to, pixels + column * step_, count * sizeof(T));
+    } else {
+      load_run(static_cast<hl_dtype>(plane_.dtype), pixels + column * step_, step_, count, to);
+    }
   }
 
   Plane plane_;
@@ -121,6 +173,7 @@ class PixelReader {
   T cval_;
   i64 channels_;
   i64 step_;
+  bool is_native_;
   i64 last_row_;
   i64 reach_;
 };
@@ -132,6 +185,10 @@ void apply_epilogue(const Epilogue& epilogue, double* sums, i64 count);
 template <class T>
 void write_sums(const FilterPlan& plan, T* sums, i64 count, std::byte* to, i64 step) {
   if (!plan.epilogue.is_plain()) apply_epilogue(plan.epilogue, sums, count);
+  if (step == sizeof(T) && plan.shape.out.dtype == plan.real) {
+    std::memcpy(to, sums, count * sizeof(T));
+    return;
+  }
   store_run(sums, count, static_cast<hl_dtype>(plan.shape.out.dtype), to, step);
 }
 

@@ -16,7 +16,8 @@ template <class T>
 struct Piece {
   Grid<const T> weights;
   i64 rows, columns, stride;
-  T scale;  // of the sums
+  T scale;                 // of the sums
+  bool continues = false;  // the sums start from those in the output. Only for correlate_blocks
 };
 
 template <class T>
@@ -77,6 +78,7 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
   const i64 last = piece.rows - 1;
   const i64 taps = piece.columns;
   const i64 stride = piece.stride;
+  const bool continues = piece.continues;
   const Grid<const T> weights = piece.weights;
   for (i64 y = 0; y < rows; y += kBlockRows) {
     for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
@@ -85,6 +87,13 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
       Sums<T> sums;
       HL_UNROLLED
       for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
+      if (continues) {
+        HL_UNROLLED
+        for (int v = 0; v < kBlockVectors; ++v) {
+          sums[0][v] = V::load(out.at(y, x + v * V::kLanes));
+          sums[1][v] = V::load(out.at(y + 1, x + v * V::kLanes));
+        }
+      }
 
       const T* pixel_row = pixels.at(y, x);
       const T* row = weights.first;

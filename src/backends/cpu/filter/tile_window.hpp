@@ -14,18 +14,29 @@ bool is_native(const Plane& plane, i64 channels) {
          plane.column_step == channels * i64{sizeof(T)};
 }
 
+// Narrow planes that lie side by side in a tile, each with its halo.
+struct Packing {
+  i64 planes = 1;
+  i64 columns = 0;  // from one plane's first to the next's
+  i64 image_step = 0;
+  i64 out_step = 0;
+};
+
 template <class T>
 class TileWindow {
  public:
-  // `whole` is all the pixels of a tile, which may reach outside the image.
+  // `whole` is all the pixels of a tile, which may reach outside the image. Only a native image, in
+  // a tile of one plane, may be read in place.
   TileWindow(const FilterShape& shape, const PixelReader<T>& reader, i64 channels,
-             const std::byte* image, const Box& whole, Grid<T> buffer)
+             bool may_be_in_place, const std::byte* image, const Box& whole, const Packing& packing,
+             Grid<T> buffer)
       : shape_(shape),
         reader_(reader),
         image_(image),
         whole_(whole),
+        packing_(packing),
         buffer_(buffer),
-        is_in_place_(is_native<T>(shape.image, channels) && whole.row >= 0 &&
+        is_in_place_(may_be_in_place && whole.row >= 0 &&
                      whole.row + whole.rows <= shape.image.rows && whole.column >= 0 &&
                      whole.column + whole.columns <= shape.image.columns * channels) {}
 
@@ -49,8 +60,12 @@ class TileWindow {
       staged_ = {box.row, box.column, 0, box.columns, box.layer};
     }
     for (; staged_.row + staged_.rows < end; ++staged_.rows) {
-      reader_.read(image, whole_.row + staged_.row + staged_.rows, column, staged_.columns,
-                   buffer_.at(staged_.rows));
+      for (i64 k = 0; k < packing_.planes; ++k) {
+        const i64 first = k * packing_.columns;
+        reader_.read(image + k * packing_.image_step, whole_.row + staged_.row + staged_.rows,
+                     column, k + 1 < packing_.planes ? packing_.columns : staged_.columns - first,
+                     buffer_.at(staged_.rows, first));
+      }
     }
     return {buffer_.at(box.row - staged_.row), buffer_.pitch};
   }
@@ -60,6 +75,7 @@ class TileWindow {
   const PixelReader<T>& reader_;
   const std::byte* image_;
   Box whole_;
+  Packing packing_;
   Grid<T> buffer_;
   bool is_in_place_;
   Box staged_ = {};

@@ -13,6 +13,32 @@
 // A slot of padding after each cell keeps step 2 free of bank conflicts.
 HL_FUNCTION int slot_of(int position) { return position + position / kCell; }
 
+HL_FUNCTION real mean_of_cell(const real* pixels) {
+  real quarters[4];
+  HL_UNROLL
+  for (int k = 0; k < 4; ++k, pixels += 4)
+    quarters[k] = halfway(halfway(pixels[0], pixels[1]), halfway(pixels[2], pixels[3]));
+  return halfway(halfway(quarters[0], quarters[1]), halfway(quarters[2], quarters[3]));
+}
+
+// Turns the pixels of the cell before the core into what each box has of them.
+HL_FUNCTION void start_boxes(real* cell, real pivot) {
+  real sum = (real)0;
+  HL_UNROLL
+  for (int k = kCell - 1; k >= 0; --k) cell[k] = sum = sum + from_pivot(cell[k], pivot);
+}
+
+// Turns those into the boxes' means. `shared` is the sum of from_pivot over the pixels after the
+// core that the first box has, `next` are those after them, and `weight` is kBoxScale / length.
+HL_FUNCTION void finish_boxes(real* boxes, real shared, const real* next, real mean, real weight) {
+  const real pivot = pivot_of(mean);
+  HL_UNROLL
+  for (int k = 0; k < kCell; ++k) {
+    boxes[k] = multiply_add(boxes[k] + shared, weight, mean);
+    if (k + 1 < kCell) shared = shared + from_pivot(next[k], pivot);
+  }
+}
+
 // Reads a cell's pixels down a column, through the thread's own slots.
 HL_FUNCTION void read_cell(const Work* work, Line line, HL_LOCAL real* own, int pitch, int count,
                            real* pixels) {
