@@ -9,7 +9,13 @@ most_bytes=60000000
 # These compilers link against glibc 2.28, and CUDA 12 runs on older drivers than 13 does.
 [ -d "$toolchain" ] || micromamba create --yes --quiet --prefix "$toolchain" --override-channels \
   --channel conda-forge cuda-version=12.9 cuda-nvcc-impl cuda-cudart-static gxx_linux-64=13 \
-  sysroot_linux-64=2.28 libhwy=1.2.0 opencl-headers patchelf
+  sysroot_linux-64=2.28 opencl-headers patchelf
+# They would otherwise write this folder's path into each library.
+sed -i 's/-rpath [^ }]*//' "$toolchain"/lib/gcc/*/*/specs
+# Highway is the system's, since conda-forge's needs a later libgcc than those systems have. It is
+# copied so that the compilers see none of the system's other headers.
+system=lib/x86_64-linux-gnu
+(cd /usr && cp -a --parents include/hwy $system/libhwy* $system/cmake/hwy "$toolchain")
 export CC="$compilers-gcc" CXX="$compilers-g++" CUDAHOSTCXX="$compilers-g++"
 # Such old systems lack the C++20 library, so the wheel has a hidden copy of the parts that it uses.
 export LDFLAGS='-static-libstdc++ -Wl,--exclude-libs,ALL'
@@ -31,7 +37,7 @@ python -m build --no-isolation --sdist --outdir $work/repaired
 python -m build --no-isolation --wheel --outdir $work/linked -C build-dir=$work/cmake \
   -C cmake.define.HOTLOOP_CUDA=ON -C cmake.define.HOTLOOP_OPENCL=ON \
   -C "cmake.define.CMAKE_CUDA_COMPILER=$toolchain/bin/nvcc" \
-  -C "cmake.define.hwy_DIR=$toolchain/lib/cmake/hwy" \
+  -C "cmake.define.hwy_DIR=$toolchain/$system/cmake/hwy" \
   -C "cmake.define.HOTLOOP_OPENCL_HEADERS=$toolchain/include" \
   -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache -C cmake.define.CMAKE_CUDA_COMPILER_LAUNCHER=ccache \
   -C "cmake.define.HOTLOOP_LICENSES=$PWD/$work/licenses"
