@@ -11,7 +11,7 @@ floor_of() { sed -n "s/.*\"$1>=\([0-9.]*\)\".*/\1/p" pyproject.toml | head -n 1;
   "pytorch-cpu=$(floor_of torch)"
 pins="numpy==$(floor_of numpy).0.*"
 for name in threadpoolctl pillow imagecodecs tifffile rich scikit-learn; do
-  pins="$pins $name~=$(floor_of $name).0.0"
+  pins="$pins $name==$(floor_of $name).*"
 done
 "$python" -m pip uninstall --quiet --yes hotloop
 # shellcheck disable=SC2086  # the list is meant to split

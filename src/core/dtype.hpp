@@ -183,6 +183,11 @@ HL_HOST_DEVICE Stored from_real(Real value) {
         asm("cvt.rni.s16.f32 %0, %1;" : "=r"(whole) : "f"(value));
       return static_cast<Stored>(whole);
     }
+    // From a double, that instruction would not make 0 of NaN.
+    if constexpr (sizeof(Stored) <= 2 && sizeof(Real) == 8)
+      return static_cast<Stored>(
+          std::isnan(value) ? 0
+                            : ::max(::min(__double2int_rn(value), int{kHighest}), int{kLowest}));
 #endif
     if (value >= static_cast<Real>(kHighest)) return kHighest;
     if (value > static_cast<Real>(kLowest)) return static_cast<Stored>(std::rint(value));

@@ -14,7 +14,7 @@ from hotloop import _devices
 from hotloop._bench import filter_peers, npp
 from hotloop._bench.filters import Filter, gaussian_taps
 from hotloop._bench.timing import Contender
-from hotloop._bench.work import Job, Peers, fetch_tensor, noise
+from hotloop._bench.work import Job, Peers, Work, fetch_tensor, noise
 from hotloop.scipy import ndimage
 
 _Call = Callable[[], Any]
@@ -165,12 +165,15 @@ class Box(Shaped):
 
 
 class FilterSet(Shaped):
-    """A bank on one image, or a filter for each channel of a batch. PyTorch pads with zeros."""
+    """A bank on one image, or a filter for each channel. The weights are on the device."""
 
     def __init__(self, shape: tuple[int, ...], filters: int, taps: int) -> None:
         weights = noise((filters, taps, taps), "float32", 2) - 0.5
         name = f"A bank of {filters} of" if len(shape) == 2 else "For each channel,"
         super().__init__(noise(shape, "float32", 1), weights, 2, f"{name} {taps} x {taps}")
+
+    def place(self, array: NDArray[Any], device: hl.Device) -> Any:
+        return Work.place(self, array, device)
 
     def own_peers(self, device: hl.Device) -> Peers:
         def peer() -> Contender:

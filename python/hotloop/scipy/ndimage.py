@@ -288,9 +288,6 @@ def gaussian_laplace(
     """
     image = arrays.take(input, "input")
     dtype, out = read.output(output, image)
-    lines = _by_axis(image, axes, sigma=sigma, mode=mode)
-    if _shares_passes(image, dtype, lines, cval, kwargs):
-        return arrays.deliver(_laplacian(arrays.wide(image), lines, dtype, **kwargs), image, out)
     parts = _derivatives(image, 2, sigma, dtype, mode, cval, axes, kwargs)
     return (
         arrays.deliver(_total(parts, dtype), image, out) if parts else _separable(image, [], output)
@@ -382,40 +379,6 @@ def _derivatives(
         gaussian_filter(wide, widths, each, dtype, border, cval, axes=indices, **settings)
         for each, border in zip(orders, borders, strict=True)
     )
-
-
-def _shares_passes(
-    image: Any, dtype: str, lines: list[Any], cval: complex, settings: dict[str, Any]
-) -> bool:
-    """Whether the terms of a Laplacian of Gaussian are short, and differ only in weights."""
-    if dtype not in ("float32", "float64") or len(lines) < 2 or settings.keys() - {"truncate"}:
-        return False
-    _, widths, modes = zip(*lines, strict=True)
-    reach = 2 * settings.get("truncate", 4) * max(widths)
-    is_short = min(widths) > 1e-15 and 0 <= reach < sums.MAX_JOINED_TAPS
-    return is_short and len(set(modes)) == 1 and cval == 0
-
-
-def _laplacian(image: Any, lines: list[Any], dtype: str, truncate: float = 4.0) -> Any:
-    """The terms of the last two axes are one filter, and the others share its blur."""
-
-    def line(axis: int, sigma: float, mode: str, order: int = 0) -> Filter:
-        return _line(_gaussian(sigma, order, truncate, None, 0, mode), axis, mode, 0)
-
-    blurs, curves = ([line(*each, order) for each in lines] for order in (0, 2))
-    down, across = blurs[-2:]
-    terms = np.outer(curves[-2].weights, across.weights) + np.outer(
-        down.weights, curves[-1].weights
-    )
-    total = _run_passes(image, [_joined(down, across, terms), *blurs[:-2]], dtype)
-    if len(lines) > 2:
-        image = sums.apply(
-            image, _joined(down, across, np.outer(down.weights, across.weights)), dtype
-        )
-    for k in range(len(lines) - 2):
-        part = _run_passes(image, [*blurs[:k], curves[k], *blurs[k + 1 : -2]], dtype)
-        total = hl.add(total, part)
-    return total
 
 
 def _total(parts: Iterable[Any], dtype: str) -> Any:

@@ -44,14 +44,14 @@ struct Variant {
   bool is_dense = false;
   bool is_separable = false;
   bool is_long = false;
-  bool is_tall = false;
+  bool is_packed = false;
 
   // The most registers that a thread should use.
   [[nodiscard]] int registers() const {
     const int bytes = static_cast<int>(size_of(real));
     const bool is_fourier = kernel == Kernel::fft || kernel == Kernel::fft_passes;
     const int groups = kernel == Kernel::square     ? tuning::square_groups(bytes, radius, is_dense)
-                       : kernel == Kernel::cube     ? tuning::cube_groups(bytes, radius)
+                       : kernel == Kernel::cube     ? tuning::cube_groups(radius)
                        : kernel == Kernel::bytes    ? tuning::byte_groups(radius)
                        : kernel == Kernel::tiles    ? tuning::tile_groups(threads)
                        : kernel == Kernel::box      ? tuning::box_groups(bytes)
@@ -173,7 +173,7 @@ struct Window {
   i64 row_bytes;
   i64 spare_bytes;  // the last unit may read past the window, for outputs that are not kept
 };
-Window window_for(hl_dtype real, i64 shared_bytes);
+Window window_for(hl_dtype real, i64 shared_bytes, bool is_separable = false);
 
 // The most columns that a group of filter/kernels/box.h can hold.
 i64 widest_box_window(i64 rows, hl_dtype real, i64 shared_bytes);

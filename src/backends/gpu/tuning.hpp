@@ -20,6 +20,8 @@ constexpr int kSquareRows[] = {4, 4, 8};
 constexpr int kLargestUnalignedRadius = 1;
 // So are batches of planes that are at most this wide with their halo.
 constexpr i64 kNarrowPlane = 64;
+// Up to this width, planes fill too little of a tile, and a group takes patches of many instead.
+constexpr i64 kTinyPlane = 32;
 // tiled.h is also quicker for a 7 x 7 square that is mostly padding, and for larger squares of
 // float64 that must test for zero weights.
 constexpr i64 kLeastTapsOfLargest = 43;
@@ -40,6 +42,9 @@ constexpr i64 kMostByteRows = 32;
 
 // tiled.h. This leaves most of an H100's first-level cache.
 constexpr i64 kMostTileBytes = i64{56} << 10;
+// Each piece of a separable column loads the whole tile again, so it may have more, if two groups
+// fit.
+constexpr i64 kMostSeparableBytes = i64{100} << 10;
 // With less shared memory than CUDA's least, narrower groups leave the window enough rows.
 constexpr int tile_threads(i64 shared_bytes, i64 real_bytes) {
   return shared_bytes >= (real_bytes == 4 ? 40 << 10 : 48 << 10) ? 256 : 128;
@@ -58,10 +63,15 @@ constexpr i64 kPieceColumns = 32;
 
 // box.h. A window is this many times as wide as its halo, if shared memory allows.
 constexpr int kBoxThreads = 256;
-constexpr i64 kHalosABoxWindow = 5;
+constexpr i64 kHalosABoxWindow = 7;
 // The rows between a box's two ends are to stay in the second-level cache.
 constexpr i64 kBoxCachedBytes = i64{6} << 20;
 
+// A thread copies this many elements of a long run, which share the cost of finding it.
+constexpr int kCopiedElements = 4;
+constexpr i64 copy_threads(i64 length) {
+  return length < 64 ? length : round_up(ceil_div(length, kCopiedElements), 8);
+}
 // A transposing copy goes through shared memory in squares of this side.
 constexpr int kTransposedSide = 32;
 
@@ -114,12 +124,10 @@ constexpr int square_groups(int real_bytes, int radius, bool is_dense) {
   if (radius < 3) return is_dense || real_bytes == 4 ? 8 : 4;
   return is_dense ? 5 : 4;
 }
-constexpr int cube_groups(int real_bytes, int radius) {
-  return radius == 1 ? (real_bytes == 4 ? 6 : 4) : radius == 2 ? 3 : 2;
-}
+constexpr int cube_groups(int radius) { return radius == 1 ? 4 : radius == 2 ? 3 : 2; }
 constexpr int byte_groups(int radius) { return radius == 1 ? 5 : radius == 2 ? 4 : 2; }
 constexpr int tile_groups(int threads) { return 512 / threads; }
-constexpr int box_groups(int real_bytes) { return real_bytes == 4 ? 4 : 2; }
+constexpr int box_groups(int real_bytes) { return real_bytes == 4 ? 3 : 2; }
 constexpr int weights_gradient_groups(int real_bytes) { return real_bytes == 4 ? 3 : 2; }
 constexpr int fft_groups(int real_bytes, int threads, int radix) {
   // The points take half of a thread's registers, of which it needs 64 at least.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "ops/filter/weights.hpp"
+#include "runtime/call.hpp"
 
 namespace hl {
 
@@ -21,11 +22,15 @@ class FilterSet {
 
   [[nodiscard]] std::shared_ptr<const Weights> at(i64 number) const;
 
-  // Empty while the weights are on a GPU.
+  // Empty until they are read.
   [[nodiscard]] std::span<const std::shared_ptr<const Weights>> on_host() const { return on_host_; }
 
-  // Takes a copy of all() that is on the host.
+  // Takes all(), or a copy of it, on the host.
   void read(const View& copy);
+
+  // Reads weights that are on the host. Many of them go to a GPU unread instead, if `may_upload`:
+  // it prepares them far sooner.
+  void bring_to(Call& call, bool may_upload);
 
  private:
   [[nodiscard]] View view_of(i64 number) const;

@@ -66,6 +66,7 @@ void check_weights(Filtering& filtering, Call& call) {
     pass.weights =
         filtering.set != nullptr ? filtering.set->at(0) : std::make_shared<Weights>(copy);
   }
+  if (filtering.set != nullptr) filtering.set->bring_to(call, false);
   const hl_dtype promised = precision_for(filtering, call).promised;
   Pass each = pass;
   for (const auto& weights : filtering.set != nullptr
@@ -150,7 +151,14 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
   // A plan that has no output yet may be for one of another dtype.
   if (out != nullptr || call.has_work()) check_result_holds(filtering.missing, call.out_dtype());
 
+  // The CPU may take over from a GPU that the weights have gone to.
+  const std::optional<FilterSet> given = set != nullptr ? std::optional(*set) : std::nullopt;
   call.run([&] {
+    if (given) {
+      *filtering.set = *given;
+      filtering.set->bring_to(call, is_float(image.dtype) || size_of(image.dtype) < 4);
+      filtering.passes.front().weights = set->at(0);
+    }
     const Precision precision = precision_for(filtering, call);
     const FilterRun filter(filtering, precision, call);
     const Pass& first = filtering.passes.front();

@@ -285,8 +285,9 @@ void FilterRun::run_together(const Step& step, const View& image, const View& ou
   std::vector<std::byte> prepared;
   for (i64 number = first; plan.weights_on_host && number < end; ++number) {
     const Weights& weights = *set.on_host()[number];
-    std::ranges::copy(weights.prepared(plan, precision_.promised, needs_rules(weights)),
-                      std::back_inserter(prepared));
+    const std::vector<std::byte> own =
+        weights.prepared(plan, precision_.promised, needs_rules(weights));
+    prepared.insert(prepared.end(), own.begin(), own.end());
   }
   const Address weights = plan.weights_on_host
                               ? Address{prepared.data()}

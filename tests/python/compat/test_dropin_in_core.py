@@ -52,7 +52,7 @@ def test_a_mask_keeps_dst_outside_it(device, rng, shape, dtype):
 
 @pytest.mark.parametrize("mode", ["reflect", "constant"])
 @pytest.mark.parametrize("shape", [(30, 40), (9, 20, 30), (5, 6, 7, 8)])
-def test_the_terms_of_a_laplacian_of_gaussian_share_their_passes(rng, shape, mode):
+def test_a_laplacian_of_gaussian_takes_any_rank(rng, shape, mode):
     image, sigma = rng.random(shape), np.linspace(1, 2, len(shape))
     result = ndimage.gaussian_laplace(image, sigma, mode=mode, truncate=3)
     assert_allclose(result, peer.gaussian_laplace(image, sigma, mode=mode, truncate=3), atol=1e-14)

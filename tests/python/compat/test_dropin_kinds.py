@@ -11,6 +11,7 @@ from hotloop._compat import arrays
 from hotloop.scipy import ndimage, signal
 from hotloop.scipy.spatial import distance
 from support import python_output
+from support.dlpack import needs_numpy_s_dlpack_1
 from support.dropins import assert_same, sample
 
 BOX = np.array([[1, -2, 3], [4, 0, 2]])
@@ -142,6 +143,7 @@ class Foreign:
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != "image"])
+@needs_numpy_s_dlpack_1
 def test_arrays_with_a_namespace_keep_their_kind(rng, case):
     check(rng, case, Foreign, np.asarray)
 

@@ -144,3 +144,12 @@ def test_a_long_box_stays_within_the_range_of_nearly_flat_pixels(device, rng):
     for size in (101, (613, 1)):
         result = hl.uniform_filter(image.astype(np.float32), size, device=device)
         assert np.float32(image.min()) <= result.min() <= result.max() <= np.float32(0.7)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_wide_gaussian_finds_a_flat_stretch_just_as_long_as_itself(device, rng, axis):
+    image = rng.random((3000, 200), np.float32)
+    image[1037 : 1037 + 241, 77] = 0.7
+    given = image if axis == 0 else image.T.copy()
+    result = hl.gaussian_filter(given, 30, axes=axis, method="fft", device=device)
+    assert (result if axis == 0 else result.T)[1037 + 120, 77] == np.float32(0.7)

@@ -124,3 +124,11 @@ def test_a_bank_s_filters_share_a_transform_but_not_their_faults(device, rng, sh
         for found, weights in zip(result, bank[order], strict=True):
             alone = hl.correlate(image, weights, axes=(-2, -1), method="direct", device=device)
             assert_allclose(found, alone, rtol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-40])
+def test_many_short_signals_each_have_their_own_filter(device, rng, scale):
+    signals, weights = rng.random((500, 40), np.float32) * 1e30, rng.normal(size=(500, 5)) * scale
+    result = hl.correlate(signals, weights, axes=-1, device=device)
+    expected, sizes = correlate_reference(signals, weights, origin=[0])
+    assert_within(result, expected, 1e-5 * sizes)

@@ -9,8 +9,10 @@ from numpy.testing import assert_array_equal
 
 import hotloop as hl
 from support import OnlyDlpack
+from support.dlpack import needs_numpy_s_dlpack_1
 
 
+@needs_numpy_s_dlpack_1
 def test_an_array_describes_itself_and_comes_back_whole(device):
     values = np.arange(24, dtype=np.int16).reshape(2, 3, 4)[:, ::-1]
     array = hl.asarray(values, device)
@@ -58,6 +60,7 @@ def test_dlpack_shares_an_array_s_memory_and_keeps_it_alive():
     assert_array_equal(shared, [2, 4])
 
 
+@needs_numpy_s_dlpack_1
 def test_any_dlpack_producer_is_taken():
     values = np.arange(6.0)
     hl.add(OnlyDlpack(values[::-1].copy()), values, out=OnlyDlpack(values))

@@ -64,6 +64,7 @@ class CudaBackend final : public gpu::GpuBackend {
   void launch(void (*kernel)(i64, Parameters...), const Grid& grid, Context& context,
               const Arguments&... arguments) {
     const OnDevice current(index_);
+    loaded_.make_sure_of_room(reinterpret_cast<const void*>(kernel));
     if (grid.shared_bytes > kDefaultSharedBytes) {
       // Always the same figure, so that threads cannot lower it under each other.
       check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -94,6 +95,7 @@ class CudaBackend final : public gpu::GpuBackend {
 
   int index_;
   DeviceMemory memory_;
+  LoadedKernels loaded_;
   TensorCores tensor_cores_;
   std::once_flag side_streams_made_;
   Owned<cudaStream_t> side_streams_[kSideStreams];

@@ -1,4 +1,4 @@
-// Strided copies and dtype conversions, one element a thread; transposes; and masked copies.
+// Strided copies and dtype conversions, transposes, and masked copies.
 #include "backends/gpu/cuda/backend.cuh"
 
 namespace hl::cuda {
@@ -6,19 +6,31 @@ namespace {
 
 // Moves `Bits` untouched or, if that is void, converts.
 template <class Bits>
-__global__ void copy_kernel(i64 first_block, const __grid_constant__ CopyPlan plan) {
+__global__ void copy_kernel(i64 first_block, const __grid_constant__ CopyPlan plan, i64 threads) {
   const Runs& runs = plan.runs;
   const i64 index = thread_number(first_block);
-  const i64 run = index / runs.length;
+  const i64 run = quotient(index, threads);
   if (run >= runs.loop.count) return;
-  const i64 position = index - run * runs.length;
+  const i64 first = index - run * threads;
   const Offsets at = offsets_at(&runs.loop, run);
-  const Address from = plan.from + (at.of[0] + position * runs.step[0]);
-  const Address to = plan.to + (at.of[1] + position * runs.step[1]);
+  const Address from = plan.from + (at.of[0] + first * runs.step[0]);
+  const Address to = plan.to + (at.of[1] + first * runs.step[1]);
+  const auto each = [&](auto visit) {
+#pragma unroll
+    for (int k = 0; k < gpu::tuning::kCopiedElements; ++k) {
+      if (first + k * threads < runs.length) visit(k, k * threads);
+    }
+  };
   if constexpr (std::is_void_v<Bits>) {
-    store_real(load_real<double>(plan.from_dtype, from) * plan.scale, plan.to_dtype, to);
+#pragma unroll 1
+    for (i64 k = 0; first + k < runs.length; k += threads) {
+      store_real(load_real<double>(plan.from_dtype, from + k * runs.step[0]) * plan.scale,
+                 plan.to_dtype, to + k * runs.step[1]);
+    }
   } else {
-    *to.as<Bits>() = *from.as<Bits>();
+    Bits held[gpu::tuning::kCopiedElements] = {};
+    each([&](int k, i64 ahead) { held[k] = *(from + ahead * runs.step[0]).as<Bits>(); });
+    each([&](int k, i64 ahead) { *(to + ahead * runs.step[1]).as<Bits>() = held[k]; });
   }
 }
 
@@ -80,10 +92,11 @@ void CudaBackend::copy(const CopyPlan& plan, Context& context) {
                                  cudaMemcpyDeviceToDevice, stream_of(context)),
                  "copy on the device");
   }
-  if (!plan.keeps_bits()) return launch(copy_kernel<void>, thread_each(count), context, plan);
-  visit_bits(plan.to_dtype, [&](auto bits) {
-    launch(copy_kernel<decltype(bits)>, thread_each(count), context, plan);
-  });
+  const i64 threads = gpu::tuning::copy_threads(plan.runs.length);
+  const Grid grid = thread_each(plan.runs.loop.count * threads);
+  if (!plan.keeps_bits()) return launch(copy_kernel<void>, grid, context, plan, threads);
+  visit_bits(plan.to_dtype,
+             [&](auto bits) { launch(copy_kernel<decltype(bits)>, grid, context, plan, threads); });
 }
 
 void CudaBackend::transpose(const TransposePlan& plan, Context& context) {

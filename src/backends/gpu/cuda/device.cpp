@@ -28,16 +28,6 @@ std::string explain(cudaError_t status) {
   }
 }
 
-// The driver gives no cause when it has no room to load a kernel.
-bool is_card_full() {
-  constexpr std::size_t kAmpleBytes = 64 << 20;
-  CUcontext context = nullptr;
-  std::size_t free = 0;
-  std::size_t total = 0;
-  return driver().get_context(&context) == CUDA_SUCCESS && context != nullptr &&
-         cudaMemGetInfo(&free, &total) == cudaSuccess && free < kAmpleBytes;
-}
-
 Speed speed_of(int index, const cudaDeviceProp& card) {
   const auto attribute = [&](cudaDeviceAttr name) {
     int value = 0;
@@ -60,9 +50,20 @@ Speed speed_of(int index, const cudaDeviceProp& card) {
 
 }  // namespace
 
+void LoadedKernels::make_sure_of_room(const void* kernel) {
+  constexpr std::size_t kAmpleBytes = 32 << 20;
+  const std::lock_guard lock(mutex_);
+  if (kernels_.contains(kernel)) return;
+  const BesideCapture allowed;
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "load a kernel");
+  if (free < kAmpleBytes) check(cudaErrorMemoryAllocation, "load a kernel");
+  kernels_.insert(kernel);
+}
+
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  if (status == cudaErrorUnknown && is_card_full()) status = cudaErrorMemoryAllocation;
   cudaGetLastError();  // or the next call would report this error again
   fail(status == cudaErrorMemoryAllocation ? HL_ERROR_MEMORY : HL_ERROR_DEVICE, "CUDA could not ",
        action, ": ", explain(status));

@@ -5,6 +5,8 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
+#include <mutex>
+#include <unordered_set>
 
 #include "backends/backend.hpp"
 
@@ -43,6 +45,18 @@ class BesideCapture {
 
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+// The driver loads a kernel at its first launch. If the card has no room for it, that launch fails
+// with an unknown error.
+class LoadedKernels {
+ public:
+  // For the current device. Throws HL_ERROR_MEMORY instead.
+  void make_sure_of_room(const void* kernel);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_set<const void*> kernels_;
 };
 
 // Destroys the handles of one device.

@@ -13,6 +13,14 @@ i64 interleaved_planes(const FilterShape& shape) {
   return is_inner ? loop.shape[0] : 1;
 }
 
+// Whether there are several planes, each as far from the last in the image.
+bool has_even_planes(const StridedLoop& loop) {
+  for (int axis = 1; axis < loop.ndim; ++axis) {
+    if (loop.strides[axis][0] != loop.strides[axis - 1][0] * loop.shape[axis - 1]) return false;
+  }
+  return loop.ndim > 0;
+}
+
 // Whether the image is a few long rows under a 1-D filter, too few to fill a group's tile.
 bool is_signal(const FilterShape& shape) {
   return shape.filter_rows == 1 && shape.out.rows < kUnit && shape.out.columns >= 4096;
@@ -23,6 +31,16 @@ i64 planar_window(const FilterShape& shape) {
   const i64 width = std::max<i64>(shape.out.columns + shape.filter_columns - 1, kUnit);
   const bool has_several = shape.loop.count > 1 && interleaved_planes(shape) == 1;
   return has_several ? static_cast<i64>(std::bit_ceil(static_cast<std::uint64_t>(width))) : 0;
+}
+
+// The same, or else half a group's window, if a few of those cover a plane with fewer threads.
+i64 planar_window(const FilterShape& shape, i64 threads, i64 piece_columns) {
+  const i64 whole = planar_window(shape);
+  if (whole < threads || 4 * piece_columns > threads) return whole;
+  const auto used = [&](i64 width) {
+    return width * ceil_div(shape.out.columns, width - piece_columns + 1);
+  };
+  return 8 * used(threads / 2) < 7 * used(threads) && shape.loop.count >= 8 ? threads / 2 : whole;
 }
 
 bool is_native(const Plane& plane, hl_dtype real) {
@@ -86,13 +104,16 @@ Launch launch_for(const FilterPlan& plan) {
   return launch;
 }
 
-Window window_for(hl_dtype real, i64 shared_bytes) {
+Window window_for(hl_dtype real, i64 shared_bytes, bool is_separable) {
   const i64 size = size_of(real);
   const int threads = tuning::tile_threads(shared_bytes, size);
   const i64 row_bytes = (threads + 32) * size + kPackBytes;
   const i64 spare_bytes = kVoteBytes + kUnit * size;
-  return {threads, (std::min(shared_bytes, tuning::kMostTileBytes) - spare_bytes) / row_bytes,
-          row_bytes, spare_bytes};
+  const i64 most = is_separable ? std::clamp(shared_bytes / 2, tuning::kMostTileBytes,
+                                             tuning::kMostSeparableBytes)
+                                : tuning::kMostTileBytes;
+  return {threads, (std::min(shared_bytes, most) - spare_bytes) / row_bytes, row_bytes,
+          spare_bytes};
 }
 
 Address GpuBackend::resident_weights(const FilterPlan& plan, Context& context) {
@@ -134,7 +155,7 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   const i64 side = 2 * radius + 1;
   const i64 planar = planar_window(shape);
   if (plan.method != HL_METHOD_DIRECT || side > kLargestSide || is_signal(shape) ||
-      shape.depth.taps > 1 || (planar > 0 && planar <= tuning::kNarrowPlane) ||
+      shape.depth.taps > 1 || (planar > tuning::kTinyPlane && planar <= tuning::kNarrowPlane) ||
       std::max(shape.image.columns, shape.out.columns) >= 1 << 28) {
     return false;
   }
@@ -148,14 +169,15 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   Variant& variant = launch.variant;
   variant = {Kernel::square, plan.real, tuning::kSquareThreads, tuning::kSquareRows[radius - 1],
              static_cast<int>(radius)};
+  variant.is_packed = planar > 0 && planar <= tuning::kTinyPlane;
   i64 row_bytes = shape.out.columns * size;
-  if (is_wide && shape.top + tiling.pad_top == radius && is_aligned(plan.out) &&
-      has_packs_of_bytes(plan)) {
+  if (!variant.is_packed && is_wide && shape.top + tiling.pad_top == radius &&
+      is_aligned(plan.out) && has_packs_of_bytes(plan)) {
     variant.kernel = Kernel::bytes;
     variant.channels = static_cast<int>(tiling.channels = shape.image.column_step);
     row_bytes = shape.out.columns * tiling.channels;
   } else if (!is_native(shape.image, plan.real) || !is_native(shape.out, plan.real) ||
-             (!is_wide && radius > tuning::kLargestUnalignedRadius) ||
+             (!is_wide && !variant.is_packed && radius > tuning::kLargestUnalignedRadius) ||
              (side == kLargestSide && plan.taps() < tuning::kLeastTapsOfLargest)) {
     return false;
   }
@@ -170,7 +192,8 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
       launch.constants.snap = rule[kSnap];
       launch.constants.zone = rule[kZone];
       tiling.anchor = static_cast<i64>(rule[kAnchorLow]);
-      variant.is_dense = weights[kHasZeros] == 0 && plan.taps() == side * side;
+      variant.is_dense =
+          !variant.is_packed && weights[kHasZeros] == 0 && plan.taps() == side * side;
       for (i64 i = 0; i < shape.filter_rows; ++i) {
         for (i64 j = 0; j < shape.filter_columns; ++j) {
           const T weight = weights[kFirstTap + i * weights_pitch(shape.filter_columns) + j];
@@ -182,9 +205,9 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   }
   if (size == 8 && !variant.is_dense && radius > tuning::kLargestTestedDoubleRadius) return false;
   if (!are_arguments) launch.arrays.weights = resident_weights(plan, context);
-  constexpr i64 kThreadsAcross = 32;
-  tiling.across = ceil_div(row_bytes, kThreadsAcross * kPackBytes);
-  const i64 threads_down = variant.threads / kThreadsAcross;
+  const i64 threads_across = variant.is_packed ? 1 : 32;
+  tiling.across = ceil_div(row_bytes, threads_across * kPackBytes);
+  const i64 threads_down = variant.is_packed ? 1 : variant.threads / threads_across;
   tiling.iterations = variant.rows;
   if (variant.kernel == Kernel::bytes) {
     const i64 all_rows = shape.loop.count / tiling.channels * tiling.across * shape.out.rows;
@@ -194,6 +217,7 @@ bool GpuBackend::sum_square(const FilterPlan& plan, Launch launch, Context& cont
   tiling.down = ceil_div(shape.out.rows, threads_down * tiling.iterations);
   launch.job.together = 1;
   launch.job.groups = shape.loop.count / tiling.channels * tiling.across * tiling.down;
+  if (variant.is_packed) launch.job.groups = ceil_div(launch.job.groups, variant.threads);
   launch.shared_bytes = kVoteBytes;
   launch.thread_operations = 500 * static_cast<double>(tiling.iterations);
   launch_filter(launch, context);
@@ -210,7 +234,8 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
   const i64 side = 2 * radius + 1;
   if (depth.taps == 1 || radius > tuning::largest_cube_radius(size, info_.is_gpu) ||
       !is_native(shape.image, plan.real) || !is_native(shape.out, plan.real) ||
-      std::max(shape.image.rows, shape.image.columns) >= 1 << 28) {
+      shape.image.rows * (std::abs(shape.image.row_step) + 1) + shape.image.columns * size >=
+          1 << 30) {
     return false;
   }
   launch.variant = {Kernel::cube, plan.real, tuning::kSquareThreads, tuning::kCubeRows,
@@ -230,6 +255,7 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
   const i64 columns = shape.loop.count * job.sum.across * job.sum.down;
   job.sum.iterations = std::clamp<i64>(columns * depth.outputs / (2 * tuning::kEnoughGroups),
                                        tuning::kLeastCubeLayers, 4 * tuning::kLeastCubeLayers);
+  static_assert(4 * tuning::kLeastCubeLayers <= 64, "a thread has a bit for each layer");
   job.slices = ceil_div(depth.outputs, job.sum.iterations);
   job.together = 1;
   job.groups = columns * job.slices;
@@ -243,11 +269,12 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
 void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& context) {
   const FilterShape& shape = plan.shape;
   const i64 size = size_of(plan.real);
-  const Window window = window_for(plan.real, info_.shared_bytes);
+  const bool is_separable =
+      plan.method == HL_METHOD_SEPARABLE || (shape.filter_columns == 1 && shape.filter_rows > 1);
+  const Window window = window_for(plan.real, info_.shared_bytes, is_separable);
   Variant& variant = launch.variant;
   variant = {Kernel::tiles, plan.real, window.threads};
-  variant.is_separable =
-      plan.method == HL_METHOD_SEPARABLE || (shape.filter_columns == 1 && shape.filter_rows > 1);
+  variant.is_separable = is_separable;
 
   const bool is_one_piece = shape.depth.taps == 1 && shape.filter_columns <= tuning::kWholeRow &&
                             tuning::tile_rows(size, false) + shape.filter_rows - 1 <= window.rows;
@@ -256,15 +283,18 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
   variant.rows = tuning::tile_rows(size, variant.is_long);
   SumTiling& tiling = launch.job.sum;
   tiling.is_signal = is_signal(shape) ? 1 : 0;
-  tiling.piece_rows = window.rows - variant.rows + 1;
-  variant.is_tall = variant.is_separable && shape.filter_rows > tiling.piece_rows;
-  const i64 tallest = variant.is_tall ? 1 : std::min(shape.filter_rows, tiling.piece_rows);
+  // A column's weights are read in packs, so each piece starts on one. The last may be longer.
+  const i64 most_rows = window.rows - variant.rows + 1;
+  tiling.piece_rows = variant.is_separable ? (most_rows - 1) / 4 * 4 : most_rows;
+  const i64 tallest =
+      std::min(shape.filter_rows, tiling.piece_rows + (variant.is_separable ? 1 : 0));
   tiling.piece_columns = variant.is_separable || shape.filter_columns <= tuning::kWholeRow
                              ? shape.filter_columns
                              : tuning::kPieceColumns;
 
   const i64 interleaved = interleaved_planes(shape);
-  const i64 planar = planar_window(shape);
+  const i64 planar =
+      tiling.is_signal ? 0 : planar_window(shape, variant.threads, tiling.piece_columns);
   if (planar > 0 && planar < variant.threads) {
     tiling.log_planar = std::countr_zero(static_cast<std::uint64_t>(planar));
     tiling.channels = variant.threads / planar;
@@ -293,8 +323,10 @@ void GpuBackend::sum_tiles(const FilterPlan& plan, Launch launch, Context& conte
 
   launch.job.together = ceil_div(interleaved, tiling.channels);
   if (!tiling.is_signal) {
-    tiling.ahead =
-        variant.rows * ceil_div(tuning::kGroupsAhead, tiling.across * launch.job.together);
+    const i64 tiles = ceil_div(tuning::kGroupsAhead, tiling.across * launch.job.together);
+    const bool goes_on = interleaved == 1 && has_even_planes(shape.loop);
+    tiling.ahead = variant.rows * (goes_on ? tiles % tiling.down : tiles);
+    tiling.planes_ahead = goes_on ? tiles / tiling.down * tiling.channels : -1;
   }
   launch.job.groups = sets * tiling.across * tiling.down;
   launch.shared_bytes = window.spare_bytes + (variant.rows + tallest - 1) * window.row_bytes;

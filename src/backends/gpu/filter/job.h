@@ -13,7 +13,10 @@ typedef struct SumTiling {
   i64 piece_rows;  // in box.h, the cells of a column's core
   i64 piece_columns;
   i64 is_signal;  // a group's rows are consecutive stretches of one row of the image
-  i64 ahead;  // rows from a tile to the one that it prefetches, or 0; in box.h, strips side by side
+  // From a tile to the one that it prefetches, in rows and in planes; -1 to stay in its plane. In
+  // box.h, `ahead` is the strips that groups go down side by side.
+  i64 ahead;
+  i64 planes_ahead;
   i64 pad_top;  // where the filter starts in the square that holds it
   i64 pad_left;
   i64 pad_front;

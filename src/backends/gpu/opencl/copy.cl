@@ -1,33 +1,38 @@
-// Strided copies and dtype conversions, one element a work-item; transposes; and masked copies.
+// Strided copies and dtype conversions, transposes, and masked copies.
 
-// Where element number `index` lies in each operand. False if there is no such element.
-HL_FUNCTION bool locate(const Runs* runs, i64 index, Offsets* at) {
-  const i64 run = index / runs->length;
-  const i64 position = index - run * runs->length;
+// Finds a work-item's first element in each operand, if `items` take each run. Returns how many
+// elements the run has from there on.
+HL_FUNCTION i64 locate(const Runs* runs, i64 items, i64 index, Offsets* at) {
+  const i64 run = quotient(index, items);
+  const i64 position = index - run * items;
   *at = offsets_at(&runs->loop, run);
   at->of[0] += position * runs->step[0];
   at->of[1] += position * runs->step[1];
   at->of[2] += position * runs->step[2];
-  return run < runs->loop.count;
+  return run < runs->loop.count ? runs->length - position : 0;
 }
 
-kernel void move_elements(i64 first_group, ARRAY(from), ARRAY(to), Runs runs, i64 size) {
+kernel void move_elements(i64 first_group, ARRAY(from), ARRAY(to), Runs runs, i64 items, i64 size) {
   Offsets at;
-  if (!locate(&runs, THREAD_NUMBER(first_group), &at)) return;
-#define MOVE(type)          \
-  if (size == sizeof(type)) \
-  *(global type*)(START(to) + at.of[1]) = *(global type*)(START(from) + at.of[0])
+  const i64 count = locate(&runs, items, THREAD_NUMBER(first_group), &at);
+#define MOVE(type)                                               \
+  for (i64 k = 0; size == sizeof(type) && k < count; k += items) \
+  *(global type*)(START(to) + at.of[1] + k * runs.step[1]) =     \
+      *(global type*)(START(from) + at.of[0] + k * runs.step[0])
   MOVE(uchar);
   MOVE(ushort);
   MOVE(uint);
   MOVE(ulong);
 }
 
-kernel void convert_elements(i64 first_group, ARRAY(from), ARRAY(to), Runs runs, i64 from_dtype,
-                             i64 to_dtype, real scale) {
+kernel void convert_elements(i64 first_group, ARRAY(from), ARRAY(to), Runs runs, i64 items,
+                             i64 from_dtype, i64 to_dtype, real scale) {
   Offsets at;
-  if (!locate(&runs, THREAD_NUMBER(first_group), &at)) return;
-  store_real(load_real(from_dtype, START(from) + at.of[0]) * scale, to_dtype, START(to) + at.of[1]);
+  const i64 count = locate(&runs, items, THREAD_NUMBER(first_group), &at);
+  for (i64 k = 0; k < count; k += items) {
+    store_real(load_real(from_dtype, START(from) + at.of[0] + k * runs.step[0]) * scale, to_dtype,
+               START(to) + at.of[1] + k * runs.step[1]);
+  }
 }
 
 #ifdef BITS
@@ -64,7 +69,9 @@ kernel void transpose(i64 first_group, ARRAY(from), ARRAY(to), Runs runs, i64 ro
 kernel void copy_where(i64 first_group, ARRAY(from), ARRAY(to), ARRAY(mask), Runs runs,
                        i64 channels) {
   Offsets at;
-  if (!locate(&runs, THREAD_NUMBER(first_group), &at) || START(mask)[at.of[2]] == 0) return;
+  if (locate(&runs, runs.length, THREAD_NUMBER(first_group), &at) == 0 ||
+      START(mask)[at.of[2]] == 0)
+    return;
   for (i64 k = 0; k < channels; ++k)
     ((global BITS*)(START(to) + at.of[1]))[k] = ((const global BITS*)(START(from) + at.of[0]))[k];
 }

@@ -23,15 +23,17 @@ void OpenClBackend::copy(const CopyPlan& plan, Context& context) {
                      plan.from.offset, plan.to.offset, count * size, 0, nullptr, nullptr),
                  "copy on the device");
   }
+  const i64 items = gpu::tuning::copy_threads(plan.runs.length);
+  const Grid grid = thread_each(plan.runs.loop.count * items);
   if (plan.keeps_bits()) {
-    return launch({"backends/gpu/opencl/copy.cl", "move_elements", HL_F32, ""}, thread_each(count),
-                  context, plan.from, plan.to, plan.runs, size);
+    return launch({"backends/gpu/opencl/copy.cl", "move_elements", HL_F32, ""}, grid, context,
+                  plan.from, plan.to, plan.runs, items, size);
   }
   const bool single_will_do = fits_float32(plan.from_dtype) && fits_float32(plan.to_dtype);
   const hl_dtype real = single_will_do && !info_.has_float64 ? HL_F32 : HL_F64;
   visit_real(real, [&]<class T>(T) {
-    launch({"backends/gpu/opencl/copy.cl", "convert_elements", real, ""}, thread_each(count),
-           context, plan.from, plan.to, plan.runs, i64{plan.from_dtype}, i64{plan.to_dtype},
+    launch({"backends/gpu/opencl/copy.cl", "convert_elements", real, ""}, grid, context, plan.from,
+           plan.to, plan.runs, items, i64{plan.from_dtype}, i64{plan.to_dtype},
            static_cast<T>(plan.scale));
   });
 }

@@ -19,6 +19,11 @@ HL_FUNCTION void prefetch_pixel(const char* pixel) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(pixel));
 }
 
+HL_FUNCTION int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // Setting a byte in the mantissa of 2^23 avoids the slow unit that converts integers.
 HL_FUNCTION float from_byte(unsigned word, int index) {
   return __uint_as_float(__byte_perm(word, 0x4b000000U, 0x7440 + index)) - 0x1p23F;

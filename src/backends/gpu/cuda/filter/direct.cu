@@ -3,7 +3,8 @@
 
 namespace hl::cuda::shared_kernels {
 
-template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kSquareRows[RADIUS - 1],
+template <class real, int RADIUS, bool DENSE, bool PACKED = false,
+          int ROWS = gpu::tuning::kSquareRows[RADIUS - 1],
           int THREADS = gpu::tuning::kSquareThreads>
 struct Square {
   HL_KERNEL_TYPES(gpu::tuning::square_groups(sizeof(real), RADIUS, DENSE))
@@ -13,7 +14,7 @@ struct Square {
 template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kCubeRows,
           int THREADS = gpu::tuning::kSquareThreads>
 struct Cube {
-  HL_KERNEL_TYPES(gpu::tuning::cube_groups(sizeof(real), RADIUS))
+  HL_KERNEL_TYPES(gpu::tuning::cube_groups(RADIUS))
 #include "backends/gpu/filter/kernels/cube.h"
 };
 
@@ -31,7 +32,7 @@ static void start_bytes(const Launch& launch, CudaBackend& backend, Context& con
   });
 }
 
-template <class real, bool SEPARABLE, bool LONG, bool TALL = false,
+template <class real, bool SEPARABLE, bool LONG,
           int ROWS = gpu::tuning::tile_rows(sizeof(real), LONG),
           int THREADS = gpu::tuning::tile_threads(48 << 10, sizeof(real))>
 struct Tiles {
@@ -46,6 +47,8 @@ void start_sums_of(const Launch& launch, CudaBackend& backend, Context& context)
     return visit_among<1, 2, 3>(variant.radius, [&](auto radius) {
       constexpr int kRadius = decltype(radius)::value;
       if constexpr (sizeof(real) == 4 || kRadius <= gpu::tuning::kLargestTestedDoubleRadius) {
+        if (variant.is_packed)
+          return start<Square<real, kRadius, false, true>>(launch, backend, context);
         if (!variant.is_dense) return start<Square<real, kRadius, false>>(launch, backend, context);
       }
       start<Square<real, kRadius, true>>(launch, backend, context);
@@ -60,12 +63,10 @@ void start_sums_of(const Launch& launch, CudaBackend& backend, Context& context)
       }
     });
   }
-  if (variant.is_separable && !variant.is_tall)
-    return start<Tiles<real, true, false>>(launch, backend, context);
   visit_among<0, 1>(variant.is_separable, [&](auto separable) {
     constexpr bool kSeparable = decltype(separable)::value;
-    (variant.is_long ? start<Tiles<real, kSeparable, true, kSeparable>>
-                     : start<Tiles<real, kSeparable, false, kSeparable>>)(launch, backend, context);
+    (variant.is_long ? start<Tiles<real, kSeparable, true>>
+                     : start<Tiles<real, kSeparable, false>>)(launch, backend, context);
   });
 }
 

@@ -2,8 +2,7 @@
 // column. In stage kWhole a group makes ROWS rows of outputs, in a window in shared memory:
 //
 // 1. Each thread fills some columns of the window, with the means down them if the box has rows.
-// 2. Each thread takes cells along the window's rows, first for their means and then for the
-// boxes'.
+// 2. Each thread takes cells along the window's rows, for their means and then for the boxes'.
 // 3. Each thread stores some columns.
 //
 // ROWS is a cell, or 1 for a box of one row that needs a wide window.
@@ -39,9 +38,24 @@ HL_FUNCTION void finish_boxes(real* boxes, real shared, const real* next, real m
   }
 }
 
-// Reads a cell's pixels down a column, through the thread's own slots.
-HL_FUNCTION void read_cell(const Work* work, Line line, HL_LOCAL real* own, int pitch, int count,
-                           real* pixels) {
+// Whether `count` pixels of the line can go straight to registers.
+HL_FUNCTION bool is_plain(const Work* work, const Line* line, i64 count) {
+  return !HL_COMPACT && work->job->shape.image.dtype == REAL_DTYPE && line->origin &&
+         line->start >= 0 && line->start + count <= line->length;
+}
+
+// Reads up to a cell's pixels down a column, from pixel `first` of the line on.
+HL_FUNCTION void read_plain(const Line* line, i64 first, int count, real* pixels) {
+  const HL_GLOBAL char* from = line->origin + (line->start + first) * line->step;
+  HL_UNROLL
+  for (int k = 0; k < kCell; ++k, from += line->step)
+    pixels[k] = k < count ? *(const HL_GLOBAL real*)from : 0;
+}
+
+// The same for any line, through the thread's own slots.
+HL_FUNCTION void read_staged(const Work* work, Line line, i64 first, int count, HL_LOCAL real* own,
+                             int pitch, real* pixels) {
+  line.start += first;
   stage_line(work, line, count, own, pitch);
   finish_copies();
   HL_UNROLL
@@ -59,7 +73,11 @@ HL_FUNCTION void average_cell(const Work* work, const HL_GLOBAL char* image, i64
   const Line line =
       line_at(shape, image, (row + 1) * kCell - shape->top, column - shape->left, false, 1);
   real pixels[kCell];
-  read_cell(work, line, work->shared + ITEM, THREADS, kCell, pixels);
+  if (is_plain(work, &line, kCell)) {
+    read_plain(&line, 0, kCell, pixels);
+  } else {
+    read_staged(work, line, 0, kCell, work->shared + ITEM, THREADS, pixels);
+  }
   work->sums[(row * shape->loop.count + plane) * padded_columns(shape) + column] =
       mean_of_cell(pixels);
 }
@@ -69,7 +87,27 @@ HL_FUNCTION void average_down(const Work* work, Line line, const HL_GLOBAL real*
                               HL_LOCAL real* own, int pitch) {
   const FilterJob* job = work->job;
   const i64 taps = job->shape.filter_rows;
-  stage_line(work, line, kCell, own, pitch);
+  const int count = (int)(taps % kCell);  // of the pixels after the core that all the boxes have
+  real boxes[kCell], rest[kCell], next[kCell];
+  if (is_plain(work, &line, taps + kCell - 1)) {
+    read_plain(&line, 0, kCell, boxes);
+    read_plain(&line, taps - count, count, rest);
+    read_plain(&line, taps, kCell - 1, next);
+  } else {
+    HL_NO_UNROLL
+    for (int part = 0; part < 3; ++part) {
+      HL_UNROLL
+      for (int k = 0; k < kCell; ++k) {
+        boxes[k] = part == 2 ? rest[k] : 0;
+        rest[k] = part > 0 ? next[k] : 0;
+      }
+      read_staged(work, line,
+                  part == 0   ? 0
+                  : part == 1 ? taps - count
+                              : taps,
+                  part == 1 ? count : kCell, own, pitch, next);
+    }
+  }
   const real share = 1 / (real)job->sum.piece_rows;
   real core[3];
   start_core(core, *cells, share);
@@ -77,23 +115,10 @@ HL_FUNCTION void average_down(const Work* work, Line line, const HL_GLOBAL real*
     add_to_core(core, *(cells += job->shape.loop.count * padded_columns(&job->shape)), share);
   const real mean = mean_of_core(core);
   const real pivot = pivot_of(mean);
-  finish_copies();
-  real boxes[kCell], next[kCell];
-  HL_UNROLL
-  for (int k = 0; k < kCell; ++k) boxes[k] = own[k * pitch];
   start_boxes(boxes, pivot);
-
-  // The first turn reads the pixels after the core that all the boxes have.
   real shared = 0;
-  int count = (int)(taps % kCell);
-  line.start += taps - count;
-  HL_NO_UNROLL
-  for (;; line.start += count, count = kCell) {
-    read_cell(work, line, own, pitch, count, next);
-    if (count == kCell) break;
-    HL_UNROLL
-    for (int k = 0; k < kCell - 1; ++k) shared += k < count ? from_pivot(next[k], pivot) : 0;
-  }
+  HL_UNROLL
+  for (int k = 0; k < kCell - 1; ++k) shared += k < count ? from_pivot(rest[k], pivot) : 0;
   finish_boxes(boxes, shared, next, mean, (real)kBoxScale / (real)taps);
   HL_UNROLL
   for (int k = 0; k < kCell; ++k) own[k * pitch] = boxes[k];

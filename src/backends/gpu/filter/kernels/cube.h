@@ -4,7 +4,7 @@
 // too. With DENSE the filter fills the cube, and none of its weights is zero.
 #include "backends/gpu/filter/kernels/patch.h"
 
-enum { kWindowRows = ROWS + 2 * RADIUS, kTapPitch = (kSide + 3) / 4 * 4 };
+enum { kWindowRows = ROWS + 2 * RADIUS, kTapPitch = (kSide + 3) / 4 * 4, kLayersAhead = 2 };
 
 // Copies the weights to shared memory, padded with zeros to the cube.
 HL_FUNCTION void stage_taps(const Work* work) {
@@ -22,11 +22,13 @@ HL_FUNCTION void stage_taps(const Work* work) {
   }
 }
 
-// Where the window's pixels are in any layer. The constant border has -1.
+// Where the window's pixels are in any layer, in bytes. Those of the constant border are read from
+// the first row or column, and then replaced.
 typedef struct Sources {
   int rows[kWindowRows];
-  int columns[kWindowColumns];
-  bool has_pack;  // the middle of each row is one aligned pack
+  unsigned columns[kWindowColumns];
+  unsigned outside;  // a bit for each such column, and then for each such row
+  bool has_pack;     // the middle of each row is one aligned pack
 } Sources;
 
 HL_FUNCTION Sources sources_of(const Work* work, const Patch* patch) {
@@ -35,12 +37,19 @@ HL_FUNCTION Sources sources_of(const Work* work, const Patch* patch) {
   const i64 top = patch->y - shape->top - job->sum.pad_top;
   const i64 left = patch->x - shape->left - job->sum.pad_left;
   Sources sources;
+  sources.outside = 0;
   HL_UNROLL
-  for (int i = 0; i < kWindowRows; ++i)
-    sources.rows[i] = (int)source_index(shape->border, top + i, shape->image.rows);
+  for (int i = 0; i < kWindowRows; ++i) {
+    const int row = (int)source_index(shape->border, top + i, shape->image.rows);
+    sources.rows[i] = max(row, 0) * (int)shape->image.row_step;
+    sources.outside |= row < 0 ? 1U << (kWindowColumns + i) : 0;
+  }
   HL_UNROLL
-  for (int k = 0; k < kWindowColumns; ++k)
-    sources.columns[k] = (int)source_index(shape->border, left + k, shape->image.columns);
+  for (int k = 0; k < kWindowColumns; ++k) {
+    const int column = (int)source_index(shape->border, left + k, shape->image.columns);
+    sources.columns[k] = (unsigned)max(column, 0) * (unsigned)sizeof(real);
+    sources.outside |= column < 0 ? 1U << k : 0;
+  }
   sources.has_pack = left + RADIUS >= 0 && left + RADIUS + LANES <= shape->image.columns &&
                      is_pack_aligned(patch->image + (left + RADIUS) * (i64)sizeof(real)) &&
                      (shape->image.row_step | shape->depth.image_step) % (i64)sizeof(Pack) == 0;
@@ -51,25 +60,46 @@ typedef struct Window {
   real pixels[kWindowRows][kWindowColumns];
 } Window;
 
-HL_FUNCTION void load_window(const Work* work, const Sources* sources, const HL_GLOBAL char* layer,
-                             bool has_pack, Window* window) {
-  const real cval = work->constants->cval;
+HL_FUNCTION void load_window(const Sources* sources, const HL_GLOBAL char* layer, bool has_pack,
+                             Window* window) {
   HL_UNROLL
   for (int i = 0; i < kWindowRows; ++i) {
-    const bool has_row = layer && sources->rows[i] >= 0;
-    const HL_GLOBAL real* row =
-        (const HL_GLOBAL real*)(layer + sources->rows[i] * work->job->shape.image.row_step);
+    const HL_GLOBAL char* row = layer + opaque(sources->rows[i]);
     Pack middle;
-    HL_UNROLL
-    for (int k = 0; k < LANES; ++k) middle.lane[k] = cval;
-    if (has_pack && has_row) middle = load_aligned(row + sources->columns[RADIUS]);
+    if (has_pack) middle = load_aligned((const HL_GLOBAL real*)(row + sources->columns[RADIUS]));
     HL_UNROLL
     for (int k = 0; k < kWindowColumns; ++k) {
       window->pixels[i][k] = has_pack && k >= RADIUS && k < RADIUS + LANES
                                  ? middle.lane[(k + LANES * RADIUS - RADIUS) % LANES]
-                             : has_row && sources->columns[k] >= 0 ? row[sources->columns[k]]
-                                                                   : cval;
+                                 : *(const HL_GLOBAL real*)(row + sources->columns[k]);
     }
+  }
+}
+
+HL_FUNCTION void read_layer(const Work* work, const Sources* sources, const HL_GLOBAL char* volume,
+                            i64 z, Window* window) {
+  const FilterShape* shape = &work->job->shape;
+  const HL_GLOBAL char* layer = layer_at(shape, volume, z);
+  const unsigned outside = layer ? (unsigned)opaque((int)sources->outside) : ~0U;
+  if (!HL_COMPACT && sources->has_pack) {
+    load_window(sources, layer ? layer : volume, true, window);
+  } else {
+    load_window(sources, layer ? layer : volume, false, window);
+  }
+  // Few threads fit a multiprocessor, so each asks early for its own rows of a later layer.
+  if (z >= 0 && z + kLayersAhead < shape->depth.length) {
+    HL_UNROLL
+    for (int r = RADIUS; r < RADIUS + ROWS; ++r) {
+      prefetch_pixel(layer + kLayersAhead * shape->depth.image_step +
+                     (sources->rows[r] + (int)sources->columns[RADIUS]));
+    }
+  }
+  if (outside == 0) return;
+  HL_UNROLL
+  for (int cell = 0; cell < kWindowRows * kWindowColumns; ++cell) {
+    const int i = cell / kWindowColumns, k = cell % kWindowColumns;
+    if ((outside & (1U << k | 1U << (kWindowColumns + i))) != 0)
+      window->pixels[i][k] = work->constants->cval;
   }
 }
 
@@ -95,13 +125,64 @@ HL_FUNCTION void add_layer(Pack* sums, const Pack* earlier, const Window* window
     sums[cell / LANES].lane[cell % LANES] = earlier[cell / LANES].lane[cell % LANES] + own[cell];
 }
 
-// Makes `count` layers of outputs, from patch.z on.
-HL_FUNCTION void slide_down(const Work* work, Patch patch, int count) {
+// A quick test of whether the flat rule may change any of a patch's sums.
+typedef struct FlatTest {
+  real level, zone;
+  int layer;   // of the anchors, from the outputs'
+  int offset;  // of the first anchor in that layer, or INT_MIN if they are not all inside it
+} FlatTest;
+
+HL_FUNCTION FlatTest flat_test_of(const Work* work, const Patch* patch) {
+  const FilterShape* shape = &work->job->shape;
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  const int weights_row = (int)rule.anchor / (int)shape->filter_columns;
+  const i64 row = patch->y - shape->top + weights_row % (int)shape->filter_rows;
+  const i64 column = patch->x - shape->left + (int)rule.anchor % (int)shape->filter_columns;
+  const bool is_inside = row >= 0 && row + ROWS <= shape->image.rows && column >= 0 &&
+                         column + LANES <= shape->image.columns;
+  const FlatTest test = {
+      rule.level, rule.zone, weights_row / (int)shape->filter_rows - (int)shape->depth.before,
+      is_inside ? (int)(row * shape->image.row_step + column * (i64)sizeof(real)) : INT_MIN};
+  return test;
+}
+
+// Returns false if they are not all in the volume.
+HL_FUNCTION bool read_anchors(const FilterShape* shape, const FlatTest* test,
+                              const HL_GLOBAL char* volume, i64 z, Pack* anchors) {
+  const HL_GLOBAL char* layer = layer_at(shape, volume, z + test->layer);
+  if (!layer || test->offset == INT_MIN) return false;
+  HL_UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    anchors[r] =
+        load_pack((const HL_GLOBAL real*)(layer + test->offset + r * shape->image.row_step), LANES);
+  }
+  return true;
+}
+
+HL_FUNCTION bool may_be_flat(const FlatTest* test, const Pack* sums, const Pack* anchors) {
+  const FlatRule rule = {test->level, 0, 0, test->zone, 0};
+  bool is_near = false;
+  HL_UNROLL
+  for (int r = 0; r < ROWS; ++r) {
+    HL_UNROLL
+    for (int k = 0; k < LANES; ++k)
+      is_near |= is_near_flat(sums[r].lane[k], anchors[r].lane[k], &rule);
+  }
+  return is_near;
+}
+
+// Makes `count` layers of outputs, from patch.z on. Returns a bit for each whose sums it has stored
+// unscaled, for the flat rule: that would take registers from this loop.
+HL_FUNCTION u64 slide_down(const Work* work, Patch patch, int count) {
   const FilterShape* shape = &work->job->shape;
   const Sources sources = sources_of(work, &patch);
   const i64 front = patch.z - shape->depth.before - work->job->sum.pad_front;
-  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  const FlatTest test = flat_test_of(work, &patch);
   const real restore = work->weights[kRestore];
+  const int rows = (int)min(shape->out.rows - patch.y, (i64)ROWS);
+  const int columns = (int)min(shape->out.columns - patch.x, (i64)LANES);
+  HL_GLOBAL char* out = patch.out + patch.y * shape->out.row_step + patch.x * (i64)sizeof(real);
+  u64 unfinished = 0;
   // sums[d + 1] is of the output that has just met the filter's layer d.
   Pack sums[kSide + 1][ROWS];
   HL_UNROLL
@@ -109,22 +190,47 @@ HL_FUNCTION void slide_down(const Work* work, Patch patch, int count) {
     sums[cell / (ROWS * LANES)][cell / LANES % ROWS].lane[cell % LANES] = 0;
   HL_NO_UNROLL
   for (int step = 0; step < count + kSide - 1; ++step) {
-    const HL_GLOBAL char* layer = layer_at(shape, patch.image, front + step);
     Window window;
-    if (!HL_COMPACT && sources.has_pack) {
-      load_window(work, &sources, layer, true, &window);
-    } else {
-      load_window(work, &sources, layer, false, &window);
-    }
+    read_layer(work, &sources, patch.image, front + step, &window);
+    const int made = step - (kSide - 1);
+    Pack anchors[ROWS];
+    const bool has_anchors =
+        test.zone > 0 && read_anchors(shape, &test, patch.image, patch.z + made, anchors);
     HL_UNROLL
     for (int d = kSide - 1; d >= 0; --d) {
       if (RADIUS == 1 || (step >= d && step - d < count))
         add_layer(sums[d + 1], sums[d], &window, work->shared + d * kSide * kTapPitch, !DENSE);
     }
-    if (step < kSide - 1) continue;
-    store_patch(work, &patch, &rule, restore, sums[kSide]);
-    patch.out += shape->depth.out_step;
-    ++patch.z;
+    if (made < 0) continue;
+    const bool is_left =
+        test.zone > 0 && (!has_anchors || may_be_flat(&test, sums[kSide], anchors));
+    if (is_left) unfinished |= (u64)1 << made;
+    HL_UNROLL
+    for (int r = 0; r < ROWS; ++r) {
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k) sums[kSide][r].lane[k] *= is_left ? 1 : restore;
+      if (r < rows)
+        store_pack(sums[kSide][r], (HL_GLOBAL real*)(out + r * shape->out.row_step), columns);
+    }
+    out += shape->depth.out_step;
+  }
+  return unfinished;
+}
+
+HL_FUNCTION void finish_layers(const Work* work, Patch patch, u64 unfinished) {
+  const FilterShape* shape = &work->job->shape;
+  const FlatRule rule = read_rule(work->weights + kFlatRule);
+  HL_NO_UNROLL
+  for (; unfinished != 0; unfinished >>= 1, ++patch.z, patch.out += shape->depth.out_step) {
+    if ((unfinished & 1) == 0) continue;
+    Pack sums[ROWS];
+    HL_UNROLL
+    for (int r = 0; r < ROWS; ++r) {
+      const HL_GLOBAL char* row = patch.out + (patch.y + r) * shape->out.row_step;
+      sums[r] = load_pack((const HL_GLOBAL real*)row + patch.x,
+                          patch.y + r < shape->out.rows ? shape->out.columns - patch.x : 0);
+    }
+    store_patch(work, &patch, &rule, work->weights[kRestore], sums);
   }
 }
 
@@ -148,7 +254,9 @@ HL_FUNCTION void run(const Work* call) {
                        z,
                        (i * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS,
                        (j * kThreadsAcross + ITEM % kThreadsAcross) * LANES};
-  if (patch.y < shape->out.rows && patch.x < shape->out.columns)
-    slide_down(&work, patch, (int)min(job->sum.iterations, shape->depth.outputs - z));
+  if (patch.y < shape->out.rows && patch.x < shape->out.columns) {
+    const int count = (int)min(job->sum.iterations, shape->depth.outputs - z);
+    finish_layers(&work, patch, slide_down(&work, patch, count));
+  }
   HL_END_OF_GROUP
 }

@@ -1,5 +1,6 @@
 // What fft.h and fft_passes.h share: loading and storing a pair of tiles, and twiddles.
 #include "backends/gpu/filter/kernels/fft_tiles.h"
+#include "backends/gpu/filter/kernels/flat_search.h"
 #include "backends/gpu/filter/kernels/reduce.h"
 
 // A thread's slots in shared memory, for points that need a border or a conversion.
@@ -71,12 +72,38 @@ HL_FUNCTION unsigned screen(real* values, int tile, int used, Thresholds thresho
   return outliers;
 }
 
-// Whether a footprint may be flat, if the filter has no zero weights. A flat one then puts a run
-// of (the filter's length / the span's stride) equal pixels on some thread's span.
-HL_FUNCTION bool has_flat_run(const Work* work, const Span* span, const real* values, int used) {
-  const FilterShape* shape = &work->job->shape;
+// These test whether a footprint may be flat, if the filter has no zero weights. A flat one then
+// puts a run of this many equal pixels on some thread's span.
+HL_FUNCTION int flat_run_on(const FilterShape* shape, const Span* span) {
   const i64 length = span->is_along_row ? shape->filter_columns : shape->filter_rows;
-  const int run = (int)min(length >> span->log_stride, (i64)RADIX);
+  return (int)min(length >> span->log_stride, (i64)RADIX);
+}
+
+// For a long filter whose run is too short to tell. Each thread compares a pixel of its own, one in
+// every RADIX, with one that is nearly the filter's length further on. Every footprint holds such a
+// pair, and a border seldom does.
+HL_FUNCTION bool has_equal_pixels(const Work* work, const Pair* pair, i64 thread) {
+  const FilterShape* shape = &work->job->shape;
+  const bool is_wide = shape->filter_columns >= 2 * RADIX;
+  const Span first = span_of((int)work->job->fft.log_pitch, is_wide ? thread * RADIX : thread, 0);
+  bool is_found = false;
+  HL_NO_UNROLL
+  for (int tile = 0; tile < 2; ++tile) {
+    const i64 y = (tile == 0 ? pair->y[0] : pair->y[1]) + first.row * (is_wide ? 1 : RADIX);
+    const i64 x = (tile == 0 ? pair->x[0] : pair->x[1]) + first.column;
+    const i64 far_y = is_wide ? y : y + shape->filter_rows - RADIX;
+    const i64 far_x = is_wide ? x + shape->filter_columns - RADIX : x;
+    if (far_y >= shape->out.rows + shape->filter_rows - 1 ||
+        far_x >= shape->out.columns + shape->filter_columns - 1) {
+      continue;
+    }
+    is_found |= pixel_at(work, pair->image, y - shape->top, x - shape->left) ==
+                pixel_at(work, pair->image, far_y - shape->top, far_x - shape->left);
+  }
+  return is_found;
+}
+
+HL_FUNCTION bool has_flat_run(int run, const real* values, int used) {
   unsigned starts = 0;
   HL_UNROLL
   for (int k = 1; k < RADIX; ++k) {
@@ -131,6 +158,12 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   const bool is_shared = work->job->bank > 1;
   const real pixel_scale =
       is_shared || work->weights[kSumUnit] > 0 ? work->weights[kPixelScale] : 0;
+  const FilterShape* shape = &work->job->shape;
+  const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
+  const int run = flat_run_on(shape, span);
+  bool may_be_flat = is_shared || work->weights[(int)kFlatRule + kZone] > 0;
+  if (may_be_flat && run < 2 && max(shape->filter_rows, shape->filter_columns) >= 2 * RADIX)
+    may_be_flat = has_equal_pixels(work, pair, word);
   const int used_re = read_span(work, pair, 0, span, slots, re);
   const int used_im = read_span(work, pair, 1, span, slots, im);
   real stats[kTallied];
@@ -138,11 +171,8 @@ HL_FUNCTION void load_pair(const Work* work, const Pair* pair, i64 number, const
   for (int field = 0; field < kTallied; ++field) stats[field] = empty_stat(field);
   const unsigned outliers_re = screen(re, 0, used_re, thresholds, pixel_scale, stats);
   const unsigned outliers_im = screen(im, 1, used_im, thresholds, pixel_scale, stats);
-  if ((is_shared || work->weights[(int)kFlatRule + kZone] > 0) &&
-      (has_flat_run(work, span, re, used_re) || has_flat_run(work, span, im, used_im))) {
+  if (may_be_flat && (has_flat_run(run, re, used_re) || has_flat_run(run, im, used_im)))
     stats[kMayBeFlat] = 1;
-  }
-  const i64 word = (span->row << work->job->fft.log_pitch) + span->column;
   HL_NO_UNROLL
   for (int k = 0; k < (int)work->job->bank && !work->job->makes_spectrum; ++k) {
     masks_at(work, number + k, 0)[word] = outliers_re;

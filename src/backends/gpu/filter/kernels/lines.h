@@ -35,12 +35,12 @@ HL_FUNCTION void stage_line(const Work* work, Line line, int count, HL_LOCAL rea
   const FilterShape* shape = &work->job->shape;
   HL_NO_UNROLL
   while (count > 0) {
-    // A run is all that is left, or whole batches inside the image, or one pixel.
+    // A run is all that is left, or what of it is inside the image, or one pixel.
     int run = 1;
     if (is_inside(&line, count)) {
       run = count;
     } else if (count > kBatch && is_inside(&line, kBatch)) {
-      run = kBatch;
+      run = line.stride == 1 ? (int)(line.length - line.start) : kBatch;
     }
     const i64 index = line.origin ? source_index(shape->border, line.start, line.length) : -1;
     if (index < 0) {
@@ -60,6 +60,7 @@ HL_FUNCTION void write_line(const Work* work, HL_GLOBAL char* to, i64 step, int 
                             HL_LOCAL real* own, int pitch, real scale) {
   const Constants* given = work->constants;
   if (given->offset != 0 || given->span != 0) {
+#pragma unroll 4
     for (int k = 0; k < count; ++k) {
       const real sum = own[k * pitch] * scale + given->offset;
       own[k * pitch] =

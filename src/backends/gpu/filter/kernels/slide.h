@@ -20,15 +20,6 @@ HL_FUNCTION real sum_at(const Sums* sums, int k) {
   return LONG ? sums->total[k] + sums->partial[k] : sums->partial[k];
 }
 
-// To be called before adding them.
-HL_FUNCTION void count_terms(Sums* sums, int terms) {
-  if (LONG && (sums->terms += terms) > kPlainTerms) {
-    HL_UNROLL
-    for (int k = 0; k < ROWS; ++k) add_compensated(&sums->total[k], &sums->partial[k]);
-    sums->terms = terms;
-  }
-}
-
 // A few layers' sums are added plainly, as cube.h adds them.
 HL_FUNCTION void end_layer(Sums* sums) {
   HL_UNROLL
@@ -103,7 +94,11 @@ HL_FUNCTION void add_taps(real* sums, const HL_LOCAL real* start, const HL_GLOBA
 // Slides `taps` weights over the units. A zero weight must not multiply a NaN or an infinity.
 HL_FUNCTION void slide(Sums* sums, const HL_LOCAL real* start, const HL_GLOBAL real* weights,
                        int taps, bool is_down, bool has_zeros) {
-  count_terms(sums, taps);
+  if (LONG && (sums->terms += taps) > kPlainTerms) {
+    HL_UNROLL
+    for (int k = 0; k < ROWS; ++k) add_compensated(&sums->total[k], &sums->partial[k]);
+    sums->terms = taps;
+  }
   if (HL_COMPACT || has_zeros) {
     add_taps(sums->partial, start, weights, taps, is_down, true);
   } else {

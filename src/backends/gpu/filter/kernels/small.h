@@ -1,7 +1,8 @@
 // Filters of up to 7 x 7 on dense rows of `real`, padded to a square of side 2 RADIUS + 1. A thread
-// reads each row of its patch's pixels once,
-// with wide loads, and its neighbours' loads of the same halo hit in L1, so it needs no shared
-// memory or barrier. With DENSE the weights are kernel arguments, and none of them is zero.
+// reads each row of its patch's pixels once, with wide loads, and its neighbours' loads of the same
+// halo hit in L1, so it needs no shared memory or barrier. With DENSE the weights are kernel
+// arguments, and none of them is zero. With PACKED the planes are tiny, and a group's threads take
+// the patches of one after another.
 #include "backends/gpu/filter/kernels/patch.h"
 
 enum { kHalo = (RADIUS + LANES - 1) / LANES };  // in packs
@@ -108,14 +109,19 @@ HL_FUNCTION FlatRule rule_of(const Work* work) {
 HL_FUNCTION void run(const Work* call) {
   const FilterJob* job = call->job;
   const FilterShape* shape = &job->shape;
-  const Place place = place_of(job, call->group, job->sum.across * job->sum.down);
+  const i64 parts = job->sum.across * job->sum.down;
+  const i64 number = PACKED ? call->group * THREADS + ITEM : call->group;
+  if (PACKED && number >= shape->loop.count * parts) return;
+  const Place place = place_of(job, number, parts);
   const Offsets plane = offsets_at(&shape->loop, place.plane);
   const Work own = with_filter(call, DENSE ? 0 : plane.of[2]);
   const Work* work = &own;
   const i64 group_row = quotient(place.part, job->sum.across);
-  const i64 y = (group_row * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
-  const i64 first_x = (place.part - group_row * job->sum.across) * kThreadsAcross * LANES;
-  const i64 x = first_x + ITEM % kThreadsAcross * LANES;
+  const i64 y =
+      (PACKED ? group_row : group_row * (THREADS / kThreadsAcross) + ITEM / kThreadsAcross) * ROWS;
+  const i64 first_x =
+      (place.part - group_row * job->sum.across) * (PACKED ? 1 : kThreadsAcross) * LANES;
+  const i64 x = first_x + (PACKED ? 0 : ITEM % kThreadsAcross * LANES);
   if (y >= shape->out.rows || x >= shape->out.columns) return;
 
   const i64 top = y - shape->top - job->sum.pad_top;
@@ -125,7 +131,7 @@ HL_FUNCTION void run(const Work* call) {
       image + top * shape->image.row_step + (x + shift) * (i64)sizeof(real);
   // A row of 32 threads takes one path together, since a divergent warp would pay for both.
   const bool is_inside =
-      top >= 0 && top + ROWS + 2 * RADIUS <= shape->image.rows &&
+      !PACKED && top >= 0 && top + ROWS + 2 * RADIUS <= shape->image.rows &&
       first_x + shift >= kHalo * LANES &&
       first_x + shift + (kThreadsAcross + kHalo) * LANES <= shape->image.columns &&
       is_pack_aligned(centre) && shape->image.row_step % sizeof(Pack) == 0;

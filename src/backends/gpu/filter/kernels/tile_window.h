@@ -79,6 +79,20 @@ HL_FUNCTION void count_outputs(const FilterJob* job, Role* role) {
   }
 }
 
+// Every 32 neighbouring threads together prefetch their columns of a tile that starts soon.
+HL_FUNCTION void prefetch_column(const FilterJob* job, const Role* role, const Line* line,
+                                 i64 row) {
+  const SumTiling* tiling = &job->sum;
+  i64 planes = max(tiling->planes_ahead, (i64)0);
+  row += tiling->ahead;
+  if (tiling->planes_ahead >= 0 && row >= tiling->down * ROWS) {
+    row -= tiling->down * ROWS;
+    planes += tiling->channels;
+  }
+  if (row >= 0 && row < line->length && role->plane + planes < job->shape.loop.count)
+    prefetch_pixel(line->origin + row * line->step + planes * job->shape.loop.strides[0][0]);
+}
+
 // Step 1, for the piece of the footprint that starts at (layer, i, j).
 HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 layer, i64 i, i64 j, int rows,
                               bool prefetches) {
@@ -89,11 +103,11 @@ HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 layer, i64
   Line line = line_at(shape, image, role->y + i - shape->top, role->x + j - shape->left,
                       job->sum.is_signal, job->sum.is_signal ? job->sum.columns : 1);
   if (kHasDepth && !image) line.origin = 0;
-  stage_line(work, line, ROWS + rows - 1, role->column, kPitch);
-  // Every 32 neighbouring threads together prefetch their columns of a tile that starts soon.
-  const i64 ahead = line.start + rows - 1 + job->sum.ahead + ITEM % ROWS;
-  if (prefetches && job->sum.ahead > 0 && line.origin && ahead >= 0 && ahead < line.length)
-    prefetch_pixel(line.origin + ahead * line.step);
+  // The rows that no output reads would be slow, since they are all in the border.
+  const int outputs = job->sum.is_signal ? ROWS : (int)min(shape->out.rows - role->y, (i64)ROWS);
+  stage_line(work, line, outputs + rows - 1, role->column, kPitch);
+  if (prefetches && !job->sum.is_signal && line.origin)
+    prefetch_column(job, role, &line, line.start + rows - 1 + ITEM % ROWS);
   finish_copies();
 }
 

@@ -1,7 +1,6 @@
 // Direct and separable filters of any size, dtype and stride: the reducer of tile_window.h that
 // sums. In its step 2 each thread slides the filter's rows along one unit in every 16 rows
-// (slide.h). With SEPARABLE, step 1 applies the filter's column on the way, and with TALL it does
-// so in tall_column.h.
+// (slide.h). With SEPARABLE, step 1 applies the filter's column on the way.
 //
 // With LONG, the filter is applied in pieces so that shared memory does not grow with it, and sums
 // are compensated. Without SEPARABLE, the pieces may also be the layers of a volume's filter.
@@ -14,7 +13,6 @@ enum { kHasDepth = LONG && !SEPARABLE };
 #include "backends/gpu/filter/kernels/tile_window.h"
 #include "backends/gpu/filter/kernels/flat_search.h"
 #include "backends/gpu/filter/kernels/slide.h"
-#include "backends/gpu/filter/kernels/tall_column.h"
 
 // Forces a reload of a value that the compiler would otherwise keep in a scarce register.
 HL_FUNCTION real reloaded(const volatile HL_LOCAL real* pixel) { return *pixel; }
@@ -24,17 +22,23 @@ HL_FUNCTION void filter_column(const Work* work, const Role* role, bool has_zero
   Sums sums;
   clear(&sums);
   const FlatRule rule = read_rule(work->weights + kFlatRule);
-  if (TALL) {
-    sum_tall_column(work, role, &rule, has_zeros, &sums);
-  } else {
-    const int rows = (int)work->job->shape.filter_rows;
-    stage_column(work, role, 0, 0, 0, rows, true);
-    slide(&sums, role->column, work->weights + kFirstTap, rows, true, has_zeros);
-  }
+  // Gaussians often have one tap more than a whole number of pieces, and the last piece takes it.
+  // The order of the pieces is rotated to end with the anchor's, which stays in the window.
+  const i64 taps = work->job->shape.filter_rows;
+  const int piece = (int)work->job->sum.piece_rows;
+  const i64 last = taps <= piece + 1 ? 0 : quotient(min(rule.anchor, taps - 2), piece) * piece;
+  i64 i = last;
+  HL_NO_UNROLL
+  do {
+    i = i + piece + 1 < taps ? i + piece : 0;
+    const int rows = taps - i <= piece + 1 ? (int)(taps - i) : piece;
+    stage_column(work, role, 0, i, 0, rows, !LONG && i == 0);
+    slide(&sums, role->column, work->weights + kFirstTap + i, rows, true, has_zeros);
+  } while (i != last);
   HL_UNROLL
   for (int k = 0; k < ROWS; ++k) sums.partial[k] = sum_at(&sums, k);
 
-  const HL_LOCAL real* anchors = role->column + (TALL ? 0 : (int)rule.anchor * kPitch);
+  const HL_LOCAL real* anchors = role->column + (int)(rule.anchor - last) * kPitch;
   bool is_near = false;
   if (rule.zone > 0) {
     HL_UNROLL

@@ -14,6 +14,7 @@
 //   load_pixel(dtype, from)  store_pixel(value, dtype, to)
 //   add_local(word, value)  add_global(word, value)   atomic, and they return the old value
 //   prefetch_pixel(pointer)  real2  u64  HL_UNROLL_FOR_GPU
+//   opaque(integer)                   so that no table is made from it ahead of a loop
 //   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
 

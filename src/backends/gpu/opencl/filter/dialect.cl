@@ -37,6 +37,13 @@ HL_FUNCTION void half_turns(real x, real* cosine, real* sine) {
 #define prefetch_pixel(pixel) prefetch(pixel, 1)
 #endif
 
+HL_FUNCTION int opaque(int value) {
+#ifdef IS_NVIDIA
+  asm volatile("" : "+r"(value));
+#endif
+  return value;
+}
+
 HL_FUNCTION real from_byte(uint word, int index) {
   return as_float((word >> 8 * index & 255) | 0x4b000000) - 0x1p23F;
 }

@@ -35,8 +35,9 @@ void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
       join("-DTHREADS=", variant.threads, " -DROWS=", variant.rows, " -DRADIUS=", variant.radius,
            " -DRADIX=", variant.radix, " -DSTAGE=", variant.stage, " -DCHANNELS=", variant.channels,
            " -DDENSE=", int{variant.is_dense}, " -DSEPARABLE=", int{variant.is_separable},
-           " -DLONG=", int{variant.is_long}, " -DTALL=", int{variant.is_tall}, " -DCONSTANTS_FIT=",
-           int{fits}, " -DIMAGE_DTYPE=", dtype_for(reads, filter.job.shape.image.dtype),
+           " -DLONG=", int{variant.is_long}, " -DPACKED=", int{variant.is_packed},
+           " -DCONSTANTS_FIT=", int{fits},
+           " -DIMAGE_DTYPE=", dtype_for(reads, filter.job.shape.image.dtype),
            " -DOUT_DTYPE=", dtype_for(writes, filter.job.shape.out.dtype)),
       variant.registers()};
   const gpu::Arrays& at = filter.arrays;
