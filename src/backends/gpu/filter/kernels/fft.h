@@ -79,7 +79,12 @@ HL_FUNCTION void prefetch_block(const HL_GLOBAL real2* block) {
 HL_FUNCTION void run(const Work* call) {
   const FilterJob* job = call->job;
   if (has_nothing_to_redo(call)) return;
+    // PoCL takes far longer to compile barriers under a condition.
+#if HL_IS_GPU
   const int stage = (int)job->stage;
+#else
+  const int stage = STAGE;
+#endif
   const i64 number =
       stage == kGather ? call->group * job->bank : call->group * kPoints >> job->fft.log_points;
   const Pair pair = pair_at(call, number);
