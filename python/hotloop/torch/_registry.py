@@ -58,7 +58,10 @@ def _register_autograd(name: str, operator: Any, backward: Any, save: Any) -> No
             for label, argument in zip(labels, arguments, strict=False):
                 if isinstance(argument, torch.Tensor) and tracing.has_tangent(argument):
                     raise NotImplementedError(f"{name}: {label} has no forward-mode derivative")
-        return reverse_mode(keyset, *arguments)
+        # As for a kernel, in `define`.
+        is_traced = torch.compiler.is_dynamo_compiling()
+        opaque = torch.compiler.disable(reverse_mode) if is_traced else reverse_mode
+        return opaque(keyset, *arguments)
 
     _library.impl(name, differentiate, "Autograd", with_keyset=True)
 
