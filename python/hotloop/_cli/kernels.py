@@ -78,7 +78,7 @@ def _named(name: str, rank: int) -> NDArray[Any]:
     if name.startswith("sobel"):
         if name == "sobel-z" and rank == 2:
             raise ValueError("--kernel sobel-z needs --volume")
-        lines = [[-1, 0, 1] if axis == name[-1] else [1, 2, 1] for axis in "zyx"[-rank:]]
+        lines: list[Any] = [[-1, 0, 1] if axis == name[-1] else [1, 2, 1] for axis in "zyx"[-rank:]]
         return np.asarray(reduce(np.multiply.outer, lines))
     steps = np.abs(np.indices([3] * rank) - 1).sum(axis=0)
     laplace: NDArray[Any] = (steps == 1) - 2 * rank * (steps == 0)

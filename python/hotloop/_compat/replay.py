@@ -83,7 +83,7 @@ def replayed(drop_in: _DropIn) -> _DropIn:
 
 def _key_of(values: Any) -> tuple[Hashable, ...]:
     """Tells apart even values that are equal, as 1 and 1.0 are. Raises LookupError if it cannot."""
-    key: list[Hashable] = []
+    key: list[Any] = []
     for value in values:
         kind = type(value)
         if kind in _SCALARS:

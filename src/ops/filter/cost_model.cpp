@@ -127,7 +127,7 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
                          cost.point * points * real_of(size.filters) / 2;
     // A float64 point is the most that any spectrum needs.
     const double spectra = 2 * sizeof(double) * points * real_of(size.filters - 1);
-    if (spectra > std::min(kMostSpectraBytes, scratch_bytes / 2)) break;
+    if (spectra > real_of(std::min(kMostSpectraBytes, scratch_bytes / 2))) break;
     const double point =
         cost.point * (cost.is_shared ? 1 - kForwardShare * (1 - 1 / real_of(size.bank)) : 1);
     if (cost.point == 0 || start + point * outputs / 2 >= ceiling) continue;

@@ -9,7 +9,7 @@ using scalar::kCell;
 
 constexpr int kThreads = tuning::kBoxThreads;
 // The last cell of outputs reads past the window, for outputs that are not kept.
-constexpr i64 kSpareColumns = 2 * kCell;
+constexpr i64 kSpareColumns = i64{2} * kCell;
 
 // The banks are all used if rows start two apart.
 i64 pitch_for(i64 width) { return round_up((width + kSpareColumns) * (kCell + 1) / kCell, 32) + 2; }
@@ -77,7 +77,7 @@ void GpuBackend::average_boxes(const BoxPlan& plan, Context& context) {
       tuning::kBoxCachedBytes / (shape.filter_rows * width * size_of(real)), 1, tiling.across);
   launch.job.groups = shape.loop.count * tiling.across * tiling.down;
   launch.shared_bytes = shared_bytes_for(tiling.columns + halo, rows, real);
-  launch.thread_operations = static_cast<double>(100 * rows * width) / kThreads;
+  launch.thread_operations = static_cast<double>(100 * width * rows) / kThreads;
   launch_filter(launch, context);
 }
 
