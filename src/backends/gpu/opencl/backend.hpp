@@ -74,7 +74,7 @@ class OpenClBackend final : public gpu::GpuBackend {
   };
   template <class Value>
   static void append(std::vector<Bytes>& list, const Value& value) {
-    list.push_back({&value, sizeof(Value)});
+    list.push_back({&value, sizeof value});  // NOLINT(bugprone-sizeof-expression): or a handle
   }
   static void append(std::vector<Bytes>& list, const Address& address) {
     append(list, address.base);
