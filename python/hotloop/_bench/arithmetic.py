@@ -72,6 +72,11 @@ class FortranAdd(Add):
         self.a, self.b = self.a.reshape(side, side).T, self.b.reshape(side, side).T
         self.description = f"Add {side} x {side} int32, Fortran order"
 
+    def error(self, result: NDArray[Any]) -> float:
+        """On some columns, since NumPy is slow to compare arrays in two orders."""
+        some = np.s_[:, :: max(len(result) // 64, 1)]
+        return float(np.mean(result[some] != self.a[some] + self.b[some]))
+
     def place(self, array: NDArray[Any], device: hl.Device) -> Any:
         return importlib.import_module("cupy").asarray(array) if device.is_gpu else array
 

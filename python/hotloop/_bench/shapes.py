@@ -20,6 +20,7 @@ from hotloop.scipy import ndimage
 _Call = Callable[[], Any]
 _Setups = dict[str, Callable[[], _Call]]
 _MOST_SUMMED_TAPS = 400  # A peer's direct sums of more take seconds, and are far behind its FFT.
+_LARGEST_NPP_BOX = 301  # It sums each box, which takes seconds from here on.
 
 
 def _words(shape: tuple[int, ...]) -> str:
@@ -161,7 +162,9 @@ class Box(Shaped):
         found = self.in_ndimage(device, "uniform_filter", len(self.b))
         if not device.is_gpu:
             return found | {"OpenCV": opencv}
-        return found | {"NPP": lambda: npp.box(self.a, len(self.b))}
+        if len(self.b) <= _LARGEST_NPP_BOX:
+            found["NPP"] = lambda: npp.box(self.a, len(self.b))
+        return found
 
 
 class FilterSet(Shaped):
