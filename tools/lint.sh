@@ -20,12 +20,13 @@ commands=$(mktemp -d)
 trap 'rm -r "$commands"' EXIT
 sed -E 's/ -mmem(cpy|set)-strategy=[^ ]*//g' "$1/compile_commands.json" >"$commands/compile_commands.json"
 # One Highway target stands for all: the code is the same. The analyzer follows only small calls,
-# as it would otherwise spend most of CI's time inside templates and GoogleTest.
+# as it would otherwise spend most of CI's time inside templates and GoogleTest. Templates that a file
+# does not use are not parsed.
 # Without nvcc, the files that include CUDA's headers cannot be read.
 absent='^$'
 grep -q 'cuda/device.cpp' "$1/compile_commands.json" || absent='/cuda[_/]'
 files '*.c' '*.cpp' | grep -v "$absent" | xargs -P "$(nproc)" -n 1 clang-tidy -p "$commands" --quiet \
   --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-Wno-unknown-warning-option \
-  --extra-arg=-Wreserved-identifier \
+  --extra-arg=-Wreserved-identifier --extra-arg=-fdelayed-template-parsing \
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=mode=shallow
 echo "Lint passed."

@@ -130,7 +130,8 @@ void filter_image(Argument image, const Argument& weights, const hl_filter_optio
     if (numbers.extents[index] > 1) shared[index] = 1;
   }
   Pass pass = arrange(std::move(axes), Shape(shared.data(), image.ndim), taps);
-  pass.cval = filter.border == HL_BORDER_CONSTANT ? filter.cval : 0;
+  const bool reads_cval = filter.border == HL_BORDER_CONSTANT && filter.extent != HL_EXTENT_VALID;
+  pass.cval = reads_cval ? filter.cval : 0;
   std::optional<FilterSet> set;
   if (numbers.count() > 1) set.emplace(taps, leading, numbers);
   pass.weights = set ? set->at(0) : std::make_shared<Weights>(taps);

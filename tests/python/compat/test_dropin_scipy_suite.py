@@ -17,6 +17,8 @@ KNOWN = {
     "the error has SciPy's type, in other words": (r"", r"Regex pattern did not match"),
     "float32 is summed in float32": (r"gaussian_laplace.*(float32|complex64)", r"Assertion"),
     "there is no long double": (r"longd|longcomplex|float128|complex256", r"NotImplementedError"),
+    "int64 sums that may wrap are refused": (r"convolve_method_large_input", r"pass 2\*\*63"),
+    "NaN stays local, so nothing warns of it": (r"test_fft_nan", r"DID NOT WARN"),
     "the metric is a Python function": (r"dist_.*custom", r"NotImplementedError"),
     "float64 would round a 64-bit integer": (r"sqeuclidean_dtypes", r"float64 cannot hold"),
     "euclidean broadcasts, as in SciPy 1.18": (r"test_euclideans", r"DID NOT RAISE"),
