@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from support import output_of
+from support.devices import skip_on_pocl
 from support.distance_reference import METRICS
 
 HOTLOOP = (sys.executable, "-m", "hotloop")
@@ -20,6 +21,7 @@ def bench(folder, arguments):
 
 @pytest.mark.slow
 def test_bench_runs_every_row(tmp_path, device):
+    skip_on_pocl(device)
     printed, results = bench(tmp_path, f"--no-peers --device {device}")
     skipped = re.findall(r"^(\S+): skipped: (?:torch|PyTorch|cupy)\b", printed, re.MULTILINE)
     listed = output_of(*HOTLOOP, "bench", "--list", "--device", device).split()

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import hotloop as hl
 from support import MODES
+from support.devices import skip_on_pocl
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -30,6 +31,7 @@ def test_a_derivative_sees_the_constant_border_on_all_sides_at_once(device, rng)
 @pytest.mark.parametrize("sigma", [1, 2.5, 30])
 @pytest.mark.parametrize("order", [(0, 0, 1), (0, 1, 2), (1, 0, 0), (3, 2, 2)])
 def test_an_odd_derivative_of_a_flat_region_is_zero(device, sigma, order):
+    skip_on_pocl(device, sigma == 30)
     flat = np.full((20, 150, 300), 1000.1, np.float32)
     assert not hl.gaussian_filter(flat, sigma, order=order, axes=(0, 1, 2), device=device).any()
 

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import hotloop as hl
 from support import assert_within, correlate_reference
+from support.devices import skip_on_pocl
 
 # The image's shape, the weights', and how many of their last axes are filtered.
 SHAPES = {
@@ -24,6 +25,7 @@ SHAPES = {
 @pytest.mark.parametrize("method", ["auto", "direct", "fft"])
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_weights_broadcast_against_the_other_axes(device, rng, name, method):
+    skip_on_pocl(device, (name, method) == ("volumes", "fft"))
     shape, taps, count = SHAPES[name]
     image = rng.normal(size=shape).astype(np.float32)
     scales = 10.0 ** rng.integers(-8, 8, taps[:-count] + (1,) * count)

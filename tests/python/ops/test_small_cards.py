@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 import hotloop as hl
 from support import assert_within, in_fresh_process, python_output
+from support.devices import skip_on_pocl
 
 LEAST_KB = {"cuda": "64", "opencl": "32"}
 
@@ -33,6 +34,7 @@ def test_the_least_shared_memory_gives_right_results(accelerator, monkeypatch):
 
 def test_less_shared_memory_cuts_a_filter_differently(accelerator):
     """Or else the test above would prove nothing. Other tiles round differently."""
+    skip_on_pocl(accelerator)
     script = f"""
         import zlib, numpy as np, hotloop as hl
         image = np.random.default_rng(0).random((2000, 2000), np.float32)

@@ -19,3 +19,9 @@ def present(kind):
     except hl.DeviceError as error:
         skip_or_fail(kind, str(error))
     return kind
+
+
+def skip_on_pocl(device, when=True):
+    """For a case whose kernels no other test needs: PoCL takes tens of seconds to compile them."""
+    if when and device == "opencl" and not hl.asarray([0], device).device.is_gpu:
+        pytest.skip("slow to compile for a CPU; it runs on OpenCL GPUs")

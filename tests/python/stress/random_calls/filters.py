@@ -178,6 +178,8 @@ def sum_case(rng, stored, dtype):
     effort, taps = draws.effort(rng), random_taps(rng)
     shape, axes = random_frame(rng, len(taps), PIXELS * effort)
     border = random_border(rng)
+    if len(taps) > 2 and str(stored).endswith("int64"):  # exact sums need a cval that it holds
+        border["cval"] = 77.0 * bool(border["cval"])
     options = border | {"extent": pick(rng, "same", "same", "valid", "full")}
     growth = {"same": 0, "valid": -1, "full": 1}[options["extent"]]
     (leading, result_shape), origin = random_filters(rng, shape, axes), [0] * len(taps)
