@@ -44,6 +44,10 @@ if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
     TEST_FILTER "*Small*/opencl-*Float64*:*EachFormula*:*SmallTransforms*" TEST_SUFFIX .unrolled
     PROPERTIES ENVIRONMENT HOTLOOP_OPENCL_UNROLLED=1 COST 100)
 
+  # The Python tests compile this mock themselves. The target tells clang-tidy how to read it.
+  add_library(mock_opencl OBJECT EXCLUDE_FROM_ALL ../python/runtime/mock_opencl.c)
+  target_include_directories(mock_opencl SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
+
   # tools/prove.sh puts this folder on the library path.
   add_library(oclgrind_loader MODULE EXCLUDE_FROM_ALL oclgrind_loader.cpp)
   set_target_properties(oclgrind_loader PROPERTIES

@@ -1,5 +1,7 @@
 /* Stands in front of the OpenCL loader, and changes its devices. The variables are read at each
- * call. MOCK_CARD      "major minor units megahertz" of an NVIDIA GPU, whose kernels do nothing
+ * call:
+ *
+ *   MOCK_CARD      "major minor units megahertz" of an NVIDIA GPU, whose kernels do nothing
  *   MOCK_LARGEST   the most bytes in one buffer
  *   MOCK_COMPILER  replaces the strings that name the device and its driver
  *   MOCK_FAIL      "function status count": the function fails once it has been called that often
@@ -29,7 +31,7 @@ static cl_int failure_of(const char* function) {
 static cl_uint number_of_card(int place) {
   char* rest = getenv("MOCK_CARD");
   long number = 0;
-  for (int count = 0; count <= place; ++count) number = strtol(rest, &rest, 10);
+  for (int count = 0; rest != NULL && count <= place; ++count) number = strtol(rest, &rest, 10);
   return (cl_uint)number;
 }
 
