@@ -44,9 +44,10 @@ if(HOTLOOP_OPENCL AND HOTLOOP_OPENCL_HEADERS AND HOTLOOP_OPENCL_LOADER)
     TEST_FILTER "*Small*/opencl-*Float64*:*EachFormula*:*SmallTransforms*" TEST_SUFFIX .unrolled
     PROPERTIES ENVIRONMENT HOTLOOP_OPENCL_UNROLLED=1 COST 100)
 
-  # The Python tests compile this mock themselves. The target tells clang-tidy how to read it.
-  add_library(mock_opencl OBJECT EXCLUDE_FROM_ALL ../python/runtime/mock_opencl.c)
-  target_include_directories(mock_opencl SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
+  # The Python tests compile these themselves. The target tells clang-tidy how to read them.
+  add_library(c_sources OBJECT EXCLUDE_FROM_ALL exit_program.c ../python/runtime/mock_opencl.c)
+  target_include_directories(c_sources SYSTEM PRIVATE ${HOTLOOP_OPENCL_HEADERS})
+  target_include_directories(c_sources PRIVATE ${PROJECT_SOURCE_DIR}/include)
 
   # tools/prove.sh puts this folder on the library path.
   add_library(oclgrind_loader MODULE EXCLUDE_FROM_ALL oclgrind_loader.cpp)
