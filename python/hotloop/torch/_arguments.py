@@ -40,7 +40,7 @@ def check_constants(operation: str, arguments: dict[str, Any]) -> None:
 
 def _is_plain(array: Any) -> bool:
     """Whether it surely has no unit or labels. torch.compile cannot trace the full check."""
-    if isinstance(array, list | tuple):
+    if isinstance(array, (list, tuple)):  # PyTorch 2.8 cannot compile `list | tuple`
         return all(map(_is_plain, array))
     return array is None or isinstance(array, _BARE_KINDS) or type(array) is np.ndarray
 
@@ -56,7 +56,7 @@ def tensor_of(array: Any, operation: str, name: str) -> Any:
         if unpack_dual(array).tangent is not None:
             raise NotImplementedError(f"{operation}: {name} has no forward-mode derivative")
         return array
-    if isinstance(array, list | tuple) and array and all(torch.is_tensor(it) for it in array):
+    if isinstance(array, (list, tuple)) and array and all(torch.is_tensor(it) for it in array):
         return torch.stack([tensor_of(it, operation, name) for it in array])
     if torch.compiler.is_compiling() and _is_plain(array):
         return torch.as_tensor(np.asarray(array))
@@ -75,7 +75,7 @@ def constant(number: Any, operation: str, name: str) -> Any:
 
 def list_of(value: Any, count: int) -> list[Any]:
     """A sequence's items, or one value `count` times."""
-    is_sequence = isinstance(value, Sequence | np.ndarray | torch.Tensor)
+    is_sequence = isinstance(value, (Sequence, np.ndarray, torch.Tensor))
     return list(value) if is_sequence and getattr(value, "ndim", 1) > 0 else [value] * count
 
 
