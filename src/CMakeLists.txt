@@ -28,6 +28,18 @@ target_link_options(hotloop PRIVATE
 set_target_properties(hotloop PROPERTIES SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INSTALL_RPATH_USE_LINK_PATH ON)
 
+# The selecting networks that the CPU's and CUDA's kernels include are printed by a program.
+add_library(hotloop_networks OBJECT
+  formulas/filter/networks/built_in.cpp formulas/filter/networks/networks.cpp)
+target_include_directories(hotloop_networks
+  PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(hotloop_networks PUBLIC hotloop_warnings)
+add_executable(hotloop_print_networks formulas/filter/networks/print.cpp)
+target_link_libraries(hotloop_print_networks PRIVATE hotloop_networks)
+add_custom_command(OUTPUT built_in_networks.h DEPENDS hotloop_print_networks
+  COMMAND hotloop_print_networks built_in_networks.h)
+target_sources(hotloop PRIVATE built_in_networks.h $<TARGET_OBJECTS:hotloop_networks>)
+
 add_sources(backends/cpu/*.cpp)
 # GCC vectorises a choice between floats only if it may compute both. No value changes.
 set_source_files_properties(backends/cpu/elementwise/elementwise.cpp backends/cpu/filter/fft.cpp

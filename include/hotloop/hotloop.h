@@ -287,6 +287,41 @@ HL_API void hl_uniform_options_init(hl_uniform_options* uniform, size_t size);
 HL_API int hl_uniform_filter(const hl_array* image, const hl_uniform_options* uniform,
                              const hl_array* out, const hl_options* options);
 
+typedef struct hl_rank_options {
+  size_t size;
+  int32_t border;   /* hl_border */
+  int32_t num_axes; /* 0 for as many as the footprint has, or all of an image of one or two */
+  double cval;      /* for integers it is truncated, and saturates */
+  int64_t length[HL_MAX_DIMS]; /* of the box on each of those axes, if there is no footprint */
+  int64_t origin[HL_MAX_DIMS];
+  int32_t axes[HL_MAX_DIMS]; /* may count from the end */
+  int32_t nan_policy;        /* hl_nan_policy; HL_NAN_OMIT ranks the valid pixels */
+  int32_t has_nodata;
+  double nodata;
+} hl_rank_options;
+
+HL_API void hl_rank_options_init(hl_rank_options* rank, size_t size);
+
+/* Sorts the n pixels round each pixel, and takes number n * percentile / 100, rounded down, or the
+ * last. A negative percentile has 100
+ * added. The pixels are those where `footprint` is not 0, or a box if that is NULL. It may extend
+ * along three axes, and the box of a minimum or maximum along any number. The call waits to read a
+ * footprint that is on a GPU. `out` has the image's shape and dtype. */
+HL_API int hl_percentile_filter(const hl_array* image, double percentile, const hl_array* footprint,
+                                const hl_rank_options* rank, const hl_array* out,
+                                const hl_options* options);
+
+/* The same for the percentiles 50, 0 and 100. */
+HL_API int hl_median_filter(const hl_array* image, const hl_array* footprint,
+                            const hl_rank_options* rank, const hl_array* out,
+                            const hl_options* options);
+HL_API int hl_minimum_filter(const hl_array* image, const hl_array* footprint,
+                             const hl_rank_options* rank, const hl_array* out,
+                             const hl_options* options);
+HL_API int hl_maximum_filter(const hl_array* image, const hl_array* footprint,
+                             const hl_rank_options* rank, const hl_array* out,
+                             const hl_options* options);
+
 /* ---- Distances ---- */
 
 /* The metrics and parameters of scipy.spatial.distance.cdist, and neg_inner_product. A parameter

@@ -82,6 +82,15 @@ struct UniformOptions : hl_uniform_options {
   }
 };
 
+// The length is that of the box, and is not used with a footprint.
+struct RankOptions : hl_rank_options {
+  RankOptions(int64_t every_length = 1, hl_border mode = HL_BORDER_REFLECT) : hl_rank_options() {
+    hl_rank_options_init(this, sizeof(hl_rank_options));
+    border = mode;
+    for (int64_t& each : length) each = every_length;
+  }
+};
+
 struct Metric : hl_metric {
   Metric(const char* metric_name = "euclidean") : hl_metric() {
     hl_metric_init(this, sizeof(hl_metric));
@@ -116,6 +125,30 @@ inline void gaussian_filter(const hl_array& image, const GaussianOptions& gaussi
 inline void uniform_filter(const hl_array& image, const UniformOptions& uniform,
                            const hl_array& out, const Options& options = {}) {
   check(hl_uniform_filter(&image, &uniform, &out, &options));
+}
+
+// `footprint` is null for a box.
+inline void percentile_filter(const hl_array& image, double percentile, const hl_array* footprint,
+                              const RankOptions& rank, const hl_array& out,
+                              const Options& options = {}) {
+  check(hl_percentile_filter(&image, percentile, footprint, &rank, &out, &options));
+}
+
+inline void median_filter(const hl_array& image, const hl_array* footprint, const RankOptions& rank,
+                          const hl_array& out, const Options& options = {}) {
+  check(hl_median_filter(&image, footprint, &rank, &out, &options));
+}
+
+inline void minimum_filter(const hl_array& image, const hl_array* footprint,
+                           const RankOptions& rank, const hl_array& out,
+                           const Options& options = {}) {
+  check(hl_minimum_filter(&image, footprint, &rank, &out, &options));
+}
+
+inline void maximum_filter(const hl_array& image, const hl_array* footprint,
+                           const RankOptions& rank, const hl_array& out,
+                           const Options& options = {}) {
+  check(hl_maximum_filter(&image, footprint, &rank, &out, &options));
 }
 
 inline void paired_distances(const hl_array& x, const hl_array& y, const hl_array& out,

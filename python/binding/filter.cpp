@@ -133,6 +133,30 @@ nb::any uniform_filter(Object given_image, const ForAxes<std::int64_t>& size,
   return call.run([&](auto... rest) { return hl_uniform_filter(image, &uniform, rest...); });
 }
 
+// `operation` is the public function that asks for it.
+nb::any rank_filter(Object given_image, const std::string& operation, double percentile,
+                    const ForAxes<std::int64_t>& size, Object given_footprint,
+                    const ForAxes<std::int64_t>& origin, const Shared& shared, Object device,
+                    Object out) {
+  const char* name = operation.c_str();
+  Call call(name, out, device);
+  const hl_array* image = call.input(given_image, "image");
+  const hl_array* footprint = call.optional_input(given_footprint, "footprint");
+  auto rank = options_from<hl_rank_options>(shared);
+  const int count = footprint != nullptr ? footprint->ndim : count_lines(*image, rank.num_axes);
+  set_for_axes(size, rank.length, count, name, "size");
+  set_for_axes(origin, rank.origin, count, name, "origin");
+  call.expect_long_run();
+  const auto fixed = percentile == 0    ? hl_minimum_filter
+                     : percentile == 50 ? hl_median_filter
+                                        : hl_maximum_filter;
+  return call.run([&](auto... rest) {
+    return operation == "percentile_filter"
+               ? hl_percentile_filter(image, percentile, footprint, &rank, rest...)
+               : fixed(image, footprint, &rank, rest...);
+  });
+}
+
 }  // namespace
 
 void bind_filters(nb::module_& module) {
@@ -141,6 +165,7 @@ void bind_filters(nb::module_& module) {
   module.def("correlate_as_peer", correlate_as_peer);
   module.def("gaussian_filter", gaussian_filter);
   module.def("uniform_filter", uniform_filter);
+  module.def("rank_filter", rank_filter);
 }
 
 }  // namespace binding

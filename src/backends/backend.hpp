@@ -18,6 +18,7 @@
 namespace hl {
 
 class HostTransfers;  // in transfer.hpp
+struct RankPlan;      // in plans/rank.hpp
 
 // One device. Work is queued on context.stream; on the CPU it is done on return.
 class Backend {
@@ -42,6 +43,7 @@ class Backend {
   virtual void mask_missing(const MissingPlan& plan, Context& context) = 0;
   // Takes the filtered pixels and weights, and gives the result, with `nodata` where it is missing.
   virtual void restore_missing(const MissingPlan& plan, Context& context) = 0;
+  virtual void rank(const RankPlan& plan, Context& context) = 0;
   virtual void prepare(const PreparePlan& plan, Context& context) = 0;
   virtual void paired(const PairedPlan& plan, Context& context) = 0;
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;

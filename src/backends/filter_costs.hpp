@@ -51,6 +51,7 @@ struct FilterCosts {
   std::array<TransformCost, 41> transforms;  // indexed by log2 of the length
   double examined_output = 0;  // the extra cost of each FFT output that is checked individually
   double launch = 0;           // of each call of the back end
+  bool pairs_planes = false;   // see FftTiling::has_twins
 };
 
 }  // namespace hl

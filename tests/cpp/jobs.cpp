@@ -41,6 +41,11 @@ void Jobs::add_filters(float value) {
          }});
   }
   jobs_.push_back(
+      {"median_filter", value, [this](const hl_options* options) {
+         const hotloop::RankOptions rank(6);
+         return hl_median_filter(&table_, nullptr, &rank, result({kRows, kColumns}), options);
+       }});
+  jobs_.push_back(
       {"gaussian_filter", value, [this](const hl_options* options) {
          const hotloop::GaussianOptions gaussian(1);
          return hl_gaussian_filter(&table_, &gaussian, result({kRows, kColumns}), options);

@@ -226,18 +226,30 @@ const hl_gaussian_options* Arguments::gaussian(int image_ndim) {
   return or_null(sized(gaussian));
 }
 
-const hl_uniform_options* Arguments::uniform(int image_ndim) {
-  hl_uniform_options uniform = {};
-  uniform.border = choose_.code(5);
-  uniform.cval = choose_.real();
-  uniform.num_axes = choose_.code(image_ndim + 1);
+template <class Options>
+Options Arguments::box(int image_ndim, int longest) {
+  Options box = {};
+  box.border = choose_.code(5);
+  box.cval = choose_.real();
+  box.num_axes = choose_.code(image_ndim + 1);
   for (int axis = 0; axis < image_ndim; ++axis) {
-    uniform.axes[axis] = choose_.usually(axis);
-    uniform.length[axis] = choose_.usually<i64>(1 + choose_.below(40));
-    uniform.origin[axis] = choose_.usually<i64>(0);
+    box.axes[axis] = choose_.usually(axis);
+    box.length[axis] = choose_.usually<i64>(1 + choose_.below(longest));
+    box.origin[axis] = choose_.usually<i64>(0);
   }
-  uniform.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
-  return or_null(sized(uniform));
+  box.nan_policy = choose_.sometimes() ? choose_.code(2) : 0;
+  return box;
+}
+
+const hl_uniform_options* Arguments::uniform(int image_ndim) {
+  return or_null(sized(box<hl_uniform_options>(image_ndim, 40)));
+}
+
+const hl_rank_options* Arguments::rank(int image_ndim) {
+  auto rank = box<hl_rank_options>(image_ndim, 9);
+  rank.has_nodata = choose_.sometimes() ? 1 : 0;
+  rank.nodata = choose_.real();
+  return or_null(sized(rank));
 }
 
 hl_options Arguments::options() {

@@ -39,6 +39,7 @@ class Arguments {
   const hl_filter_options* filter(int weights_ndim, int image_ndim);
   const hl_gaussian_options* gaussian(int image_ndim);
   const hl_uniform_options* uniform(int image_ndim);
+  const hl_rank_options* rank(int image_ndim);
   hl_options options();
 
   // A copy as an older or newer header has it, or with a size that none has.
@@ -58,6 +59,9 @@ class Arguments {
   std::byte* block(std::size_t bytes) { return blocks_.emplace_back(bytes).data(); }
 
  private:
+  template <class Options>
+  Options box(int image_ndim, int longest);
+
   const char* keep(const std::string& text);
   void lay_out(hl_array& array);
   void spoil(hl_array& array);

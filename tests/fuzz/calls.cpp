@@ -53,9 +53,9 @@ class Session {
 
   void call_any() {
     constexpr void (Session::*kFamilies[])() = {
-        &Session::arithmetic, &Session::images,    &Session::filters,
-        &Session::gaussian,   &Session::distances, &Session::knn,
-        &Session::searches,   &Session::copy,      &Session::housekeeping};
+        &Session::arithmetic, &Session::images,      &Session::filters, &Session::gaussian,
+        &Session::rank,       &Session::distances,   &Session::knn,     &Session::searches,
+        &Session::copy,       &Session::housekeeping};
     (this->*choose_.among(kFamilies))();
   }
 
@@ -178,6 +178,23 @@ class Session {
     run([&](const hl_array* out, const hl_options* options) {
       if (uniform != nullptr) return hl_uniform_filter(image, uniform, out, options);
       return hl_gaussian_filter(image, gaussian, out, options);
+    });
+  }
+
+  void rank() {
+    const Shape shape = make_.shape(1 + choose_.below(4));
+    const hl_array* image = input(shape);
+    const hl_rank_options* rank = make_.rank(static_cast<int>(shape.size()));
+    const hl_array* footprint =
+        choose_.below(3) == 0
+            ? make_.array(make_.shape(static_cast<int>(shape.size())), make_.dtype(), true)
+            : nullptr;
+    const double percentile = choose_.sometimes() ? choose_.real() : 25.0 * choose_.below(5);
+    run([&](const hl_array* out, const hl_options* options) {
+      if (percentile == 0) return hl_minimum_filter(image, footprint, rank, out, options);
+      if (percentile == 50) return hl_median_filter(image, footprint, rank, out, options);
+      if (percentile == 100) return hl_maximum_filter(image, footprint, rank, out, options);
+      return hl_percentile_filter(image, percentile, footprint, rank, out, options);
     });
   }
 
@@ -311,6 +328,7 @@ class Session {
     initialise(hl_filter_options_init);
     initialise(hl_gaussian_options_init);
     initialise(hl_uniform_options_init);
+    initialise(hl_rank_options_init);
     initialise(hl_metric_init);
 
     hl_device device = make_.device();

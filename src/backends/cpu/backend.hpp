@@ -28,6 +28,7 @@ class CpuBackend final : public Backend {
   void filter_exactly(const ExactPlan& plan, Context& context) override;
   void mask_missing(const MissingPlan& plan, Context& context) override;
   void restore_missing(const MissingPlan& plan, Context& context) override;
+  void rank(const RankPlan& plan, Context& context) override;
   void prepare(const PreparePlan& plan, Context& context) override;
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;

@@ -99,11 +99,15 @@ struct Launch {
   }
 };
 
+// The planes that lie between each other's columns, as an image's channels do.
+i64 interleaved_planes(const FilterShape& shape);
+
 // With the plan's shapes, arrays and constants, but no weights and no kernel.
 Launch launch_for(const FilterPlan& plan);
 
 struct DistanceLaunch;  // in distance/launch.hpp
 struct GradientLaunch;
+struct RankLaunch;  // in filter/rank/launch.hpp
 
 // How a back end's kernel for the screen's products cuts up its work.
 struct ScreenShape {
@@ -123,6 +127,7 @@ class GpuBackend : public Backend, public HostTransfers {
   void filter_exactly(const ExactPlan& plan, Context& context) final;
   void mask_missing(const MissingPlan& plan, Context& context) final;
   void restore_missing(const MissingPlan& plan, Context& context) final;
+  void rank(const RankPlan& plan, Context& context) final;
   void prepare(const PreparePlan& plan, Context& context) final;
   void paired(const PairedPlan& plan, Context& context) final;
   void cdist(const CdistPlan& plan, Context& context) final;
@@ -141,6 +146,7 @@ class GpuBackend : public Backend, public HostTransfers {
   void sort(Address keys, i64 count, Address sorted, Address order, Context& context) final;
 
   virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
+  virtual void launch_rank(const RankLaunch& rank, Context& context) = 0;
   [[nodiscard]] virtual ScreenShape screen_shape(i64 queries) const = 0;
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
 

@@ -28,7 +28,7 @@ constexpr i64 kLeastTapsOfLargest = 43;
 constexpr int kLargestTestedDoubleRadius = 1;
 
 // cube.h. A thread keeps this many rows of its window, and of a sum for each layer of the filter.
-constexpr int kCubeRows = 2;
+constexpr int cube_rows(int radius) { return radius == 1 ? 2 : 4; }
 // It slides through at least this many layers, since it also reads those of the halo.
 constexpr i64 kLeastCubeLayers = 16;
 // Larger cubes would not fit the registers in float64, and take a CPU's driver too long to compile.
@@ -44,7 +44,7 @@ constexpr i64 kMostByteRows = 32;
 constexpr i64 kMostTileBytes = i64{56} << 10;
 // Each piece of a separable column loads the whole tile again, so it may have more, if two groups
 // fit.
-constexpr i64 kMostSeparableBytes = i64{100} << 10;
+constexpr i64 kMostSeparableBytes = i64{112} << 10;
 // With less shared memory than CUDA's least, narrower groups leave the window enough rows.
 constexpr int tile_threads(i64 shared_bytes, i64 real_bytes) {
   return shared_bytes >= (real_bytes == 4 ? 40 << 10 : 48 << 10) ? 256 : 128;

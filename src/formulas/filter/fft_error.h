@@ -36,7 +36,9 @@ HL_FUNCTION i64 sample_row(const Plane* image, int sample) {
 }
 HL_FUNCTION i64 sample_column(const Plane* image, int sample) {
   const i64 phase = (sample * 40503 + 20000) & 0xffff;
-  return (image->columns >> 16) * phase + ((image->columns & 0xffff) * phase >> 16);
+  // A run that the edge cut short would too often be dark by chance.
+  const i64 starts = image->columns < kSampleLength ? 1 : image->columns - kSampleLength + 1;
+  return (starts >> 16) * phase + ((starts & 0xffff) * phase >> 16);
 }
 
 typedef struct Sample {

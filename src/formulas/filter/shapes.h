@@ -70,6 +70,10 @@ typedef struct FftTiling {
   i64 columns;
   i64 across;  // tiles along a row of a plane
   i64 pairs;   // in a plane
+  // If a plane is one tile, two planes under the same filter may make a pair. The loop then has
+  // only the first of each two, and the second is these many bytes further on.
+  i64 has_twins;
+  i64 twin_image, twin_out;
 } FftTiling;
 
 // How costly the fallback is compared with the FFT. kWideFallback is a float64 FFT, which would

@@ -57,12 +57,15 @@ double with_halo(const SumTiles& tiles, i64 filter_columns) {
   return real_of(tiles.window) / real_of(tiles.window - filter_columns + 1);
 }
 
-FftTiling tiling_of(const FilterSize& size, int log_points, int log_pitch) {
+FftTiling tiling_of(const FilterSize& size, const FilterCosts& costs, int log_points,
+                    int log_pitch) {
   const i64 rows = (i64{1} << (log_points - log_pitch)) - size.filter_rows + 1;
   const i64 columns = (i64{1} << log_pitch) - size.filter_columns + 1;
   const i64 across = ceil_div(size.columns, columns);
-  return {log_points, log_pitch, rows,
-          columns,    across,    ceil_div(across * ceil_div(size.rows, rows), 2)};
+  const i64 tiles = across * ceil_div(size.rows, rows);
+  const bool has_twins = tiles == 1 && size.has_twins && costs.pairs_planes;
+  return {log_points,         log_pitch,         rows, columns, across,
+          ceil_div(tiles, 2), has_twins ? 1 : 0, 0,    0};
 }
 
 }  // namespace
@@ -133,8 +136,8 @@ std::optional<Choice> fft_cost(const FilterSize& size, const FilterCosts& costs,
     if (cost.point == 0 || start + point * outputs / 2 >= ceiling) continue;
     for (int log_pitch = log_columns; log_pitch <= log_points - log_rows; ++log_pitch) {
       if (i64{1} << log_pitch > cost.widest && log_pitch < log_points) continue;
-      const FftTiling tiling = tiling_of(size, log_points, log_pitch);
-      const i64 pairs = size.planes * tiling.pairs;
+      const FftTiling tiling = tiling_of(size, costs, log_points, log_pitch);
+      const i64 pairs = size.planes * tiling.pairs / (1 + tiling.has_twins);
       const double all = points * real_of(pairs) * (1 + kRowPoints / real_of(i64{1} << log_pitch));
       const double total = start + point * std::max(all, cost.least_points);
       if (total < ceiling && cost.scratch_bytes + kPlaneBytes * size.planes <

@@ -19,6 +19,7 @@ struct FilterSize {
   i64 filters = 1;
   bool is_interleaved = false;  // a later axis than the columns holds channels
   i64 bank = 1;                 // this many of them have each image
+  bool has_twins = false;       // an axis of even length has one filter all along it
 };
 
 struct Choice {

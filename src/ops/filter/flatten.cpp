@@ -7,8 +7,10 @@ namespace {
 
 // The padded copy and its sums take about this much, unless that is too little for one tile.
 constexpr i64 kMostHostBytes = i64{128} << 20;
-constexpr i64 kMostDeviceBytes = i64{1} << 30;
+constexpr i64 kMostDeviceBytes = i64{2} << 30;
 constexpr i64 kLeastPartInTaps = 4;
+// The copies in and out are of short runs, and together take as long as this many plain ones.
+constexpr double kCopies = 3;
 
 // A part of the outputs, as planes. Its axes are those of as_planes.
 struct Flat {
@@ -74,7 +76,7 @@ Slabs choose_slabs(const Pass& pass, Shape outputs, hl_method method, const Filt
        count += ceil_div(count, 3)) {
     const i64 slab = ceil_div(length, count);
     const Flat flat(pass, outputs, slab);
-    const double copies = 2 * costs.sums.copy * static_cast<double>(flat.size.planes) *
+    const double copies = kCopies * costs.sums.copy * static_cast<double>(flat.size.planes) *
                           static_cast<double>(flat.rows) * static_cast<double>(flat.size.columns);
     const auto consider = [&](std::optional<Choice> choice) {
       if (!choice || choice->cost + copies >= ceiling) return;

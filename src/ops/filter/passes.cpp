@@ -80,6 +80,35 @@ Plane plane_of(const View& planes) {
           planes.strides[planes.ndim - 2], column_step};
 }
 
+FilterShape shape_of(const Pass& pass, int border) {
+  FilterShape shape = {
+      {},     {},      {}, pass.down.taps, pass.across.taps, pass.down.before, pass.across.before,
+      border, kNoDepth};
+  for (const Axis& axis : pass.outer) shape.depth = {axis.taps, axis.before, 0, axis.outputs, 0, 0};
+  return shape;
+}
+
+void set_arrays(FilterShape& shape, const StridedLoop& loop, const View& image, const View& out,
+                bool are_volumes) {
+  shape.loop = loop;
+  shape.image = plane_of(image);
+  shape.out = plane_of(out);
+  if (!are_volumes) return;
+  shape.depth.length = image.extents[image.ndim - 3];
+  shape.depth.image_step = image.strides[image.ndim - 3];
+  shape.depth.out_step = out.strides[image.ndim - 3];
+}
+
+i64 taps_before(i64 size, i64 origin) {
+  if (size < 1 || size > kMostBytes)
+    fail(HL_ERROR_VALUE, "size must be from 1 to 2^56, but is ", size);
+  if (origin < -(size / 2) || origin > (size - 1) / 2) {
+    fail(HL_ERROR_VALUE, "origin is ", origin, " but must be from ", -(size / 2), " to ",
+         (size - 1) / 2, " for a size of ", size);
+  }
+  return size / 2 + origin;
+}
+
 int axis_index(int given, const View& image) {
   if (given < -image.ndim || given >= image.ndim) {
     fail(HL_ERROR_VALUE, "axes holds ", given, " but image has ", image.ndim, " axes");

@@ -51,6 +51,15 @@ View result_of(const Pass& pass, const View& image, hl_dtype dtype);
 View as_planes(const View& view, const Pass& pass);
 Plane plane_of(const View& planes);
 
+// What a back end is told of a pass, and then of a batch of the planes or volumes of as_planes.
+FilterShape shape_of(const Pass& pass, int border);
+void set_arrays(FilterShape& shape, const StridedLoop& loop, const View& image, const View& out,
+                bool are_volumes);
+
+// How many of a box's taps lie before the output's own position, as scipy.ndimage has it. Throws
+// unless the size and the origin are valid.
+i64 taps_before(i64 size, i64 origin);
+
 // An axis that may count from the end, checked and counted from the start.
 int axis_index(int given, const View& image);
 

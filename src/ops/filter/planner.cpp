@@ -57,6 +57,12 @@ std::array<Pass, 2> halves_of(const Pass& pass, const Weights& matrix, const Vie
   return {along, pass_of(std::move(second), swaps, result_of(along, image, HL_F32).shape(), cval)};
 }
 
+bool has_twins(const Pass& pass, const View& image) {
+  const View planes = as_planes(image, pass);
+  return std::ranges::any_of(planes.shape().first(planes.ndim - 2 - pass.outer.size()),
+                             [](i64 length) { return length % 2 == 0; });
+}
+
 FilterSize work_of(const Pass& pass, const View& image) {
   const i64 plane = std::max<i64>(pass.down.outputs * pass.across.outputs, 1);
   return {result_of(pass, image, HL_F32).count() / plane,
@@ -67,7 +73,9 @@ FilterSize work_of(const Pass& pass, const View& image) {
           pass.outer.empty() ? 1 : pass.outer.front().taps,
           1,
           count_of(image.shape().subspan(
-              std::min(std::max(pass.down.index, pass.across.index) + 1, image.ndim))) > 1};
+              std::min(std::max(pass.down.index, pass.across.index) + 1, image.ndim))) > 1,
+          1,
+          has_twins(pass, image)};
 }
 
 struct Planner {
@@ -177,11 +185,12 @@ struct Planner {
     return scratch_bytes - prepared * (size_of(precision.real) + (real != precision.real ? 8 : 0));
   }
 
-  [[nodiscard]] Choice fallback_for(const FilterSize& size, const Choice& sums) const {
+  [[nodiscard]] Choice fallback_for(FilterSize size, const Choice& sums) const {
     if (precision.real == HL_F64 || sums.method == HL_METHOD_SEPARABLE ||
         !info_of(device).has_float64) {
       return sums;
     }
+    size.has_twins = false;
     return fft_cost(size, costs_on(device, HL_F64), left_for(size, HL_F64),
                     sums.cost / kWorthWidening)
         .value_or(sums);
@@ -227,6 +236,7 @@ std::optional<Step> plan_together(const Pass& pass, i64 filters, i64 bank, hl_me
   FilterSize size = work_of(pass, image);
   size.filters = filters;
   size.bank = bank;
+  size.has_twins = bank == 1 && has_twins(pass, one);
   Step together = {pass, direct_cost(size, costs)};
   const std::optional<Choice> transform =
       pass.outer.empty() ? planner.transform_for(*pass.weights, size, together.choice)

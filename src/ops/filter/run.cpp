@@ -2,19 +2,12 @@
 // there.
 #include <utility>
 
-#include "ops/filter/halo.hpp"
+#include "ops/filter/parts.hpp"
 #include "ops/filter/steps.hpp"
 #include "runtime/devices.hpp"
-#include "runtime/streaming/chunks.hpp"
 
 namespace hl {
 namespace {
-
-// A chunk that is thinner than this spends much of its transfer on the halo.
-constexpr i64 kLeastChunkInHalos = 4;
-
-// A smaller image stays in a cache, in any order.
-constexpr i64 kLeastCopiedPixels = 16384;
 
 bool is_wide_integer(hl_dtype dtype) { return !is_float(dtype) && size_of(dtype) == 8; }
 
@@ -90,41 +83,6 @@ void check_weights(Filtering& filtering, Call& call) {
   }
 }
 
-// Kernels run along the rows of C's order, whatever the strides, so that every layout gives the
-// same bits. An array in another order is quicker to copy than to take as it is.
-bool is_worth_copying(const View& view, Call& call) {
-  return view.count() >= kLeastCopiedPixels && view.device == call.device() && !view.is_dense() &&
-         view.dense_bytes() <= call.context().scratch_left() / 4 &&
-         are_transposed(view, View::dense(view.shape(), view.dtype));
-}
-
-void run_in_chunks(const Filtering& filtering, const FilterRun& filter, hl_dtype real, Call& call) {
-  const View target = call.target();
-  const std::array halos = halos_of(filtering);
-  std::array<i64, kMaxAxes> least{};
-  std::ranges::transform(halos, least.begin(), [](i64 halo) { return kLeastChunkInHalos * halo; });
-  const i64 between =
-      bytes_between(filtering.passes, real) + temporaries_for(filtering.missing) * size_of(real);
-  const auto bytes = [&](const Box& box) {
-    i64 pixels = 1;
-    for (int axis = 0; axis < box.ndim; ++axis) {
-      const i64 length = filtering.image.extents[axis];
-      const bool is_cut =
-          box.extents[axis] < target.extents[axis] && (length > 1 || halos[axis] > 0);
-      pixels *= is_cut ? box.extents[axis] + halos[axis] : length;
-    }
-    return pixels * size_of(filtering.image.dtype) + std::max(pixels, box.count()) * between +
-           box.count() * size_of(target.dtype);
-  };
-  in_chunks(call, {target.shape(), bytes, least}, [&](const Box& box) {
-    const auto [image, passes] = chunk_with_halo(filtering, target.shape(), box, call);
-    const View out = call.output(box.of(target), Rows::any, image, image);
-    filtering.set != nullptr
-        ? filter.run_set(passes.front(), image, out, box.of(filtering.set->numbers()))
-        : filter.run(passes, image, out);
-  });
-}
-
 }  // namespace
 
 void run_filtering(Filtering filtering, const hl_array* out, const hl_options* options) {
@@ -169,24 +127,16 @@ void run_filtering(Filtering filtering, const hl_array* out, const hl_options* o
                   filtering.method);
       return call.explain_method(method, reason);
     }
-    if (call.is_chunked()) {
-      run_in_chunks(filtering, filter, precision.real, call);
-      return call.finish();
-    }
-    const View pixels = is_worth_copying(image, call) ? call.dense_input(image, image.dtype)
-                                                      : call.input(image, image.dtype, Rows::any);
-    // Weights on the host have been copied by now, so the output may lie over them.
-    const bool has_resident_weights = filtering.weights != nullptr && !filtering.weights->on_host();
-    const View& weights = has_resident_weights ? *filtering.weights : pixels;
-    const View& target = call.target();
-    const View to = is_worth_copying(target, call)
-                        ? call.staged_output(target)
-                        : call.output(target, Rows::any, pixels, weights);
-    const bool is_planned = on_host && call.device() == kHost && precision == usual &&
-                            call.context().scratch_left() == INT64_MAX;
-    set != nullptr ? filter.run_set(first, pixels, to, set->numbers())
-                   : filter.run(filtering.passes, pixels, to, is_planned ? &*on_host : nullptr);
-    call.finish();
+    const i64 between = bytes_between(filtering.passes, precision.real) +
+                        temporaries_for(filtering.missing) * size_of(precision.real);
+    in_parts(filtering, between, call, [&](const FilterPart& part) {
+      if (set != nullptr)
+        return filter.run_set(part.passes.front(), part.image, part.out,
+                              part.box.of(set->numbers()));
+      const bool is_planned = on_host && call.device() == kHost && precision == usual &&
+                              call.context().scratch_left() == INT64_MAX;
+      filter.run(part.passes, part.image, part.out, is_planned ? &*on_host : nullptr);
+    });
   });
 }
 

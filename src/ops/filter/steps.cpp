@@ -23,6 +23,17 @@ int bank_axis(const View& image, const View& numbers) {
   return axis;
 }
 
+// Halves the first axis that FilterSize::has_twins speaks of, in the views of for_each_batch.
+void take_twins(FftTiling& fft, std::span<View> views) {
+  int axis = 0;
+  while (views[1].extents[axis] % 2 != 0 || (views.size() > 2 && views[2].strides[axis] != 0))
+    ++axis;
+  const i64 half = views[1].extents[axis] / 2;
+  fft.twin_image = half * views[0].strides[axis];
+  fft.twin_out = half * views[1].strides[axis];
+  for (View& view : views) view = view.sliced(axis, 0, half);
+}
+
 // Calls visit(number of the first filter) with the plan set to each batch of planes or volumes.
 // `views` are the image, the output and, if there are several filters, their numbers. The axis of
 // a `bank` becomes the loop's innermost.
@@ -38,17 +49,11 @@ void for_each_batch(FilterPlan& plan, const Pass& pass, std::array<View, N> view
     view = view.without_axis(place).with_axis(view.ndim - filtered - 1, view.extents[place],
                                               view.strides[place]);
   }
+  if (plan.fft.has_twins) take_twins(plan.fft, views);
   for_each_loop(views, filtered, [&](const StridedLoop& loop, const auto& part) {
     plan.image = part[0].address;
     plan.out = part[1].address;
-    plan.shape.loop = loop;
-    plan.shape.image = plane_of(part[0]);
-    plan.shape.out = plane_of(part[1]);
-    if (const int axis = part[0].ndim - 3; filtered == 3) {
-      plan.shape.depth.length = part[0].extents[axis];
-      plan.shape.depth.image_step = part[0].strides[axis];
-      plan.shape.depth.out_step = part[1].strides[axis];
-    }
+    set_arrays(plan.shape, loop, part[0], part[1], filtered == 3);
     visit(part.back().address.offset);
   });
 }
@@ -190,17 +195,7 @@ double FilterRun::tolerance() const {
 
 FilterPlan FilterRun::plan_of(const Pass& pass, hl_method method) const {
   FilterPlan plan = {};
-  plan.shape = {{},
-                {},
-                {},
-                pass.down.taps,
-                pass.across.taps,
-                pass.down.before,
-                pass.across.before,
-                filtering_.border,
-                kNoDepth};
-  for (const Axis& axis : pass.outer)
-    plan.shape.depth = {axis.taps, axis.before, 0, axis.outputs, 0, 0};
+  plan.shape = shape_of(pass, filtering_.border);
   plan.real = precision_.real;
   plan.cval = pass.cval;
   plan.method = method;

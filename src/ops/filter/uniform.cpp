@@ -12,8 +12,8 @@ i64 count_congruent(i64 first, i64 last, i64 place, i64 period) {
 }
 
 // A box that is longer than the axis is shortened, by adding up the taps that meet the same pixel.
-Line box_along(int index, i64 size, i64 origin, i64 length, int border) {
-  const i64 first = -(size / 2 + origin);
+Line box_along(int index, i64 size, i64 before, i64 length, int border) {
+  const i64 first = -before;
   const i64 last = first + size - 1;
   const i64 period = period_of(border, length);
   const i64 reach = longest_reach(border, length);
@@ -43,15 +43,9 @@ void average(const Argument& image, const hl_uniform_options& uniform, const hl_
   std::vector<Line> lines;
   for (int k = 0; k < std::ssize(axes); ++k) {
     const i64 size = uniform.length[k];
-    const i64 origin = uniform.origin[k];
-    if (size < 1 || size > kMostBytes)
-      fail(HL_ERROR_VALUE, "size must be from 1 to 2^56, but is ", size);
-    if (origin < -(size / 2) || origin > (size - 1) / 2) {
-      fail(HL_ERROR_VALUE, "origin is ", origin, " but must be from ", -(size / 2), " to ",
-           (size - 1) / 2, " for a size of ", size);
-    }
+    const i64 before = taps_before(size, uniform.origin[k]);
     if (image.count() > 0)
-      lines.push_back(box_along(axes[k], size, origin, image.extents[axes[k]], uniform.border));
+      lines.push_back(box_along(axes[k], size, before, image.extents[axes[k]], uniform.border));
   }
   filter_by_lines({image, nullptr, {}, uniform.border, HL_METHOD_AUTO, missing}, std::move(lines),
                   uniform.cval, out, options);

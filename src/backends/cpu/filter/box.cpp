@@ -27,7 +27,7 @@ class Boxes {
         shape_(filter_.shape),
         context_(context),
         channels_(channels_of(shape_)),
-        reader_(shape_, filter_.cval, channels_),
+        reader_(shape_, static_cast<T>(filter_.cval), channels_),
         halo_((shape_.filter_columns - 1) * channels_),
         columns_(shape_.out.columns * channels_),
         cell_pitch_(shape_.loop.count * plan.padded_columns()),

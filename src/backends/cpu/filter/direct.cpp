@@ -53,7 +53,7 @@ class Correlation {
         is_separable_(plan.method == HL_METHOD_SEPARABLE),
         channels_(std::ranges::count(only, 0) == 0 ? channels_of(shape_) : 1),
         columns_(shape_.out.columns * channels_),
-        reader_(shape_, plan.cval, channels_),
+        reader_(shape_, static_cast<T>(plan.cval), channels_),
         first_(first_filter()),
         left_(shape_.left * channels_),
         halo_((shape_.filter_columns - 1) * channels_) {

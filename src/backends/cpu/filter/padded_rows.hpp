@@ -2,6 +2,7 @@
 // and the FFT's entry.
 #pragma once
 
+#include <concepts>
 #include <span>
 
 #include "backends/cpu/backend.hpp"
@@ -45,18 +46,24 @@ inline i64 channels_of(const FilterShape& shape) {
   return fits ? loop.shape[0] : 1;
 }
 
+template <std::unsigned_integral Bits>
+void load_run(hl_dtype /*dtype*/, const std::byte* from, i64 step, i64 count, Bits* to) {
+  for (i64 k = 0; k < count; ++k) std::memcpy(to + k, from + k * step, sizeof(Bits));
+}
+
 // With several `channels`, that many dense interleaved planes are read as one, and columns count
-// their elements.
+// their elements. If T is an integer, it takes the pixels' bits as they are.
 template <class T>
 class PixelReader {
  public:
-  PixelReader(const FilterShape& shape, double cval, i64 channels)
+  PixelReader(const FilterShape& shape, T cval, i64 channels)
       : plane_(shape.image),
         border_(shape.border),
-        cval_(static_cast<T>(cval)),
+        cval_(cval),
         channels_(channels),
         step_(plane_.column_step / channels),
-        is_native_(step_ == sizeof(T) && plane_.dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64)),
+        is_native_(step_ == sizeof(T) &&
+                   (std::is_integral_v<T> || plane_.dtype == (sizeof(T) == 4 ? HL_F32 : HL_F64))),
         last_row_(shape.out.rows + shape.filter_rows - 2 - shape.top),
         reach_((shape.out.columns + shape.filter_columns - 1 - shape.left) * channels) {}
 

@@ -56,6 +56,7 @@ class CudaBackend final : public gpu::GpuBackend {
   void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
+  void launch_rank(const gpu::RankLaunch& rank, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;
   void cdist_by_products(const CdistPlan& plan, const CdistPlan& source, Context& context) override;
 

@@ -5,14 +5,6 @@
 namespace hl::gpu {
 namespace {
 
-// The planes that lie between each other's columns, as an image's channels do.
-i64 interleaved_planes(const FilterShape& shape) {
-  const StridedLoop& loop = shape.loop;
-  const bool is_inner =
-      loop.ndim > 0 && std::abs(loop.strides[0][0]) < std::abs(shape.image.column_step);
-  return is_inner ? loop.shape[0] : 1;
-}
-
 // Whether there are several planes, each as far from the last in the image.
 bool has_even_planes(const StridedLoop& loop) {
   for (int axis = 1; axis < loop.ndim; ++axis) {
@@ -85,6 +77,13 @@ int channels_for(i64 interleaved, int threads, i64 piece_columns) {
 }
 
 }  // namespace
+
+i64 interleaved_planes(const FilterShape& shape) {
+  const StridedLoop& loop = shape.loop;
+  const bool is_inner =
+      loop.ndim > 0 && std::abs(loop.strides[0][0]) < std::abs(shape.image.column_step);
+  return is_inner ? loop.shape[0] : 1;
+}
 
 Launch launch_for(const FilterPlan& plan) {
   Launch launch = {};
@@ -238,7 +237,12 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
           1 << 30) {
     return false;
   }
-  launch.variant = {Kernel::cube, plan.real, tuning::kSquareThreads, tuning::kCubeRows,
+  // Beyond the smallest cube, each row of the patch has a sum for each layer in shared memory.
+  const i64 tap_bytes = kVoteBytes + side * side * padded_taps(side) * size;
+  const i64 row_bytes = radius > 1 ? side * tuning::kSquareThreads * kPackBytes : 0;
+  int rows = tuning::cube_rows(static_cast<int>(radius));
+  while (tap_bytes + rows * row_bytes > info_.shared_bytes) --rows;
+  launch.variant = {Kernel::cube, plan.real, tuning::kSquareThreads, rows,
                     static_cast<int>(radius)};
   visit_real(plan.real, [&]<class T>(T) {
     launch.variant.is_dense = info_.is_gpu && plan.weights_on_host && plan.filters == 1 &&
@@ -250,8 +254,7 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
   job.sum.pad_top = padding_for(radius, shape.filter_rows, shape.top);
   job.sum.pad_left = padding_for(radius, shape.filter_columns, shape.left);
   job.sum.across = ceil_div(shape.out.columns * size, kThreadsAcross * kPackBytes);
-  job.sum.down =
-      ceil_div(shape.out.rows, tuning::kSquareThreads / kThreadsAcross * tuning::kCubeRows);
+  job.sum.down = ceil_div(shape.out.rows, tuning::kSquareThreads / kThreadsAcross * rows);
   const i64 columns = shape.loop.count * job.sum.across * job.sum.down;
   job.sum.iterations = std::clamp<i64>(columns * depth.outputs / (2 * tuning::kEnoughGroups),
                                        tuning::kLeastCubeLayers, 4 * tuning::kLeastCubeLayers);
@@ -259,8 +262,9 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
   job.slices = ceil_div(depth.outputs, job.sum.iterations);
   job.together = 1;
   job.groups = columns * job.slices;
-  launch.shared_bytes = kVoteBytes + side * side * padded_taps(side) * size;
-  launch.thread_operations = static_cast<double>(10 * job.sum.iterations * side * side * side);
+  launch.shared_bytes = tap_bytes + rows * row_bytes;
+  launch.thread_operations =
+      static_cast<double>(5 * job.sum.iterations * rows * side * side * side);
   launch_filter(launch, context);
   return true;
 }
@@ -341,16 +345,21 @@ void GpuBackend::run_fallback(const FilterPlan& plan, Launch launch, Context& co
   launch.job.is_fallback = 1;
   if (fallback.method == HL_METHOD_SEPARABLE)
     launch.arrays.weights = resident_weights(fallback, context);
-  if (fallback.method != HL_METHOD_FFT) return sum_tiles(fallback, launch, context);
-
-  const i64 count = plan.filters * plan.prepared_weights();
-  const Address wide = context.scratch(*this, count * size_of(HL_F64));
-  const Runs runs = {{1, 0, {}, {}}, count, {size_of(HL_F32), size_of(HL_F64), 0}};
-  copy({launch.arrays.weights, wide, runs, HL_F32, HL_F64, 1}, context);
-  launch.arrays.weights = wide;
-  launch.variant.real = HL_F64;
-  launch.job.fft = fallback.fft;
-  transform(launch, context);
+  if (fallback.method == HL_METHOD_FFT) {
+    const i64 count = plan.filters * plan.prepared_weights();
+    const Address wide = context.scratch(*this, count * size_of(HL_F64));
+    const Runs runs = {{1, 0, {}, {}}, count, {size_of(HL_F32), size_of(HL_F64), 0}};
+    copy({launch.arrays.weights, wide, runs, HL_F32, HL_F64, 1}, context);
+    launch.arrays.weights = wide;
+    launch.variant.real = HL_F64;
+    launch.job.fft = fallback.fft;
+  }
+  for (i64 twin = 0; twin <= plan.fft.has_twins; ++twin) {
+    launch.arrays.image = plan.image + twin * plan.fft.twin_image;
+    launch.arrays.out = plan.out + twin * plan.fft.twin_out;
+    fallback.method == HL_METHOD_FFT ? transform(launch, context)
+                                     : sum_tiles(fallback, launch, context);
+  }
 }
 
 void GpuBackend::filter(const FilterPlan& plan, Context& context) {
@@ -363,8 +372,8 @@ void GpuBackend::filter(const FilterPlan& plan, Context& context) {
   if (plan.method != HL_METHOD_FFT) return sum_tiles(plan, launch, context);
 
   FilterJob& job = launch.job;
-  const double terms =
-      plan.fallback.terms * static_cast<double>(job.shape.out.rows * job.shape.out.columns);
+  const i64 outputs = (1 + plan.fft.has_twins) * job.shape.out.rows * job.shape.out.columns;
+  const double terms = plan.fallback.terms * static_cast<double>(outputs);
   job.fft = plan.fft;
   job.planes = job.shape.loop.count;
   job.bank = plan.bank;

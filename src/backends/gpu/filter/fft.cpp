@@ -60,6 +60,7 @@ Launch spectrum_launch(Launch launch) {
                .border = HL_BORDER_CONSTANT,
                .depth = kNoDepth};
   job.fft.across = job.fft.pairs = job.together = job.bank = 1;
+  job.fft.has_twins = job.fft.twin_image = job.fft.twin_out = 0;
   job.pairs = job.filters;
   job.makes_spectrum = 1;
   launch.arrays.image = launch.arrays.weights + kFirstTap * size;
@@ -279,6 +280,7 @@ FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& d
                  .packs_planes = true,
                  .widest_box = widest_box_window(1, real, shared_bytes) / 2,
                  .widest_tall_box = widest_box_window(scalar::kCell, real, shared_bytes) / 2};
+  costs.pairs_planes = true;
   costs.launch = tuning::kLaunchPicoseconds;
   costs.examined_output = tuning::kExaminedCopies * rates.sums.copy;
   const auto& blocks = tuning::blocks_of(real);

@@ -46,6 +46,7 @@ class OpenClBackend final : public gpu::GpuBackend {
   void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
+  void launch_rank(const gpu::RankLaunch& rank, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first group, then `arguments`.

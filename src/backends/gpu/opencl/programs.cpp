@@ -7,6 +7,7 @@
 #include "backends/gpu/opencl/device.hpp"
 #include "core/disk_cache.hpp"
 #include "core/error.hpp"
+#include "formulas/filter/networks/built_in.hpp"
 
 namespace hl::opencl {
 namespace {
@@ -21,7 +22,9 @@ constexpr Source kSources[] = {
 #include "opencl_sources.inc"
 };
 
-const char* source_of(std::string_view name) {
+std::string source_of(std::string_view name) {
+  if (name.starts_with(kNetworkFile))
+    return text_of_network(std::stoi(std::string(name.substr(kNetworkFile.size()))));
   for (const Source& source : kSources) {
     if (source.name == name) return source.text;
   }

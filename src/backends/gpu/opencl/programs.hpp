@@ -12,6 +12,9 @@
 
 namespace hl::opencl {
 
+// With a number after it, this names a source that is generated: one of kBuiltIns.
+constexpr std::string_view kNetworkFile = "network-";
+
 // `files` names embedded sources, with spaces between them. Their program begins with dialect.cl
 // and the formulas, on `real`.
 struct KernelSpec {

@@ -63,24 +63,27 @@ HL_FUNCTION void in_batches(int count, Body body) {
 }
 
 template <class T>
-HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* own, int pitch) {
+HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* own, int pitch,
+                         bool is_crowded) {
   const auto copy = [&](auto stored) {
     using Stored = decltype(stored);
     if constexpr (kSupports<Stored, T>) {
       in_batches<16>(count, [&](auto size) {
-        [[maybe_unused]] T values[size];
+        [[maybe_unused]] Stored values[size];
 #pragma unroll
         for (int k = 0; k < size; ++k, from += step) {
           if constexpr (std::is_same_v<Stored, T>) {
             // This holds no register while it waits, so a whole line is in flight at once.
             __pipeline_memcpy_async(own + k * pitch, from, sizeof(T));
           } else {
-            values[k] = to_real<T>(*reinterpret_cast<const Stored*>(from));
+            values[k] = *reinterpret_cast<const Stored*>(from);
           }
         }
+        if constexpr (!std::is_same_v<Stored, T>) {
+          // The compiler would otherwise wait for each load in turn.
+          if (size > 1 && is_crowded) __syncwarp(__activemask());
 #pragma unroll
-        for (int k = 0; k < size; ++k) {
-          if constexpr (!std::is_same_v<Stored, T>) own[k * pitch] = values[k];
+          for (int k = 0; k < size; ++k) own[k * pitch] = to_real<T>(values[k]);
         }
         own += size * pitch;
       });

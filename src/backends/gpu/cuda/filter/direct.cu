@@ -11,7 +11,7 @@ struct Square {
 #include "backends/gpu/filter/kernels/small.h"
 };
 
-template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::kCubeRows,
+template <class real, int RADIUS, bool DENSE, int ROWS = gpu::tuning::cube_rows(RADIUS),
           int THREADS = gpu::tuning::kSquareThreads>
 struct Cube {
   HL_KERNEL_TYPES(gpu::tuning::cube_groups(RADIUS))

@@ -125,6 +125,30 @@ HL_FUNCTION void add_layer(Pack* sums, const Pack* earlier, const Window* window
     sums[cell / LANES].lane[cell % LANES] = earlier[cell / LANES].lane[cell % LANES] + own[cell];
 }
 
+// The same for all layers of the filter, whose sums take turns in shared memory. That leaves the
+// registers to a taller patch, which shares more loads. Gives the sums that have met the last
+// layer.
+HL_FUNCTION void add_layers_in_turn(const Work* work, const Window* window, int step, int count,
+                                    Pack* sums) {
+  HL_LOCAL real* own = work->shared + kSide * kSide * kTapPitch + ITEM * LANES;
+  int d = max(step - count + 1, 0);
+  int slot = (step - d) % kSide;
+  HL_NO_UNROLL
+  for (; d <= min(step, kSide - 1); ++d, slot = slot == 0 ? kSide - 1 : slot - 1) {
+    HL_LOCAL real* held = own + slot * ROWS * THREADS * LANES;
+    Pack earlier[ROWS];
+    HL_UNROLL
+    for (int r = 0; r < ROWS; ++r) {
+      HL_UNROLL
+      for (int k = 0; k < LANES; ++k) earlier[r].lane[k] = 0;
+      if (d > 0) earlier[r] = load_local(held + r * THREADS * LANES);
+    }
+    add_layer(sums, earlier, window, work->shared + d * kSide * kTapPitch, !DENSE);
+    HL_UNROLL
+    for (int r = 0; r < ROWS; ++r) store_local(sums[r], held + r * THREADS * LANES);
+  }
+}
+
 // A quick test of whether the flat rule may change any of a patch's sums.
 typedef struct FlatTest {
   real level, zone;
@@ -196,9 +220,11 @@ HL_FUNCTION u64 slide_down(const Work* work, Patch patch, int count) {
     Pack anchors[ROWS];
     const bool has_anchors =
         test.zone > 0 && read_anchors(shape, &test, patch.image, patch.z + made, anchors);
-    HL_UNROLL
-    for (int d = kSide - 1; d >= 0; --d) {
-      if (RADIUS == 1 || (step >= d && step - d < count))
+    if (RADIUS > 1) {
+      add_layers_in_turn(work, &window, step, count, sums[kSide]);
+    } else {
+      HL_UNROLL
+      for (int d = kSide - 1; d >= 0; --d)
         add_layer(sums[d + 1], sums[d], &window, work->shared + d * kSide * kTapPitch, !DENSE);
     }
     if (made < 0) continue;

@@ -39,7 +39,7 @@ HL_FUNCTION Block block_at(const Work* work, i64 number, int part) {
   const int height = THREADS * kLine >> log_width;
   const int tile = part % 2;
   Block block;
-  block.image = pair.image;
+  block.image = image_of(work, &pair, tile);
   block.plane = pair.plane;
   block.filter = pair.filter;
   block.tile_y = (i64)(part / 2 / (int)job->sum.across) * height;
@@ -58,7 +58,8 @@ HL_FUNCTION Block block_at(const Work* work, i64 number, int part) {
   block.span = span_of(log_width, ITEM, kLogThreads);
   block.used = min((int)kLine, count_within(&block.span, block.rows, block.columns));
   block.sums = sums_at(work, &pair, number, tile, block.tile_y, block.tile_x, &block.span);
-  block.out = target_at(pair.out, out->row_step, out->column_step, block.y, block.x, &block.span);
+  block.out = target_at(out_of(work, &pair, tile), out->row_step, out->column_step, block.y,
+                        block.x, &block.span);
   return block;
 }
 
@@ -134,7 +135,7 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
   }
   if (reads_anchors) {
     stage_line(work, line_of(work, block->image, block->y + i, block->x + j, span), used, own,
-               THREADS);
+               THREADS, false);
     finish_copies();
   }
 

@@ -13,7 +13,8 @@ HL_FUNCTION void sample_plane(const Work* call, i64 plane) {
   const int count = samples_of(image);
   Sample sample = {0, false, false};
   if (ITEM < count) {
-    const HL_GLOBAL char* row = work->image + at.of[0] + sample_row(image, ITEM) * image->row_step;
+    const HL_GLOBAL char* row = work->image + at.of[0] + ITEM / 2 % 2 * job->fft.twin_image +
+                                sample_row(image, ITEM) * image->row_step;
     const i64 first = sample_column(image, ITEM);
     HL_NO_UNROLL
     for (i64 x = first; x < min(first + kSampleLength, image->columns); ++x) {

@@ -18,7 +18,7 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
   const int used =
       min(RADIX,
           count_within(span, rows, shape->out.columns - pair->x[tile] + shape->filter_columns - 1));
-  const Line line = line_of(work, pair->image, y, pair->x[tile], span);
+  const Line line = line_of(work, image_of(work, pair, tile), y, pair->x[tile], span);
   const bool is_plain = used == RADIX && is_inside(&line, RADIX);
   const HL_GLOBAL char* from = line.origin + line.start * line.step;
   if (sizeof(real) == 8 && is_plain && shape->image.dtype == HL_F32) {
@@ -32,7 +32,7 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
       values[k] = *(const HL_GLOBAL real*)from;
     }
   } else {
-    stage_line(work, line, used, slots.first, slots.pitch);
+    stage_line(work, line, used, slots.first, slots.pitch, false);
     finish_copies();
     HL_UNROLL
     for (int k = 0; k < RADIX; ++k) {
@@ -97,8 +97,9 @@ HL_FUNCTION bool has_equal_pixels(const Work* work, const Pair* pair, i64 thread
         far_x >= shape->out.columns + shape->filter_columns - 1) {
       continue;
     }
-    is_found |= pixel_at(work, pair->image, y - shape->top, x - shape->left) ==
-                pixel_at(work, pair->image, far_y - shape->top, far_x - shape->left);
+    const HL_GLOBAL char* image = image_of(work, pair, tile);
+    is_found |= pixel_at(work, image, y - shape->top, x - shape->left) ==
+                pixel_at(work, image, far_y - shape->top, far_x - shape->left);
   }
   return is_found;
 }

@@ -128,7 +128,8 @@ HL_FUNCTION void stage_piece(const Work* work, const Block* block, const Lines* 
   const int used = min((int)kLine, count_within(&span, block->rows + shape->filter_rows - 1,
                                                 block->columns + shape->filter_columns - 1));
   HL_LOCAL real* own = work->shared + ITEM;
-  stage_line(work, line_of(work, block->image, block->y, block->x, &span), used, own, THREADS);
+  stage_line(work, line_of(work, block->image, block->y, block->x, &span), used, own, THREADS,
+             false);
   finish_copies();
   unsigned is_summed = 0;
   HL_UNROLL

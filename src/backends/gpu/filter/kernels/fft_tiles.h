@@ -23,13 +23,22 @@ HL_FUNCTION Pair pair_at(const Work* work, i64 number) {
   const i64 i = quotient(2 * place.part, fft->across);
   const i64 j = 2 * place.part - i * fft->across;
   const bool wraps = j + 1 == fft->across;
+  const i64 next = fft->has_twins ? 0 : 1;
   const Pair pair = {work->image + at.of[0],
                      work->out + at.of[1],
                      place.plane,
                      at.of[2],
-                     {i * fft->rows, (wraps ? i + 1 : i) * fft->rows},
+                     {i * fft->rows, (wraps ? i + next : i) * fft->rows},
                      {j * fft->columns, wraps ? 0 : (j + 1) * fft->columns}};
   return pair;
+}
+
+HL_FUNCTION const HL_GLOBAL char* image_of(const Work* work, const Pair* pair, int tile) {
+  return pair->image + tile * work->job->fft.twin_image;
+}
+
+HL_FUNCTION HL_GLOBAL char* out_of(const Work* work, const Pair* pair, int tile) {
+  return pair->out + tile * work->job->fft.twin_out;
 }
 
 // Points first, first + 2^log_stride, ... of a row-major rectangle, all in one row or one column.
@@ -90,7 +99,7 @@ HL_FUNCTION Target sums_at(const Work* work, const Pair* pair, i64 number, int t
     return target_at((HL_GLOBAL char*)work->sums, job->fft.columns * size, size,
                      (2 * number + tile) * job->fft.rows + y, x, span);
   }
-  return target_at(pair->out, job->shape.out.row_step, job->shape.out.column_step,
+  return target_at(out_of(work, pair, tile), job->shape.out.row_step, job->shape.out.column_step,
                    (tile == 0 ? pair->y[0] : pair->y[1]) + y,
                    (tile == 0 ? pair->x[0] : pair->x[1]) + x, span);
 }

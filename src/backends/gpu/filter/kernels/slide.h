@@ -1,7 +1,7 @@
 // The inner loop of tiled.h, which slides a run of weights over the window in shared memory. Pixels
 // stay in registers from tap to tap, so each is loaded once for a unit of 16 adjacent outputs.
 
-enum { kUnrolledTaps = HL_COMPACT ? 4 : 20 };
+enum { kRing = kUnit + 4, kUnrolledTaps = HL_COMPACT ? 4 : kRing };
 
 // A thread's ROWS sums. With LONG, `partial` is added to `total` every kPlainTerms terms or less.
 typedef struct Sums {
@@ -30,9 +30,10 @@ HL_FUNCTION void end_layer(Sums* sums) {
   sums->terms = 0;
 }
 
-// The pixels that each of a thread's units reads, down a column of the window or along a row.
+// The pixels that each of a thread's units reads, down a column of the window or along a row. They
+// form a ring, which comes full circle in one trip of the loop over taps.
 typedef struct Reach {
-  real pixels[kUnits][kUnit + kUnrolledTaps];
+  real pixels[kUnits][kRing];
 } Reach;
 
 // Reads pixel `index`. Along a row, the first pixel of each pack loads the whole pack.
@@ -41,19 +42,24 @@ HL_FUNCTION void read_pixel(Reach* reach, const HL_LOCAL real* start, int index,
   for (int u = 0; u < kUnits; ++u) {
     const HL_LOCAL real* unit = start + u * kUnit * kPitch;
     if (is_down) {
-      reach->pixels[u][index] = unit[index * kPitch];
+      reach->pixels[u][index % kRing] = unit[index * kPitch];
     } else if (index % LANES == 0) {
       const Pack pack = load_local(unit + index);
       HL_UNROLL
-      for (int k = 0; k < LANES; ++k) reach->pixels[u][index + k] = pack.lane[k];
+      for (int k = 0; k < LANES; ++k) reach->pixels[u][(index + k) % kRing] = pack.lane[k];
     }
   }
+}
+
+HL_FUNCTION void read_unit(Reach* reach, const HL_LOCAL real* start, bool is_down) {
+  HL_UNROLL
+  for (int index = 0; index < kUnit; ++index) read_pixel(reach, start, index, is_down);
 }
 
 HL_FUNCTION void add_tap(real* sums, const Reach* reach, int tap, real weight) {
   HL_UNROLL
   for (int k = 0; k < ROWS; ++k) {
-    sums[k] = multiply_add(weight, reach->pixels[k / kUnit][k % kUnit + tap], sums[k]);
+    sums[k] = multiply_add(weight, reach->pixels[k / kUnit][(k % kUnit + tap) % kRing], sums[k]);
   }
 }
 
@@ -61,12 +67,12 @@ HL_FUNCTION void add_tap(real* sums, const Reach* reach, int tap, real weight) {
 // unroll a loop that has an exit.
 HL_FUNCTION void add_taps(real* sums, const HL_LOCAL real* start, const HL_GLOBAL real* weights,
                           int taps, bool is_down, bool skips_zeros) {
+  Pack some = load_aligned(weights);
+  Reach reach;
+  if (!HL_COMPACT) read_unit(&reach, start, is_down);
   HL_NO_UNROLL
   do {
-    Pack some = load_aligned(weights);
-    Reach reach;
-    HL_UNROLL
-    for (int index = 0; index < kUnit; ++index) read_pixel(&reach, start, index, is_down);
+    if (HL_COMPACT) read_unit(&reach, start, is_down);
 #define HL_TAP(tap)                                                      \
   {                                                                      \
     const real weight = some.lane[(tap) % LANES];                        \

@@ -105,7 +105,7 @@ HL_FUNCTION void stage_column(const Work* work, const Role* role, i64 layer, i64
   if (kHasDepth && !image) line.origin = 0;
   // The rows that no output reads would be slow, since they are all in the border.
   const int outputs = job->sum.is_signal ? ROWS : (int)min(shape->out.rows - role->y, (i64)ROWS);
-  stage_line(work, line, outputs + rows - 1, role->column, kPitch);
+  stage_line(work, line, outputs + rows - 1, role->column, kPitch, true);
   if (prefetches && !job->sum.is_signal && line.origin)
     prefetch_column(job, role, &line, line.start + rows - 1 + ITEM % ROWS);
   finish_copies();

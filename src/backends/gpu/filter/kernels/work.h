@@ -9,7 +9,7 @@
 //   load_aligned  load_pack  store_pack  is_pack_aligned  load_local  store_local
 // and for the filters:
 //   any_of_group(flag, vote)          also a barrier; `vote` is shared memory for its use
-//   copy_in(dtype, from, step, count, own, pitch)   finish_copies()   from global to shared memory
+//   copy_in(dtype, from, step, count, own, pitch, is_crowded)   finish_copies()   to shared memory
 //   copy_out(dtype, to, step, count, own, pitch, scale)               and back
 //   load_pixel(dtype, from)  store_pixel(value, dtype, to)
 //   add_local(word, value)  add_global(word, value)   atomic, and they return the old value
@@ -17,6 +17,7 @@
 //   opaque(integer)                   so that no table is made from it ahead of a loop
 //   from_byte(word, index)  to_bytes(values, scale)
 //   half_turns(x, &cosine, &sine)     of pi * x
+#include "backends/gpu/filter/kernels/borders.h"
 
 // The kernel arguments of type `real`. A multiply-add reads these from constant memory at no cost.
 typedef struct Constants {
@@ -45,21 +46,6 @@ typedef struct Work {
   const FilterJob* job;
   const Constants* constants;
 } Work;
-
-HL_OUT_OF_LINE i64 border_index_out_of_line(i64 border, i64 index, i64 length) {
-  return border_index(border, index, length);
-}
-
-HL_FUNCTION i64 source_index(i64 border, i64 index, i64 length) {
-  return index >= 0 && index < length ? index : border_index_out_of_line(border, index, length);
-}
-
-// A layer of a volume, or null if it lies in the constant border.
-HL_FUNCTION const HL_GLOBAL char* layer_at(const FilterShape* shape, const HL_GLOBAL char* volume,
-                                           i64 z) {
-  const i64 index = source_index(shape->border, z, shape->depth.length);
-  return index < 0 ? 0 : volume + index * shape->depth.image_step;
-}
 
 // The work as a plane sees it, which has the weights and the spectrum of one of the call's filters.
 HL_FUNCTION Work with_filter(const Work* work, i64 filter) {
