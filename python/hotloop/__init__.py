@@ -8,6 +8,7 @@ from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, mult
 from hotloop._ops.distances import cdist, knn, paired_distances, pdist, radius_neighbors
 from hotloop._ops.filters import convolve, correlate, gaussian_filter, uniform_filter
 from hotloop._ops.index import Index
+from hotloop._ops.ranks import maximum_filter, median_filter, minimum_filter, percentile_filter
 from hotloop._runtime.array import Array, asarray
 from hotloop._runtime.explaining import Explanation, explain
 from hotloop._runtime.paths import include_dir, library_path
@@ -36,10 +37,14 @@ __all__ = [
     "knn",
     "library_path",
     "maximum",
+    "maximum_filter",
+    "median_filter",
     "minimum",
+    "minimum_filter",
     "multiply",
     "paired_distances",
     "pdist",
+    "percentile_filter",
     "radius_neighbors",
     "set_num_threads",
     "subtract",

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from hotloop._compat import peers
 from support.devices import present
 
 HERE = Path(__file__).parent
@@ -60,6 +61,12 @@ def cuda_jax(cuda, jax):
     if jax.default_backend() != "gpu":
         pytest.skip("JAX has no CUDA plug-in")
     return jax
+
+
+@pytest.fixture
+def without_peers(monkeypatch):
+    """The drop-ins pass nothing on, so a test that compares them with a peer tests hotloop."""
+    monkeypatch.setattr(peers, "installed", lambda name: None)
 
 
 @pytest.fixture

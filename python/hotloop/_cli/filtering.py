@@ -20,7 +20,7 @@ _LARGEST_EXACT = 2**53
 
 def work_bytes(header: Header, kernel: Kernel) -> int:
     """The peak memory for filtering a page that has no holes, including the result."""
-    if header.bands.alpha is not None and kernel.blur_gain is not None:
+    if header.bands.alpha is not None and (kernel.blur_gain is not None or kernel.selects):
         return header.nbytes + _band_by_band_bytes(header)
     planes = header.bands.total * (kernel.side > _WIDEST_IN_ONE_PASS or kernel.rank > 2)
     return header.nbytes + header.pixels * planes * working_float(header.dtype).itemsize
@@ -32,10 +32,11 @@ def _band_by_band_bytes(header: Header) -> int:
 
 
 def filter_page(page: Page, kernel: Kernel, **settings: Any) -> Page:
-    """A blur also blurs alpha, and omits holes. Other kernels keep alpha, and propagate holes."""
+    """A blur also blurs alpha, which other kernels keep. Blurs and rank filters omit holes."""
     pixels, alpha, holes = page.pixels, page.bands.alpha, holes_of(page)
     result = np.empty_like(pixels)
-    if holes is None and (alpha is None or kernel.blur_gain is None):
+    hides = kernel.selects and alpha is not None and not pixels[:, :, alpha].all()
+    if holes is None and not hides and (alpha is None or kernel.blur_gain is None):
         kernel.apply(pixels, out=result, **settings)
         if alpha is not None:
             result[:, :, alpha] = pixels[:, :, alpha]
@@ -64,9 +65,23 @@ def _filtered_bands(
         if holes is None:
             return kernel.apply(floats, **settings)
         floats = np.where(holes[:, :, band], floats.dtype.type(np.nan), floats)
-        return kernel.apply(floats, nan_policy="propagate" if gain is None else "omit", **settings)
+        omits = gain is not None or kernel.selects
+        return kernel.apply(floats, nan_policy="omit" if omits else "propagate", **settings)
 
     others = [band for band in range(page.bands.total) if band != alpha]
+    if alpha is not None and kernel.selects:
+        # A transparent colour is left out, so that it cannot come into view.
+        is_hidden = page.pixels[:, :, alpha] == 0
+        for band in others:
+            colour = _floats(page, holes, band)
+            is_absent = is_hidden if holes is None else is_hidden | holes[:, :, band]
+            seen = np.where(is_absent, colour.dtype.type(np.nan), colour)
+            yield (
+                band,
+                np.where(is_hidden, colour, kernel.apply(seen, nan_policy="omit", **settings)),
+            )
+        yield alpha, _floats(page, holes, alpha)
+        return
     if alpha is None or gain is None:
         yield from ((band, filtered(_floats(page, holes, band), band)) for band in others)
         if alpha is not None:

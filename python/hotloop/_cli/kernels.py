@@ -20,9 +20,10 @@ from hotloop._runtime import memory
 
 NAMED = ("sharpen", "laplace", "sobel-x", "sobel-y", "sobel-z")
 FORMS = (
-    f"{', '.join(NAMED)}, box:SIDE, gaussian:SIGMA, a matrix such as '1,0,-1;2,0,-2', "
-    "or a CSV or .npy file"
+    f"{', '.join(NAMED)}, box:SIDE, gaussian:SIGMA, median:SIDE, minimum:SIDE, maximum:SIDE, "
+    "a matrix such as '1,0,-1;2,0,-2', or a CSV or .npy file"
 )
+_RANKS = {"median": hl.median_filter, "minimum": hl.minimum_filter, "maximum": hl.maximum_filter}
 _BYTES_PER_TAP = 32  # the weights, and the copies that planning makes
 _SIDE_PER_SIGMA = 8  # a Gaussian is cut off at four sigmas
 _LARGEST_SIZE = 2**62  # beyond any memory
@@ -35,6 +36,7 @@ class Kernel(NamedTuple):
     side: float  # the length of the longer side
     blur_gain: float | None  # the weights' sum, if they make a weighted mean
     rank: int = 2
+    selects: bool = False  # each result is one of the pixels
 
 
 def parse(text: str, normalize: bool, rank: int = 2) -> Kernel:
@@ -50,10 +52,16 @@ def parse(text: str, normalize: bool, rank: int = 2) -> Kernel:
         side = _SIDE_PER_SIGMA * max(sigmas)
         memory.require(int(min(side, _LARGEST_SIZE)) * _BYTES_PER_TAP, flag)
         return Kernel(partial(hl.gaussian_filter, sigma=sigmas, axes=axes), side, 1.0, rank)
-    if name == "box":
+    if name == "box" or name in _RANKS:
         if not all(it.strip().isdecimal() and 0 < float(it) <= _LARGEST_BOX for it in sizes):
-            raise ValueError(f"{flag}: give a whole side from 1 to {_LARGEST_BOX:,}, as in box:5")
+            raise ValueError(
+                f"{flag}: give a whole side from 1 to {_LARGEST_BOX:,}, as in {name}:5"
+            )
         sides = [int(float(it)) for it in sizes]
+        if name in _RANKS:
+            return Kernel(
+                partial(_RANKS[name], size=sides, axes=axes), max(sides), None, rank, True
+            )
         return Kernel(partial(hl.uniform_filter, size=sides, axes=axes), max(sides), 1.0, rank)
     if name in NAMED and not size:
         matrix: ArrayLike = _named(name, rank)

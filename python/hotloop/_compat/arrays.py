@@ -156,6 +156,11 @@ def cast(x: Any, dtype: str) -> Any:
         return x.astype(dtype)
 
 
+def copy(x: Any, dtype: str) -> Any:
+    """As `cast`, but always a new array, which is editable."""
+    return deliver(cast(x, dtype), x, empty(editable(x), tuple(x.shape), dtype))
+
+
 def native_out(out: Any) -> Any:
     """`out` if a native call can write it as it stands, else None."""
     if isinstance(out, np.ndarray) and not (out.flags.aligned and out.dtype.isnative):

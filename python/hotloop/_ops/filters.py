@@ -25,13 +25,17 @@ _MODE_CODES = {name: BORDERS[border] for name, border in MODES.items()}
 _EXTENTS = {"same": 0, "valid": 1, "full": 2}
 _METHODS = {"auto": 0, "direct": 1, "separable": 2, "fft": 3}
 _NAN_POLICIES = {"propagate": 0, "omit": 1}
-_FIELDS = """
+# The parameters that the rank filters have too.
+BORDER_FIELDS = """
     image: An array of bools, integers or floats.
-    weights: An array with an axis for each of `axes`. Any axes before those hold several filters,
-        and broadcast against the image's other axes.
     mode, cval: How the image goes on past its edges: "reflect", "nearest", "mirror", "wrap", or
         "constant" with the value `cval`.
     origin: Shifts the filter, on all of its axes or on each.
+    nodata: A value that is missing, as NaN is. Missing outputs get it in place of NaN.
+"""
+_FIELDS = """
+    weights: An array with an axis for each of `axes`. Any axes before those hold several filters,
+        and broadcast against the image's other axes.
     extent: "same" keeps the image's size, "valid" keeps the outputs that need no border, and "full"
         keeps all that the image reaches.
     axes: The image's axes to filter along, unless that is all of them: (0, 1) for H x W x C, or
@@ -39,7 +43,6 @@ _FIELDS = """
     method: "direct", "separable" (for an outer product), "fft", or "auto" for the quickest.
     nan_policy: With "propagate", an output that gives a missing pixel any weight is missing. With
         "omit", the valid pixels' weights are scaled up to the sum of all weights.
-    nodata: A value that is missing, as NaN is. Missing outputs get it in place of NaN.
     dtype: That of the result. By default a float image keeps its own, integers of up to 16 bits
         give float32, and wider ones float64. Integer results round half to even, and saturate.
     returns: The filtered image, as an array of the inputs' kind.
@@ -136,9 +139,9 @@ def gaussian_filter(
     return _core.gaussian_filter(
         masked_as_nan(image, name) if nan_policy == "omit" else image,
         sigmas if is_sequence(sigma) else sigmas[0],
-        _for_axes(order, name, "order"),
+        for_axes(order, name, "order"),
         real_number(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
-        _describe_shared(name, mode, cval, method, axes, nan_policy, nodata),
+        describe_shared(name, mode, cval, method, axes, nan_policy, nodata),
         _result_dtype(dtype, name),
         out,
         device,
@@ -171,16 +174,16 @@ def uniform_filter(
     name = "uniform_filter"
     return _core.uniform_filter(
         masked_as_nan(image, name) if nan_policy == "omit" else image,
-        _for_axes(size, name, "size"),
-        _for_axes(origin, name, "origin"),
-        _describe_shared(name, mode, cval, "auto", axes, nan_policy, nodata),
+        for_axes(size, name, "size"),
+        for_axes(origin, name, "origin"),
+        describe_shared(name, mode, cval, "auto", axes, nan_policy, nodata),
         _result_dtype(dtype, name),
         out,
         device,
     )
 
 
-docstrings.complete(__name__, COMMON_FIELDS + _FIELDS)
+docstrings.complete(__name__, COMMON_FIELDS + BORDER_FIELDS + _FIELDS)
 
 
 def describe_filter(
@@ -196,12 +199,12 @@ def describe_filter(
 ) -> tuple[Any, int, Any]:
     """The settings of correlate or convolve, as the binding takes them."""
     if type(origin) is not int or origin != 0:
-        origin = _for_axes(origin, name, "origin")
-    shared = _describe_shared(name, mode, cval, method, axes, nan_policy, nodata)
+        origin = for_axes(origin, name, "origin")
+    shared = describe_shared(name, mode, cval, method, axes, nan_policy, nodata)
     return shared, choice(extent, _EXTENTS, name, "extent"), origin
 
 
-def _for_axes(value: Any, operation: str, name: str) -> int | list[int]:
+def for_axes(value: Any, operation: str, name: str) -> int | list[int]:
     """One integer for all axes, or one for each."""
     if type(value) is int and value == 0:
         return 0
@@ -209,7 +212,7 @@ def _for_axes(value: Any, operation: str, name: str) -> int | list[int]:
     return numbers if is_sequence(value) else numbers[0]
 
 
-def _describe_shared(
+def describe_shared(
     name: str, mode: str, cval: float, method: str, axes: Any, nan_policy: str, nodata: Any
 ) -> tuple[int, float, int, Sequence[int], int, float | None]:
     return (

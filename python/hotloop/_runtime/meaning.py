@@ -11,7 +11,8 @@ from typing import Any
 
 _PURE_NUMBERS = ("", "1", "dimensionless", "1.0 dimensionless")  # as the libraries print no unit
 _DISTANCES = ("paired_distances", "cdist", "pdist", "knn", "radius_neighbors", "Index")
-_FILTERS = ("correlate", "convolve")
+_FILTERS: tuple[str, ...] = ("correlate", "convolve")
+_FILTERS += ("median_filter", "percentile_filter", "minimum_filter", "maximum_filter")
 _PRODUCTS = ("multiply", "divide", *_FILTERS)
 # The power of the rows' unit that each of a metric's arrays has.
 _POWERS = {"w": 0, "V": 2, "VI": -2}
@@ -103,7 +104,8 @@ def _check_units(operation: str, meanings: Mapping[str, Meaning], one: str, othe
                 f"need {_spelled(wanted)}; convert it, or pass plain numbers"
             )
     if _is_real(out := units.get("out")):
-        changes_unit = operation in _DISTANCES or (operation in _PRODUCTS and second is not None)
+        is_product = operation in _PRODUCTS and one != other and second is not None
+        changes_unit = operation in _DISTANCES or is_product
         if changes_unit or not _is_same_unit(out, first):
             raise ValueError(
                 f"{operation}: out has the unit {_spelled(out)}, which the result may not have; "
@@ -115,7 +117,8 @@ def _label_fault(operation: str, first: Meaning, second: Meaning, name: str) -> 
     """`name` is the second operand's."""
     if not (first.axes and second.axes):
         return None
-    if operation in _FILTERS:  # the weights' coordinates are offsets, and `axes` places them
+    # The coordinates of weights and footprints are offsets, and `axes` places them.
+    if operation in _FILTERS and (name != "out" or operation in ("correlate", "convolve")):
         return _transposed_dimensions(first, second)
     if operation in _DISTANCES:
         features = second.axes if name == "VI" else second.axes[-1:]

@@ -1,26 +1,23 @@
 """OpenCV's linear filters."""
 
 import math
-import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hotloop._compat import arrays, gaussian, sums
 from hotloop._compat.replay import replayed
-from hotloop.cv2 import _constants as cv
-from hotloop.cv2._common import DEPTHS, error, shaped_for
-from hotloop.cv2._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT, BORDER_ISOLATED
+from hotloop.cv2._common import (
+    FILTERED_DEPTHS,
+    Pair,
+    error,
+    read_image,
+    read_mode,
+    read_pair,
+    shaped_for,
+)
+from hotloop.cv2._constants import ALGO_HINT_DEFAULT, BORDER_DEFAULT
 
-_MODES = {
-    cv.BORDER_CONSTANT: "constant",
-    cv.BORDER_REPLICATE: "nearest",
-    cv.BORDER_REFLECT: "reflect",
-    cv.BORDER_WRAP: "wrap",
-    cv.BORDER_REFLECT_101: "mirror",
-}
-_DEPTHS = {depth: DEPTHS[depth] for depth in (cv.CV_8U, cv.CV_16U, cv.CV_16S, cv.CV_32F, cv.CV_64F)}
 # With no sigma, OpenCV's Gaussians of these sizes are fixed: here up to the centre, in 256ths.
 _FIXED_GAUSSIANS = {
     1: [256],
@@ -34,7 +31,6 @@ _FIXED_POINT = {"uint8": 2**8, "uint16": 2**16}
 # OpenCV's sums are exact only below this many taps, above which filter2D takes a DFT.
 _DFT_TAPS = 130
 
-Pair = Sequence[int] | None
 _Pass = tuple[Any, tuple[int, ...]]  # weights, and the axes that they lie along
 
 
@@ -53,7 +49,7 @@ def filter2D(
     >>> cv2.filter2D(np.uint8([[10, 20, 200]]), -1, np.array([[1, 1, 1]]))
     array([[ 50, 230, 240]], dtype=uint8)
     """
-    image, weights = _image(src), _kernel(kernel, "kernel")
+    image, weights = read_image(src), _kernel(kernel, "kernel")
     if isinstance(kernel, tuple) and weights.ndim == 1:
         weights = weights[:, None]  # OpenCV reads a tuple as a column, and a 1-D array as a row
     passes = [(weights, (0, 1)[-weights.ndim :])]
@@ -76,7 +72,7 @@ def sepFilter2D(
     >>> cv2.sepFilter2D(np.uint8([[9, 9, 0, 0]]), cv2.CV_16S, [-1, 0, 1], [1])
     array([[ 0, -9, -9,  0]], dtype=int16)
     """
-    image = _image(src)
+    image = read_image(src)
     passes = _separable(_vector(kernelY, "kernelY"), _vector(kernelX, "kernelX"))
     method = _method(image, passes[0][0])
     return _filter(image, passes, ddepth, dst, borderType, anchor, delta, method)
@@ -102,11 +98,11 @@ def GaussianBlur(
     >>> cv2.GaussianBlur(np.uint8([[0, 0, 80, 0, 0]]), (3, 3), 0)
     array([[ 0, 20, 40, 20,  0]], dtype=uint8)
     """
-    image = _image(src)
+    image = read_image(src)
     dtype = arrays.name_of(image.dtype)
     width, height = read_pair(ksize, "ksize", default=0)
     rows, columns = (1, *image.shape) if image.ndim == 1 else image.shape[:2]
-    mode = _mode(borderType)
+    mode = read_mode(borderType)
     across = _gaussian(width, sigmaX, dtype, columns, mode)
     down = _gaussian(height, sigmaY if sigmaY and sigmaY > 0 else sigmaX, dtype, rows, mode)
     if dtype in _FIXED_POINT:
@@ -116,15 +112,6 @@ def GaussianBlur(
         step = math.prod(np.gcd.reduce((taps * one).astype(int)) / one for taps in (down, across))
         down = down * (1 + step / (2 * one))
     return _filter(image, _separable(down, across), -1, dst, borderType)
-
-
-def _image(src: Any) -> Any:
-    image = arrays.take(src, "src")
-    if arrays.name_of(image.dtype) not in _DEPTHS.values():
-        raise error(f"src is {image.dtype}; use one of {', '.join(_DEPTHS.values())}")
-    if not 1 <= image.ndim <= 3 or 0 in image.shape:
-        raise error(f"src must be H x W or H x W x C and not empty, but has shape {image.shape}")
-    return image
 
 
 def _kernel(kernel: Any, name: str) -> Any:
@@ -141,21 +128,6 @@ def _vector(kernel: Any, name: str) -> Any:
     if weights.size not in weights.shape:
         raise error(f"{name} must be one row or one column, but has shape {weights.shape}")
     return weights.astype(float).ravel()
-
-
-def read_pair(value: Pair, name: str, default: int) -> tuple[int, int]:
-    try:
-        x, y = (default, default) if value is None else map(operator.index, value)
-    except (TypeError, ValueError):
-        raise error(f"{name} must be two integers, but is {value!r}") from None
-    return x, y
-
-
-def _mode(border: int | None) -> str:
-    mode = _MODES.get(BORDER_DEFAULT if border is None else border & ~BORDER_ISOLATED)
-    if mode is None:
-        raise error(f"borderType is {border}; use one of this module's BORDER_ constants")
-    return mode
 
 
 def _gaussian(size: int, sigma: float, dtype: str, length: int, mode: str) -> Any:
@@ -211,14 +183,14 @@ def _filter(
     delta: float | None = 0,
     method: str = "auto",
 ) -> Any:
-    mode = _mode(border)
+    mode = read_mode(border)
     source = arrays.name_of(src.dtype)
-    dtype = source if ddepth < 0 else _DEPTHS.get(ddepth)
+    dtype = source if ddepth < 0 else FILTERED_DEPTHS.get(ddepth)
     if dtype is None:
         raise error(f"ddepth is {ddepth}; use -1, CV_8U, CV_16U, CV_16S, CV_32F or CV_64F")
     origins, model = _origins(anchor, passes), arrays.leader(src, passes[0][0])
 
-    image, dst = shaped_for(arrays.editable(src)[None] if src.ndim == 1 else src, dst, dtype)
+    image, dst = shaped_for(src, dst, dtype, as_matrix=True)
 
     *earlier, last = (
         sums.Filter(weights, axes, tuple(origins[axis] for axis in axes), mode, 0.0)

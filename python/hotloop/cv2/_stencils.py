@@ -7,9 +7,9 @@ import numpy as np
 
 from hotloop._compat import arrays
 from hotloop._compat.replay import replayed
-from hotloop.cv2._common import error
+from hotloop.cv2._common import Pair, error, read_pair
 from hotloop.cv2._constants import BORDER_DEFAULT, FILTER_SCHARR
-from hotloop.cv2._filters import Pair, filter2D, read_pair, sepFilter2D
+from hotloop.cv2._filters import filter2D, sepFilter2D
 
 _LARGEST_APERTURE = 31
 _LAPLACIANS = {1: [[0, 1, 0], [1, -4, 1], [0, 1, 0]], 3: [[2, 0, 2], [0, -8, 0], [2, 0, 2]]}

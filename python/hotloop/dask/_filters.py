@@ -6,6 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from hotloop._compat.ranks import footprint_of
 from hotloop._ops.filters import MODES
 from hotloop.dask._blocks import as_dask, empty, meta_for, native
 from hotloop.dask._checks import check
@@ -32,7 +33,7 @@ def correlate(
     >>> hd.correlate(np.array([0.0, 1, 0]), [1, 2, 3]).compute()
     array([3., 2., 1.])
     """
-    return _filter("correlate", **locals())
+    return map_filter("correlate", **locals())
 
 
 def convolve(
@@ -55,7 +56,7 @@ def convolve(
     >>> hd.convolve(np.array([0.0, 1, 0]), [1, 2, 3]).compute()
     array([1., 2., 3.])
     """
-    return _filter("convolve", **locals())
+    return map_filter("convolve", **locals())
 
 
 def gaussian_filter(
@@ -79,7 +80,7 @@ def gaussian_filter(
     >>> hd.gaussian_filter(da.from_array([0.0, 0, 100, 0, 0], chunks=2), 1).compute().round()
     array([ 6., 24., 40., 24.,  6.])
     """
-    return _filter("gaussian_filter", **locals())
+    return map_filter("gaussian_filter", **locals())
 
 
 def uniform_filter(
@@ -100,30 +101,42 @@ def uniform_filter(
     >>> hd.uniform_filter(np.array([0.0, 0, 8, 0]), 2).compute()
     array([0., 0., 4., 4.])
     """
-    return _filter("uniform_filter", **locals())
+    return map_filter("uniform_filter", **locals())
 
 
-def _filter(name: str, dtype: Any, device: object, **options: Any) -> da.Array:
+def map_filter(name: str, device: object, **options: Any) -> da.Array:
     given: dict[str, Any] = {it: options.pop(it) for it in ("image", "weights") if it in options}
-    shape, dtype = check(name, given, device, dtype=dtype, **options)
+    if (footprint := options.get("footprint")) is not None:
+        is_lazy = isinstance(footprint, da.Array)
+        options["footprint"] = footprint_of(
+            footprint.compute() if is_lazy else footprint, "footprint"
+        )
+    shape, dtype = check(name, given, device, **options)
+    options |= {"dtype": dtype.name} if "dtype" in options else {}
     image, *weights = arrays = [as_dask(array) for array in given.values()]
     meta = meta_for(arrays, dtype)
     if 0 in shape:
         return empty(meta, shape)
     # The options are copied, so that the caller cannot change them before the computation.
-    options = {label: np.asarray(value).tolist() for label, value in options.items()}
+    options = {
+        label: value.copy()
+        if label == "footprint" and value is not None
+        else np.asarray(value).tolist()
+        for label, value in options.items()
+    }
     axes = np.arange(image.ndim) if options["axes"] is None else np.ravel(options["axes"])
     # A bank's new axes come first. Counted from the end, the others keep their numbers.
     axes = axes % image.ndim - image.ndim
     options["axes"], image = axes.tolist(), image[(np.newaxis,) * (len(shape) - image.ndim)]
     depths = np.zeros(image.ndim, int)
     taps = weights[0].shape[-len(axes) :] if weights else options.get("size")
+    taps = taps if footprint is None else options["footprint"].shape
     depths[axes] = np.minimum(_reach(options, taps), np.take(image.shape, axes))
     others = np.delete(np.arange(image.ndim), axes).tolist()
     leading = weights[0].ndim - len(axes) if weights else 0
     return map_with_halos(
         name,
-        native(name, device, dtype=dtype.name, **options),
+        native(name, device, **options),
         image,
         *weights,
         paired=others[len(others) - leading :],

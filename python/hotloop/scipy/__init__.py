@@ -1,1 +1,5 @@
-"""Drop-ins for parts of SciPy. Each submodule is imported on demand, and none imports SciPy."""
+"""Drop-ins for parts of SciPy. Any other name is the installed SciPy's own."""
+
+from hotloop._compat import peers as _peers
+
+_peers.complete(__name__)

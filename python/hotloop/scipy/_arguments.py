@@ -2,6 +2,7 @@
 
 import operator
 import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from numpy.exceptions import AxisError
 from hotloop._compat import arrays
 from hotloop._ops.filters import MODES
 
+Axes = int | Iterable[int] | None
+Integers = int | Sequence[int]
+Modes = str | Sequence[str]
 _FLOATS = ("float32", "float64", "complex64", "complex128")
 
 
@@ -47,6 +51,18 @@ def axes(value: Any, ndim: int) -> list[int]:
     return indices
 
 
+def in_rising_order(
+    indices: Sequence[int], origins: Sequence[Any], ndim: int
+) -> tuple[tuple[int, ...], tuple[Any, ...]]:
+    """SciPy lays weights or a footprint along the axes in rising order, whatever order they have.
+
+    The origins go with the axes, unless those are all of them.
+    """
+    if len(indices) < ndim:
+        origins = [it for _, it in sorted(zip(indices, origins, strict=True))]
+    return tuple(sorted(indices)), tuple(origins)
+
+
 def origin(value: Any, taps: int) -> int:
     shift = operator.index(value)
     if not 0 <= taps // 2 + shift < taps:
@@ -66,7 +82,7 @@ def output(value: Any, image: Any, complex_weights: bool = False) -> tuple[str, 
     elif isinstance(value, type | np.dtype) or str(type(value)) == "<class 'torch.dtype'>":
         value = np.dtype(value) if isinstance(value, type) else value
         if is_complex and not arrays.is_complex(value):
-            warnings.warn("promoting specified output dtype to complex", stacklevel=5)
+            warnings.warn("promoting specified output dtype to complex", stacklevel=6)
             value = np.promote_types(arrays.name_of(value), "complex64")
     else:
         out = arrays.take(value, "output")

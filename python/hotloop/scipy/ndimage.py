@@ -1,23 +1,50 @@
-"""Drop-ins for scipy.ndimage's linear filters. docs/drop-ins.md lists the differences."""
+"""Drop-ins for scipy.ndimage's filters and morphology. docs/drop-ins.md lists the differences."""
 
-import functools
-import math
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-import hotloop as hl
-from hotloop._compat import arrays, gaussian, sums
+from hotloop._compat import arrays, gaussian, passes, peers, sums
 from hotloop._compat.replay import replayed
 from hotloop._compat.sums import Filter
 from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
+from hotloop.scipy._arguments import Axes, Integers, Modes
+from hotloop.scipy._binary_morphology import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_opening,
+)
+from hotloop.scipy._grey_morphology import (
+    black_tophat,
+    grey_closing,
+    grey_dilation,
+    grey_erosion,
+    grey_opening,
+    morphological_gradient,
+    white_tophat,
+)
+from hotloop.scipy._ranks import (
+    maximum_filter,
+    maximum_filter1d,
+    median_filter,
+    minimum_filter,
+    minimum_filter1d,
+    percentile_filter,
+    rank_filter,
+)
 
 __all__ = ["convolve", "convolve1d", "correlate", "correlate1d", "laplace", "prewitt", "sobel"]
 __all__ += ["gaussian_filter", "gaussian_filter1d", "uniform_filter", "uniform_filter1d"]
 __all__ += ["gaussian_gradient_magnitude", "gaussian_laplace"]
+__all__ += ["median_filter", "percentile_filter", "rank_filter"]
+__all__ += ["maximum_filter", "maximum_filter1d", "minimum_filter", "minimum_filter1d"]
+__all__ += ["grey_closing", "grey_dilation", "grey_erosion", "grey_opening"]
+__all__ += ["black_tophat", "morphological_gradient", "white_tophat"]
+__all__ += ["binary_closing", "binary_dilation", "binary_erosion", "binary_opening"]
 
 _SHARED_DOCS = """
     input: The array to filter, of any kind that hotloop takes.
@@ -35,11 +62,14 @@ _SHARED_DOCS = """
     radius: The filter's radius in pixels, on each filtered axis.
     kwargs: `truncate` and `radius`, as in `gaussian_filter`.
     size: The length of the box, on each filtered axis.
+    footprint: In place of `size`, an array that is true at the elements that count.
+    structure: In place of `size`, an array of zeros. One with other heights goes to SciPy.
+    iterations: How many times each erosion or dilation is repeated.
+    mask: An array that is true at the elements that may change.
+    border_value: The value past the edges, 0 or 1.
+    brute_force: This has no effect.
     returns: An array of the input's shape. Integer results are truncated and wrap, as in SciPy.
 """
-_Axes = int | Iterable[int] | None
-_Integers = int | Sequence[int]
-_Modes = str | Sequence[str]
 
 
 @replayed
@@ -49,9 +79,9 @@ def correlate(
     output: Any = None,
     mode: str = "reflect",
     cval: complex = 0.0,
-    origin: _Integers = 0,
+    origin: Integers = 0,
     *,
-    axes: _Axes = None,
+    axes: Axes = None,
 ) -> Any:
     """Slides `weights`, conjugated if they are complex, over `input`.
 
@@ -68,9 +98,9 @@ def convolve(
     output: Any = None,
     mode: str = "reflect",
     cval: complex = 0.0,
-    origin: _Integers = 0,
+    origin: Integers = 0,
     *,
-    axes: _Axes = None,
+    axes: Axes = None,
 ) -> Any:
     """Slides `weights`, flipped, over `input`.
 
@@ -120,14 +150,14 @@ def convolve1d(
 def gaussian_filter(
     input: Any,
     sigma: float | Sequence[float],
-    order: _Integers = 0,
+    order: Integers = 0,
     output: Any = None,
-    mode: _Modes = "reflect",
+    mode: Modes = "reflect",
     cval: complex = 0.0,
     truncate: float = 4.0,
     *,
     radius: int | Sequence[int | None] | None = None,
-    axes: _Axes = None,
+    axes: Axes = None,
 ) -> Any:
     """Convolves with a Gaussian, or a derivative of one, on the axes where `sigma` is above 0.
 
@@ -136,12 +166,12 @@ def gaussian_filter(
     """
     image = arrays.take(input, "input")
     settings = _by_axis(image, axes, sigma=sigma, order=order, mode=mode, radius=radius)
-    passes = []
+    lines = []
     for axis, width, derivative, border, reach in settings:
         if width > 1e-15:
             weights = _gaussian(width, derivative, truncate, reach, image.shape[axis], border)
-            passes.append(_line(weights, axis, border, cval))
-    return _separable(image, passes, output)
+            lines.append(_line(weights, axis, border, cval))
+    return _separable(image, lines, output)
 
 
 @replayed
@@ -171,13 +201,13 @@ def gaussian_filter1d(
 @replayed
 def uniform_filter(
     input: Any,
-    size: _Integers = 3,
+    size: Integers = 3,
     output: Any = None,
-    mode: _Modes = "reflect",
+    mode: Modes = "reflect",
     cval: complex = 0.0,
-    origin: _Integers = 0,
+    origin: Integers = 0,
     *,
-    axes: _Axes = None,
+    axes: Axes = None,
 ) -> Any:
     """Replaces each value by the mean of the box around it.
 
@@ -186,12 +216,12 @@ def uniform_filter(
     """
     image = arrays.take(input, "input")
     settings = _by_axis(image, axes, size=size, mode=mode, origin=origin)
-    passes = [
+    lines = [
         _line(np.full(int(taps), 1 / int(taps)), axis, border, cval, shift)
         for axis, taps, border, shift in settings
         if taps > 1
     ]
-    return _separable(image, passes, output)
+    return _separable(image, lines, output)
 
 
 @replayed
@@ -217,7 +247,7 @@ def uniform_filter1d(
 
 @replayed
 def sobel(
-    input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
+    input: Any, axis: int = -1, output: Any = None, mode: Modes = "reflect", cval: complex = 0.0
 ) -> Any:
     """Takes the central difference along `axis`, and smooths by (1, 2, 1) along the other axes.
 
@@ -225,12 +255,12 @@ def sobel(
     array([[0, 4, 4, 0]])
     """
     image = arrays.take(input, "input")
-    return _separable(image, _edge_passes(image, axis, [1, 2, 1], mode, cval), output)
+    return _separable(image, _edge_lines(image, axis, [1, 2, 1], mode, cval), output)
 
 
 @replayed
 def prewitt(
-    input: Any, axis: int = -1, output: Any = None, mode: _Modes = "reflect", cval: complex = 0.0
+    input: Any, axis: int = -1, output: Any = None, mode: Modes = "reflect", cval: complex = 0.0
 ) -> Any:
     """Takes the central difference along `axis`, and smooths by (1, 1, 1) along the other axes.
 
@@ -238,17 +268,17 @@ def prewitt(
     array([[0, 3, 3, 0]])
     """
     image = arrays.take(input, "input")
-    return _separable(image, _edge_passes(image, axis, [1, 1, 1], mode, cval), output)
+    return _separable(image, _edge_lines(image, axis, [1, 1, 1], mode, cval), output)
 
 
 @replayed
 def laplace(
     input: Any,
     output: Any = None,
-    mode: _Modes = "reflect",
+    mode: Modes = "reflect",
     cval: complex = 0.0,
     *,
-    axes: _Axes = None,
+    axes: Axes = None,
 ) -> Any:
     """Sums the second differences along the axes.
 
@@ -262,12 +292,18 @@ def laplace(
     if len(terms) < 2:
         return _separable(image, terms, output)
     dtype, out = read.output(output, image)
-    if terms[0].mode == terms[1].mode and dtype != "bool" and _casts_commute(image, terms, dtype):
-        terms[:2] = [_joined(terms[0], terms[1], np.array([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]]))]
+    if (
+        terms[0].mode == terms[1].mode
+        and dtype != "bool"
+        and passes.casts_commute(image, terms, dtype)
+    ):
+        terms[:2] = [
+            passes.joined(terms[0], terms[1], np.array([[0.0, 1, 0], [1, -4, 1], [0, 1, 0]]))
+        ]
     if len(terms) == 1:
         return arrays.deliver(sums.apply(image, terms[0], dtype, out), image, out)
-    parts = (_run_passes(image, [term], dtype) for term in terms)
-    return arrays.deliver(_total(parts, dtype), image, out)
+    parts = (passes.run(image, [term], dtype) for term in terms)
+    return arrays.deliver(passes.total(parts, dtype), image, out)
 
 
 @replayed
@@ -275,10 +311,10 @@ def gaussian_laplace(
     input: Any,
     sigma: float | Sequence[float],
     output: Any = None,
-    mode: _Modes = "reflect",
+    mode: Modes = "reflect",
     cval: complex = 0.0,
     *,
-    axes: _Axes = None,
+    axes: Axes = None,
     **kwargs: Any,
 ) -> Any:
     """Sums the second derivatives of a Gaussian blur along the axes.
@@ -288,9 +324,17 @@ def gaussian_laplace(
     """
     image = arrays.take(input, "input")
     dtype, out = read.output(output, image)
+    if dtype in ("float32", "float64") and (
+        pairs := _shared(image, sigma, mode, cval, axes, **kwargs)
+    ):
+        return arrays.deliver(
+            passes.sum_of_derivatives(arrays.wide(image), pairs, dtype), image, out
+        )
     parts = _derivatives(image, 2, sigma, dtype, mode, cval, axes, kwargs)
     return (
-        arrays.deliver(_total(parts, dtype), image, out) if parts else _separable(image, [], output)
+        arrays.deliver(passes.total(parts, dtype), image, out)
+        if parts
+        else _separable(image, [], output)
     )
 
 
@@ -298,10 +342,10 @@ def gaussian_gradient_magnitude(
     input: Any,
     sigma: float | Sequence[float],
     output: Any = None,
-    mode: _Modes = "reflect",
+    mode: Modes = "reflect",
     cval: complex = 0.0,
     *,
-    axes: _Axes = None,
+    axes: Axes = None,
     **kwargs: Any,
 ) -> Any:
     """Takes the length of the gradient of a Gaussian blur.
@@ -316,7 +360,7 @@ def gaussian_gradient_magnitude(
         return _separable(image, [], output)
     wide = "int64" if arrays.is_integer(dtype) else dtype  # PyTorch multiplies few unsigned types
     squares = (arrays.cast(arrays.editable(part), wide) ** 2 for part in parts)
-    total = arrays.editable(_total(squares, dtype))
+    total = arrays.editable(passes.total(squares, dtype))
     if arrays.is_integer(dtype):
         total = arrays.cast(total, np.result_type(dtype, np.float16).name)
     with np.errstate(invalid="ignore"):
@@ -324,6 +368,7 @@ def gaussian_gradient_magnitude(
 
 
 docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy import ndimage")
+peers.complete(__name__)
 
 
 def _weighted(
@@ -332,21 +377,20 @@ def _weighted(
     output: Any,
     mode: str,
     cval: complex,
-    origin: _Integers,
-    axes: _Axes,
+    origin: Integers,
+    axes: Axes,
     flipped: bool,
 ) -> Any:
     image, weights = arrays.take(input, "input"), arrays.take(weights, "weights")
     model, is_complex = arrays.leader(image, weights), arrays.is_complex(weights.dtype)
     if is_complex and np.iscomplexobj(cval) and not arrays.is_complex(image.dtype):
         raise ValueError("cval is complex, but input is real")
-    settings = _by_axis(image, axes, origin=origin)
-    if weights.ndim != len(settings) or 0 in weights.shape:
-        raise RuntimeError(f"weights has shape {weights.shape}, for {len(settings)} filtered axes")
-    # SciPy lays the weights along the axes in rising order, whatever order `axes` has. The origins
-    # go with `axes`, unless it names them all.
-    rising = tuple(sorted(axis for axis, _ in settings))
-    shifts = [shift for _, shift in (settings if len(rising) == image.ndim else sorted(settings))]
+    indices = read.axes(axes, image.ndim)
+    rising, shifts = read.in_rising_order(
+        indices, read.per_axis(origin, len(indices), "origin"), image.ndim
+    )
+    if weights.ndim != len(indices) or 0 in weights.shape:
+        raise RuntimeError(f"weights has shape {weights.shape}, for {len(indices)} filtered axes")
     origins = tuple(map(read.origin, shifts, weights.shape))
 
     dtype, out = read.output(output, image, is_complex)
@@ -355,7 +399,7 @@ def _weighted(
     if is_complex and not flipped:
         weights = arrays.editable(weights).conj()
     taps = Filter(weights, rising, origins, read.mode(mode), cval, flipped=flipped)
-    return arrays.deliver(_run_passes(image, [taps], dtype, out), model, out)
+    return arrays.deliver(passes.run(image, [taps], dtype, out), model, out)
 
 
 def _derivatives(
@@ -363,9 +407,9 @@ def _derivatives(
     order: int,
     sigma: Any,
     dtype: str,
-    mode: _Modes,
+    mode: Modes,
     cval: complex,
-    axes: _Axes,
+    axes: Axes,
     settings: dict[str, Any],
 ) -> Iterator[Any] | None:
     """A Gaussian's derivative along each axis in turn, with that axis's mode on all of them."""
@@ -381,15 +425,29 @@ def _derivatives(
     )
 
 
-def _total(parts: Iterable[Any], dtype: str) -> Any:
-    """Their sum, in which integers wrap."""
-    if dtype in ("float32", "float64"):
-        return functools.reduce(hl.add, parts)
-    wide = dtype if arrays.is_complex(dtype) else "int64"  # PyTorch adds few unsigned types
-    return arrays.cast(sum(arrays.cast(arrays.editable(part), wide) for part in parts), dtype)
+def _shared(
+    image: Any,
+    sigma: Any,
+    mode: Modes,
+    cval: complex,
+    axes: Axes,
+    truncate: float = 4.0,
+    radius: Any = None,
+) -> list[tuple[Filter, Filter]] | None:
+    """Each axis's blur and second derivative, if a Laplacian's terms can share their passes."""
+    settings = _by_axis(image, axes, sigma=sigma, mode=mode, radius=radius)
+    if len(settings) < 3 or not isinstance(mode, str) or min(it[1] for it in settings) <= 1e-15:
+        return None
+
+    def line(order: int, axis: int, width: float, border: str, reach: Any) -> Filter:
+        weights = _gaussian(width, order, truncate, reach, image.shape[axis], border)
+        return _line(weights, axis, border, cval)
+
+    pairs = [(line(0, *it), line(2, *it)) for it in settings]
+    return pairs if all(passes.keeps_border(along) for _, along in pairs) else None
 
 
-def _by_axis(image: Any, axes: _Axes, **settings: Any) -> list[tuple[Any, ...]]:
+def _by_axis(image: Any, axes: Axes, **settings: Any) -> list[tuple[Any, ...]]:
     """A tuple for each filtered axis, of its index and then its value of each setting."""
     indices = read.axes(axes, image.ndim)
     values = [read.per_axis(value, len(indices), name) for name, value in settings.items()]
@@ -416,8 +474,8 @@ def _gaussian(
     return gaussian.taps(sigma, int(radius), order)
 
 
-def _edge_passes(
-    image: Any, axis: int, smoothing: list[int], mode: _Modes, cval: complex
+def _edge_lines(
+    image: Any, axis: int, smoothing: list[int], mode: Modes, cval: complex
 ) -> list[Filter]:
     axis = read.axis(axis, image.ndim)
     modes = dict(_by_axis(image, None, mode=mode))
@@ -425,51 +483,8 @@ def _edge_passes(
     return [difference, *(_line(smoothing, other, modes[other], cval) for other in modes)]
 
 
-def _casts_commute(image: Any, passes: Sequence[Filter], dtype: str) -> bool:
-    """Whether one cast at the end gives what a cast after each pass does.
-
-    A cast that only wraps does, except to uint64, whose wrapped values the next pass would round.
-    """
-    return not arrays.is_integer(dtype) or (
-        arrays.is_integer(image.dtype)
-        and dtype != "uint64"
-        and all(sums.is_whole(taps.weights, taps.cval) for taps in passes)
-    )
-
-
-def _joined(first: Filter, second: Filter, weights: Any) -> Filter:
-    axes, origins = first.axes + second.axes, first.origins + second.origins
-    return first._replace(weights=weights, axes=axes, origins=origins)
-
-
-def _can_join(first: Filter, second: Filter) -> bool:
-    if first.weights.ndim > 1 or first.mode != second.mode:
-        return False
-    # The second pass pads with cval, where a 2-D filter sees the first pass's sum over cval.
-    keeps_cval = first.cval == 0 or math.isclose(first.weights.sum(), 1, rel_tol=1e-14)
-    is_short = max(first.weights.size, second.weights.size) <= sums.MAX_JOINED_TAPS
-    return is_short and (first.mode != "constant" or keeps_cval)
-
-
 def _separable(image: Any, lines: list[Filter], output: Any) -> Any:
-    """Runs 1-D filters one after another, two to a native call where the answer is the same."""
     dtype, out = read.output(output, image)
     if not lines:  # SciPy then only assigns the input to the output
-        copy = arrays.empty(arrays.editable(image), tuple(image.shape), dtype)
-        return arrays.deliver(arrays.deliver(arrays.cast(image, dtype), image, copy), image, out)
-    passes, joins = lines[:1], _casts_commute(image, lines, dtype)
-    for line in lines[1:]:
-        if joins and _can_join(passes[-1], line):
-            passes[-1] = _joined(passes[-1], line, np.outer(passes[-1].weights, line.weights))
-        else:
-            passes.append(line)
-    return arrays.deliver(_run_passes(image, passes, dtype, out), image, out)
-
-
-def _run_passes(image: Any, passes: list[Filter], dtype: str, out: Any = None) -> Any:
-    """Runs the passes, casting after each as SciPy does. SciPy keeps a bool's sum in a byte."""
-    if dtype == "bool":
-        return arrays.cast(_run_passes(image, passes, "uint8"), "bool")
-    for taps in passes[:-1]:
-        image = sums.apply(image, taps, dtype)
-    return sums.apply(image, passes[-1], dtype, out)
+        return arrays.deliver(arrays.copy(image, dtype), image, out)
+    return arrays.deliver(passes.run_lines(image, lines, dtype, out), image, out)

@@ -1,17 +1,19 @@
-"""Drop-ins for scipy.signal's convolutions. docs/drop-ins.md lists the differences."""
+"""Drop-ins for scipy.signal's convolutions and medians. docs/drop-ins.md lists the differences."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from hotloop._compat import arrays, sums
+from hotloop._compat import arrays, peers, ranks, sums
 from hotloop._compat.replay import replayed
 from hotloop._runtime import docstrings
 from hotloop.scipy import _arguments as read
 
 __all__ = ["convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve", "oaconvolve"]
+__all__ += ["medfilt", "medfilt2d"]
 
 _SHARED_DOCS = """
     in1, in2: Two arrays with the same number of axes, of any kind that hotloop takes.
@@ -21,6 +23,7 @@ _SHARED_DOCS = """
     fillvalue: The value past the edges if `boundary` is "fill".
     method: "auto", "direct" or "fft". hotloop chooses for itself, since that changes no result.
     axes: The axes to convolve over. By default, all of them.
+    kernel_size: The odd length of the box, for all axes or for each. By default it is 3.
     returns: The sums of products, in the shape that `mode` chooses.
 """
 _BOUNDARIES = {"fill": "constant", "wrap": "wrap", "symm": "reflect"}
@@ -114,7 +117,58 @@ def oaconvolve(
     return fftconvolve(in1, in2, mode, axes)
 
 
+def medfilt(volume: Any, kernel_size: int | Sequence[int] | None = None) -> Any:
+    """Takes the median of a box round each element, with zeros past the edges.
+
+    volume: An array of integers, float32 or float64.
+    returns: An array of its shape and dtype.
+
+    >>> signal.medfilt([1, 1, 90, 2, 2])
+    array([1, 1, 2, 2, 2])
+    """
+    image = arrays.take(volume, "volume")
+    image = image if image.ndim else arrays.editable(image)[None]
+    sizes = _odd_sizes(image, kernel_size)
+    if any(size > length for size, length in zip(sizes, image.shape, strict=True)):
+        warnings.warn("kernel_size exceeds volume extent, so zeros are ranked too", stacklevel=3)
+    return _median(image, sizes)
+
+
+@replayed
+def medfilt2d(input: Any, kernel_size: int | Sequence[int] | None = 3) -> Any:
+    """Takes the median of a box round each element of a matrix, with zeros past the edges.
+
+    input: A 2-D array of integers, float32 or float64.
+    returns: An array of its shape and dtype.
+
+    >>> signal.medfilt2d([[1, 1, 90, 2, 2]], (1, 3))
+    array([[1, 1, 2, 2, 2]])
+    """
+    image = arrays.take(input, "input")
+    if arrays.name_of(image.dtype) not in ("uint8", "float32", "float64"):
+        return medfilt(image, kernel_size)
+    if image.ndim != 2:
+        raise ValueError(f"input must be 2-D, but has shape {tuple(image.shape)}")
+    return _median(image, _odd_sizes(image, kernel_size))
+
+
 docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy import signal")
+peers.complete(__name__)
+
+
+def _odd_sizes(image: Any, size: Any) -> tuple[int, ...]:
+    dtype = arrays.name_of(image.dtype)
+    if not dtype.startswith(("int", "uint", "float32", "float64")):
+        raise ValueError(f"the median takes integers, float32 or float64, and not {dtype}")
+    sizes = read.per_axis(3 if size is None else size, image.ndim, "kernel_size")
+    if any(it % 2 != 1 or it < 1 for it in sizes):
+        raise ValueError(f"kernel_size must be odd and positive, but is {size}")
+    return tuple(map(int, sizes))
+
+
+def _median(image: Any, sizes: tuple[int, ...]) -> Any:
+    window = ranks.Window(tuple(range(image.ndim)), sizes, (0,) * image.ndim)
+    return arrays.like(ranks.apply(image, ranks.MEDIAN, window, "constant", 0.0, None), image)
 
 
 def _take_pair(in1: Any, in2: Any, mode: str) -> tuple[Any, Any]:

@@ -28,6 +28,8 @@ def filtered(stack, kernel, **options):
     [
         ("gaussian:1,2,2", lambda x: ndimage.gaussian_filter(x, (1, 2, 2))),
         ("box:3", lambda x: ndimage.uniform_filter(x, 3)),
+        ("median:3", lambda x: ndimage.median_filter(x, 3)),
+        ("maximum:1,4,5", lambda x: ndimage.maximum_filter(x, (1, 4, 5))),
         ("laplace", ndimage.laplace),
         ("sharpen", lambda x: x - ndimage.laplace(x)),
         ("sobel-z", lambda x: ndimage.sobel(x, 0)),

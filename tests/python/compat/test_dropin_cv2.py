@@ -4,6 +4,8 @@ import pytest
 from hotloop import cv2
 from support.dropins import assert_agree, assert_same, sample, spy_on_native_calls
 
+pytestmark = pytest.mark.usefixtures("without_peers")
+
 peer = pytest.importorskip("cv2")
 
 DEPTHS = {

@@ -4,6 +4,8 @@ import pytest
 from hotloop import cv2
 from support.dropins import assert_agree, assert_same, sample
 
+pytestmark = pytest.mark.usefixtures("without_peers")
+
 peer = pytest.importorskip("cv2")
 
 DTYPES = ["uint8", "int8", "uint16", "int16", "int32", "float32", "float64"]

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hotloop import cv2 as ours
 
+pytestmark = pytest.mark.usefixtures("without_peers")
+
 cv2 = pytest.importorskip("cv2")
 
 BORDERS = [cv2.BORDER_DEFAULT, cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE]

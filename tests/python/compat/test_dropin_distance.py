@@ -8,8 +8,11 @@ import pytest
 from scipy.spatial import distance as peer
 
 import hotloop as hl
+from hotloop._compat.peers import own_names
 from hotloop.scipy.spatial import distance
 from support.dropins import assert_agree, assert_same, sample
+
+pytestmark = pytest.mark.usefixtures("without_peers")
 
 METRICS = sorted(distance.METRICS)
 BOOLEAN = ["dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
@@ -35,10 +38,10 @@ def parameters_for(rng, metric):
 
 
 def test_it_holds_all_of_scipys_names():
-    assert sorted(distance.__all__) == sorted(peer.__all__)
+    assert sorted(own_names(distance)) == sorted(peer.__all__)
 
 
-@pytest.mark.parametrize("name", distance.__all__)
+@pytest.mark.parametrize("name", own_names(distance))
 def test_signatures_are_scipys(name):
     def describe(module):
         parameters = inspect.signature(getattr(module, name)).parameters.values()

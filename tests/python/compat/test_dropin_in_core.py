@@ -9,6 +9,8 @@ import hotloop as hl
 from hotloop import cv2
 from hotloop.scipy import ndimage, signal
 
+pytestmark = pytest.mark.usefixtures("without_peers")
+
 
 @pytest.mark.parametrize("taps", [(3, 3), (31, 31), (3, 3, 3), (9, 9, 9)])
 @pytest.mark.parametrize(("dtype", "step"), [("uint8", 1), ("int8", 1 / 8), ("uint16", 1 / 64)])

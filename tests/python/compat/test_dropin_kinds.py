@@ -14,6 +14,8 @@ from support import python_output
 from support.dlpack import needs_numpy_s_dlpack_1
 from support.dropins import assert_same, sample
 
+pytestmark = pytest.mark.usefixtures("without_peers")
+
 BOX = np.array([[1, -2, 3], [4, 0, 2]])
 RAMP = np.arange(240.0).reshape(12, 20)
 # The image's dtype, and a call that takes the image and a function that makes arrays of its kind.
@@ -29,6 +31,11 @@ NATIVE = {
     "weighted": ("uint8", lambda x, own: cv2.addWeighted(x, 0.5, x, 0.25, 3)),
     "apart": ("uint8", lambda x, own: cv2.absdiff(x, 2.5)),
     "delta": ("uint8", lambda x, own: cv2.filter2D(x, -1, own(BOX), x, delta=3)),
+    "median": ("int16", lambda x, own: ndimage.median_filter(x, footprint=own(BOX > 0))),
+    "top-hat": ("uint8", lambda x, own: ndimage.white_tophat(x, (3, 4))),
+    "opened": ("bool", lambda x, own: ndimage.binary_opening(x)),
+    "medfilt": ("float32", lambda x, own: signal.medfilt2d(x)),
+    "gradient": ("uint8", lambda x, own: cv2.morphologyEx(x, cv2.MORPH_GRADIENT, None)),
     "cdist": ("float32", lambda x, own: distance.cdist(x, x, w=own(np.arange(20.0)))),
     "pdist": ("float32", lambda x, own: distance.pdist(x)),
     "pairs": ("float32", lambda x, own: distance.euclidean(x, own(np.ones(20, "f4")))),
@@ -39,6 +46,7 @@ EDITED = {
     "wide": ("float64", lambda x, own: ndimage.correlate(x, own(BOX * 9.1), output=np.int8)),
     "wrapped": ("uint16", lambda x, own: ndimage.laplace(x, mode=("wrap", "mirror"))),
     "masked": ("uint8", lambda x, own: cv2.subtract(x, 2.5, mask=x)),
+    "dilated": ("uint8", lambda x, own: ndimage.binary_dilation(x, mask=own(RAMP > 99))),
     "copied": ("int32", lambda x, own: ndimage.gaussian_filter(x, 0)),
     "bool": ("bool", lambda x, own: ndimage.correlate(x, BOX)),
     "exact": ("uint32", lambda x, own: signal.convolve2d(x, np.ones((6, 6)))),
@@ -163,7 +171,7 @@ def test_the_drop_ins_load_on_demand_and_without_their_peers():
     script = """
         import sys, hotloop
         print([name for name in ("scipy", "cv2", "sklearn") if f"hotloop.{name}" in sys.modules])
-        import hotloop.cv2, hotloop.scipy.ndimage, hotloop.scipy.signal
+        import hotloop.scipy.ndimage, hotloop.scipy.signal
         from hotloop.scipy.spatial import distance
         hotloop.scipy.ndimage.gaussian_filter([1, 2], 1)
         distance.squareform(distance.pdist([[1], [2]], distance.cosine))

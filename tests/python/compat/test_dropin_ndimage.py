@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage as peer
 
+from hotloop._compat.peers import own_names
 from hotloop.scipy import ndimage
 from support import MODES
 from support.dropins import FLOATS, INTEGERS, assert_agree, assert_same, sample, spy_on_native_calls
+
+pytestmark = pytest.mark.usefixtures("without_peers")
 
 CALLS = {
     "correlate": ([[1, -2, 3], [4, 0, 2]],),
@@ -27,7 +30,7 @@ def agree(name, *args, **options):
     assert_agree(ndimage, peer, name, *args, **options)
 
 
-@pytest.mark.parametrize("name", ndimage.__all__)
+@pytest.mark.parametrize("name", own_names(ndimage))
 def test_signatures_are_scipys(name):
     def describe(module):
         parameters = inspect.signature(getattr(module, name)).parameters.values()

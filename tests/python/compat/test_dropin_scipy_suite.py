@@ -22,6 +22,8 @@ KNOWN = {
     "the metric is a Python function": (r"dist_.*custom", r"NotImplementedError"),
     "float64 would round a 64-bit integer": (r"sqeuclidean_dtypes", r"float64 cannot hold"),
     "euclidean broadcasts, as in SciPy 1.18": (r"test_euclideans", r"DID NOT RAISE"),
+    "the structure is not flat": (r"", r"NotImplementedError: structure is not flat"),
+    "the iterations run until nothing changes": (r"binary", r"iterations is (-1|0), but"),
     "ties go to the lowest index": (r"Hausdorff::test_subsets.*77098", r"assert"),
 }
 
@@ -38,6 +40,7 @@ def reason_for(test, message):
     ("module", "at_least"),
     [
         ("ndimage.tests.test_filters", 1000),
+        ("ndimage.tests.test_morphology", 1000),
         ("signal.tests.test_signaltools", 200),
         ("spatial.tests.test_distance", 400),
         ("spatial.tests.test_hausdorff", 10),

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from scipy import signal as peer
 
+from hotloop._compat.peers import own_names
 from hotloop.scipy import signal
 from support.dropins import FLOATS, INTEGERS, assert_agree, sample, spy_on_native_calls
+
+pytestmark = pytest.mark.usefixtures("without_peers")
 
 EXTENTS = ["full", "same", "valid"]
 planar = pytest.mark.parametrize("name", ["convolve2d", "correlate2d"])
@@ -16,7 +19,7 @@ def agree(name, *args, **options):
     assert_agree(signal, peer, name, *args, **options)
 
 
-@pytest.mark.parametrize("name", signal.__all__)
+@pytest.mark.parametrize("name", own_names(signal))
 def test_signatures_are_scipys(name):
     def describe(module):
         parameters = inspect.signature(getattr(module, name)).parameters.values()

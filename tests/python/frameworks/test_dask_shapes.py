@@ -1,7 +1,7 @@
-"""Volumes, sets of filters, derivatives and boxes on Dask arrays."""
+"""Volumes, sets of filters, derivatives, boxes and rank filters on Dask arrays."""
 
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import hotloop as hl
 
@@ -37,3 +37,21 @@ def test_derivatives_and_boxes_give_the_native_result(rng, name, options):
     image = rng.normal(size=(50, 60))
     result = getattr(hd, name)(da.from_array(image, chunks=21), (2, 5), **options)
     assert_allclose(result.compute(), getattr(hl, name)(image, (2, 5), **options), atol=1e-13)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "constant", "wrap"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("median_filter", {"size": (4, 7), "origin": (1, -3), "nodata": 5, "nan_policy": "omit"}),
+        ("percentile_filter", {"percentile": 20, "footprint": [[1, 0], [0, 1], [1, 1]]}),
+        ("minimum_filter", {"size": 25, "axes": 0}),
+        ("maximum_filter", {"footprint": da.ones((3, 9), chunks=2)}),
+    ],
+)
+def test_rank_filters_give_the_native_result(rng, name, options, mode):
+    image = rng.integers(0, 99, (50, 60), "int16")
+    result = getattr(hd, name)(da.from_array(image, chunks=11), mode=mode, **options)
+    assert_array_equal(
+        result.compute(), getattr(hl, name)(image, mode=mode, **options), strict=True
+    )

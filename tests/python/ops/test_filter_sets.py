@@ -8,6 +8,7 @@ from scipy import ndimage
 import hotloop as hl
 from support import assert_within, correlate_reference
 from support.devices import skip_on_pocl
+from support.structured import assert_contract
 
 # The image's shape, the weights', and how many of their last axes are filtered.
 SHAPES = {
@@ -134,3 +135,21 @@ def test_many_short_signals_each_have_their_own_filter(device, rng, scale):
     result = hl.correlate(signals, weights, axes=-1, device=device)
     expected, sizes = correlate_reference(signals, weights, origin=[0])
     assert_within(result, expected, 1e-5 * sizes)
+
+
+@pytest.mark.parametrize("filters", [(), (3,)], ids=["one filter", "each channel"])
+def test_small_planes_that_share_a_transform_keep_their_own_contract(device, rng, filters):
+    """On a GPU, planes k and k + 3 of the batch are one complex signal."""
+    planes = rng.random((6, 3, 20, 24), np.float32)
+    planes[0] = 0
+    planes[1] *= 1e-12
+    planes[2, :, 4, 5] = np.nan
+    planes[5, :, :12] = 0
+    weights = rng.random((*filters, 15, 15), np.float32)
+    options = {"axes": (-2, -1), "method": "fft", "device": device}
+    result = hl.correlate(planes, weights, **options)
+    for sample, channel in np.ndindex(6, 3):
+        own = np.broadcast_to(weights, (3, 15, 15))[channel]
+        assert_contract(result[sample, channel], planes[sample, channel], own)
+    apart = np.pad(planes, [(0, 0), (0, 1), (0, 0), (0, 0)])[:, :3]
+    assert_array_equal(hl.correlate(apart, weights, **options), result)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import hotloop as hl
 from hotloop._cli import _parser
+from hotloop._compat.peers import own_names
 from support import output_of
 
 PIN = Path(__file__).with_name("interface.txt")
@@ -89,7 +90,7 @@ def _class_lines(name, kind):
 
 
 def _module_lines(module):
-    for name in sorted(getattr(module, "__all__", ())):
+    for name in sorted(own_names(module)):
         value = getattr(module, name)
         if inspect.isclass(value):
             yield from _class_lines(name, value)

@@ -48,7 +48,7 @@ NOT_RUN = {
     r"(python -m )?pytest|compute-sanitizer": "runs tests",
     r"dask (scheduler|worker)": "serves a cluster until it is stopped",
 }
-RUN = r"hotloop|python -c|cmake (-S examples|--build build/examples)"
+RUN = r"hotloop|python -c|python -m hotloop.accel|cmake (-S examples|--build build/examples)"
 # The blocks that are not programs, by page and first word, with the reasons.
 FRAGMENTS = {
     ("docs/development.md", "HL_STEP"): "a formula, which compiles only inside the library",
@@ -59,7 +59,15 @@ DEVICES_OF_LIBRARIES = {"pycuda": "cuda", "pyopencl": "opencl"}
 COMPILERS = {"c": ("cc", "-std=c99"), "cpp": ("c++", "-std=c++17")}
 REFERENCE = [
     f"docs/{name}.md"
-    for name in ("filters", "distances", "neighbours", "arithmetic", "arrays", "image-files")
+    for name in (
+        "filters",
+        "rank-filters",
+        "distances",
+        "neighbours",
+        "arithmetic",
+        "arrays",
+        "image-files",
+    )
 ]
 PUBLIC = {name: getattr(hl, name) for name in hl.__all__ if name != "image"} | {
     f"image.{name}": getattr(hl.image, name) for name in hl.image.__all__

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import hotloop as hl
+from hotloop._compat.peers import own_names
 from support import python_output
 
 OPTIONAL_LIBRARIES = ("dask", "sklearn", "torch")
@@ -41,7 +42,7 @@ def public_callables():
             yield pytest.param(None, id=name, marks=skip)
             continue
         module = importlib.import_module(name)
-        for label in getattr(module, "__all__", ()):
+        for label in own_names(module):
             if is_called_by_users(module, value := getattr(module, label)):
                 yield pytest.param(value, id=f"{name}.{label}")
 

@@ -20,7 +20,7 @@ PYTHON_LAYERS = [
     {"_io"},
     {"__init__", "image"},
     {"_compat"},
-    {"cv2", "dask", "scipy", "sklearn", "torch"},
+    {"accel", "cv2", "dask", "scipy", "sklearn", "torch"},
     {"_bench"},
     {"_cli", "__main__"},
 ]

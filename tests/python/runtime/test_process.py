@@ -116,8 +116,12 @@ def test_a_child_forked_while_other_threads_are_in_calls_has_the_cpu():
         ),
         ("x.repeat(4, 0), x.repeat(4, 0) + 1, zeros(4 * n)", "hl.cdist(a, b, out=out, device=d)"),
         ("x.repeat(4, 0), x.repeat(16, 0), zeros(1)", "hl.knn(a, b, 5, device=d)"),
+        (
+            "x.repeat(2, 0).repeat(2, 1), x[:n // 40, :n // 40] > 0.5, zeros(2 * n)",
+            "hl.median_filter(a, footprint=b, out=out, device=d)",
+        ),
     ],
-    ids=["filter", "cdist", "knn"],
+    ids=["filter", "cdist", "knn", "median"],
 )
 def test_ctrl_c_stops_a_long_call_within_a_second(device, arrays, call):
     """Zeros left in `out` show that the call did not just finish. knn would take seconds."""

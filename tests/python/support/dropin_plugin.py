@@ -13,6 +13,7 @@ import scipy.ndimage
 import scipy.signal
 import scipy.spatial.distance
 
+from hotloop._compat import peers
 from hotloop.scipy import ndimage, signal
 from hotloop.scipy.spatial import distance
 
@@ -20,9 +21,11 @@ PEERS = {scipy.ndimage: ndimage, scipy.signal: signal, scipy.spatial.distance: d
 DROP_INS = {
     getattr(theirs, name): getattr(ours, name)
     for theirs, ours in PEERS.items()
-    for name in ours.__all__
+    for name in peers.own_names(ours)
 }
-FILTER = re.compile(r"\b({})\b".format("|".join(ndimage.__all__ + signal.__all__)))
+FILTER = re.compile(
+    r"\b({})\b".format("|".join(peers.own_names(ndimage) + peers.own_names(signal)))
+)
 callers = set()
 outcomes = []
 
@@ -56,6 +59,7 @@ def pytest_runtest_call(item):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(peers, "installed", lambda name: None)  # or SciPy would test itself
         for cell in closure_cells(item.module):
             if has_drop_in(cell.cell_contents):
                 patch.setattr(cell, "cell_contents", stand_in(cell.cell_contents))

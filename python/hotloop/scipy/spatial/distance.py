@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 import hotloop as hl
-from hotloop._compat import arrays
+from hotloop._compat import arrays, peers
 from hotloop._ops.arithmetic import convert
 from hotloop._ops.distances import ARRAY_PARAMETERS, parameters_of
 from hotloop._runtime import docstrings, dtypes
@@ -256,6 +256,7 @@ def sqeuclidean(u: Any, v: Any, w: Any = None) -> Any:
 
 
 docstrings.complete(__name__, _SHARED_DOCS, "from hotloop.scipy.spatial import distance")
+peers.complete(__name__)
 
 
 def _take(value: Any, name: str, ndim: int | None = None) -> Any:

@@ -122,3 +122,17 @@ def test_nan_at_a_seam_reaches_only_its_footprint(accelerator, limit, rng, metho
     np.fill_diagonal(image, np.nan)  # which crosses every seam
     result = hl.correlate(image, weights, mode="wrap", method=method, device=accelerator)
     assert_like_scipy(result, ndimage.correlate, image, weights, mode="wrap")
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("percentile", "size"), [(50, (3, 3, 1)), (30, (7, 6, 2)), (0, (9, 4, 3)), (100, (1, 200, 1))]
+)
+def test_rank_filters_are_right_at_seams(accelerator, limit, rng, mode, percentile, size):
+    limit("256K")
+    image = pixels(rng, 211, 307, 3)
+    options = {"mode": mode, "cval": 0.95, "origin": (0, 1, 0), "axes": (0, 1, 2)}
+    assert_array_equal(
+        hl.percentile_filter(image, percentile, size, device=accelerator, **options),
+        hl.percentile_filter(image, percentile, size, device="cpu", **options),
+    )

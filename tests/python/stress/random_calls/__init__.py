@@ -6,10 +6,10 @@ the themes in turn, and one test runs one theme, so few programs are built by tw
 
 import numpy as np
 
-from random_calls import arithmetic, distances, filters, images, structured_filters
+from random_calls import arithmetic, distances, filters, images, ranks, structured_filters
 
 THEMES = filters.THEMES | distances.THEMES | images.THEMES | arithmetic.THEMES
-THEMES |= structured_filters.THEMES
+THEMES |= structured_filters.THEMES | ranks.THEMES
 ROTATION = [name for name, theme in THEMES.items() for _ in range(theme.share)]
 
 
