@@ -25,7 +25,7 @@ from hotloop._bench import rows
 ORDER = [
     *("tiny-*", "filter-*", "cdist-canberra", "cdist-euclidean", "cdist-cityblock", "cdist-cosine"),
     *("knn-canberra", "knn-euclidean", "add-*", "gradient-*", "paired-128", "paired-1024"),
-    *("volume-*", "set-*", "box-*", "cast-*"),
+    *("volume-*", "set-*", "box-*", "cast-*", "median-*", "maximum-*", "minimum-*"),
     *("pdist-*", SWEEP, "real-*", "knn-*", "blend-*", "composite-*", "host-*", "cdist-*"),
     *("softmax-*", "near-*", "nan-*", "odd-*", "1080p-*", "batch-*", "reflect-*", "paired-*"),
     *("first-call", "*"),

@@ -1,9 +1,9 @@
-"""NVIDIA's NPP filter as a peer, through ctypes, on CuPy's memory."""
+"""NVIDIA's NPP filters as peers, through ctypes, on CuPy's memory."""
 
 import ctypes
 import ctypes.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -46,19 +46,55 @@ def box(image: NDArray[Any], side: int) -> Callable[[], Any]:
     return _filter("nppiFilterBoxBorder_32f_C1R_Ctx", image, (side, side))
 
 
+def maximum(image: NDArray[Any], side: int) -> Callable[[], Any]:
+    return _filter("nppiFilterMaxBorder_32f_C1R_Ctx", image, (side, side))
+
+
+def erode(image: NDArray[Any], footprint: NDArray[Any]) -> Callable[[], Any]:
+    return _filter(
+        "nppiErodeBorder_32f_C1R_Ctx", image, footprint.shape, footprint, library="nppim"
+    )
+
+
+def median(image: NDArray[Any], side: int) -> Callable[[], Any]:
+    """Its scratch memory is allocated once, and is not timed."""
+    import cupy
+
+    _load("nppc")
+    needed = ctypes.c_uint()
+    sizes = _Pair(image.shape[1], image.shape[0]), _Pair(side, side)
+    find_size = _load("nppif").nppiFilterMedianBorderGetBufferSize_32f_C1R_Ctx
+    _check(find_size(*sizes, ctypes.byref(needed), _BORDER_REPLICATE, _context()))
+    scratch = cupy.empty(needed.value, "uint8")
+    return _filter("nppiFilterMedianBorder_32f_C1R_Ctx", image, (side, side), scratch=[scratch])
+
+
+def _check(status: int) -> None:
+    if status != 0:
+        raise RuntimeError(f"NPP returned status {status}")
+
+
+def _context() -> _StreamContext:
+    import cupy
+
+    device = cupy.cuda.runtime.getDevice()
+    facts = cupy.cuda.runtime.getDeviceProperties(device)
+    keys = "multiProcessorCount maxThreadsPerMultiProcessor maxThreadsPerBlock sharedMemPerBlock"
+    return _StreamContext(None, device, *(facts[key] for key in [*keys.split(), "major", "minor"]))
+
+
 def _filter(
-    name: str, image: NDArray[Any], shape: tuple[int, ...], *weights: NDArray[Any]
+    name: str,
+    image: NDArray[Any],
+    shape: tuple[int, ...],
+    *weights: NDArray[Any],
+    scratch: Sequence[Any] = (),
+    library: str = "nppif",
 ) -> Callable[[], Any]:
     import cupy
 
     _load("nppc")
-    function = getattr(_load("nppif"), name)
-    device = cupy.cuda.runtime.getDevice()
-    facts = cupy.cuda.runtime.getDeviceProperties(device)
-    keys = "multiProcessorCount maxThreadsPerMultiProcessor maxThreadsPerBlock sharedMemPerBlock"
-    context = _StreamContext(
-        None, device, *(facts[key] for key in [*keys.split(), "major", "minor"])
-    )
+    function, context = getattr(_load(library), name), _context()
     source = cupy.asarray(image)
     on_device = list(map(cupy.asarray, weights))
     size = _Pair(image.shape[1], image.shape[0])
@@ -71,10 +107,11 @@ def _filter(
             *(ctypes.c_void_p(out.data.ptr), out.strides[0], size),
             *(ctypes.c_void_p(it.data.ptr) for it in on_device),
             _Pair(columns, rows),
-            *(_Pair(columns // 2, rows // 2), _BORDER_REPLICATE, context),
+            _Pair(columns // 2, rows // 2),
+            *(ctypes.c_void_p(it.data.ptr) for it in scratch),
+            *(_BORDER_REPLICATE, context),
         )
-        if status != 0:
-            raise RuntimeError(f"NPP returned status {status}")
+        _check(status)
         return out
 
     return call

@@ -15,6 +15,7 @@ from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, WithNan
 from hotloop._bench.first_call import FirstCall
 from hotloop._bench.gradients import CanberraGradients
+from hotloop._bench.ranks import Rank
 from hotloop._bench.searches import Batched, Clustered, Descending, Indexed, PackedHamming, Radius
 from hotloop._bench.work import Work
 
@@ -43,9 +44,13 @@ def _filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
     return rows
 
 
+def _volume(k: int, is_gpu: bool) -> tuple[int, ...]:
+    return tuple(max(n // k, 40) for n in ((256, 512, 512) if is_gpu else (64, 256, 256)))
+
+
 def _shaped_filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
     """Volumes, sets of filters, boxes, and the drop-ins."""
-    volume = tuple(max(n // k, 40) for n in ((256, 512, 512) if is_gpu else (64, 256, 256)))
+    volume = _volume(k, is_gpu)
     sizes, batch = ((3, 7, 31), 64 // k) if is_gpu else ((3, 15), max(4 // k, 1))
     return {
         **{f"volume-{n}x{n}x{n}": partial(shapes.Volume, volume, n) for n in sizes},
@@ -57,6 +62,19 @@ def _shaped_filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
         **{f"box-{n}": partial(shapes.Box, (side, side), n // k | 1) for n in (101, 301, 1001)},
         "cast-gaussian": partial(shapes.TruncatedGaussian, (side, side), 2),
     }
+
+
+def _rank_rows(side: int, k: int, is_gpu: bool) -> Rows:
+    square, sizes = (side, side), (3, 5, 7, 15)
+    rows: Rows = {
+        f"median-{n}x{n}": partial(Rank, "median", square, n) for n in sizes[: 4 if is_gpu else 3]
+    }
+    if not is_gpu:
+        for n in (*sizes, 51):
+            rows[f"median-bytes-{n}x{n}"] = partial(Rank, "median", square, n, "uint8")
+    rows["median-3x3x3"] = partial(Rank, "median", _volume(k, is_gpu), 3)
+    rows |= {f"maximum-{n}x{n}": partial(Rank, "maximum", square, n) for n in (3, 15, 101)}
+    return rows | {"minimum-disk": partial(Rank, "minimum", square, 31, disk=True)}
 
 
 def _awkward_filter_rows(side: int, k: int, is_gpu: bool) -> Rows:
@@ -207,6 +225,7 @@ def table(device: hl.Device, quick: bool) -> Rows:
     return {
         **_filter_rows(side, k, is_gpu),
         **_shaped_filter_rows(side, k, is_gpu),
+        **_rank_rows(side, k, is_gpu),
         **_awkward_filter_rows(side, k, is_gpu),
         **_paired_rows(k, is_gpu),
         **_matrix_rows(side, is_gpu),

@@ -18,12 +18,12 @@ from hotloop._bench.work import Job, Peers, Work, fetch_tensor, noise
 from hotloop.scipy import ndimage
 
 _Call = Callable[[], Any]
-_Setups = dict[str, Callable[[], _Call]]
+Setups = dict[str, Callable[[], _Call]]
 _MOST_SUMMED_TAPS = 400  # A peer's direct sums of more take seconds, and are far behind its FFT.
 _LARGEST_NPP_BOX = 301  # It sums each box, which takes seconds from here on.
 
 
-def _words(shape: tuple[int, ...]) -> str:
+def words(shape: tuple[int, ...]) -> str:
     return " x ".join(map(str, shape))
 
 
@@ -37,7 +37,7 @@ class Shaped(Filter):
     def __init__(self, a: NDArray[Any], b: NDArray[Any], rank: int, name: str) -> None:
         self.a, self.b, self.mode, self.axes = a, b, "nearest", tuple(range(-rank, 0))
         self.options = {"mode": self.mode, "axes": self.axes}
-        self.description = f"{name}, {_words(a.shape)} {a.dtype}"
+        self.description = f"{name}, {words(a.shape)} {a.dtype}"
         self.planes = np.broadcast_shapes(a.shape[:-rank], b.shape[:-rank])
         self.bytes_moved = a.nbytes + a.itemsize * int(np.prod(self.planes + a.shape[-rank:]))
         self.error_bound = 1e-5
@@ -63,10 +63,10 @@ class Shaped(Filter):
         setups = self.setups(device).items()
         return {name: functools.partial(contender, name, setup) for name, setup in setups}
 
-    def setups(self, device: hl.Device) -> _Setups:
+    def setups(self, device: hl.Device) -> Setups:
         return {}
 
-    def in_ndimage(self, device: hl.Device, function: str, *arguments: Any) -> _Setups:
+    def in_ndimage(self, device: hl.Device, function: str, *arguments: Any) -> Setups:
         def setup() -> _Call:
             xp, module = filter_peers.libraries("ndimage", device)
             given = [xp.asarray(it) if np.ndim(it) else it for it in (self.a, *arguments)]
@@ -78,9 +78,9 @@ class Shaped(Filter):
 class Volume(Shaped):
     def __init__(self, shape: tuple[int, ...], taps: int) -> None:
         weights = noise((taps,) * 3, "float32", 2) - 0.5
-        super().__init__(noise(shape, "float32", 1), weights, 3, f"{_words(weights.shape)} filter")
+        super().__init__(noise(shape, "float32", 1), weights, 3, f"{words(weights.shape)} filter")
 
-    def setups(self, device: hl.Device) -> _Setups:
+    def setups(self, device: hl.Device) -> Setups:
         def transform(name: str) -> _Call:
             xp, signal = filter_peers.libraries("signal", device)
             image, weights = xp.asarray(self.a), xp.asarray(np.flip(self.b).copy())
@@ -89,7 +89,7 @@ class Volume(Shaped):
 
         library = "CuPy" if device.is_gpu else "SciPy"
         names = ("fftconvolve", "oaconvolve")
-        found: _Setups = {f"{library} {name}": functools.partial(transform, name) for name in names}
+        found: Setups = {f"{library} {name}": functools.partial(transform, name) for name in names}
         is_small = self.b.size <= _MOST_SUMMED_TAPS
         return found | (self.in_ndimage(device, "correlate", self.b) if is_small else {})
 
@@ -103,7 +103,7 @@ class GaussianVolume(Shaped):
     def job(self, a: Any, b: Any) -> Job:
         return Job(hl.gaussian_filter, a, self.sigma, **self.options)
 
-    def setups(self, device: hl.Device) -> _Setups:
+    def setups(self, device: hl.Device) -> Setups:
         return self.in_ndimage(device, "gaussian_filter", self.sigma)
 
 
@@ -118,7 +118,7 @@ class DropIn(Shaped):
         call = functools.partial(getattr(ndimage, self.function), image, self.sigma, mode=self.mode)
         return Contender("hotloop", call, lambda: _devices.synchronize(device))
 
-    def setups(self, device: hl.Device) -> _Setups:
+    def setups(self, device: hl.Device) -> Setups:
         return self.in_ndimage(device, self.function, self.sigma)
 
 
@@ -154,7 +154,7 @@ class Box(Shaped):
     def job(self, a: Any, b: Any) -> Job:
         return Job(hl.uniform_filter, a, len(b), **self.options)
 
-    def setups(self, device: hl.Device) -> _Setups:
+    def setups(self, device: hl.Device) -> Setups:
         def opencv() -> _Call:
             cv2 = importlib.import_module("cv2")
             return lambda: cv2.blur(self.a, self.b.shape, borderType=cv2.BORDER_REPLICATE)
