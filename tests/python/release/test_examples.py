@@ -89,3 +89,12 @@ def test_command_line(tmp_path):
 
 def test_deconvolve():
     assert float(re.search(r"differ by (\S+)", example("deconvolve.py"))[1]) < 1e-4
+
+
+@pytest.mark.slow
+def test_coins_are_counted_alike_with_and_without_accel():
+    pytest.importorskip("skimage")
+    plain = example("count_coins.py", "1").splitlines()[1]
+    assert plain.startswith("24 coins")
+    sped_up = output_of(sys.executable, "-m", "hotloop.accel", EXAMPLES / "count_coins.py", "1")
+    assert sped_up.splitlines()[1] == plain
