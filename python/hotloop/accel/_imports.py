@@ -5,7 +5,8 @@ import importlib.machinery
 import importlib.util
 import sys
 import threading
-from collections.abc import Callable, Collection, Mapping
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -65,13 +66,20 @@ def unwatch() -> None:
     sys.meta_path[:] = [it for it in sys.meta_path if not isinstance(it, _Finder)]
 
 
+def _namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, module in list(sys.modules.items()):
+        if issubclass(type(module), ModuleType):
+            yield name, object.__getattribute__(module, "__dict__")  # or a lazy one would load
+    for frame, _ in traceback.walk_stack(
+        sys._getframe()
+    ):  # a debugger's or console's code has no module
+        yield str(frame.f_globals.get("__name__")), frame.f_globals
+
+
 def replace(swaps: Mapping[Any, Any], is_skipped: Callable[[str], bool]) -> None:
-    """Rebinds each global of each loaded module that is one of the keys, unless it is skipped."""
+    """Rebinds each global that is one of the keys, unless its module is skipped."""
     by_identity = {id(old): new for old, new in swaps.items()}
-    for name, module in list(sys.modules.items()) if swaps else ():
-        if not issubclass(type(module), ModuleType) or is_skipped(name):
-            continue
-        members = object.__getattribute__(module, "__dict__")  # a lazy module would load itself
-        for label, value in list(members.items()):
+    for name, members in _namespaces() if swaps else ():
+        for label, value in () if is_skipped(name) else list(members.items()):
             if id(value) in by_identity:
                 members[label] = by_identity[id(value)]

@@ -118,7 +118,7 @@ def test_a_binary_function_is_scipy_s(rng, name, dtype, has_mask, options):
 
 
 def test_a_structure_of_another_rank_is_refused():
-    with pytest.raises(RuntimeError, match="structure"):
+    with pytest.raises(RuntimeError, match=r"\(3,\), for 2 filtered axes"):
         ndimage.binary_dilation(np.eye(4), [1, 1, 1])
 
 

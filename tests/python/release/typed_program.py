@@ -36,4 +36,4 @@ assert_type(distance.is_valid_y(distance.pdist(edges, distance.canberra)), bool)
 hl.correlate(pixels, [1], border="wrap")  # type: ignore[call-arg]
 hl.knn(edges, edges, "cosine")  # type: ignore[arg-type]
 hl.image.blend(pixels, pixels, "half")  # type: ignore[arg-type]
-hl.median_filter(pixels)  # type: ignore[attr-defined]
+hl.no_such_filter(pixels)  # type: ignore[attr-defined]

@@ -23,7 +23,7 @@ def random_pixels(rng, shape, dtype):
     """Any bits at all, or a few levels with many ties."""
     if dtype == "bool" or rng.random() < 0.3:
         return draws.any_bits(rng, shape, dtype)
-    values = rng.integers(-3, pick(rng, 0, 5, 100), shape) * pick(rng, 1, 1.37)
+    values = rng.integers(-3, pick(rng, 0, 5, 100), shape) * pick(rng, 1.0, 1.37)
     if "float" in dtype and rng.random() < 0.4:
         draws.sprinkle(rng, values, [np.nan, np.inf, -np.inf])
     return draws.sometimes_repeated(rng, draws.to_nearest(values, dtype))
