@@ -41,6 +41,14 @@ static cl_int answer(const char* text, size_t size, void* value, size_t* needed)
   return CL_SUCCESS;
 }
 
+/* It splits a list in the environment, as the loader in CUDA's toolkit does. */
+cl_int clGetPlatformIDs(cl_uint room, cl_platform_id* platforms, cl_uint* count) {
+  const cl_int status = REAL(clGetPlatformIDs)(room, platforms, count);
+  char* drivers = getenv("OCL_ICD_FILENAMES");
+  if (room == 0 && drivers != NULL) drivers[strcspn(drivers, ":")] = 0;
+  return status;
+}
+
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, void* value,
                        size_t* needed) {
   const cl_device_info numbers[] = {0x4000, 0x4001, CL_DEVICE_MAX_COMPUTE_UNITS,

@@ -5,6 +5,7 @@ import ctypes
 import io
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -194,3 +195,12 @@ def test_programs_are_kept_on_disk_and_a_bad_cache_costs_only_time(mocked, tmp_p
     assert compilations(entry / "not a folder") == 1
     entry.parent.chmod(0o777)
     assert compilations() == 1
+
+
+def drivers_of_a_child():
+    hl.devices()
+    return subprocess.check_output(["printenv", "OCL_ICD_FILENAMES"], text=True).strip()
+
+
+def test_child_processes_keep_the_whole_list_of_drivers(mocked):
+    assert mocked(drivers_of_a_child, OCL_ICD_FILENAMES="one.so:two.so") == "one.so:two.so"

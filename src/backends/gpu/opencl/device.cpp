@@ -43,7 +43,12 @@ Speed speed_of_gpu(cl_device_id device, i64 units) {
 std::vector<cl_device_id> list_devices() {
   const Driver& cl = driver();
   cl_uint count = 0;
-  if (cl.clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
+  // Some loaders split this list in place, which would leave child processes only its first driver.
+  char* const drivers = std::getenv("OCL_ICD_FILENAMES");
+  const std::string whole = drivers != nullptr ? drivers : "";
+  const cl_int status = cl.clGetPlatformIDs(0, nullptr, &count);
+  if (drivers != nullptr && whole != drivers) std::ranges::copy(whole, drivers);
+  if (status != CL_SUCCESS || count == 0) return {};
   std::vector<cl_platform_id> platforms(count);
   check(cl.clGetPlatformIDs(count, platforms.data(), nullptr), "list the platforms");
   std::vector<cl_device_id> devices;
