@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from hotloop._compat import arrays
+from hotloop._runtime import tracing
 
 _Function = Callable[..., Any]
 # The functions that hotloop.accel has put in the peers' modules, and the drop-ins that pass calls
@@ -86,7 +87,7 @@ def _passing_on(
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            return function(*args, **kwargs)
+            return tracing.uncompiled(function)(*args, **kwargs)
         except caught as error:
             if isinstance(error, TypeError) and not _lacks_parameter(function, args, kwargs):
                 raise

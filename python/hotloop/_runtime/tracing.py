@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 _USE_OPERATORS = "use hotloop.torch"
+_uncompiled: dict[Any, Any] = {}
 
 
 def check_tensor(tensor: Any) -> None:
@@ -35,6 +36,15 @@ def check_tensor(tensor: Any) -> None:
 def check_if_tensor(value: Any) -> None:
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         check_tensor(value)
+
+
+def uncompiled(function: Any) -> Any:
+    """Keeps torch.compile out of it, which would otherwise trace each of its helpers in vain."""
+    if not hasattr(sys.modules.get("torch._dynamo"), "disable"):
+        return function
+    if function not in _uncompiled:
+        _uncompiled[function] = sys.modules["torch"].compiler.disable(function)
+    return _uncompiled[function]
 
 
 def is_in_forward_mode() -> bool:

@@ -135,3 +135,18 @@ def test_torch_compile_runs_native_calls_between_its_graphs():
             assert torch.equal(compiled(x), model(x))
     finally:
         torch.compiler.reset()
+
+
+def test_torch_compile_does_not_trace_inside_a_drop_in():
+    graphs = []
+
+    def count(graph, _):
+        graphs.append(graph)
+        return graph.forward
+
+    try:
+        compiled = torch.compile(lambda x: ndimage.white_tophat(x * 2, 3), backend=count)
+        assert torch.equal(compiled(X), ndimage.white_tophat(X * 2, 3))
+    finally:
+        torch.compiler.reset()
+    assert len(graphs) == 1
