@@ -36,7 +36,8 @@ def test_the_sweep_times_auto_beside_each_method(tmp_path):
     printed, results = bench(tmp_path, "--sweep --device cpu")
     assert "worst" in printed
     assert not re.search("MISSED|target", printed)
-    assert [it["auto"]["method"] for it in results] == ["direct", "direct", "fft"]
+    assert [it["auto"]["method"] for it in results[:2]] == ["direct", "direct"]
+    assert results[2]["auto"]["method"] in ("direct", "fft")  # which depends on the processor
     assert all({"direct", "separable", "fft"} < set(it["ms"]) for it in results)
 
 
