@@ -17,11 +17,12 @@ Recordings = dict[str, Recording]  # by the kind of device
 HEADLINE = {
     "cuda": [
         *("filter-3x3", "filter-7x7", "filter-31x31", "filter-gaussian-nearest"),
+        *("volume-7x7x7", "median-5x5", "median-15x15"),
         *("cdist-canberra", "cdist-euclidean", "gradient-canberra", "knn-canberra"),
         *("knn-768", "knn-points", "add-int32"),
     ],
     "cpu": [
-        *("filter-3x3", "filter-31x31", "filter-rgb-gaussian-1"),
+        *("filter-3x3", "filter-31x31", "filter-rgb-gaussian-1", "median-5x5"),
         *("cdist-canberra", "cdist-euclidean", "knn-128"),
     ],
 }
@@ -94,7 +95,8 @@ def _select(found: Recordings, kind: str, globs: Sequence[str]) -> tuple[list[Ro
         listed = ", ".join(absent) if len(absent) <= 8 else f"{len(absent)} of these rows"
         notes.append(f"Not recorded on {_DEVICES[kind]}: {listed}.")
     if skipped := sorted({peer for row in rows for peer in row["skipped_peers"]}):
-        notes.append(f"Peers that could not be run beside {_DEVICES[kind]}: {', '.join(skipped)}.")
+        listed = ", ".join(skipped)
+        notes.append(f"Peers that could not be run for some jobs on {_DEVICES[kind]}: {listed}.")
     return rows, notes
 
 

@@ -60,6 +60,8 @@ def median(image: NDArray[Any], side: int) -> Callable[[], Any]:
     """Its scratch memory is allocated once, and is not timed."""
     import cupy
 
+    if side > 5:  # NPP 13 then needs scratch memory, and the fault would end all use of the card
+        raise RuntimeError("NPP makes an illegal memory access at this size")
     _load("nppc")
     needed = ctypes.c_uint()
     sizes = _Pair(image.shape[1], image.shape[0]), _Pair(side, side)
