@@ -7,15 +7,6 @@ namespace {
 
 using u64 = std::uint64_t;
 
-u64 infinity_bits(hl_dtype dtype) {
-  u64 bits = 0;
-  visit_dtype(dtype, [&]<class Stored>(Stored) {
-    const auto infinity = from_real<Stored>(double{INFINITY});
-    std::memcpy(&bits, &infinity, sizeof infinity);
-  });
-  return bits;
-}
-
 bool has_tap(const RankPlan& plan, const Triple& at) {
   const Triple taps = taps_of(plan.shape);
   for (int axis = 0; axis < 3; ++axis) {
@@ -48,8 +39,9 @@ Keying keying_for(const RankPlan& plan, i64 key_bytes, bool is_signed) {
   const u64 all = 2 * sign - 1;
   const u64 magnitude = is_float(dtype) ? sign - 1 : 0;
   const u64 bias = is_float(dtype) || kind_of(dtype) == 'i' ? sign : 0;
+  const u64 infinity = bits_of(HUGE_VAL, dtype);
   // NaN lies at both ends of a float's order. This many keys take those at the top round to 0.
-  const u64 nans = is_float(dtype) ? sign - 1 - (infinity_bits(dtype) << padding) : 0;
+  const u64 nans = is_float(dtype) ? sign - 1 - (infinity << padding) : 0;
   const bool descends = plan.percentile == 100;
   const u64 shift = nans + (descends ? ~bias : bias);
   const auto key_of = [&](u64 bits) {
@@ -62,7 +54,7 @@ Keying keying_for(const RankPlan& plan, i64 key_bytes, bool is_signed) {
   const u64 hole_width = !plan.nodata ? 0 : is_zero ? 2 : 1;
   const u64 hole = std::min(key_of(nodata), key_of(is_zero ? nodata ^ sign : nodata));
   const u64 valid = 2 * nans + hole_width;
-  const u64 quiet_nan = (infinity_bits(dtype) | infinity_bits(dtype) >> 1) << padding;
+  const u64 quiet_nan = (infinity | infinity >> 1) << padding;
   const u64 lift = (plan.omits && plan.is_extreme() ? valid : 0) + (is_signed ? sign : 0);
   return same_bits<Keying>(std::to_array<u64>(
       {magnitude, descends ? ~u64{0} : 0, shift - lift, lift, hole, hole_width, valid,

@@ -6,7 +6,6 @@ Run `python -m hotloop.accel script.py`, or call `install()`. docs/accel.md has 
 import collections
 import functools
 import importlib
-import sys
 import threading
 from collections.abc import Callable
 from types import ModuleType
@@ -102,9 +101,7 @@ def _stand_in(peer_name: str, name: str, theirs: _Function, rule: _rules.Rule) -
             _rules.reason_to_pass(rule, args, kwargs) if theirs in _stand_ins else "uninstalled"
         )
         if reason is None:
-            drop_in = sys.modules.get(f"hotloop.{peer_name}")
-            if not hasattr(drop_in, "_own_names"):
-                drop_in = importlib.import_module(f"hotloop.{peer_name}")
+            drop_in = importlib.import_module(f"hotloop.{peer_name}")
             try:
                 result = peers.unwrapped(getattr(drop_in, name))(*args, **kwargs)
             except hl.DeviceError:

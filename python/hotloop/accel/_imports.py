@@ -2,7 +2,6 @@
 
 import importlib.abc
 import importlib.machinery
-import importlib.util
 import sys
 import threading
 import traceback
@@ -70,16 +69,19 @@ def _namespaces() -> Iterator[tuple[str, dict[str, Any]]]:
     for name, module in list(sys.modules.items()):
         if issubclass(type(module), ModuleType):
             yield name, object.__getattribute__(module, "__dict__")  # or a lazy one would load
-    for frame, _ in traceback.walk_stack(
-        sys._getframe()
-    ):  # a debugger's or console's code has no module
+    # A debugger's or a console's code has no module.
+    for frame, _ in traceback.walk_stack(sys._getframe()):
         yield str(frame.f_globals.get("__name__")), frame.f_globals
 
 
 def replace(swaps: Mapping[Any, Any], is_skipped: Callable[[str], bool]) -> None:
     """Rebinds each global that is one of the keys, unless its module is skipped."""
+    if not swaps:
+        return
     by_identity = {id(old): new for old, new in swaps.items()}
-    for name, members in _namespaces() if swaps else ():
-        for label, value in () if is_skipped(name) else list(members.items()):
+    for name, members in _namespaces():
+        if is_skipped(name):
+            continue
+        for label, value in list(members.items()):
             if id(value) in by_identity:
                 members[label] = by_identity[id(value)]

@@ -22,6 +22,16 @@ inline i64 rank_among(i64 count, double percentile) {
   return std::min(static_cast<i64>(static_cast<double>(count) * percentile / 100), count - 1);
 }
 
+// The bits of the element that is nearest to `value`.
+inline std::uint64_t bits_of(double value, hl_dtype dtype) {
+  std::uint64_t bits = 0;
+  visit_dtype(dtype, [&]<class Stored>(Stored) {
+    const auto element = from_real<Stored>(value);
+    std::memcpy(&bits, &element, sizeof element);
+  });
+  return bits;
+}
+
 // The image and the output have one dtype.
 struct RankPlan {
   Address image, out;

@@ -62,11 +62,12 @@ void check_size(std::span<const Axis> axes) {
 // The axes that the filter extends along, as kernels take them. A box's minimum meets no other
 // pixel beyond twice the image's length.
 Pass pass_over(std::vector<Axis> axes, const View& image, bool is_extreme_box) {
-  for (Axis& axis : axes) {
-    if (!is_extreme_box) break;
-    const i64 after = std::min(axis.taps - 1 - axis.before, 2 * axis.outputs);
-    axis.before = std::min(axis.before, 2 * axis.outputs);
-    axis.taps = axis.before + 1 + after;
+  if (is_extreme_box) {
+    for (Axis& axis : axes) {
+      const i64 after = std::min(axis.taps - 1 - axis.before, 2 * axis.outputs);
+      axis.before = std::min(axis.before, 2 * axis.outputs);
+      axis.taps = axis.before + 1 + after;
+    }
   }
   std::erase_if(axes, [](const Axis& it) { return it.taps == 1; });
   if (axes.empty()) axes.push_back({image.ndim - 1, 1, 0, image.last_extent()});

@@ -9,15 +9,6 @@ namespace {
 // A side that is too long for a back end is taken in cells of this many pixels.
 constexpr i64 kCell = 64;
 
-std::uint64_t bits_of(double value, hl_dtype dtype) {
-  std::uint64_t bits = 0;
-  visit_dtype(dtype, [&]<class Stored>(Stored) {
-    const auto element = from_real<Stored>(value);
-    std::memcpy(&bits, &element, sizeof element);
-  });
-  return bits;
-}
-
 void run_pass(const Ranking& ranking, const Pass& pass, const View& image, const View& out,
               Call& call) {
   const hl_dtype dtype = image.dtype;

@@ -240,6 +240,7 @@ bool GpuBackend::sum_cube(const FilterPlan& plan, Launch launch, Context& contex
   // Beyond the smallest cube, each row of the patch has a sum for each layer in shared memory.
   const i64 tap_bytes = kVoteBytes + side * side * padded_taps(side) * size;
   const i64 row_bytes = radius > 1 ? side * tuning::kSquareThreads * kPackBytes : 0;
+  // Only OpenCL can have fewer rows. CUDA compiles in the most, which fit its least shared memory.
   int rows = tuning::cube_rows(static_cast<int>(radius));
   while (tap_bytes + rows * row_bytes > info_.shared_bytes) --rows;
   launch.variant = {Kernel::cube, plan.real, tuning::kSquareThreads, rows,
