@@ -13,7 +13,7 @@ from typing import Any
 
 import hotloop as hl
 from hotloop._compat import peers
-from hotloop._runtime import docstrings
+from hotloop._runtime import docstrings, tracing
 from hotloop.accel import _imports, _rules
 
 __all__ = ["install", "report", "uninstall"]
@@ -102,8 +102,9 @@ def _stand_in(peer_name: str, name: str, theirs: _Function, rule: _rules.Rule) -
         )
         if reason is None:
             drop_in = importlib.import_module(f"hotloop.{peer_name}")
+            ours = tracing.uncompiled(peers.unwrapped(getattr(drop_in, name)))
             try:
-                result = peers.unwrapped(getattr(drop_in, name))(*args, **kwargs)
+                result = ours(*args, **kwargs)
             except hl.DeviceError:
                 raise
             except (*_REFUSALS, vars(drop_in).get("error", TypeError)) as error:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import hotloop as hl
-from hotloop import cv2
+from hotloop import accel, cv2
+from hotloop._compat import ranks
 from hotloop.scipy import ndimage
 from hotloop.scipy.spatial import distance
 
@@ -150,3 +151,22 @@ def test_torch_compile_does_not_trace_inside_a_drop_in():
     finally:
         torch.compiler.reset()
     assert len(graphs) == 1
+
+
+def test_torch_compile_does_not_trace_the_calls_that_accel_takes(monkeypatch):
+    peer, image, is_traced = pytest.importorskip("scipy.ndimage"), np.ones((200, 200)), []
+    native = ranks.apply
+
+    def spy(*arguments):
+        is_traced.append(torch.compiler.is_dynamo_compiling())
+        return native(*arguments)
+
+    monkeypatch.setattr(ranks, "apply", spy)
+    accel.install()
+    try:
+        compiled = torch.compile(lambda x: x + peer.white_tophat(image, 3).sum(), backend="eager")
+        assert torch.equal(compiled(X), X)
+    finally:
+        accel.uninstall()
+        torch.compiler.reset()
+    assert is_traced == [False, False]
