@@ -1,5 +1,7 @@
 #include "ops/filter/flatten.hpp"
 
+#include <utility>
+
 #include "ops/filter/halo.hpp"
 
 namespace hl {
@@ -38,26 +40,44 @@ struct Flat {
   std::array<i64, kMaxAxes> pitches = {};  // in rows, of the outer axes and of `down`
 };
 
-// The pass on planes, with its weights spread out.
-Pass flat_pass(const Pass& pass, const Flat& flat, hl_dtype real, Context& context) {
-  View taps = pass.weights->view();
-  if (!taps.on_host() && !taps.is_dense()) taps = copy_of(taps, real, taps.device, context);
+Weights spread_on_host(const Pass& pass, const Flat& flat) {
+  std::vector<i64> places = {0};
+  for (std::size_t k = 0; k <= pass.outer.size(); ++k) {
+    const i64 taps = k < pass.outer.size() ? pass.outer[k].taps : pass.down.taps;
+    for (const i64 first : std::exchange(places, {})) {
+      for (i64 tap = 0; tap < taps; ++tap) places.push_back(first + tap * flat.pitches[k]);
+    }
+  }
+  return pass.weights->spread_over(std::move(places));
+}
+
+Weights spread_on_device(const Pass& pass, const Flat& flat, View taps, hl_dtype real,
+                         Context& context) {
+  if (!taps.is_dense()) taps = copy_of(taps, real, taps.device, context);
   std::vector<i64> shape;
   for_each_axis(pass, [&](const Axis& axis) { shape.push_back(axis.taps); });
   taps = View::dense(shape, taps.dtype, taps.device, taps.address);
 
-  const View matrix = temporary(std::array{flat.size.filter_rows, pass.across.taps},
-                                taps.on_host() ? HL_F64 : real, taps.device, context);
+  const View matrix =
+      temporary(std::array{flat.size.filter_rows, pass.across.taps}, real, taps.device, context);
   fill(matrix, 0, context);
   View places = View::dense(shape, matrix.dtype, matrix.device, matrix.address);
   for (int k = 0; k < places.ndim - 1; ++k) places.strides[k] = flat.pitches[k] * matrix.strides[0];
   transfer(taps, places, context);
+  return Weights(matrix);
+}
+
+// The pass on planes, with its weights spread out.
+Pass flat_pass(const Pass& pass, const Flat& flat, hl_dtype real, Context& context) {
+  const std::optional<View>& resident = pass.weights->resident();
   Axis across = pass.across;
   across.index = 2;
-  return {{1, flat.size.filter_rows, 0, flat.size.rows},
-          across,
-          std::make_shared<Weights>(pass.weights->spread_as(matrix)),
-          pass.cval};
+  return {
+      {1, flat.size.filter_rows, 0, flat.size.rows},
+      across,
+      std::make_shared<Weights>(resident ? spread_on_device(pass, flat, *resident, real, context)
+                                         : spread_on_host(pass, flat)),
+      pass.cval};
 }
 
 // The dtype of the padded copy.

@@ -114,11 +114,13 @@ struct TapWriter {
     const i64 centre = rows / 2 * columns + columns / 2;
     const T largest = static_cast<T>(totals.largest * scale);
     i64 rank = INT64_MAX;
-    i64 zeros = 0;
-    for (i64 i = 0; i < rows; ++i) {
+    const i64 given = places.empty() ? rows : std::ssize(places);
+    i64 zeros = (rows - given) * columns;
+    for (i64 k = 0; k < given; ++k) {
+      const i64 i = places.empty() ? k : places[k];
       T* row = header + first_tap + i * weights_pitch(columns);
       int row_zeros = 0, anchors = 0;
-      for (i64 j = 0; j < columns; ++j) row[j] = static_cast<T>(weight_at(i, j) * scale);
+      for (i64 j = 0; j < columns; ++j) row[j] = static_cast<T>(weight_at(k, j) * scale);
       for (i64 j = 0; j < columns; ++j) {
         row_zeros += row[j] == 0 ? 1 : 0;
         anchors |= std::abs(row[j]) == largest ? 1 : 0;
@@ -143,6 +145,7 @@ struct TapWriter {
   }
 
   T* header;
+  std::span<const i64> places;  // of the rows that are not zero, if the others are left out
   bool needs_rules;
   bool is_wider_than_needed;  // so the sums would show that an average's weights were rounded
 };
@@ -242,17 +245,12 @@ Weights Weights::reshaped(i64 columns) const {
   return other;
 }
 
-Weights Weights::spread_as(const View& matrix) const {
-  Weights other(matrix);
-  other.unit_ = unit_;
-  other.pixel_unit_ = pixel_unit_;
+Weights Weights::spread_over(std::vector<i64> places) const {
+  Weights other = *this;
+  other.rows_ = places.back() + 1;
+  other.places_ = std::move(places);
   other.misfit_ = INFINITY;
   return other;
-}
-
-View Weights::view() const {
-  return resident_.value_or(View::dense(std::array{rows_, columns_}, HL_F64, kHost,
-                                        {const_cast<double*>(values_.data())}));
 }
 
 bool Weights::fit_float32() const {
@@ -311,7 +309,7 @@ std::vector<std::byte> Weights::prepared(const FilterPlan& plan, hl_dtype precis
   std::vector<std::byte> bytes(plan.prepared_weights() * size_of(plan.real));
   visit_real(plan.real, [&]<class T>(T) {
     T* header = reinterpret_cast<T*>(bytes.data());
-    TapWriter<T> writer = {header, needs_rules, plan.real != precision};
+    TapWriter<T> writer = {header, places_, needs_rules, plan.real != precision};
     if (plan.method == HL_METHOD_SEPARABLE) {
       // Only the filter's own rule is kept, by the factor or factors that it comes from.
       const auto write = [&](const Weights& half, i64 first_tap, int rule_field) {

@@ -24,10 +24,9 @@ class Weights {
   [[nodiscard]] Weights transposed() const;
   // The same weights in the same order, in rows of another length.
   [[nodiscard]] Weights reshaped(i64 columns) const;
-  // Takes a matrix that holds these weights among zeros.
-  [[nodiscard]] Weights spread_as(const View& matrix) const;
-  // Those on a GPU, or else a dense matrix on the host. Not for an outer product.
-  [[nodiscard]] View view() const;
+  // A taller matrix with row k at places[k], and zeros between. Only for a matrix on the host. The
+  // zeros are not stored, so the result can be prepared but not rearranged.
+  [[nodiscard]] Weights spread_over(std::vector<i64> places) const;
 
   struct Totals {
     double gain = 0;  // the sum of magnitudes
@@ -72,6 +71,7 @@ class Weights {
   i64 columns_;
   std::optional<View> resident_;
   std::vector<double> values_;  // row by row; empty for an outer product
+  std::vector<i64> places_;     // of those rows, if they are spread out
   std::vector<double> column_, row_;
   Totals totals_;
   double misfit_;            // of the factors, as a fraction of the gain

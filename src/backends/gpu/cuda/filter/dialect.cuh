@@ -64,7 +64,7 @@ HL_FUNCTION void in_batches(int count, Body body) {
 
 template <class T>
 HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* own, int pitch,
-                         bool is_crowded) {
+                         bool loads_ahead) {
   const auto copy = [&](auto stored) {
     using Stored = decltype(stored);
     if constexpr (kSupports<Stored, T>) {
@@ -81,7 +81,7 @@ HL_FUNCTION void copy_in(int dtype, const char* from, i64 step, int count, T* ow
         }
         if constexpr (!std::is_same_v<Stored, T>) {
           // The compiler would otherwise wait for each load in turn.
-          if (size > 1 && is_crowded) __syncwarp(__activemask());
+          if (size > 1 && loads_ahead) __syncwarp(__activemask());
 #pragma unroll
           for (int k = 0; k < size; ++k) own[k * pitch] = to_real<T>(values[k]);
         }

@@ -56,7 +56,7 @@ HL_FUNCTION void read_plain(const Line* line, i64 first, int count, real* pixels
 HL_FUNCTION void read_staged(const Work* work, Line line, i64 first, int count, HL_LOCAL real* own,
                              int pitch, real* pixels) {
   line.start += first;
-  stage_line(work, line, count, own, pitch, false);
+  stage_stretches(work, line, count, own, pitch);
   finish_copies();
   HL_UNROLL
   for (int k = 0; k < kCell; ++k) pixels[k] = own[k * pitch];
@@ -135,8 +135,8 @@ HL_FUNCTION void fill_window(const Work* work, const HL_GLOBAL char* image, i64 
                               ROWS == 1 ? THREADS : 1);
     HL_LOCAL real* own = work->shared + slot_of(position);
     if (ROWS == 1 || shape->filter_rows == 1) {
-      stage_line(work, line, ROWS == 1 ? (width - position - 1) / THREADS + 1 : ROWS, own, pitch,
-                 false);
+      stage_stretches(work, line, ROWS == 1 ? (width - position - 1) / THREADS + 1 : ROWS, own,
+                      pitch);
     } else {
       const i64 cell = (y / kCell * shape->loop.count + plane) * padded_columns(shape);
       average_down(work, line, work->sums + cell + x + position, own, pitch);

@@ -109,24 +109,6 @@ typedef struct Findings {
   unsigned ambiguous;
 } Findings;
 
-// Few anchors lie in the border, and stage_line's quicker way with those would spill registers
-// here.
-HL_FUNCTION void stage_anchors(const Work* work, Line line, int count, HL_LOCAL real* own) {
-  const FilterShape* shape = &work->job->shape;
-  const int run = is_inside(&line, count) ? count : 1;
-  HL_NO_UNROLL
-  for (; count > 0; count -= run, own += THREADS, line.start += line.stride) {
-    const i64 index = line.origin ? source_index(shape->border, line.start, line.length) : -1;
-    if (index < 0) {
-      *own = work->constants->cval;
-    } else {
-      copy_in((int)shape->image.dtype, line.origin + index * line.step, line.stride * line.step,
-              run, own, THREADS, false);
-    }
-  }
-  finish_copies();
-}
-
 // Corrects the thread's sums and leaves them in shared memory. Unless `is_final`, it stops trying
 // terms at the first output that stays ambiguous, since the block will be repaired anyway.
 HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRule* rule,
@@ -151,8 +133,11 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
                 : sums_are_narrow(work) ? (real) * (const HL_GLOBAL float*)from
                                         : *(const HL_GLOBAL real*)from;
   }
-  if (reads_anchors)
-    stage_anchors(work, line_of(work, block->image, block->y + i, block->x + j, span), used, own);
+  if (reads_anchors) {
+    stage_line(work, line_of(work, block->image, block->y + i, block->x + j, span), used, own,
+               THREADS, false);
+    finish_copies();
+  }
 
   Findings findings = {0, 0, 0};
   HL_UNROLL

@@ -32,7 +32,7 @@ HL_FUNCTION int read_span(const Work* work, const Pair* pair, int tile, const Sp
       values[k] = *(const HL_GLOBAL real*)from;
     }
   } else {
-    stage_line(work, line, used, slots.first, slots.pitch, false);
+    stage_stretches(work, line, used, slots.first, slots.pitch);
     finish_copies();
     HL_UNROLL
     for (int k = 0; k < RADIX; ++k) {

@@ -2,10 +2,38 @@
 // accesses coalesce and the work on borders and dtypes is done once a line.
 #include "formulas/filter/epilogue.h"
 
-// Copies the line's first `count` pixels to the thread's slots in shared memory, which are `pitch`
-// apart. They are there after finish_copies(). A crowded caller has few registers to spare.
+// These two copy the line's first `count` pixels to the thread's slots in shared memory, which are
+// `pitch` apart. They are there after finish_copies(). This one is for a kernel with few registers
+// to spare, and takes the border a pixel at a time. With `loads_ahead`, it spends some on loading a
+// batch of pixels before it converts any.
 HL_FUNCTION void stage_line(const Work* work, Line line, int count, HL_LOCAL real* own, int pitch,
-                            bool is_crowded) {
+                            bool loads_ahead) {
+  const FilterShape* shape = &work->job->shape;
+  HL_NO_UNROLL
+  while (count > 0) {
+    // A run is all that is left, or what of it is inside the image, or one pixel.
+    int run = 1;
+    if (is_inside(&line, count)) {
+      run = count;
+    } else if (count > kBatch && is_inside(&line, kBatch)) {
+      run = line.stride == 1 ? (int)(line.length - line.start) : kBatch;
+    }
+    const i64 index = line.origin ? source_index(shape->border, line.start, line.length) : -1;
+    if (index < 0) {
+      *own = work->constants->cval;
+    } else {
+      copy_in((int)shape->image.dtype, line.origin + index * line.step, line.stride * line.step,
+              run, own, pitch, loads_ahead);
+    }
+    count -= run;
+    own += run * pitch;
+    line.start += run * line.stride;
+  }
+}
+
+// This one is for lines that may lie largely in the border.
+HL_FUNCTION void stage_stretches(const Work* work, Line line, int count, HL_LOCAL real* own,
+                                 int pitch) {
   const FilterShape* shape = &work->job->shape;
   HL_NO_UNROLL
   while (count > 0) {
@@ -15,7 +43,7 @@ HL_FUNCTION void stage_line(const Work* work, Line line, int count, HL_LOCAL rea
       for (int k = 0; k < stretch.count; ++k) own[k * pitch] = work->constants->cval;
     } else {
       copy_in((int)shape->image.dtype, line.origin + stretch.source * line.step,
-              stretch.direction * line.stride * line.step, stretch.count, own, pitch, is_crowded);
+              stretch.direction * line.stride * line.step, stretch.count, own, pitch, false);
     }
     count -= stretch.count;
     own += stretch.count * pitch;

@@ -9,7 +9,7 @@
 //   load_aligned  load_pack  store_pack  is_pack_aligned  load_local  store_local
 // and for the filters:
 //   any_of_group(flag, vote)          also a barrier; `vote` is shared memory for its use
-//   copy_in(dtype, from, step, count, own, pitch, is_crowded)   finish_copies()   to shared memory
+//   copy_in(dtype, from, step, count, own, pitch, loads_ahead)   finish_copies()   to shared memory
 //   copy_out(dtype, to, step, count, own, pitch, scale)               and back
 //   load_pixel(dtype, from)  store_pixel(value, dtype, to)
 //   add_local(word, value)  add_global(word, value)   atomic, and they return the old value

@@ -75,7 +75,7 @@ HL_OUT_OF_LINE void store_pixel(real value, int dtype, global char* to) {
 
 // Loads go in long batches, so that their latencies overlap.
 HL_FUNCTION void copy_in(int dtype, const global char* from, i64 step, int count, local real* own,
-                         int pitch, bool is_crowded) {
+                         int pitch, bool loads_ahead) {
 #define COPY_BATCHES(size)                                                                      \
   HL_NO_UNROLL for (; count >= size; count -= size, own += size * pitch) {                      \
     real values[size];                                                                          \
