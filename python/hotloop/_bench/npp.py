@@ -9,6 +9,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 _BORDER_REPLICATE = 2
+_LEAST_SCRATCH_BYTES = 2**28
+_MOST_SCRATCH_BYTES = 2**34
 
 
 class _Pair(ctypes.Structure):  # NppiSize and NppiPoint
@@ -57,18 +59,18 @@ def erode(image: NDArray[Any], footprint: NDArray[Any]) -> Callable[[], Any]:
 
 
 def median(image: NDArray[Any], side: int) -> Callable[[], Any]:
-    """Its scratch memory is allocated once, and is not timed."""
+    """Its scratch memory is allocated once, and is not timed.
+
+    Above 5 x 5, NPP 13 writes beyond the scratch that it asks for. It gets a float for each tap of
+    each pixel, and strips of the image keep that within bounds.
+    """
     import cupy
 
-    if side > 5:  # NPP 13 then needs scratch memory, and the fault would end all use of the card
-        raise RuntimeError("NPP makes an illegal memory access at this size")
-    _load("nppc")
-    needed = ctypes.c_uint()
-    sizes = _Pair(image.shape[1], image.shape[0]), _Pair(side, side)
-    find_size = _load("nppif").nppiFilterMedianBorderGetBufferSize_32f_C1R_Ctx
-    _check(find_size(*sizes, ctypes.byref(needed), _BORDER_REPLICATE, _context()))
-    scratch = cupy.empty(needed.value, "uint8")
-    return _filter("nppiFilterMedianBorder_32f_C1R_Ctx", image, (side, side), scratch=[scratch])
+    row_bytes = image[0].nbytes * side * side * (side > 5)
+    strip = min(len(image), max(_MOST_SCRATCH_BYTES // max(row_bytes, 1), 1))
+    scratch = cupy.empty(max(strip * row_bytes, _LEAST_SCRATCH_BYTES), "uint8")
+    name = "nppiFilterMedianBorder_32f_C1R_Ctx"
+    return _filter(name, image, (side, side), scratch=[scratch], strip=strip)
 
 
 def _check(status: int) -> None:
@@ -92,6 +94,7 @@ def _filter(
     *weights: NDArray[Any],
     scratch: Sequence[Any] = (),
     library: str = "nppif",
+    strip: int = 0,
 ) -> Callable[[], Any]:
     import cupy
 
@@ -104,16 +107,20 @@ def _filter(
 
     def call() -> Any:
         out = cupy.empty_like(source)
-        status = function(
-            *(ctypes.c_void_p(source.data.ptr), source.strides[0], size, _Pair(0, 0)),
-            *(ctypes.c_void_p(out.data.ptr), out.strides[0], size),
-            *(ctypes.c_void_p(it.data.ptr) for it in on_device),
-            _Pair(columns, rows),
-            _Pair(columns // 2, rows // 2),
-            *(ctypes.c_void_p(it.data.ptr) for it in scratch),
-            *(_BORDER_REPLICATE, context),
-        )
-        _check(status)
+        for top in range(0, len(image), strip or len(image)):
+            part = _Pair(image.shape[1], min(strip or len(image), len(image) - top))
+            skipped = top * out.strides[0]
+            status = function(
+                *(ctypes.c_void_p(source.data.ptr + skipped), source.strides[0]),
+                *(size, _Pair(0, top)),
+                *(ctypes.c_void_p(out.data.ptr + skipped), out.strides[0], part),
+                *(ctypes.c_void_p(it.data.ptr) for it in on_device),
+                _Pair(columns, rows),
+                _Pair(columns // 2, rows // 2),
+                *(ctypes.c_void_p(it.data.ptr) for it in scratch),
+                *(_BORDER_REPLICATE, context),
+            )
+            _check(status)
         return out
 
     return call
