@@ -1,7 +1,7 @@
 # Adds the library's sources that match some patterns.
 function(add_sources)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
-  list(FILTER sources EXCLUDE REGEX "/absent\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(absent\\.cpp|templates\\.cu)$")
   target_sources(hotloop PRIVATE ${sources})
 endfunction()
 
@@ -15,6 +15,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_
   set_source_files_properties(${host_sources} PROPERTIES COMPILE_OPTIONS
     "-mmemcpy-strategy=vector_loop:512:noalign,libcall:-1:noalign;-mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign")
 endif()
+add_sources(formulas/expr/*.cpp backends/gpu/expr/*.cpp)
 add_library(hotloop::hotloop ALIAS hotloop)
 target_include_directories(hotloop
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -43,7 +44,7 @@ target_sources(hotloop PRIVATE built_in_networks.h $<TARGET_OBJECTS:hotloop_netw
 add_sources(backends/cpu/*.cpp)
 # GCC vectorises a choice between floats only if it may compute both. No value changes.
 set_source_files_properties(backends/cpu/elementwise/elementwise.cpp backends/cpu/filter/fft.cpp
-  backends/cpu/filter/pixelwise.cpp
+  backends/cpu/filter/pixelwise.cpp backends/cpu/expr/functions.cpp backends/cpu/expr/tiles.cpp
   PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 target_link_libraries(hotloop PRIVATE hotloop_highway)
 
@@ -54,6 +55,7 @@ if(CMAKE_CUDA_COMPILER_LOADED)
   set_target_properties(hotloop PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_options(hotloop PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Wno-deprecated-gpu-targets>")
+  include(PtxTemplates)
   # Code for sm_90a may use warpgroups. It runs on no later card, so it is built as well as sm_90.
   if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)")
     set_source_files_properties(backends/gpu/cuda/distance/products.cu

@@ -303,10 +303,10 @@ typedef struct hl_rank_options {
 HL_API void hl_rank_options_init(hl_rank_options* rank, size_t size);
 
 /* Sorts the n pixels round each pixel, and takes number n * percentile / 100, rounded down, or the
- * last. A negative percentile has 100
- * added. The pixels are those where `footprint` is not 0, or a box if that is NULL. It may extend
- * along three axes, and the box of a minimum or maximum along any number. The call waits to read a
- * footprint that is on a GPU. `out` has the image's shape and dtype. */
+ * last. A negative percentile has 100 added. The pixels are those where `footprint` is not 0, or a
+ * box if that is NULL. It may extend along three axes, and the box of a minimum or maximum along
+ * any number. The call waits to read a footprint that is on a GPU. `out` has the image's shape and
+ * dtype. */
 HL_API int hl_percentile_filter(const hl_array* image, double percentile, const hl_array* footprint,
                                 const hl_rank_options* rank, const hl_array* out,
                                 const hl_options* options);
@@ -322,12 +322,150 @@ HL_API int hl_maximum_filter(const hl_array* image, const hl_array* footprint,
                              const hl_rank_options* rank, const hl_array* out,
                              const hl_options* options);
 
+/* ---- The caller's own formula ---- */
+
+#define HL_MAX_NODES 8192
+#define HL_MAX_ARRAYS 64 /* that a formula reads */
+#define HL_MAX_RESULTS 8
+
+/* A node's value is a scalar or a vector. Arithmetic takes vectors element by element, and repeats
+ * a scalar. Its arguments have one dtype, which is its own too. It has the meaning of NumPy's
+ * function of the same name, unless a comment gives another. */
+typedef enum hl_op {
+  /* These have no arguments, and `dtype` is set. An array has that dtype, or is converted to HL_F32
+   * or HL_F64. The nodes read each array either as scalars or as vectors. */
+  HL_OP_INPUT = 1, /* an element of array number `index` */
+  HL_OP_VECTOR,    /* a row, a window or a pixel's channels, from array number `index` */
+  HL_OP_CONSTANT,  /* `value`, which is compiled in */
+  HL_OP_PARAMETER, /* `value`, which may change from call to call with no new compilation */
+
+  HL_OP_ELEMENT, /* number `index` of a vector */
+  HL_OP_JOIN,    /* the vector that holds the first `index` arguments, one after another */
+  HL_OP_SUM,     /* these three reduce a vector of numbers */
+  HL_OP_MAX,
+  HL_OP_MIN,
+
+  HL_OP_CAST,  /* to `dtype`, as NumPy's astype */
+  HL_OP_WHERE, /* its first argument is HL_BOOL */
+
+  /* These take numbers, and give HL_BOOL. */
+  HL_OP_LESS,
+  HL_OP_LESS_EQUAL,
+  HL_OP_EQUAL,
+  HL_OP_NOT_EQUAL,
+
+  /* These take numbers. Integers wrap. */
+  HL_OP_ADD,
+  HL_OP_SUBTRACT,
+  HL_OP_MULTIPLY,
+  HL_OP_DIVIDE, /* of integers, rounded towards 0; by 0 it is 0 */
+  HL_OP_FMOD,
+  HL_OP_MINIMUM,
+  HL_OP_MAXIMUM,
+  HL_OP_NEGATIVE,
+  HL_OP_ABSOLUTE,
+
+  /* These take integers, and the first four HL_BOOL too. */
+  HL_OP_BITWISE_AND,
+  HL_OP_BITWISE_OR,
+  HL_OP_BITWISE_XOR,
+  HL_OP_INVERT,
+  HL_OP_LEFT_SHIFT,
+  HL_OP_RIGHT_SHIFT,
+
+  /* The rest take floats. */
+  HL_OP_COPYSIGN,
+  HL_OP_FLOOR,
+  HL_OP_CEIL,
+  HL_OP_TRUNC,
+  HL_OP_RINT,
+  HL_OP_SQRT,
+  HL_OP_POWER,
+  HL_OP_ARCTAN2,
+  HL_OP_HYPOT,
+  HL_OP_CBRT,
+  HL_OP_EXP,
+  HL_OP_EXP2,
+  HL_OP_EXPM1,
+  HL_OP_LOG,
+  HL_OP_LOG2,
+  HL_OP_LOG10,
+  HL_OP_LOG1P,
+  HL_OP_SIN,
+  HL_OP_COS,
+  HL_OP_TAN,
+  HL_OP_ARCSIN,
+  HL_OP_ARCCOS,
+  HL_OP_ARCTAN,
+  HL_OP_SINH,
+  HL_OP_COSH,
+  HL_OP_TANH,
+  HL_OP_ARCSINH,
+  HL_OP_ARCCOSH,
+  HL_OP_ARCTANH,
+  HL_OP_ERF,
+  HL_OP_ERFC
+} hl_op;
+
+/* The fields that an operation does not use are ignored. */
+typedef struct hl_node {
+  int32_t op;      /* hl_op */
+  int32_t dtype;   /* hl_dtype */
+  int32_t args[3]; /* the numbers of earlier nodes */
+  int32_t index;
+  union {
+    double real;   /* for floats */
+    int64_t whole; /* for integers and HL_BOOL */
+  } value;
+} hl_node;
+
+/* A formula is plain data, which a call only reads. Its kernels are compiled at its first use on a
+ * device, and are then cached. */
+typedef struct hl_formula {
+  size_t size;
+  const hl_node* nodes;
+  const int32_t* results; /* the numbers of nodes */
+  const hl_array* arrays; /* further arrays, whose numbers follow those of the call's own */
+  int32_t num_nodes;
+  int32_t num_results; /* 0 for the last node alone */
+  int32_t num_arrays;
+} hl_formula;
+
+HL_API void hl_formula_init(hl_formula* formula, size_t size);
+
+/* Computes the formula at each index of the arrays, which broadcast. An array that is read as
+ * vectors has them on its last axis, which does not broadcast, and a result that is a vector gains
+ * such an axis. `outs` has an array for each result, in its dtype. They are on one device, and only
+ * the first may overlap an input. A plan describes the first. */
+HL_API int hl_map(const hl_array* inputs, int num_inputs, const hl_formula* formula,
+                  const hl_array* outs, const hl_options* options);
+
+typedef struct hl_stencil_options {
+  size_t size;
+  int32_t border;   /* hl_border */
+  int32_t num_axes; /* 0 for all axes of an image that has one or two */
+  double cval;
+  int64_t length[HL_MAX_DIMS]; /* of the window, on each of those axes */
+  int64_t origin[HL_MAX_DIMS];
+  int32_t axes[HL_MAX_DIMS]; /* may count from the end */
+} hl_stencil_options;
+
+HL_API void hl_stencil_options_init(hl_stencil_options* stencil, size_t size);
+
+/* Computes the formula at each pixel. Its array 0 is the window, as a vector of HL_F32 or HL_F64 in
+ * the row-major order of `axes`. Each further array is one scalar or one vector, for all pixels.
+ * `outs` is as in hl_map. */
+HL_API int hl_stencil(const hl_array* image, const hl_formula* formula,
+                      const hl_stencil_options* stencil, const hl_array* outs,
+                      const hl_options* options);
+
 /* ---- Distances ---- */
 
-/* The metrics and parameters of scipy.spatial.distance.cdist, and neg_inner_product. A parameter
- * that is set for a metric that does not take it is an error. Negative w or V is an error on the
- * host, and gives NaN on a GPU, where it is not read back. So does a 64-bit integer that float64
- * cannot hold, unless the metric is hamming, cosine, jensenshannon or boolean. */
+/* The metrics and parameters of scipy.spatial.distance.cdist; neg_inner_product, chisquare,
+ * hellinger, kullback_leibler, haversine and nan_euclidean; or a formula. A parameter that is set
+ * for a metric that does not take it is an error. Negative w or V is an error on the host, and
+ * gives NaN on a GPU, where it is not read back. So does a 64-bit integer that float64 cannot hold,
+ * if the metric is one of SciPy's that subtracts. */
 typedef struct hl_metric {
   size_t size;
   const char* name;  /* such as "canberra"; NULL for "euclidean" */
@@ -340,6 +478,10 @@ typedef struct hl_metric {
   /* Non-zero if the rows are HL_U8, with 8 features in each byte. For hamming and the boolean
    * metrics, without w. */
   int32_t packed;
+  /* In place of all the above. Its arrays 0 and 1 are the two rows, as vectors, and each further
+   * array is one scalar or one vector. It has one result, which is a scalar float. Its nodes are
+   * HL_BOOL, HL_F32 or HL_F64, and both of those stand for the distances' dtype. */
+  const hl_formula* formula;
 } hl_metric;
 
 HL_API void hl_metric_init(hl_metric* metric, size_t size);
@@ -423,7 +565,8 @@ HL_API int hl_convolve_gradient(const hl_array* image, const hl_array* weights,
 
 /* For braycurtis, canberra, cityblock, cosine, euclidean, minkowski and sqeuclidean, without w.
  * `distances` and `indices` are the operation's results, and `out` has the dtype of `distances`.
- * At a kink the gradient is 0. */
+ * At a kink the gradient is 0. The first two functions also take a formula, and the metrics from
+ * chisquare on. `of` may then be the number of any of the formula's arrays. */
 HL_API int hl_paired_distances_gradient(const hl_array* x, const hl_array* y,
                                         const hl_metric* metric, const hl_array* distances,
                                         const hl_array* upstream, int of, const hl_array* out,
@@ -437,6 +580,12 @@ HL_API int hl_pdist_gradient(const hl_array* x, const hl_metric* metric, const h
 HL_API int hl_knn_gradient(const hl_array* queries, const hl_array* data, const hl_metric* metric,
                            const hl_array* distances, const hl_array* indices,
                            const hl_array* upstream, int of, const hl_array* out,
+                           const hl_options* options);
+
+/* `of` is the number of any of the formula's arrays, and `upstreams` has an array for each result.
+ * `out` is HL_F64 if that array is, and otherwise HL_F32. */
+HL_API int hl_map_gradient(const hl_array* inputs, int num_inputs, const hl_formula* formula,
+                           const hl_array* upstreams, int of, const hl_array* out,
                            const hl_options* options);
 
 /* ---- Arithmetic ---- */

@@ -8,6 +8,7 @@
 #include <memory>
 #include <stdexcept>
 #include <type_traits>
+#include <vector>
 
 namespace hotloop {
 
@@ -91,7 +92,26 @@ struct RankOptions : hl_rank_options {
   }
 };
 
+struct StencilOptions : hl_stencil_options {
+  StencilOptions(int64_t every_length, hl_border mode = HL_BORDER_REFLECT) : hl_stencil_options() {
+    hl_stencil_options_init(this, sizeof(hl_stencil_options));
+    border = mode;
+    for (int64_t& each : length) each = every_length;
+  }
+};
+
+// Its one result is the last of the nodes, which stay the caller's.
+struct Formula : hl_formula {
+  explicit Formula(const std::vector<hl_node>& all) : hl_formula() {
+    hl_formula_init(this, sizeof(hl_formula));
+    nodes = all.data();
+    num_nodes = static_cast<int32_t>(all.size());
+  }
+  explicit Formula(std::vector<hl_node>&&) = delete;
+};
+
 struct Metric : hl_metric {
+  Metric(const hl_formula& own) : Metric(nullptr) { formula = &own; }
   Metric(const char* metric_name = "euclidean") : hl_metric() {
     hl_metric_init(this, sizeof(hl_metric));
     name = metric_name;
@@ -260,6 +280,24 @@ inline void knn_gradient(const hl_array& queries, const hl_array& data, const hl
                          const Options& options = {}) {
   check(hl_knn_gradient(&queries, &data, &metric, &distances, &indices, &upstream,
                         static_cast<int>(of), &out, &options));
+}
+
+// `outs` has an array for each of the formula's results.
+inline void map(const std::vector<hl_array>& inputs, const hl_formula& formula,
+                const hl_array* outs, const Options& options = {}) {
+  check(hl_map(inputs.data(), static_cast<int>(inputs.size()), &formula, outs, &options));
+}
+
+inline void map_gradient(const std::vector<hl_array>& inputs, const hl_formula& formula,
+                         const hl_array* upstreams, int of, const hl_array& out,
+                         const Options& options = {}) {
+  check(hl_map_gradient(inputs.data(), static_cast<int>(inputs.size()), &formula, upstreams, of,
+                        &out, &options));
+}
+
+inline void stencil(const hl_array& image, const hl_formula& formula, const hl_array* outs,
+                    const StencilOptions& window, const Options& options = {}) {
+  check(hl_stencil(&image, &formula, &window, outs, &options));
 }
 
 enum class Overflow { wrap, saturate };

@@ -218,9 +218,10 @@ std::vector<int> Call::order_for(const hl_array& layout) const {
 
 void Call::make_result(hl_array& layout) {
   if (result_count_ == 0 && dtype_ != 0) layout.dtype = dtype_;
-  if (result_count_ == 0 && leader_->is_32_bit)
+  const bool is_indices = result_count_ > 0 && has_indices_;
+  if (!is_indices && leader_->is_32_bit)
     call_python(hooks.narrowed, name_of(layout.dtype), operation_);
-  if (result_count_ > 0 && leader_->is_32_bit && layout.ndim == 1 && layout.shape[0] > INT32_MAX)
+  if (is_indices && leader_->is_32_bit && layout.ndim == 1 && layout.shape[0] > INT32_MAX)
     throw nb::value_error(
         "there are more neighbours than JAX's 32-bit offsets can count; turn on jax_enable_x64");
   const std::vector<int> order = order_for(layout);

@@ -51,6 +51,9 @@ class Call {
   // For a call that may be long even if its operands are tiny.
   void expect_long_run() { may_be_tiny_ = false; }
 
+  // For results that are all values, and not indices.
+  void narrow_all_alike() { has_indices_ = false; }
+
   // Lays the result out as the inputs are, if those of its shape agree on another order than C's.
   void keep_order() { keeps_order_ = true; }
 
@@ -58,8 +61,8 @@ class Call {
 
  private:
   using Function = std::function<int(const hl_array* out, const hl_options* options)>;
-  static constexpr int kMostOperands = 9;
-  static constexpr int kMostResults = 3;
+  static constexpr int kMostOperands = HL_MAX_ARRAYS + HL_MAX_RESULTS;
+  static constexpr int kMostResults = HL_MAX_RESULTS;
 
   [[nodiscard]] std::span<const Operand> operands() const { return {operands_, count_}; }
   [[nodiscard]] const Operand& leader() const;
@@ -96,6 +99,7 @@ class Call {
   bool is_torch_eager_ = false;
   bool keeps_order_ = false;
   bool has_outputs_ = true;
+  bool has_indices_ = true;  // in any results after the first
   bool may_be_tiny_ = true;
   bool is_tiny_ = false;
   PyThreadState* thread_ = nullptr;  // while the GIL is released
@@ -105,5 +109,6 @@ class Call {
 void bind_filters(nb::module_& module);
 void bind_distances(nb::module_& module);
 void bind_elementwise(nb::module_& module);
+void bind_formulas(nb::module_& module);
 
 }  // namespace binding

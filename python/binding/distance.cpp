@@ -1,28 +1,38 @@
 // The distances, and their gradients.
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 
 #include <memory>
 
-#include "call.hpp"
 #include "captures.hpp"
+#include "formula.hpp"
 
 namespace binding {
 namespace {
 
-// The name, p, w, V, VI and packed.
-using Metric = std::tuple<std::string, double, Object, Object, Object, bool>;
+// The name or the formula, p, w, V, VI and packed.
+using Metric = std::tuple<std::variant<std::string, Traced>, double, Object, Object, Object, bool>;
 
-hl_metric take_metric(Call& call, const Metric& given) {
-  const auto& [name, p, w, variances, inverse, packed] = given;
-  return {sizeof(hl_metric),
-          name.c_str(),
-          p,
-          call.optional_input(w, "w"),
-          call.optional_input(variances, "V"),
-          call.optional_input(inverse, "VI"),
-          packed ? 1 : 0};
-}
+class TakenMetric : public hl_metric {
+ public:
+  TakenMetric(Call& call, const Metric& given) : hl_metric{} {
+    const auto& [chosen, power, weights, variances, inverse, is_packed] = given;
+    size = sizeof(hl_metric);
+    if (const auto* traced = std::get_if<Traced>(&chosen)) {
+      formula = formula_.emplace(call, *traced, 2).get();
+    } else {
+      name = std::get<std::string>(chosen).c_str();
+    }
+    p = power;
+    w = call.optional_input(weights, "w");
+    V = call.optional_input(variances, "V");
+    VI = call.optional_input(inverse, "VI");
+    packed = is_packed ? 1 : 0;
+  }
+
+ private:
+  std::optional<Formula> formula_;
+};
 
 template <auto kFunction>
 void bind_pairwise(nb::module_& module, const char* name) {
@@ -31,7 +41,7 @@ void bind_pairwise(nb::module_& module, const char* name) {
         Call call(name, out, device);
         const hl_array* x = call.input(given_x, "x");
         const hl_array* y = call.input(given_y, "y");
-        const hl_metric metric = take_metric(call, given);
+        const TakenMetric metric(call, given);
         return call.run([&](auto... rest) { return kFunction(x, y, &metric, rest...); });
       });
 }
@@ -39,7 +49,7 @@ void bind_pairwise(nb::module_& module, const char* name) {
 nb::any pdist(Object given_x, const Metric& given, Object out, Object device) {
   Call call("pdist", out, device);
   const hl_array* x = call.input(given_x, "x");
-  const hl_metric metric = take_metric(call, given);
+  const TakenMetric metric(call, given);
   return call.run([&](auto... rest) { return hl_pdist(x, &metric, rest...); });
 }
 
@@ -55,7 +65,7 @@ nb::any knn(Object given_queries, Object given_data, std::int64_t k, const Metri
   Call call("knn", {}, device);
   const hl_array* queries = call.input(given_queries, "queries");
   const hl_array* data = call.input(given_data, "data");
-  const hl_metric metric = take_metric(call, given);
+  const TakenMetric metric(call, given);
   check_index_range(call, *data);
   return call.run([&](const hl_array* distances, const hl_options* options) {
     return (excludes_self ? hl_knn_exclude_self : hl_knn)(queries, data, k, &metric, distances,
@@ -69,7 +79,7 @@ nb::any radius_neighbors(Object given_queries, Object given_data, double radius,
   Call call("radius_neighbors", {}, device);
   const hl_array* queries = call.input(given_queries, "queries");
   const hl_array* data = call.input(given_data, "data");
-  const hl_metric metric = take_metric(call, given);
+  const TakenMetric metric(call, given);
   check_index_range(call, *data);
   return call.run([&](const hl_array* offsets, const hl_options* options) {
     return hl_radius_neighbors(queries, data, radius, &metric, excludes_self ? 1 : 0, offsets,
@@ -83,7 +93,7 @@ class Index {
   Index(Object given_data, const Metric& given, Object device) {
     Call call("Index", {}, device);
     const hl_array* data = call.input(given_data, "data");
-    const hl_metric metric = take_metric(call, given);
+    const TakenMetric metric(call, given);
     hl_index* made = nullptr;
     call.run_for_effect([&](const hl_array* /*out*/, const hl_options* options) {
       const int status = hl_index_create(data, &metric, &made, options);
@@ -147,7 +157,7 @@ nb::any distance_gradient(const std::string& operation, int of, Object given_x, 
   Call call(operation.c_str(), {}, device);
   const hl_array* x = call.input(given_x, "x");
   const hl_array* y = call.optional_input(given_y, "y");
-  const hl_metric metric = take_metric(call, given);
+  const TakenMetric metric(call, given);
   const hl_array* distances = call.input(given_distances, "distances");
   const hl_array* upstream = call.input(given_upstream, "upstream");
   const hl_array* indices = call.optional_input(given_indices, "indices");

@@ -4,7 +4,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "call.hpp"
+#include "formula.hpp"
 
 namespace binding {
 namespace {
@@ -31,9 +31,11 @@ Options options_from(const Shared& shared) {
   if constexpr (requires { options.method; }) options.method = method;
   options.num_axes = static_cast<int>(axes.size());
   copy_values(axes, options.axes);
-  options.nan_policy = nan_policy;
-  options.has_nodata = nodata ? 1 : 0;
-  options.nodata = nodata.value_or(0);
+  if constexpr (requires { options.nan_policy; }) {
+    options.nan_policy = nan_policy;
+    options.has_nodata = nodata ? 1 : 0;
+    options.nodata = nodata.value_or(0);
+  }
   return options;
 }
 
@@ -133,6 +135,21 @@ nb::any uniform_filter(Object given_image, const ForAxes<std::int64_t>& size,
   return call.run([&](auto... rest) { return hl_uniform_filter(image, &uniform, rest...); });
 }
 
+nb::any stencil(Object given_image, const Traced& traced, const ForAxes<std::int64_t>& size,
+                const ForAxes<std::int64_t>& origin, const Shared& shared, Object out,
+                Object device) {
+  constexpr const char* kName = "stencil";
+  Call call(kName, out, device);
+  call.keep_order();
+  call.narrow_all_alike();
+  const hl_array* image = call.input(given_image, "image");
+  const Formula formula(call, traced, 1);
+  auto window = options_from<hl_stencil_options>(shared);
+  set_for_axes(size, window.length, count_lines(*image, window.num_axes), kName, "size");
+  set_for_axes(origin, window.origin, count_lines(*image, window.num_axes), kName, "origin");
+  return call.run([&](auto... rest) { return hl_stencil(image, formula.get(), &window, rest...); });
+}
+
 // `operation` is the public function that asks for it.
 nb::any rank_filter(Object given_image, const std::string& operation, double percentile,
                     const ForAxes<std::int64_t>& size, Object given_footprint,
@@ -165,6 +182,7 @@ void bind_filters(nb::module_& module) {
   module.def("correlate_as_peer", correlate_as_peer);
   module.def("gaussian_filter", gaussian_filter);
   module.def("uniform_filter", uniform_filter);
+  module.def("stencil", stencil);
   module.def("rank_filter", rank_filter);
 }
 

@@ -59,4 +59,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_filters(module);
   bind_distances(module);
   bind_elementwise(module);
+  bind_formulas(module);
 }

@@ -1,4 +1,4 @@
-"""Filters, distances and image arithmetic on CUDA, OpenCL and SIMD CPUs."""
+"""Filters, distances, arithmetic and your own formulas on CUDA, OpenCL and SIMD CPUs."""
 
 from hotloop import image
 from hotloop._core import DeviceError
@@ -7,6 +7,7 @@ from hotloop._devices import Device, devices
 from hotloop._ops.arithmetic import absdiff, add, divide, maximum, minimum, multiply, subtract
 from hotloop._ops.distances import cdist, knn, paired_distances, pdist, radius_neighbors
 from hotloop._ops.filters import convolve, correlate, gaussian_filter, uniform_filter
+from hotloop._ops.formulas import map, stencil
 from hotloop._ops.index import Index
 from hotloop._ops.ranks import maximum_filter, median_filter, minimum_filter, percentile_filter
 from hotloop._runtime.array import Array, asarray
@@ -36,6 +37,7 @@ __all__ = [
     "include_dir",
     "knn",
     "library_path",
+    "map",
     "maximum",
     "maximum_filter",
     "median_filter",
@@ -47,6 +49,7 @@ __all__ = [
     "percentile_filter",
     "radius_neighbors",
     "set_num_threads",
+    "stencil",
     "subtract",
     "uniform_filter",
 ]

@@ -19,6 +19,8 @@ namespace hl {
 
 class HostTransfers;  // in transfer.hpp
 struct RankPlan;      // in plans/rank.hpp
+struct MapPlan;       // in plans/expr.hpp
+struct ReducePlan;
 
 // One device. Work is queued on context.stream; on the CPU it is done on return.
 class Backend {
@@ -34,6 +36,8 @@ class Backend {
   virtual void transpose(const TransposePlan& plan, Context& context) = 0;
   virtual void copy_where(const MaskedCopyPlan& plan, Context& context) = 0;
   virtual void elementwise(const ElementwisePlan& plan, Context& context) = 0;
+  virtual void map(const MapPlan& plan, Context& context) = 0;
+  virtual void reduce(const ReducePlan& plan, Context& context) = 0;
   virtual void filter(const FilterPlan& plan, Context& context) = 0;
   // The first fills plan.cells, and the second the output.
   virtual void average_cells(const BoxPlan& plan, Context& context) = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <utility>
 
 #include "core/error.hpp"
@@ -169,6 +170,32 @@ void coalesce(std::span<View> views, int kept) {
       view = view.without_axis(axis);
     }
   }
+}
+
+AxisOrder order_in_memory(const View& view, int kept) {
+  AxisOrder order{};
+  std::iota(order.begin(), order.end(), 0);
+  if (view.is_dense()) return order;
+  std::sort(order.begin(), order.begin() + (view.ndim - kept), [&](int first, int second) {
+    return std::pair(-std::abs(view.strides[first]), first) <
+           std::pair(-std::abs(view.strides[second]), second);
+  });
+  return order;
+}
+
+View with_leading_axes(View view, int ndim) {
+  while (view.ndim < ndim) view = view.with_axis(0);
+  return view;
+}
+
+View in_order(const View& view, int ndim, const AxisOrder& order) {
+  const View given = with_leading_axes(view, ndim);
+  View turned = given;
+  for (int axis = 0; axis < ndim; ++axis) {
+    turned.extents[axis] = given.extents[order[axis]];
+    turned.strides[axis] = given.strides[order[axis]];
+  }
+  return turned;
 }
 
 std::string text_of(Shape shape) {

@@ -70,6 +70,15 @@ bool same_elements(const View& a, const View& b);
 // The last `kept` axes stay as they are.
 void coalesce(std::span<View> views, int kept = 0);
 
+// A view's axes, from the outermost in memory on. The last `kept` stay last.
+using AxisOrder = std::array<int, kMaxAxes>;
+AxisOrder order_in_memory(const View& view, int kept = 0);
+
+// With leading axes of length 1 added, up to `ndim` axes in all.
+View with_leading_axes(View view, int ndim);
+// The same, and then with its axes in that order.
+View in_order(const View& view, int ndim, const AxisOrder& order);
+
 // As Python prints a tuple: "(3,)", "(2, 3)".
 std::string text_of(Shape shape);
 

@@ -60,9 +60,9 @@ std::optional<Argument> find_output(const Output& output, const hl_options& opti
 
 Call::Call(const Job& job, const hl_options* options)
     : options_(read_options(options)),
-      outputs_{read_output(job.output, options_)},
       output_count_(1),
-      context_(cancelled_by_exit(options_), outputs_[0] && out().on_host()),
+      context_(cancelled_by_exit(options_),
+               (outputs_[0] = read_output(job.output, options_)) && out().on_host()),
       out_dtype_(outputs_[0] ? out().dtype : job.output.layout.dtype) {
   if (job.inputs.size() > kMostInputs) fail(HL_ERROR_INTERNAL, "too many inputs");
   const auto result_bytes = static_cast<double>(job.output.layout.dense_bytes());
@@ -72,9 +72,10 @@ Call::Call(const Job& job, const hl_options* options)
   for (const Argument* input : job.inputs) {
     if (input == nullptr) continue;
     bytes += static_cast<double>(input->dense_bytes());
-    inputs_[count] = arguments[count] = input;
+    all_inputs_[count] = arguments[count] = input;
     ++count;
   }
+  inputs_ = {all_inputs_.data(), count};
   if (outputs_[0]) arguments[count++] = &out();
   const std::optional<Placement> given = given_place({arguments, count}, options_.device);
   const auto cost = [&] { return job.find_cost ? job.find_cost() : job.cost; };
@@ -85,7 +86,7 @@ Call::Call(const Job& job, const hl_options* options)
   if (device_ != kHost) {
     const DeviceInfo& info = info_of(device_);
     is_on_trial_ = (!given || job.is_device_automatic) && has_work() && out().on_host();
-    if (info.speed.compile_seconds > 0 && has_work()) note_run(device_, cost().kernels);
+    if ((info.speed.compile_seconds > 0 || !given) && has_work()) note_run(device_, cost().kernels);
     context_.use_device(device_, memory_budget_on(device_), info.largest_array);
     // Kernels may need many times the arrays' bytes, as when they widen them.
     const auto small = static_cast<double>(std::min(kLeastChunkBytes, memory_budget() / 64));
@@ -106,7 +107,7 @@ Call::Call(const Job& job, const hl_options* options)
 bool Call::can_start_over() const {
   return std::ranges::none_of(std::span(outputs_).subspan(1), [&](const auto& output) {
     return output && std::ranges::any_of(inputs_, [&](const Argument* input) {
-             return input != nullptr && may_overlap(*output, *input);
+             return may_overlap(*output, *input);
            });
   });
 }
@@ -154,8 +155,7 @@ void Call::explain_method(const char* method, const char* reason) {
 
 bool Call::gives_to_host() const {
   if (outputs_[0]) return out().on_host();
-  return std::ranges::all_of(inputs_,
-                             [](const Argument* it) { return it == nullptr || it->on_host(); });
+  return std::ranges::all_of(inputs_, [](const Argument* it) { return it->on_host(); });
 }
 
 hl_options Call::inner_options() const {
@@ -183,9 +183,8 @@ View Call::dense_input(const View& view, hl_dtype dtype) {
 }
 
 bool Call::is_overwritten(bool elementwise) const {
-  return std::ranges::any_of(inputs_, [&](const Argument* input) {
-    return input != nullptr && clash(out(), *input, elementwise);
-  });
+  return std::ranges::any_of(
+      inputs_, [&](const Argument* input) { return clash(out(), *input, elementwise); });
 }
 
 const View& Call::target(bool elementwise) {

@@ -27,8 +27,14 @@ struct Output {
 
 // An operation, as far as its inputs determine it.
 struct Job {
-  std::initializer_list<const Argument*> inputs;  // null for an optional one that is absent
-  Output output;                                  // the first; see Call::add_output
+  // Null stands for an optional one that is absent.
+  struct Inputs : std::span<const Argument* const> {
+    Inputs(std::initializer_list<const Argument*> all) : span(all.begin(), all.size()) {}
+    Inputs(const std::vector<const Argument*>& all) : span(all) {}
+  };
+
+  Inputs inputs;
+  Output output;  // the first; see Call::add_output
   const char* method;
   Cost cost{};
   // Gives `cost`, if that is slow to find. Only an automatic device needs it.
@@ -38,8 +44,8 @@ struct Job {
 
 class Call {
  public:
-  static constexpr int kMostInputs = 8;
-  static constexpr int kMostOutputs = 3;
+  static constexpr int kMostInputs = HL_MAX_ARRAYS + HL_MAX_RESULTS;
+  static constexpr int kMostOutputs = HL_MAX_RESULTS;
 
   Call(const Job& job, const hl_options* options);
 
@@ -118,7 +124,8 @@ class Call {
   void start_over_on_cpu(int outputs_before);
 
   hl_options options_;
-  std::array<const Argument*, kMostInputs> inputs_{};  // some are null
+  std::array<const Argument*, kMostInputs> all_inputs_;
+  std::span<const Argument* const> inputs_;  // those of them that are in use
   std::optional<Argument> outputs_[kMostOutputs];
   int output_count_ = 0;
   Context context_;

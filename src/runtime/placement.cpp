@@ -19,6 +19,7 @@ constexpr double kUnsharedBytes = 4.5e6;  // up to which more threads do not spe
 constexpr double kGpuCallSeconds = 3e-5;
 constexpr double kLaunchSeconds = 8e-6;
 constexpr double kGpuStartSeconds = 0.7;
+constexpr double kFormulaSeconds = 0.2;  // to compile one
 
 // A job that would not repay this GPU loads no driver.
 constexpr Speed kFastestGpu = {1e14, 2, 1e13, 5e10};
@@ -50,9 +51,10 @@ double seconds_on_gpu(const HostJob& job, const Speed& gpu, bool is_ready) {
 
 double seconds_on(hl_device gpu, const HostJob& job) {
   const Speed& speed = info_of(gpu).speed;
-  const bool compiles = speed.compile_seconds > 0 && !has_run(gpu, job.cost.kernels);
+  const double compiling = std::max(job.cost.launches * speed.compile_seconds,
+                                    job.cost.is_formula ? kFormulaSeconds : 0);
   return seconds_on_gpu(job, speed, is_started(gpu)) +
-         (compiles ? job.cost.launches * speed.compile_seconds : 0);
+         (compiling > 0 && !has_run(gpu, job.cost.kernels) ? compiling : 0);
 }
 
 bool can_start(hl_device gpu) {

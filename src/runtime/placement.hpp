@@ -20,6 +20,7 @@ struct Cost {
   int launches = 1;         // on a GPU
   hl_dtype real = HL_F32;   // of most of a GPU's arithmetic
   std::size_t kernels = 0;  // the same for jobs that need the same kernels compiled
+  bool is_formula = false;  // then any GPU compiles them
 
   template <class... Codes>
   void add_to_kernels(Codes... codes) {

@@ -1,21 +1,27 @@
 """paired_distances, cdist, pdist, knn and radius_neighbors."""
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hotloop import _core
+from hotloop._formulas.graph import Formula
+from hotloop._formulas.tracing import trace_metric
 from hotloop._ops import COMMON_FIELDS
 from hotloop._runtime import docstrings
 from hotloop._runtime.explaining import explainable
 from hotloop._runtime.settings import real_number
+from hotloop._runtime.tracing import uncompiled
 
 __all__ = ["cdist", "knn", "paired_distances", "pdist", "radius_neighbors"]
 
+Metric = str | Callable[[Any, Any], Any] | Formula
 ARRAY_PARAMETERS = ("w", "V", "VI")
 _FIELDS = """
     x, y, queries, data: Arrays with a row for each point and a column for each feature.
-    metric: The name of one of `scipy.spatial.distance.cdist`'s metrics, such as "cosine", or
-        "neg_inner_product".
+    metric: The name of one of `scipy.spatial.distance.cdist`'s metrics, such as "cosine";
+        "neg_inner_product", "chisquare", "hellinger", "kullback_leibler", "haversine" or
+        "nan_euclidean"; or a function of two rows that is written in NumPy.
     p: The power of "minkowski", which is 2 by default.
     w: A weight for each feature.
     V, VI: The variances for "seuclidean", and the inverse covariance for "mahalanobis". By default
@@ -31,7 +37,7 @@ _FIELDS = """
 def paired_distances(
     x: Any,
     y: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -48,7 +54,7 @@ def paired_distances(
     >>> hl.paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]]).tolist()
     [5.0, 1.0]
     """
-    described = describe_metric("paired_distances", metric, p, w, V, VI, packed)
+    described = describe_metric("paired_distances", metric, p, w, V, VI, packed, (x, y))
     return _core.paired_distances(x, y, described, out, device)
 
 
@@ -56,7 +62,7 @@ def paired_distances(
 def cdist(
     x: Any,
     y: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -73,13 +79,14 @@ def cdist(
     >>> hl.cdist([[0, 0], [1, 1]], [[3, 4]], "cityblock").tolist()
     [[7.0], [5.0]]
     """
-    return _core.cdist(x, y, describe_metric("cdist", metric, p, w, V, VI, packed), out, device)
+    described = describe_metric("cdist", metric, p, w, V, VI, packed, (x, y))
+    return _core.cdist(x, y, described, out, device)
 
 
 @explainable
 def pdist(
     x: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -96,7 +103,8 @@ def pdist(
     >>> hl.pdist([[0], [1], [5]]).tolist()
     [1.0, 5.0, 4.0]
     """
-    return _core.pdist(x, describe_metric("pdist", metric, p, w, V, VI, packed), out, device)
+    described = describe_metric("pdist", metric, p, w, V, VI, packed, (x,))
+    return _core.pdist(x, described, out, device)
 
 
 @explainable
@@ -104,7 +112,7 @@ def knn(
     queries: Any,
     data: Any,
     k: int,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -126,7 +134,7 @@ def knn(
     >>> distances.tolist(), indices.tolist()
     ([[1.0, 2.0]], [[1, 2]])
     """
-    described = describe_metric("knn", metric, p, w, V, VI, packed)
+    described = describe_metric("knn", metric, p, w, V, VI, packed, (queries, data))
     found: tuple[Any, Any] = _core.knn(
         queries, data, count_of(k), described, bool(exclude_self), device
     )
@@ -138,7 +146,7 @@ def radius_neighbors(
     queries: Any,
     data: Any,
     radius: float,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -160,7 +168,7 @@ def radius_neighbors(
     [[1.0, 2.0], [1, 2], [0, 2, 2]]
     """
     name = "radius_neighbors"
-    described = describe_metric(name, metric, p, w, V, VI, packed)
+    described = describe_metric(name, metric, p, w, V, VI, packed, (queries, data))
     limit = real_number(radius, name, "radius")
     return in_csr_order(
         _core.radius_neighbors(queries, data, limit, described, bool(exclude_self), device)
@@ -186,23 +194,33 @@ def in_csr_order(found: Any) -> tuple[Any, Any, Any]:
     return ordered
 
 
-def parameters_of(metric: str) -> frozenset[str]:
+def parameters_of(metric: Metric) -> frozenset[str]:
     """Those of p, w, V, VI and packed that the metric takes."""
+    if not isinstance(metric, str):
+        return frozenset()
     return frozenset(_core.metric_parameters(describe_metric("hotloop", metric)[0]).split())
 
 
 def describe_metric(
     name: str,
-    metric: str,
+    metric: Metric,
     p: object = None,
     w: Any = None,
     V: Any = None,
     VI: Any = None,
     packed: object = False,
-) -> tuple[str, float, Any, Any, Any, bool]:
-    """The metric as the binding takes it, where a power of 0 means none."""
-    if not isinstance(metric, str) or "\0" in metric:
-        raise TypeError(f"{name}: metric must be a name, such as 'canberra', but is {metric!r}")
+    tables: Sequence[Any] = (),
+) -> tuple[Any, float, Any, Any, Any, bool]:
+    """The metric as the binding takes it, where a power of 0 means none.
+
+    A function is traced for the rows of `tables`.
+    """
+    if callable(metric):
+        metric = uncompiled(trace_metric)(name, metric, tables)
+    elif not isinstance(metric, Formula) and (not isinstance(metric, str) or "\0" in metric):
+        raise TypeError(
+            f"{name}: metric must be a name, such as 'canberra', or a function, but is {metric!r}"
+        )
     if p is None:
         return metric, 0.0, w, V, VI, bool(packed)
     if (power := real_number(p, name, "p")) == 0:

@@ -4,7 +4,8 @@ import threading
 from typing import Any
 
 from hotloop import _core, _devices
-from hotloop._ops.distances import ARRAY_PARAMETERS, count_of, describe_metric, in_csr_order
+from hotloop._formulas.graph import Formula
+from hotloop._ops.distances import ARRAY_PARAMETERS, Metric, count_of, describe_metric, in_csr_order
 from hotloop._runtime.array import asarray
 from hotloop._runtime.explaining import explainable
 from hotloop._runtime.meaning import check_agreement
@@ -24,7 +25,8 @@ class Index:
     data
         An array with a row for each point and a column for each feature.
     metric, p, w, V, VI, packed
-        As in `hotloop.knn`.
+        As in `hotloop.knn`. A function is traced now, with the values that it captures, and pickles
+        as that formula.
     device
         Such as "cpu", "cuda" or "opencl:1". By default the index stays with `data`, or for a host
         array goes to the device that is expected to search it soonest.
@@ -40,7 +42,7 @@ class Index:
     def __init__(
         self,
         data: Any,
-        metric: str = "euclidean",
+        metric: Metric = "euclidean",
         *,
         p: float | None = None,
         w: Any = None,
@@ -49,15 +51,15 @@ class Index:
         packed: bool = False,
         device: object = None,
     ) -> None:
-        described = describe_metric("Index", metric, p, w, V, VI, packed)
         rows = _core.adopt(data, "Index", "data")
+        described = describe_metric("Index", metric, p, w, V, VI, packed, (rows,))
         self._built: _core.Index | None = _core.Index(rows, described, device)
         self._rows: Any = None  # only until a restored index is prepared
         self._meaning = rows.meaning
         self._shape = rows.shape
         self._device = None if device is None else str(device)
         self._metric: dict[str, Any] = {
-            "metric": metric,
+            "metric": metric if isinstance(metric, str) else _plain(described[0]),
             "p": described[1] or None,
             "packed": bool(packed),
         }
@@ -72,7 +74,9 @@ class Index:
 
     @property
     def metric(self) -> str:
-        return str(self._metric["metric"])
+        """Its name, or "formula" for a function."""
+        metric = self._metric["metric"]
+        return metric if isinstance(metric, str) else "formula"
 
     @property
     def device(self) -> _devices.Device:
@@ -167,8 +171,11 @@ class Index:
             return core
         with _restoring:
             if self._built is None:
+                settings = dict(self._metric)
+                if not isinstance(settings["metric"], str):
+                    settings["metric"] = Formula(*settings["metric"])
                 self._built = _core.Index(
-                    self._rows, describe_metric("Index", **self._metric), self._device
+                    self._rows, describe_metric("Index", **settings), self._device
                 )
                 self._rows = None
             return self._built
@@ -178,3 +185,8 @@ class Index:
         if operand.meaning is not None or self._meaning is not None:
             check_agreement(operation, {"queries": operand.meaning, "data": self._meaning})
         return operand
+
+
+def _plain(formula: Formula) -> tuple[Any, ...]:
+    """As a pickle keeps it: with copies of its arrays on the host, and no class of hotloop's."""
+    return *formula[:2], tuple(asarray(it, "cpu").to_numpy().copy() for it in formula.arrays)

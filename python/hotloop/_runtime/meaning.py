@@ -57,14 +57,20 @@ def common_meaning(items: Sequence[Meaning | None]) -> Meaning | None:
 def check_agreement(operation: str, given: Mapping[str, Meaning | None]) -> None:
     """`given` has the call's arrays by name, with the one or two main inputs first."""
     meanings = {name: meaning or _BARE for name, meaning in given.items()}
-    inputs = [name for name in meanings if name != "out" and name not in _POWERS]
-    _check_units(operation, meanings, inputs[0], inputs[-1])
+    inputs = [name for name in meanings if name != "out" and _power_of(name, operation) is None]
+    for other in inputs[1:] or inputs:
+        _check_units(operation, meanings, inputs[0], other)
     for (one, first), (other, second) in itertools.combinations(meanings.items(), 2):
         if fault := _label_fault(operation, first, second, other):
             raise ValueError(
                 f"{operation}: {one} and {other} have {fault}, but values are paired by position; "
                 "put them in one order, or pass plain arrays"
             )
+
+
+def _power_of(name: str, operation: str) -> int | None:
+    """None for a main input. The arrays that a metric or a stencil captures are weights."""
+    return 0 if name.startswith("array ") and operation != "map" else _POWERS.get(name)
 
 
 def _is_real(unit: Any) -> bool:
@@ -95,9 +101,14 @@ def _check_units(operation: str, meanings: Mapping[str, Meaning], one: str, othe
             f"{operation}: {one} and {other} have different units, {_spelled(first)} and "
             f"{_spelled(second)}; convert them to one, or pass plain numbers"
         )
-    for name, power in _POWERS.items():
-        unit = units.get(name)
-        if _is_real(unit) and _is_real(first) and not _is_same_unit(unit, first**power):
+    for name, unit in units.items():
+        power = _power_of(name, operation)
+        if (
+            power is not None
+            and _is_real(unit)
+            and _is_real(first)
+            and not _is_same_unit(unit, first**power)
+        ):
             wanted = Meaning.of_unit(first**power).unit
             raise ValueError(
                 f"{operation}: {name} has the unit {_spelled(unit)}, but rows in {_spelled(first)} "
@@ -105,7 +116,7 @@ def _check_units(operation: str, meanings: Mapping[str, Meaning], one: str, othe
             )
     if _is_real(out := units.get("out")):
         is_product = operation in _PRODUCTS and one != other and second is not None
-        changes_unit = operation in _DISTANCES or is_product
+        changes_unit = operation in (*_DISTANCES, "map", "stencil") or is_product
         if changes_unit or not _is_same_unit(out, first):
             raise ValueError(
                 f"{operation}: out has the unit {_spelled(out)}, which the result may not have; "
@@ -118,7 +129,9 @@ def _label_fault(operation: str, first: Meaning, second: Meaning, name: str) -> 
     if not (first.axes and second.axes):
         return None
     # The coordinates of weights and footprints are offsets, and `axes` places them.
-    if operation in _FILTERS and (name != "out" or operation in ("correlate", "convolve")):
+    if operation in (*_FILTERS, "stencil") and (
+        name != "out" or operation in ("correlate", "convolve")
+    ):
         return _transposed_dimensions(first, second)
     if operation in _DISTANCES:
         features = second.axes if name == "VI" else second.axes[-1:]

@@ -22,6 +22,8 @@ class CpuBackend final : public Backend {
   void transpose(const TransposePlan& plan, Context& context) override;
   void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
+  void map(const MapPlan& plan, Context& context) override;
+  void reduce(const ReducePlan& plan, Context& context) override;
   void filter(const FilterPlan& plan, Context& context) override;
   void average_cells(const BoxPlan& plan, Context& context) override;
   void average_boxes(const BoxPlan& plan, Context& context) override;

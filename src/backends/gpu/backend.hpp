@@ -107,7 +107,8 @@ Launch launch_for(const FilterPlan& plan);
 
 struct DistanceLaunch;  // in distance/launch.hpp
 struct GradientLaunch;
-struct RankLaunch;  // in filter/rank/launch.hpp
+struct RankLaunch;       // in filter/rank/launch.hpp
+struct GeneratedLaunch;  // in expr/launch.hpp
 
 // How a back end's kernel for the screen's products cuts up its work.
 struct ScreenShape {
@@ -121,6 +122,8 @@ struct ScreenShape {
 class GpuBackend : public Backend, public HostTransfers {
  public:
   HostTransfers* transfers() final { return this; }
+  void map(const MapPlan& plan, Context& context) final;
+  void reduce(const ReducePlan& plan, Context& context) final;
   void filter(const FilterPlan& plan, Context& context) final;
   void average_cells(const BoxPlan& plan, Context& context) final;
   void average_boxes(const BoxPlan& plan, Context& context) final;
@@ -146,6 +149,7 @@ class GpuBackend : public Backend, public HostTransfers {
   void sort(Address keys, i64 count, Address sorted, Address order, Context& context) final;
 
   virtual void launch_distance(const DistanceLaunch& distance, Context& context) = 0;
+  virtual void launch_generated(const GeneratedLaunch& generated, Context& context) = 0;
   virtual void launch_rank(const RankLaunch& rank, Context& context) = 0;
   [[nodiscard]] virtual ScreenShape screen_shape(i64 queries) const = 0;
   [[nodiscard]] const DeviceInfo& info() const { return info_; }

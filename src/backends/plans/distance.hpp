@@ -10,6 +10,7 @@ namespace hl {
 // These are defined in formulas/distance/metric_list.hpp.
 enum Metric : int;
 enum class Formula : int;
+struct UserMetric;  // in expr.hpp
 
 // Transforms each dense row of the strided loop into a row of dtype `real`. Packing reads any
 // dtype. Weights and VI are `real` already, and other kinds read a Measure's dtypes.
@@ -43,6 +44,9 @@ struct Measure {
   hl_dtype real;
   hl_dtype out_dtype;  // `real`, or HL_F32
   Address factor;      // the matrix that whitened or projected the rows, if any
+  int operations = 1;  // for each value of a pair
+  // For a formula with kIsUsers. The tiles read its parameters from `weights`.
+  const UserMetric* user = nullptr;
 };
 
 // One distance for each index of the strided loop. The runs of x and y are dense, and may be empty.

@@ -6,21 +6,27 @@
 
 // X(metric, aliases, the array that it takes, what is first done to the rows,
 //   its formula without weights, and with them, its gradient or `none`)
+// Those with `user_rows` are graphs, in formulas/expr/named.cpp, and have the graph's gradient.
 // clang-format off
 #define HL_METRICS(X) \
   X(braycurtis,     "",                         weights,   kAsGiven,    braycurtis_fast,  braycurtis_weighted_fast, braycurtis) \
   X(canberra,       "",                         weights,   kAsGiven,    canberra_fast,    canberra_weighted_fast,   canberra) \
   X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev,                none) \
+  X(chisquare,      "",                         nothing,   kAsGiven,    user_rows,        user_rows,                none) \
   X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    cityblock_fast,   cityblock_weighted_fast,  cityblock) \
   X(correlation,    "co",                       weights,   kCentred,    dot,              dot,                      none) \
   X(cosine,         "cos",                      weights,   kUnitLength, dot,              dot,                      cosine) \
   X(dice,           "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    euclidean_fast,   seuclidean_fast,          euclidean) \
   X(hamming,        "matching hamm ha h",       weights,   kAsGiven,    hamming,          hamming,                  none) \
+  X(haversine,      "",                         nothing,   kAsGiven,    user_rows,        user_rows,                none) \
+  X(hellinger,      "",                         nothing,   kAsGiven,    user_rows,        user_rows,                none) \
   X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,             truths,                   none) \
   X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon,            none) \
+  X(kullback_leibler, "",                       nothing,   kAsGiven,    user_rows,        user_rows,                none) \
   X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast,         none) \
   X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast,           minkowski) \
+  X(nan_euclidean,  "",                         nothing,   kAsGiven,    user_rows,        user_rows,                none) \
   X(neg_inner_product, "",                      nothing,   kAsGiven,    inner_fast,       inner_fast,               none) \
   X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(russellrao,     "",                         weights,   kPacked,     bits,             truths,                   none) \
@@ -71,6 +77,14 @@
   X(whitened,                 whitened,            whitened,                 1, 1, 2,  as_it_is,        add_sums,           kSquared | kFloat64Only | kHasLimits | kForProducts) \
   X(whole_powers,             minkowski,           whole_powers,             1, 1, 9,  masked,          add_sums,           kWeighted | kChecked | kAlwaysChecked | kForTrees)
 
+// The same for the shapes that the engines have for a graph (formulas/expr/metric.hpp).
+#define HL_USER_FORMULAS(X) \
+  X(user_short,   user_rows, user_short,   1, 1, 11, as_it_is, add_sums, kIsUsers) \
+  X(user_of_one,  user_rows, user_of_one,  4, 1, 12, as_it_is, add_sums, kIsUsers) \
+  X(user_of_two,  user_rows, user_of_two,  4, 2, 12, as_it_is, add_sums, kIsUsers) \
+  X(user_of_four, user_rows, user_of_four, 4, 4, 12, as_it_is, add_sums, kIsUsers) \
+  X(user_rows,    user_rows, user_rows,    1, 1, 12, as_it_is, add_sums, kIsUsers | kNotForTiles)
+
 // The cases of gradients.h. Chebyshev's serves only Minkowski's metric with an infinite p.
 #define HL_GRADIENTS(X) X(braycurtis) X(canberra) X(chebyshev) X(cityblock) X(cosine) X(euclidean) X(minkowski)
 // clang-format on
@@ -78,11 +92,11 @@
 namespace hl {
 
 #define HL_ENUMERATOR(name, ...) metric_##name,
-enum Metric : int { HL_METRICS(HL_ENUMERATOR) };
+enum Metric : int { HL_METRICS(HL_ENUMERATOR) metric_formula };
 #undef HL_ENUMERATOR
 
 #define HL_ENUMERATOR(name, ...) name,
-enum class Formula : int { HL_FORMULAS(HL_ENUMERATOR) };
+enum class Formula : int { HL_FORMULAS(HL_ENUMERATOR) HL_USER_FORMULAS(HL_ENUMERATOR) };
 #undef HL_ENUMERATOR
 
 #define HL_ENUMERATOR(name) gradient_##name,
@@ -114,6 +128,7 @@ constexpr int kAlwaysChecked = 1024;  // it can leave the range on values that a
 // No distance shrinks as a feature's difference grows, so a box's nearest point bounds its rows.
 constexpr int kForTrees = 2048;
 constexpr int kForProducts = 4096;  // it follows from the inner products of the rows
+constexpr int kIsUsers = 8192;      // it stands for Measure::user
 
 struct FormulaInfo {
   const char* name;
@@ -133,7 +148,7 @@ struct FormulaInfo {
 
 #define HL_ROW(name, exact, if_extreme, sums, width, operations, load, merge, traits) \
   {#name, Formula::exact, Formula::if_extreme, sums, width, operations, traits, #load, #merge},
-inline constexpr FormulaInfo kFormulas[] = {HL_FORMULAS(HL_ROW)};
+inline constexpr FormulaInfo kFormulas[] = {HL_FORMULAS(HL_ROW) HL_USER_FORMULAS(HL_ROW)};
 #undef HL_ROW
 
 constexpr const FormulaInfo& info_of(Formula formula) {

@@ -63,7 +63,8 @@ enum {
   kBalanced,        // applies to VI, and not to a row
   kPlainWeights,
   kRootsOfWeights,
-  kInverseRoots
+  kInverseRoots,
+  kByFormula  // see formulas/expr/metric.hpp
 };
 enum { kProjectedWidth = 4 };  // values for each feature of a projected row
 

@@ -1,8 +1,9 @@
-// The gradients of paired_distances, cdist, pdist and knn. Every metric is symmetric, so the
-// gradient of the second input is that of the first with the two swapped.
+// The gradients of paired_distances, cdist, pdist and knn. Every metric with kernels of its own is
+// symmetric, so the gradient of the second input is that of the first with the two swapped.
 #include "ops/gradient.hpp"
 #include "core/strided_loop.hpp"
 #include "ops/distance/batch.hpp"
+#include "ops/distance/formula_metric.hpp"
 #include "ops/distance/pairwise.hpp"
 
 namespace hl {
@@ -150,7 +151,7 @@ class Planner {
 
   void measure(Operation operation, const View& x, const View& y, const char* name,
                const View& out) {
-    const hl_metric metric = {sizeof metric, name, 0, nullptr, nullptr, nullptr, 0};
+    const hl_metric metric = {sizeof metric, name, 0, nullptr, nullptr, nullptr, 0, nullptr};
     const hl_array arrays[] = {to_array(x), to_array(y), to_array(out)};
     const hl_options options = call_.inner_options();
     if (operation == Operation::pdist)
@@ -229,14 +230,53 @@ void sum_knn_in_batch(const Forward& forward, const MetricRequest& metric, const
   transfer(terms, sum.broadcast_to(terms.shape()), call.context());
 }
 
+// A formula need not be symmetric, and has a gradient for each of its arrays.
+void formula_gradient(const Forward& forward, const MetricRequest& metric, const Argument& upstream,
+                      int of, const hl_array* out, const hl_options* options) {
+  if (forward.operation == Operation::pdist || forward.operation == Operation::knn) {
+    fail(HL_ERROR_UNSUPPORTED, "the metric ", metric.name(),
+         " has gradients for cdist and paired_distances; ",
+         "take that of cdist on a square matrix, or that of paired_distances on the neighbours");
+  }
+  std::vector<const Argument*> arrays = metric.arrays();
+  check_differentiable(of, arrays);
+  const View gradient = View::dense(arrays[of]->shape(), metric.real());
+  arrays.push_back(&upstream);
+  Call call({arrays, {out, gradient}, "gradient"}, options);
+  if (!call.has_work()) return;
+  const View sum = call.dense_output(metric.real());
+  if (upstream.count() == 0) {
+    fill(sum, 0, call.context());
+    return call.finish();
+  }
+  const auto by_pairs = [&](View view, int array) {
+    if (array > 1)
+      view = View::dense(std::array{view.count()}, view.dtype, view.device, view.address);
+    if (array < 2 && forward.operation == Operation::cdist)
+      view = view.with_axis(view.ndim - 1 - array);
+    return with_leading_axes(view, upstream.ndim + 1);
+  };
+  const auto input = [&](const View& view) {
+    return call.input(view, view.dtype, Rows::last_dense);
+  };
+  metric.graph()->differentiate(
+      by_pairs(input(forward.x), 0), by_pairs(input(forward.y), 1),
+      call.input(upstream, upstream.dtype, Rows::any).with_axis(upstream.ndim), of,
+      by_pairs(sum, of), call);
+  call.finish();
+}
+
 void distance_gradient(const Forward& forward, const hl_metric* given, const Argument& upstream,
                        int of, const hl_array* out, const hl_options* options) {
   const View result = result_of(forward, HL_U8);
   const MetricRequest metric(given, forward.x, forward.y);
-  static_cast<void>(metric.gradient());  // a metric with none is refused even for empty arrays
+  // A metric with no gradient is refused even for empty arrays.
+  if (metric.graph() == nullptr) static_cast<void>(metric.gradient());
   for (const Argument* argument : {&forward.distances, forward.indices, &upstream}) {
     if (argument != nullptr) check_like_result(*argument, result.shape());
   }
+  if (metric.graph() != nullptr)
+    return formula_gradient(forward, metric, upstream, of, out, options);
   const bool is_of_y = is_of_second(of);
   const View gradient = View::dense((is_of_y ? forward.y : forward.x).shape(), metric.real());
   Call call({{&forward.x, &forward.y, &forward.distances, &upstream, forward.indices},

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "core/thread_pool.hpp"
+#include "ops/distance/formula_metric.hpp"
 #include "ops/distance/search.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/memory_budget.hpp"
@@ -48,13 +49,33 @@ View keep_copy(std::list<Kept>& kept, const View& from, hl_device device, Contex
   return copy;
 }
 
+// A copy of a caller's formula, with its arrays on the host.
+class KeptFormula {
+ public:
+  KeptFormula(const hl_formula* given, const FormulaMetric& metric, Context& context)
+      : formula_(read_sized(given, "formula")),
+        nodes_(formula_.nodes, formula_.nodes + formula_.num_nodes),
+        result_(formula_.num_results > 0 ? formula_.results[0] : formula_.num_nodes - 1) {
+    for (const Argument& array : metric.arrays())
+      arrays_.push_back(to_array(keep_copy(kept_, array, kHost, context)));
+    formula_ = {sizeof formula_,    nodes_.data(), &result_, arrays_.data(), formula_.num_nodes, 1,
+                formula_.num_arrays};
+  }
+
+  [[nodiscard]] const hl_formula* get() const { return &formula_; }
+
+ private:
+  hl_formula formula_;
+  std::vector<hl_node> nodes_;
+  std::int32_t result_;
+  std::list<Kept> kept_;
+  std::vector<hl_array> arrays_;
+};
+
 // About the most that an index takes: its rows, their prepared form, and a shortcut's table.
 bool fits(const View& data, const MetricRequest& metric, hl_device device) {
   const i64 features = data.last_extent();
-  const i64 prepared =
-      metric.preparation() == kAsGiven
-          ? 0
-          : prepared_length(metric.preparation(), features, HL_F64) * size_of(HL_F64);
+  const i64 prepared = metric.prepared_values() * size_of(HL_F64);
   const i64 whitened = metric.can_whiten() ? prepared / 2 : 0;
   const i64 bytes = data.dense_bytes() +
                     data.extents[0] * (prepared + whitened + 2 * round_up(features, 64) + 64);
@@ -138,6 +159,7 @@ struct hl_index {
   hl_array rows{};  // on the device, or on the host if they do not fit
   std::string metric_name;
   hl_array metric_array{};  // on the host
+  std::optional<KeptFormula> formula;
   hl_metric metric{};
   mutable std::mutex mutex;
   mutable std::list<Variant> variants;
@@ -156,7 +178,7 @@ std::unique_ptr<hl_index> create_on(hl_device device, const Argument& data, cons
       keep(index->kept, data.shape(), data.dtype, home, home == kHost ? nullptr : options.stream);
   index->rows = to_array(rows);
   options.device = index->device_name.c_str();
-  Call call({{&data, metric.array()}, {&index->rows, rows, "rows"}, "rows"}, &options);
+  Call call({metric.arrays(), {&index->rows, rows, "rows"}, "rows"}, &options);
   transfer(data, rows, call.context());
 
   hl_metric& own = index->metric = read_sized(given, "metric");
@@ -167,6 +189,8 @@ std::unique_ptr<hl_index> create_on(hl_device device, const Argument& data, cons
     index->metric_array = to_array(keep_copy(index->kept, *metric.array(), kHost, call.context()));
     *array = &index->metric_array;
   }
+  if (own.formula != nullptr)
+    own.formula = index->formula.emplace(own.formula, *metric.graph(), call.context()).get();
   // The given data is checked in place of its copy, which a GPU would not read back.
   if (index->is_prepared()) index->prepared_for(MetricRequest(&own, data, data), call);
   call.backend().synchronize(options.stream);
@@ -178,9 +202,7 @@ std::unique_ptr<hl_index> create(const Argument& data, const hl_metric* given,
   require_table(data, true);
   const MetricRequest metric(given, data, data);
   if (options.plan != nullptr) fail(HL_ERROR_VALUE, "options.plan is for an index's searches");
-  const std::array arguments = {&data, metric.array()};
-  if (const auto place = given_place(std::span(arguments).first(metric.array() != nullptr ? 2 : 1),
-                                     options.device))
+  if (const auto place = given_place(metric.arrays(), options.device))
     return create_on(place->device, data, given, metric, options);
   const Cost cost = cost_of_search(data.sliced(0, 0, 0), data, metric, kExpectedQueries, 1);
   const hl_device device =

@@ -150,7 +150,7 @@ void knn(const Search& search, i64 k, const hl_array* distances, const hl_array*
   const MetricRequest metric(search.metric, queries, data, Sample::y_alone);
   const View result = batch_result(queries, data, std::array{extents.x_rows, k}, metric.real());
   const auto count = static_cast<double>(count_of(result.shape().first(result.ndim - 1)));
-  Call call({{&queries, &data, metric.array()},
+  Call call({metric.arrays(),
              {distances, result, "distances"},
              "rows",
              {},

@@ -50,6 +50,8 @@ bool choose_tiles(Extents extents, const MetricRequest& metric, Call& call) {
   const char* against = nullptr;
   if (features == 0) {
     against = "the rows are empty";
+  } else if (metric.formula() == Formula::user_rows) {
+    against = "the formula needs several passes over a pair, or more sums than a tile keeps";
   } else if (std::min(extents.x_rows, extents.y_rows) < kFewRows && !bears_padding) {
     against = "one side has too few rows to fill a tile";
   } else if (pairs <=
@@ -138,7 +140,7 @@ Method choose_for_search(Extents extents, i64 k, bool has_index, const MetricReq
 
 Cost cost_of_pairs(const MetricRequest& metric, double pairs) {
   Cost cost = {pairs * metric.operations_for_pair(), 0, 1, metric.real()};
-  cost.add_to_kernels(metric.formula(), metric.real());
+  metric.note_kernels(cost);
   return cost;
 }
 
@@ -154,7 +156,8 @@ Cost cost_of_matrix(const View& x, const View& y, const MetricRequest& metric, d
   Cost cost = {for_rows + pairs * each,
                std::min(for_rows, kMostSerialForRows) + std::min(pairs, kTilePairs) * each, 7,
                metric.real()};
-  cost.add_to_kernels(metric.formula(), metric.real(), cost.launches);
+  metric.note_kernels(cost);
+  cost.add_to_kernels(cost.launches);
   return cost;
 }
 
@@ -177,7 +180,8 @@ Cost cost_of_search(const View& x, const View& y, const MetricRequest& metric, d
   operations += kForNeighbour * queries * static_cast<double>(k);
   Cost cost = {operations, std::min(operations, kMostSerial), 16,
                shortcut == Shortcut::screen ? HL_F32 : metric.real()};
-  cost.add_to_kernels(metric.formula(), metric.real(), cost.launches, shortcut);
+  metric.note_kernels(cost);
+  cost.add_to_kernels(cost.launches, shortcut);
   return cost;
 }
 

@@ -6,6 +6,7 @@
 #include "backends/gpu/grid.hpp"
 #include "core/strided_loop.hpp"
 #include "ops/distance/default_scales.hpp"
+#include "ops/distance/formula_metric.hpp"
 #include "ops/distance/wide_integers.hpp"
 #include "runtime/devices.hpp"
 
@@ -31,6 +32,9 @@ namespace {
    Formula::plain, Formula::weighted,         gradient_##gradient},
 constexpr MetricInfo kMetrics[] = {HL_METRICS(HL_ROW)};
 #undef HL_ROW
+constexpr MetricInfo kOwnFormula = {"formula",          "",           metric_formula,
+                                    Takes::nothing,     kAsGiven,     Formula::user_rows,
+                                    Formula::user_rows, gradient_none};
 
 // Counts of packed bits are exact in float32 up to here.
 constexpr i64 kMostPackedSingles = i64{1} << 24;
@@ -61,7 +65,7 @@ i64 whitened_offset(i64 features) {
 std::string list_metrics(bool needs_gradient) {
   std::string names;
   for (const MetricInfo& row : kMetrics) {
-    if (!needs_gradient || row.gradient != gradient_none)
+    if (!needs_gradient || row.gradient != gradient_none || row.plain == Formula::user_rows)
       names.append(names.empty() ? "" : ", ").append(row.name);
   }
   return names;
@@ -103,8 +107,9 @@ bool takes_bits(const MetricInfo& info) {
 
 // Whether the rounding of a value to float64 can be most of what the metric measures.
 bool takes_differences(const MetricInfo& info) {
-  return !takes_bits(info) && info.metric != metric_neg_inner_product &&
-         info.preparation != kUnitLength && info.preparation != kUnitSum;
+  return !takes_bits(info) && info.plain != Formula::user_rows &&
+         info.metric != metric_neg_inner_product && info.preparation != kUnitLength &&
+         info.preparation != kUnitSum;
 }
 
 }  // namespace
@@ -117,7 +122,9 @@ MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Ar
                              Sample sample)
     : x_(x), y_(y), sample_(sample), real_(real_of_rows(x, y)) {
   const hl_metric metric = read_sized(given, "metric");
-  info_ = &find_metric(metric.name);
+  if (metric.formula != nullptr && metric.name != nullptr)
+    fail(HL_ERROR_VALUE, "the metric has both a name and a formula");
+  info_ = metric.formula != nullptr ? &kOwnFormula : &find_metric(metric.name);
   if (x.last_extent() != y.last_extent()) {
     fail(HL_ERROR_VALUE, x.name, " of shape ", text_of(x.shape()), " and ", y.name, " of shape ",
          text_of(y.shape()), " differ in the number of features, which is the last axis");
@@ -139,6 +146,38 @@ MetricRequest::MetricRequest(const hl_metric* given, const Argument& x, const Ar
   is_packed_ = metric.packed != 0;
   if (is_packed_) check_packed();
   choose_formula();
+  if (formula_ != Formula::user_rows) return;
+  graph_ = std::make_shared<FormulaMetric>(metric.formula, info_->metric, x, y, real_);
+  if (const std::optional<expr::TiledMetric>& tiled = graph_->forms().tiled) {
+    formula_ = tiled->formula;
+    preparation_ = prepared_length(*tiled, x.last_extent()) > 0 ? kByFormula : kAsGiven;
+  }
+}
+
+std::vector<const Argument*> MetricRequest::arrays() const {
+  std::vector<const Argument*> all = {&x_};
+  if (&x_ != &y_) all.push_back(&y_);
+  if (array_) all.push_back(&*array_);
+  for (const Argument& array : graph_ ? graph_->arrays() : std::span<const Argument>())
+    all.push_back(&array);
+  return all;
+}
+
+i64 MetricRequest::prepared_values() const {
+  if (preparation_ == kByFormula) return prepared_length(*graph_->forms().tiled, x_.last_extent());
+  return preparation_ == kAsGiven ? 0 : prepared_length(preparation_, x_.last_extent(), HL_F64);
+}
+
+void MetricRequest::note_kernels(Cost& cost) const {
+  cost.add_to_kernels(formula_, real_);
+  if (!graph_) return;
+  cost.is_formula = true;
+  for (const expr::Stage& stage : graph_->forms().together)
+    cost.add_to_kernels(std::hash<std::string>()(stage.program.key));
+}
+
+int MetricRequest::operations() const {
+  return graph_ ? graph_->forms().operations : info_of(formula_).operations;
 }
 
 Metric MetricRequest::metric() const { return info_->metric; }
@@ -222,12 +261,13 @@ void MetricRequest::choose_formula() {
 double MetricRequest::operations_for_pair() const {
   const i64 values = prepared_length(preparation_, x_.last_extent(), real_);
   const int precision = real_ == HL_F32 ? 1 : 2;
-  return static_cast<double>(values) * info_of(formula_).operations * precision;
+  return static_cast<double>(values) * operations() * precision;
 }
 
 Comparer::Comparer(const MetricRequest& request, const Recipe& recipe, Call& call)
     : request_(request), call_(call), features_(request.x_.last_extent()), recipe_(recipe) {
   check_integers(request.x_);
+  if (request.graph_) take_graph();
 }
 
 Comparer::Comparer(const MetricRequest& request, Call& call, Shortcut shortcut)
@@ -243,6 +283,7 @@ Comparer::Comparer(const MetricRequest& request, Call& call, Shortcut shortcut)
     recipe_.formula = Formula::minkowski_small_p;
     recipe_.real = HL_F64;
   }
+  if (request.graph_) return;
   if (features_ == 0) {
     // Empty rows are not projected, so they lack the limit that Mahalanobis's formula reads.
     if (request.preparation_ == kProjected) recipe_.formula = Formula::euclidean_fast;
@@ -255,6 +296,10 @@ Comparer Comparer::untiled() const {
   Comparer other = *this;
   if (request_.has_one_pass_form() || (recipe_.formula == Formula::dot && features_ == 0)) {
     other.recipe_.formula = Formula::cosine;
+    other.recipe_.kind = kAsGiven;
+  }
+  if (user_) {
+    other.recipe_.formula = Formula::user_rows;
     other.recipe_.kind = kAsGiven;
   }
   // Only the default V needs the longer exact form.
@@ -299,6 +344,17 @@ void Comparer::prepare_weights() {
   const bool are_wide = weights.on_host() ? !suit_float32(weights) : dtype == HL_F64;
   if (are_wide && info_of(call_.device()).has_float64) recipe_.real = HL_F64;
   recipe_.weights = call_.input(weights, recipe_.real, Rows::dense);
+}
+
+void Comparer::take_graph() {
+  const FormulaMetric& graph = *request_.graph_;
+  if (graph.needs_float64() && info_of(call_.device()).has_float64) recipe_.real = HL_F64;
+  user_ = std::make_shared<UserMetric>(graph.on_device(recipe_.real, call_));
+  const std::vector<i64>& numbers = user_->parameters;
+  if (call_.device() == kHost || !user_->forms->tiled || numbers.empty()) return;
+  const View given = View::dense(std::array{std::ssize(numbers)}, HL_F64, kHost,
+                                 {const_cast<i64*>(numbers.data())});
+  parameters_ = copy_of(given, recipe_.real, call_.device(), call_.context()).address;
 }
 
 // Correlated features cancel in any form of this distance, so it is computed in float64. That
@@ -349,6 +405,7 @@ void Comparer::prepare_matrix(Shortcut shortcut) {
 }
 
 i64 Comparer::stored_length() const {
+  if (recipe_.kind == kByFormula) return request_.prepared_values();
   const bool has_both = recipe_.whitening.address.base != nullptr;
   return padded_length(recipe_.kind, features_, recipe_.real) +
          (has_both ? padded_length(kWhitened, features_, HL_F64) : 0);
@@ -366,6 +423,10 @@ View Comparer::rows(const View& given, Address memory) const {
       memory.base != nullptr
           ? View::dense(shaped.shape(), recipe_.real, call_.device(), memory)
           : temporary(shaped.shape(), recipe_.real, call_.device(), call_.context());
+  if (recipe_.kind == kByFormula) {
+    prepare_rows(*user_, rows, prepared, call_);
+    return prepared.sliced(rows.ndim - 1, 0, features_ * user_->forms->tiled->width);
+  }
   if (recipe_.kind == kPackedBytes) {
     View bytes = prepared;
     bytes.dtype = HL_U8;
@@ -398,18 +459,20 @@ i64 Comparer::prepared_bytes() const {
 }
 
 Measure Comparer::measure(const View& x_rows, const View& y_rows) const {
-  return {request_.metric(),
-          recipe_.formula,
-          request_.metric() == metric_minkowski
-              ? request_.power()
-              : static_cast<double>(features_ * (request_.is_packed_ ? CHAR_BIT : 1)),
-          info_of(recipe_.formula).has(kWeighted) ? recipe_.weights.address : Address{},
-          x_rows.dtype,
-          y_rows.dtype,
-          recipe_.real,
-          request_.real(),
-          recipe_.kind == kWhitened || recipe_.kind == kProjected ? recipe_.weights.address
-                                                                  : Address{}};
+  return {
+      request_.metric(),
+      recipe_.formula,
+      request_.metric() == metric_minkowski
+          ? request_.power()
+          : static_cast<double>(features_ * (request_.is_packed_ ? CHAR_BIT : 1)),
+      info_of(recipe_.formula).has(kWeighted) ? recipe_.weights.address : parameters_,
+      x_rows.dtype,
+      y_rows.dtype,
+      recipe_.real,
+      request_.real(),
+      recipe_.kind == kWhitened || recipe_.kind == kProjected ? recipe_.weights.address : Address{},
+      user_ ? user_->forms->operations : info_of(recipe_.formula).operations,
+      user_.get()};
 }
 
 CdistPlan Comparer::plan(const View& x, const View& y, const View& out, i64 entries) const {

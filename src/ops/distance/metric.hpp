@@ -6,6 +6,7 @@
 
 namespace hl {
 
+class FormulaMetric;
 struct MetricInfo;
 
 // The dtype of the distances between these rows.
@@ -41,7 +42,14 @@ class MetricRequest {
   [[nodiscard]] hl_dtype real() const { return real_; }
   // w, V or VI, or null.
   [[nodiscard]] const Argument* array() const { return array_ ? &*array_ : nullptr; }
+  // Null unless the metric is an expression graph.
+  [[nodiscard]] const FormulaMetric* graph() const { return graph_.get(); }
+  // Those of the call: the rows, and all of the metric's own.
+  [[nodiscard]] std::vector<const Argument*> arrays() const;
+  // The most values that a row has once it is prepared, or 0.
+  [[nodiscard]] i64 prepared_values() const;
   // See Cost.
+  void note_kernels(Cost& cost) const;
   [[nodiscard]] double operations_for_pair() const;
   [[nodiscard]] double operations_for_value() const { return preparation_ == kAsGiven ? 5 : 100; }
 
@@ -54,6 +62,7 @@ class MetricRequest {
   void read_array(const hl_metric& given);
   void check_packed() const;
   void choose_formula();
+  [[nodiscard]] int operations() const;
 
   const Argument& x_;
   const Argument& y_;
@@ -63,6 +72,7 @@ class MetricRequest {
   double power_ = 0;
   bool is_packed_ = false;
   std::optional<Argument> array_;
+  std::shared_ptr<const FormulaMetric> graph_;
   Formula formula_{};
   int preparation_ = kAsGiven;
 };
@@ -108,6 +118,7 @@ class Comparer {
   [[nodiscard]] std::vector<View> sample() const;
   void check_integers(const Argument& rows) const;
   void prepare_weights();
+  void take_graph();
   void prepare_matrix(Shortcut shortcut);
   [[nodiscard]] i64 stored_length() const;
 
@@ -115,6 +126,8 @@ class Comparer {
   Call& call_;
   i64 features_;
   Recipe recipe_;
+  std::shared_ptr<const UserMetric> user_;
+  Address parameters_;  // of that, for a GPU's tiles
 };
 
 }  // namespace hl

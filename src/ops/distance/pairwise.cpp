@@ -222,7 +222,7 @@ void paired_distances(const Argument& x, const Argument& y, const hl_metric* giv
   const View result = paired_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
   const Cost cost = cost_of_pairs(metric, static_cast<double>(result.count()));
-  Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
+  Call call({metric.arrays(), {out, result}, "rows", cost}, options);
   if (call.has_work()) call.run([&] { pair_all(x, y, metric, call); });
 }
 
@@ -231,7 +231,7 @@ void cdist(const Argument& x, const Argument& y, const hl_metric* given, const h
   const View result = cdist_result(x, y, real_of_rows(x, y));
   const MetricRequest metric(given, x, y);
   const Cost cost = cost_of_matrix(x, y, metric, static_cast<double>(result.count()));
-  Call call({{&x, &y, metric.array()}, {out, result}, "rows", cost}, options);
+  Call call({metric.arrays(), {out, result}, "rows", cost}, options);
   call.run([&] {
     const Method method = choose_for_matrix(Batch::extents_of(x, y), metric, call);
     if (!call.has_work()) return;
@@ -247,7 +247,7 @@ void pdist(const Argument& x, const hl_metric* given, const hl_array* out,
   const View result = pdist_result(x, real_of_rows(x, x));
   const MetricRequest metric(given, x, x);
   const Cost cost = cost_of_matrix(x, x, metric, static_cast<double>(result.count()));
-  Call call({{&x, metric.array()}, {out, result}, "rows", cost}, options);
+  Call call({metric.arrays(), {out, result}, "rows", cost}, options);
   call.run([&] {
     const Method method = choose_for_matrix(Extents::of(x, x), metric, call);
     if (!call.has_work()) return;

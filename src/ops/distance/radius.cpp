@@ -171,7 +171,8 @@ void radius_neighbors(const Search& search, double radius, const hl_array* offse
   require_table(queries, true);
   require_table(data, true);
   const MetricRequest metric(search.metric, queries, data, Sample::y_alone);
-  if (std::isnan(radius) || (radius < 0 && metric.metric() != metric_neg_inner_product))
+  if (std::isnan(radius) || (radius < 0 && metric.metric() != metric_neg_inner_product &&
+                             metric.metric() != metric_formula))
     fail(HL_ERROR_VALUE, "radius is ", radius, ", but must be a distance of the metric ",
          metric.name());
   const Extents extents = Extents::of(queries, data);
@@ -179,7 +180,7 @@ void radius_neighbors(const Search& search, double radius, const hl_array* offse
     fail(HL_ERROR_VALUE, extents.x_rows, " queries and ", extents.y_rows,
          " rows are too many pairs");
   const View starts = View::dense(std::array{extents.x_rows + 1}, HL_I64);
-  Call call({{&queries, &data, metric.array()},
+  Call call({metric.arrays(),
              {offsets, starts, "offsets"},
              "rows",
              cost_of_search(queries, data, metric, static_cast<double>(extents.x_rows), 1),

@@ -1,6 +1,4 @@
 // add, subtract, multiply, divide, absdiff, minimum, maximum and weighted sums.
-#include <numeric>
-
 #include "ops/elementwise/engine.hpp"
 #include "runtime/streaming/chunks.hpp"
 
@@ -72,21 +70,8 @@ void run(Call& call, const ElementwiseOperation& operation, const View& a, const
     run_into(call, operation, a, b, target);
     return call.finish();
   }
-  std::array<int, kMaxAxes> order{};
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.begin() + target.ndim, [&](int first, int second) {
-    return std::pair(-std::abs(target.strides[first]), first) <
-           std::pair(-std::abs(target.strides[second]), second);
-  });
-  const auto turned = [&](View view) {
-    while (view.ndim < target.ndim) view = view.with_axis(0);
-    const View given = view;
-    for (int axis = 0; axis < view.ndim; ++axis) {
-      view.extents[axis] = given.extents[order[axis]];
-      view.strides[axis] = given.strides[order[axis]];
-    }
-    return view;
-  };
+  const AxisOrder order = order_in_memory(target);
+  const auto turned = [&](const View& view) { return in_order(view, target.ndim, order); };
   run_into(call, operation, turned(a), turned(b), turned(target));
   call.finish();
 }

@@ -16,6 +16,7 @@ LAYERS = ["core", "formulas", "backends", "runtime", "ops"]
 PYTHON_LAYERS = [
     {"_core"},
     {"_devices", "_runtime"},
+    {"_formulas"},
     {"_ops"},
     {"_io"},
     {"__init__", "image"},

@@ -45,7 +45,7 @@ HWY_EXPORT(store_strip);
 void CpuBackend::cdist(const CdistPlan& given, Context& context) {
   const TilePlan all = plan_tiles(given, context);
   const CdistShape& shape = all.shape;
-  const i64 columns = tile_columns(shape);
+  const i64 columns = tile_columns(all);
   const i64 across = ceil_div(shape.y_rows, columns);
   // Tiles shrink if there are too few for the threads. The order of summation does not change.
   const i64 down = ceil_div(tuning::kTasksForThread * threads_for(context), across * shape.entries);

@@ -95,7 +95,7 @@ class Search {
   // Each search for seeds has this many times fewer rows than the next. That is the ratio of a
   // distance's cost to a shortlist entry's, more or less.
   [[nodiscard]] i64 seed_ratio() const {
-    const i64 operations = all_.shape.features * info_of(all_.measure.formula).operations;
+    const i64 operations = all_.shape.features * all_.measure.operations;
     return std::clamp<i64>(operations, all_.shape.x_rows < tuning::kLeastTileRows ? 256 : 32, 1024);
   }
 
@@ -105,7 +105,7 @@ class Search {
 
   void search_tiles(const TilePlan& part) {
     const CdistShape& shape = part.shape;
-    const i64 columns = tile_columns(shape);
+    const i64 columns = tile_columns(part);
     const i64 width = round_up(ceil_div(shape.y_rows, stripes_), tuning::kTileColumns);
     const i64 tasks = ceil_div(shape.x_rows, task_rows_) * stripes_;
     parallel_for(context_, shape.entries * tasks, work_of(part), [&](i64 task) {

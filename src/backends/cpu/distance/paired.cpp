@@ -2,6 +2,7 @@
 // is the limit, so the exact formula is used. The horizontal sums of kLanes rows are done together,
 // which leaves one row in each lane. Long rows are split into segments that run in parallel.
 #include "backends/cpu/distance/tiled_engine.hpp"
+#include "backends/evaluation.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/distance/paired.cpp"
@@ -360,6 +361,7 @@ void measure_columns(const CdistPlan& plan, i64 row, std::span<const i64> column
 }
 
 void CpuBackend::paired(const PairedPlan& plan, Context& context) {
+  if (plan.measure.user != nullptr) return measure_by_formula(plan, *this, context);
   HWY_DYNAMIC_DISPATCH(run_paired)(plan, *this, context);
 }
 

@@ -38,7 +38,7 @@ void deliver_within(const Goal& goal, i64 query, const T* values, i64 count, i64
 template <class T>
 void collect_in_tiles(const TilePlan& plan, const Goal& goal, Context& context) {
   const CdistShape& shape = plan.shape;
-  const i64 columns = tile_columns(shape);
+  const i64 columns = tile_columns(plan);
   const i64 across = ceil_div(shape.y_rows, columns);
   const Epilogue epilogue = {
       [&](const Strip& strip) {

@@ -105,7 +105,7 @@ void rank_as(const SearchPlan& plan, const TilePlan& tiles, i64 query, std::span
   const CdistPlan& all = plan.is_tiled ? tiles : plan.all;
   const i64 count = std::ssize(rows);
   const i64 bytes = read_bytes(all.measure.formula, all.shape.features, all.measure.y_dtype);
-  const i64 columns = std::min(tile_columns(all.shape), count);
+  const i64 columns = std::min(tile_columns(all), count);
   std::vector<Neighbour<T>> found(count);
   std::vector<T> distances(plan.is_tiled ? 0 : columns);
   for (i64 first = 0; first < count; first += columns) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "backends/cpu/expr/interpreter.hpp"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/distance/tiled_engine.cpp"
 #include <hwy/foreach_target.h>
@@ -307,12 +309,14 @@ namespace hl::cpu {
 HWY_EXPORT(sum_tile);
 
 void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue) {
+  if (plan.measure.user != nullptr) return run_tile_by_formula(plan, tile, context, epilogue);
   HWY_DYNAMIC_DISPATCH(sum_tile)(plan, tile, context, epilogue);
 }
 
-i64 tile_columns(const CdistShape& shape) {
+i64 tile_columns(const CdistPlan& plan) {
+  if (plan.measure.user != nullptr) return kMostBlockLanes;
   constexpr i64 kLeast = tuning::kTileColumns;
-  return kLeast * std::clamp<i64>(tuning::kTileValues / kLeast / shape.features, 1, 16);
+  return kLeast * std::clamp<i64>(tuning::kTileValues / kLeast / plan.shape.features, 1, 16);
 }
 
 }  // namespace hl::cpu

@@ -57,6 +57,10 @@ TilePlan plan_tiles(const CdistPlan& plan, Context& context, std::optional<bool>
 // Hands a tile's strips to the epilogue, from the top down.
 void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Epilogue& epilogue);
 
+// What that does for a formula with kIsUsers, in cpu/expr/tiles.cpp.
+void run_tile_by_formula(const CdistPlan& plan, const Tile& tile, Context& context,
+                         const Epilogue& epilogue);
+
 // Recomputes exactly the pairs that fail the formula's check. The strip's dtype is still `real`.
 void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue);
 
@@ -76,15 +80,14 @@ void for_each_distance(const Strip& strip, i64 row, const Measure& measure, cons
 }
 
 // The largest number of columns that a tile should have.
-i64 tile_columns(const CdistShape& shape);
+i64 tile_columns(const CdistPlan& plan);
 
 // The plan's approximate cost, for parallel_for.
 inline double work_of(const CdistPlan& plan) {
   const CdistShape& shape = plan.shape;
   return static_cast<double>(shape.entries * (shape.x_rows + 4)) *
          static_cast<double>(shape.y_rows + 4) *
-         static_cast<double>((shape.features + 8) *
-                             ceil_div(info_of(plan.measure.formula).operations, 4));
+         static_cast<double>((shape.features + 8) * ceil_div(plan.measure.operations, 4));
 }
 
 }  // namespace hl::cpu

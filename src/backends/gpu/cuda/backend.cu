@@ -1,5 +1,6 @@
 // Starting a card, and ordering its streams.
 #include "backends/gpu/cuda/backend.cuh"
+#include "backends/gpu/cuda/expr/compiled.hpp"
 
 namespace hl::cuda {
 namespace {
@@ -23,11 +24,16 @@ void check_age(int index) {
 }  // namespace
 
 CudaBackend::CudaBackend(int index)
-    : GpuBackend(with_costs(describe_card(index))), index_(index), memory_(index, info_.memory) {
+    : GpuBackend(with_costs(describe_card(index))),
+      index_(index),
+      memory_(index, info_.memory),
+      compiled_(std::make_unique<CompiledKernels>(index)) {
   const OnDevice current(index_);
   const BesideCapture allowed;
   tensor_cores_ = find_tensor_cores();
 }
+
+CudaBackend::~CudaBackend() = default;
 
 void* CudaBackend::allocate(i64 bytes, Stream stream) {
   return memory_.allocate(bytes, static_cast<cudaStream_t>(stream));

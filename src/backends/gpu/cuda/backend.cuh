@@ -3,6 +3,7 @@
 
 #include <cuda_runtime.h>
 
+#include <functional>
 #include <mutex>
 
 #include "backends/gpu/cuda/memory.hpp"
@@ -36,9 +37,13 @@ enum class TensorCores { none, halves, doubles, warpgroups };
 // Of the current device. Throws if this build has no kernels for it.
 TensorCores find_tensor_cores();
 
+class CompiledKernels;  // in expr/compiled.hpp
+struct Module;
+
 class CudaBackend final : public gpu::GpuBackend {
  public:
   explicit CudaBackend(int index);
+  ~CudaBackend() override;
 
   void* allocate(i64 bytes, Stream stream) override;
   void release(void* memory, Stream stream) override;
@@ -56,6 +61,7 @@ class CudaBackend final : public gpu::GpuBackend {
   void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
+  void launch_generated(const gpu::GeneratedLaunch& generated, Context& context) override;
   void launch_rank(const gpu::RankLaunch& rank, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;
   void cdist_by_products(const CdistPlan& plan, const CdistPlan& source, Context& context) override;
@@ -89,6 +95,10 @@ class CudaBackend final : public gpu::GpuBackend {
 
   void launch_filter(const gpu::Launch& launch, Context& context) override;
   void launch_gradient(const gpu::GradientLaunch& gradient, Context& context) override;
+  void launch_user_tiles(const gpu::DistanceLaunch& tiles, Context& context);
+  // As `launch`, where `arguments` point at the values.
+  void launch_compiled(const std::string& key, const std::function<Module(int)>& make,
+                       const Grid& grid, std::vector<const void*> arguments, Context& context);
 
   [[nodiscard]] bool is_aligned(Address address) const override {
     return reinterpret_cast<std::uintptr_t>(address.as()) % kPackBytes == 0;
@@ -97,6 +107,7 @@ class CudaBackend final : public gpu::GpuBackend {
   int index_;
   DeviceMemory memory_;
   LoadedKernels loaded_;
+  std::unique_ptr<CompiledKernels> compiled_;
   TensorCores tensor_cores_;
   std::once_flag side_streams_made_;
   Owned<cudaStream_t> side_streams_[kSideStreams];

@@ -18,6 +18,15 @@ const Driver& driver() {
     find(found.set_context, "cuCtxSetCurrent");
     find(found.get_pointer_attribute, "cuPointerGetAttribute");
     find(found.record_context, "cuCtxRecordEvent");
+    find(found.create_link, "cuLinkCreate_v2");
+    find(found.add_to_link, "cuLinkAddData_v2");
+    find(found.complete_link, "cuLinkComplete");
+    find(found.destroy_link, "cuLinkDestroy");
+    find(found.load_library, "cuLibraryLoadData");
+    find(found.unload_library, "cuLibraryUnload");
+    find(found.get_kernel, "cuLibraryGetKernel");
+    find(found.get_function, "cuKernelGetFunction");
+    find(found.launch, "cuLaunchKernel");
     return found;
   }();
   return kLoaded;

@@ -33,6 +33,9 @@ typedef struct Candidate {
 // rows are padded to whole stages.
 enum { kCentreOffset = 16, kStageBytes = 128 };
 
+// What each sum of a caller's formula holds. See kernels/user_formula.h.
+enum { kKeepsNothing, kKeepsSum, kKeepsLargest, kKeepsLeast };
+
 // Which data a launch of the tiled engine is for, as the scan's flag tells them apart.
 enum { kAnyData, kOrdinaryData, kExtremeData };
 

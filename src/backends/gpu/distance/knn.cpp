@@ -95,7 +95,8 @@ class Search {
     const FormulaInfo& formula = info_of(plan_.all.measure.formula);
     const TileShape tile(formula, size_of(real_));
     const i64 slots = backend_.info().units * tile.groups;
-    const i64 terms = (shape_.features + kSlab) * (formula.is_long() ? 4 : 1);
+    const i64 terms = (shape_.features + kSlab) *
+                      (formula.is_long() ? std::max(4, plan_.all.measure.operations / 20) : 1);
     const i64 most_terms = backend_.info().is_gpu ? kGpuStripeTerms : kCpuStripeTerms;
     const i64 down = shape_.entries * ceil_div(shape_.x_rows, tile.rows());
     const i64 tiles = ceil_div(shape_.y_rows, kTileColumns);

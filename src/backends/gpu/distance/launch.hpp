@@ -42,6 +42,7 @@ struct DistanceLaunch {
   i64 groups = 0;
   i64 shared_bytes = 0;
   double thread_operations = 100;
+  const UserMetric* user = nullptr;
 };
 
 // With the measure's dtypes, weights and exact formula.

@@ -1,4 +1,5 @@
 // Launches the row transforms, the paired kernel and the tiled engine.
+#include "backends/evaluation.hpp"
 #include "backends/gpu/distance/launch.hpp"
 
 namespace hl::gpu {
@@ -44,7 +45,9 @@ DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
   launch.job.y_dtype = measure.y_dtype;
   launch.job.out_dtype = measure.out_dtype;
   launch.job.rounds_integers =
-      i64{measure.metric == metric_cosine || measure.metric == metric_neg_inner_product};
+      i64{measure.metric == metric_cosine || measure.metric == metric_neg_inner_product ||
+          measure.user != nullptr};
+  launch.user = measure.user;
   launch.job.metric = measure.metric;
   launch.job.has_weights = i64{measure.weights.base != nullptr};
   launch.arrays.weights = measure.factor.base != nullptr ? measure.factor : measure.weights;
@@ -106,6 +109,7 @@ void GpuBackend::prepare(const PreparePlan& plan, Context& context) {
 
 void launch_paired(GpuBackend& backend, const PairedPlan& plan, Context& context,
                    const std::function<void(DistanceLaunch&)>& adjust) {
+  if (plan.measure.user != nullptr) return measure_by_formula(plan, backend, context);
   const Context::Scope scope(context);
   DistanceLaunch launch = launch_with(DistanceKernel::paired, plan.measure);
   const i64 sum_bytes = info_of(launch.formula).sums * size_of(launch.real);
@@ -186,9 +190,9 @@ void Tiles::store(const CdistPlan& part, i64 first) const {
                                 : std::clamp<i64>(waves / kLeastWaves, 1, kMostIterations);
     launch.job.across = ceil_div(part.shape.y_rows, kTileColumns * launch.job.iterations);
     launch.groups = down * launch.job.across;
-    launch.thread_operations =
-        static_cast<double>(launch.job.iterations * (part.shape.features + kSlab) *
-                            shape.thread_rows * kFour * (info_of(launch.formula).operations + 1));
+    launch.thread_operations = static_cast<double>(
+        launch.job.iterations * (part.shape.features + kSlab) * shape.thread_rows * kFour *
+        (std::max(info_of(launch.formula).operations, part.measure.operations) + 1));
     backend_.launch_distance(launch, context_);
   });
 }

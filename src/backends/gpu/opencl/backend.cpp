@@ -106,7 +106,8 @@ void OpenClBackend::launch_with(const KernelSpec& spec, const Grid& grid, Contex
   }
   const Driver& cl = driver();
   const Queue queue = queue_of(context.stream());
-  Kernel& kernel = programs_.kernel(queue.context, spec);
+  const std::shared_ptr<Kernel> found = programs_.kernel(queue.context, spec);
+  Kernel& kernel = *found;
   const auto launch_slice = [&](i64 first, i64 count) {
     const std::lock_guard lock(kernel.in_use);
     cl_uint index = 0;

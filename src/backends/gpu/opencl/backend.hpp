@@ -46,6 +46,7 @@ class OpenClBackend final : public gpu::GpuBackend {
   void copy_where(const MaskedCopyPlan& plan, Context& context) override;
   void elementwise(const ElementwisePlan& plan, Context& context) override;
   void launch_distance(const gpu::DistanceLaunch& distance, Context& context) override;
+  void launch_generated(const gpu::GeneratedLaunch& generated, Context& context) override;
   void launch_rank(const gpu::RankLaunch& rank, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;
 
@@ -67,6 +68,11 @@ class OpenClBackend final : public gpu::GpuBackend {
 
   [[nodiscard]] bool is_aligned(Address address) const override {
     return address.offset % kPackBytes == 0;
+  }
+
+  // The compiler's option for it, where the device has it.
+  [[nodiscard]] const char* exact_division() const {
+    return can_divide_exactly_ ? " -cl-fp32-correctly-rounded-divide-sqrt" : "";
   }
 
   struct Bytes {

@@ -109,15 +109,22 @@ Programs::Programs(cl_device_id device, bool is_gpu, bool is_unrolled)
       compiler_(compiler_of(device)),
       common_defines_(constants(is_gpu, is_unrolled)) {}
 
-Kernel& Programs::kernel(cl_context context, const KernelSpec& spec) {
+std::shared_ptr<Kernel> Programs::kernel(cl_context context, const KernelSpec& spec) {
+  // A kernel keeps its program, and that its context.
+  const auto kernel_of = [&](const Owned<cl_program>& program) {
+    return std::make_shared<Kernel>(
+        create("create a kernel", driver().clCreateKernel, program.get(), spec.name));
+  };
   const std::lock_guard lock(mutex_);
+  if (spec.generate) {
+    std::string key = spec.key + spec.defines;
+    add_to_key(key, context, spec.real);
+    return generated_.find(key, [&] { return kernel_of(build(context, spec)); });
+  }
   Program& program = programs_[{context, spec.files, spec.real, spec.defines}];
   if (!program.handle) program.handle = build(context, spec);
-  Kernel& kernel = program.kernels[spec.name];
-  if (!kernel.handle) {
-    kernel.handle =
-        create("create a kernel", driver().clCreateKernel, program.handle.get(), spec.name);
-  }
+  std::shared_ptr<Kernel>& kernel = program.kernels[spec.name];
+  if (!kernel) kernel = kernel_of(program.handle);
   return kernel;
 }
 
@@ -125,7 +132,13 @@ Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) co
   std::string source;
   append_source("backends/gpu/opencl/dialect.cl", source);
   std::istringstream files(spec.files);
-  for (std::string path; files >> path;) append_source(path, source);
+  for (std::string path; files >> path;) {
+    if (path == kGeneratedFile) {
+      source += spec.generate();
+    } else {
+      append_source(path, source);
+    }
+  }
   const std::string options =
       join(common_defines_, quirks(is_nvidia_, spec), " -DREAL=", type_name(spec.real),
            " -DREAL_DTYPE=", static_cast<int>(spec.real), " -DREAL_BYTES=", size_of(spec.real), " ",

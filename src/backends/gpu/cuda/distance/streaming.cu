@@ -88,6 +88,7 @@ constexpr std::array kStarters = {
 }  // namespace shared_kernels
 
 void CudaBackend::launch_distance(const gpu::DistanceLaunch& distance, Context& context) {
+  if (distance.user != nullptr) return launch_user_tiles(distance, context);
   using shared_kernels::kStarters;
   const auto& starters = distance.real == HL_F32 ? kStarters<float> : kStarters<double>;
   const auto number = static_cast<std::size_t>(distance.kernel);

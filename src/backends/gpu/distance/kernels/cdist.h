@@ -7,9 +7,11 @@
 // the flag chooses between two formulas, both are launched, and the groups of the wrong one return
 // at once.
 #include "backends/gpu/distance/kernels/operands.h"
-// Under cosine every pair of a data set can fail the check, while other failures are rare.
-enum { REPAIRED_ROWS = CANCELS ? 4 : 1 };
-#include "backends/gpu/distance/kernels/repair.h"
+#ifdef HL_USER_FORMULA
+#include "backends/gpu/distance/kernels/user_formula.h"
+#else
+#include "backends/gpu/distance/kernels/built_in_formula.h"
+#endif
 #include "backends/gpu/distance/kernels/epilogues.h"
 
 #define PITCH HL_SLAB_PITCH((int)sizeof(real))
@@ -111,7 +113,7 @@ HL_FUNCTION void read_line(real* values, const HL_LOCAL real* from, int swap) {
 }
 
 HL_FUNCTION void sum_features(real* sums, const HL_LOCAL real* x, const HL_LOCAL real* y,
-                              const HL_LOCAL real* w, real parameter) {
+                              const HL_LOCAL real* w, Parameter parameter) {
   real ys[kFour][READ];
   real weights[READ];
   HL_UNROLL
@@ -132,22 +134,40 @@ HL_FUNCTION void sum_features(real* sums, const HL_LOCAL real* x, const HL_LOCAL
   }
 }
 
-HL_FUNCTION void sum_slab(real* sums, const HL_LOCAL real* slab, int count, real parameter) {
+HL_FUNCTION void sum_one_feature(real* sums, const HL_LOCAL real* x, const HL_LOCAL real* y,
+                                 Parameter parameter) {
+  HL_UNROLL_FOR_GPU
+  for (int cell = 0; cell < CELLS; ++cell) {
+    const real own_x = x[cell / kFour * kTileSide * PITCH];
+    const real own_y = y[cell % kFour * kTileSide * PITCH];
+    FORMULA_STEP(&sums[cell * SUMS], &own_x, &own_y, (real)1, parameter);
+  }
+}
+
+// A built-in formula adds nothing for the zeros that pad a slab. A caller's must not see them.
+HL_FUNCTION void sum_slab(real* sums, const HL_LOCAL real* slab, int count, Parameter parameter) {
   const HL_LOCAL real* x = slab + row_of(0) * PITCH;
   const HL_LOCAL real* y = slab + (TILE_ROWS + column_of(0)) * PITCH;
   const HL_LOCAL real* w = slab + (TILE_ROWS + kTileColumns) * PITCH;
+  const int least = TAKES_PADDING ? 1 : READ;
+  if (TAKES_PADDING || count >= least) {
+    HL_NO_UNROLL
+    do {
+      sum_features(sums, x, y, w, parameter);
+      x += READ;
+      y += READ;
+      w += READ;
+      count -= READ;
+    } while (count >= least);
+  }
+  const int rest = TAKES_PADDING || READ == WIDTH ? 0 : count;
   HL_NO_UNROLL
-  do {
-    sum_features(sums, x, y, w, parameter);
-    x += READ;
-    y += READ;
-    w += READ;
-    count -= READ;
-  } while (count > 0);
+  for (int k = 0; k < rest; ++k) sum_one_feature(sums, x + k, y + (k ^ Y_SWAP), parameter);
 }
 
 // Merges the partial sums into the totals. After the last slab, the result is left in `sums`.
-HL_FUNCTION void merge_cells(real* totals, real* sums, i64 done, bool is_last, real parameter) {
+HL_FUNCTION void merge_cells(real* totals, real* sums, i64 done, bool is_last,
+                             HL_UNUSED Parameter parameter) {
   HL_UNROLL_FOR_GPU
   for (int k = 0; k < CELLS * SUMS; k += SUMS) {
     real own[SUMS];
@@ -181,7 +201,7 @@ HL_FUNCTION Stripe own_stripe(const Operands* at) {
   stripe.rows = (int)smaller(job->shape.x_rows - row, TILE_ROWS);
   stripe.iterations = (int)smaller(
       job->iterations, (job->shape.y_rows - stripe.first_column + kTileColumns - 1) / kTileColumns);
-  stripe.spread = job->kind == kToNearest ? stripe.iterations : 1;
+  stripe.spread = selects(job) ? stripe.iterations : 1;
   stripe.bounds = at->shared + BUFFERS * SLAB_VALUES;
   stripe.queued = (HL_LOCAL int*)(stripe.bounds + TILE_ROWS);
   return stripe;
@@ -189,7 +209,7 @@ HL_FUNCTION Stripe own_stripe(const Operands* at) {
 
 // The first column of the tile after the one that starts at `start`.
 HL_FUNCTION int next_start(const DistanceJob* job, const Stripe* stripe, int start) {
-  if (job->kind != kToNearest) return start + kTileColumns;
+  if (!selects(job)) return start + kTileColumns;
   return step_round(start,
                     (int)(stripe->iterations == job->iterations ? job->stride : job->last_stride),
                     stripe->iterations);
@@ -216,7 +236,9 @@ HL_FUNCTION void run(const Operands* at) {
   HL_NO_UNROLL
   do {
     real totals[CELLS * SUMS + 1];
-    real sums[CELLS * SUMS] = {0};
+    real sums[CELLS * SUMS];
+    HL_UNROLL_FOR_GPU
+    for (int k = 0; k < CELLS * SUMS; ++k) sums[k] = start_of_sum(k % SUMS);
     i64 done = 0;
     HL_NO_UNROLL
     do {
@@ -228,10 +250,10 @@ HL_FUNCTION void run(const Operands* at) {
       const bool is_last = done >= features;
       if (is_last) point_at_y(at, &stripe, &fragment, next_start(job, &stripe, start));
       if (!is_last || tile + 1 < stripe.iterations) fetch(at, &fragment, is_last ? 0 : done);
-      sum_slab(sums, slab, count, at->parameter);
+      sum_slab(sums, slab, count, parameter_of(at));
       if (!NEVER_ROUNDS && features > kPlainTerms && (is_last || (int)done % kPlainTerms == 0)) {
         // The totals are seldom used, and a variable index keeps them out of the registers.
-        merge_cells(totals + opaque_zero(tile), sums, done, is_last, at->parameter);
+        merge_cells(totals + opaque_zero(tile), sums, done, is_last, parameter_of(at));
       }
       if (BUFFERS == 1) sync_group();
       buffer = BUFFERS - 1 - buffer;

@@ -1,6 +1,7 @@
 #include "backends/gpu/distance/launch.hpp"
 
 #include "backends/gpu/opencl/backend.hpp"
+#include "backends/gpu/opencl/expr/source.hpp"
 
 namespace hl::opencl {
 namespace {
@@ -33,16 +34,37 @@ std::string defines_of(const FormulaInfo& formula) {
               " -DREADS_BITS=", int{formula.has(kReadsBits)});
 }
 
-KernelSpec spec_for(const char* kernel, const char* entry, hl_dtype real) {
+KernelSpec spec_for(const char* kernel, const char* entry, hl_dtype real,
+                    std::string_view formula = "") {
   static const std::string kCommon = common_defines();
-  return {join("backends/gpu/opencl/distance/dialect.cl backends/gpu/distance/kernels/", kernel,
-               ".h backends/gpu/opencl/distance/", entry),
-          "enter", real, kCommon};
+  return {
+      join("backends/gpu/opencl/distance/dialect.cl ", formula, " backends/gpu/distance/kernels/",
+           kernel, ".h backends/gpu/opencl/distance/", entry),
+      "enter", real, kCommon};
 }
 
 int registers_for(i64 groups) {
   return std::min(gpu::tuning::kRegisters / (static_cast<int>(groups) * gpu::kDistanceThreads),
                   255);
+}
+
+void add_tile_shape(const gpu::DistanceLaunch& distance, KernelSpec& spec) {
+  const gpu::TileShape tile(info_of(distance.formula), size_of(distance.real));
+  spec.defines += join(" -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
+  spec.registers = registers_for(tile.groups);
+}
+
+KernelSpec spec_for_user(const gpu::DistanceLaunch& distance, const char* options) {
+  const expr::TiledMetric& metric = *distance.user->forms->tiled;
+  const FormulaInfo& formula = info_of(distance.formula);
+  const bool selects = distance.job.kind == gpu::kToNearest;
+  KernelSpec spec = spec_for("cdist", "entry.cl", distance.real, kGeneratedFile);
+  spec.defines += join(options, " -DHL_USER_FORMULA -DSUMS=", formula.sums,
+                       " -DWIDTH=", formula.width, " -DIS_LONG=", int{formula.is_long()});
+  add_tile_shape(distance, spec);
+  spec.key = metric.key + static_cast<char>(selects);
+  spec.generate = [&metric, selects] { return source_of(metric, selects); };
+  return spec;
 }
 
 KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
@@ -56,11 +78,7 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
   const bool repairs = kernel == cdist || kernel == pairs || kernel == tree_search;
   if (repairs || kernel == paired) spec.defines += defines_of(formula);
   if (repairs) spec.defines += defines_of(info_of(formula.exact), "EXACT_", "EXACT_");
-  if (kernel == cdist) {
-    const gpu::TileShape tile(formula, size_of(distance.real));
-    spec.defines += join(" -DROWS=", tile.thread_rows, " -DBUFFERS=", tile.buffers);
-    spec.registers = registers_for(tile.groups);
-  }
+  if (kernel == cdist) add_tile_shape(distance, spec);
   if (kernel == screen_products) spec.registers = registers_for(gpu::kPlainScreenShape.groups);
   return spec;
 }
@@ -70,11 +88,12 @@ KernelSpec spec_for(const gpu::DistanceLaunch& distance) {
 void OpenClBackend::launch_distance(const gpu::DistanceLaunch& distance, Context& context) {
   const gpu::DistanceArrays& at = distance.arrays;
   visit_real(distance.real, [&]<class T>(T) {
-    launch(spec_for(distance), {distance.groups, gpu::kDistanceThreads, distance.thread_operations},
-           context, at.x, at.y, at.weights, at.out, at.indices, at.spare, at.spare_indices,
-           at.extreme, at.table, at.queries, at.failed, distance.job,
-           static_cast<T>(distance.parameter),
-           LocalMemory{std::max<i64>(distance.shared_bytes, kPackBytes)});
+    launch(
+        distance.user != nullptr ? spec_for_user(distance, exact_division()) : spec_for(distance),
+        {distance.groups, gpu::kDistanceThreads, distance.thread_operations}, context, at.x, at.y,
+        at.weights, at.out, at.indices, at.spare, at.spare_indices, at.extreme, at.table,
+        at.queries, at.failed, distance.job, static_cast<T>(distance.parameter),
+        LocalMemory{std::max<i64>(distance.shared_bytes, kPackBytes)});
   });
 }
 

@@ -32,8 +32,7 @@ void OpenClBackend::elementwise(const ElementwisePlan& plan, Context& context) {
     // program, which saves compiling.
     if (is_unrolled_)
       defines += join(" -DDTYPES=", dtypes.s[0], ",", dtypes.s[1], ",", dtypes.s[2], ",0");
-    if (operation.formula == Arithmetic::divide_floats && can_divide_exactly_)
-      defines += " -cl-fp32-correctly-rounded-divide-sqrt";
+    if (operation.formula == Arithmetic::divide_floats) defines += exact_division();
     const arithmetic::Weights<T> weights(operation);
     launch({files, "elementwise", operation.real, defines},
            thread_each(plan.runs.loop.count * items), context, plan.a, plan.b, plan.out, plan.runs,

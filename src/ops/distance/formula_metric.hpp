@@ -1,0 +1,47 @@
+// A metric that is an expression graph: a caller's, or one that is named.
+#pragma once
+
+#include "backends/plans/expr.hpp"
+#include "ops/expr/given.hpp"
+
+namespace hl {
+
+class FormulaMetric {
+ public:
+  // With no formula, `metric` names one.
+  FormulaMetric(const hl_formula* given, Metric metric, const Argument& x, const Argument& y,
+                hl_dtype real);
+
+  // Those after the two rows.
+  [[nodiscard]] std::span<const Argument> arrays() const;
+  // For the distances' dtype.
+  [[nodiscard]] const expr::Metric& forms() const { return *forms_; }
+  // Whether float32 would lose one of its numbers altogether.
+  [[nodiscard]] bool needs_float64() const;
+
+  // With copies of its arrays on the call's device.
+  [[nodiscard]] UserMetric on_device(hl_dtype real, Call& call) const;
+
+  // Sums the gradient of array `of` over all pairs. The rows and `upstream` are on the device, with
+  // an axis for each of the pairs' and then one more. So is `sum`, which has that array's lengths.
+  void differentiate(const View& x, const View& y, const View& upstream, int of, const View& sum,
+                     Call& call) const;
+
+ private:
+  [[nodiscard]] std::shared_ptr<const expr::Metric> forms_for(hl_dtype real) const;
+
+  Metric metric_;
+  std::optional<GivenFormula> given_;
+  std::vector<i64> lengths_;  // of its arrays
+  std::vector<i64> parameters_;
+  std::string key_;
+  std::shared_ptr<const expr::Metric> forms_;
+};
+
+// How many values a row has once it is prepared for the tiles, or 0 if it needs no preparation.
+i64 prepared_length(const expr::TiledMetric& tiled, i64 features);
+
+// `rows` are on the device, and `prepared` is dense, with that length.
+void prepare_rows(const UserMetric& user, const View& rows, const View& prepared, Call& call);
+
+}  // namespace hl
