@@ -11,6 +11,10 @@ add_executable(filter_c filter.c)
 set_target_properties(filter_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(filter_c PRIVATE hotloop::hotloop)
 
+add_executable(formula_c formula.c)
+set_target_properties(formula_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(formula_c PRIVATE hotloop::hotloop)
+
 add_executable(distances_cpp distances.cpp)
 target_compile_features(distances_cpp PRIVATE cxx_std_17)
 target_link_libraries(distances_cpp PRIVATE hotloop::hotloop)

@@ -1,4 +1,4 @@
-add_library(hotloop_fuzz_target OBJECT arguments.cpp calls.cpp)
+add_library(hotloop_fuzz_target OBJECT arguments.cpp calls.cpp formulas.cpp)
 target_link_libraries(hotloop_fuzz_target PUBLIC hotloop hotloop_warnings)
 
 add_executable(hotloop_fuzz_seeded seeded.cpp)
@@ -11,7 +11,8 @@ if(HOTLOOP_FUZZ)
   target_link_options(hotloop_fuzz PRIVATE -fsanitize=fuzzer)
   # Only the checks and plans guide the fuzzer. Tracing the kernels would slow it many times.
   file(GLOB_RECURSE guides CONFIGURE_DEPENDS
-    ${PROJECT_SOURCE_DIR}/src/ops/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp)
+    ${PROJECT_SOURCE_DIR}/src/ops/*.cpp ${PROJECT_SOURCE_DIR}/src/runtime/*.cpp
+    ${PROJECT_SOURCE_DIR}/src/formulas/expr/*.cpp)
   set_property(SOURCE ${guides} TARGET_DIRECTORY hotloop
     APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
 endif()

@@ -165,13 +165,38 @@ const char* Arguments::device_name() {
 }
 
 const hl_metric* Arguments::metric(i64 features) {
-  constexpr const char* kNames[] = {
-      "euclidean",      "braycurtis", "canberra",    "chebyshev",     "cityblock",
-      "correlation",    "cosine",     "dice",        "hamming",       "jaccard",
-      "mahalanobis",    "minkowski",  "yule",        "jensenshannon", "russellrao",
-      "rogerstanimoto", "SE",         "sokalsneath", "sqeuclidean",   "neg_inner_product",
-      nullptr};
+  constexpr const char* kNames[] = {"euclidean",
+                                    "braycurtis",
+                                    "canberra",
+                                    "chebyshev",
+                                    "cityblock",
+                                    "correlation",
+                                    "cosine",
+                                    "dice",
+                                    "hamming",
+                                    "jaccard",
+                                    "mahalanobis",
+                                    "minkowski",
+                                    "yule",
+                                    "jensenshannon",
+                                    "russellrao",
+                                    "rogerstanimoto",
+                                    "SE",
+                                    "sokalsneath",
+                                    "sqeuclidean",
+                                    "neg_inner_product",
+                                    "chisquare",
+                                    "hellinger",
+                                    "kullback_leibler",
+                                    "haversine",
+                                    "nan_euclidean",
+                                    nullptr};
   hl_metric metric = {};
+  if (choose_.below(3) == 2) {
+    constexpr const hl_array* kRows[2] = {};
+    metric.formula = formula(kRows, {features}, Use::metric);
+    if (!choose_.seldom()) return sized(metric);
+  }
   metric.name = choose_.seldom() ? keep(choose_.text()) : choose_.among(kNames);
   const std::string name = metric.name != nullptr ? metric.name : "";
   if (name == "minkowski" || choose_.seldom()) metric.p = choose_.real();

@@ -42,6 +42,11 @@ class Arguments {
   const hl_rank_options* rank(int image_ndim);
   hl_options options();
 
+  // In formulas.cpp. The formula has one result, and may read an array of the shape `captured`.
+  enum class Use { map, stencil, metric };
+  const hl_formula* formula(std::span<const hl_array* const> own, const Shape& captured, Use use);
+  const hl_stencil_options* stencil(int image_ndim);
+
   // A copy as an older or newer header has it, or with a size that none has.
   template <class Sized>
   Sized* sized(Sized whole) {

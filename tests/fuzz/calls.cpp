@@ -53,9 +53,9 @@ class Session {
 
   void call_any() {
     constexpr void (Session::*kFamilies[])() = {
-        &Session::arithmetic, &Session::images,      &Session::filters, &Session::gaussian,
-        &Session::rank,       &Session::distances,   &Session::knn,     &Session::searches,
-        &Session::copy,       &Session::housekeeping};
+        &Session::arithmetic, &Session::images,       &Session::filters, &Session::gaussian,
+        &Session::rank,       &Session::distances,    &Session::knn,     &Session::searches,
+        &Session::copy,       &Session::housekeeping, &Session::map,     &Session::stencil};
     (this->*choose_.among(kFamilies))();
   }
 
@@ -198,6 +198,35 @@ class Session {
     });
   }
 
+  void map() {
+    const Shape shape = make_.shape(choose_.below(4));
+    const hl_array* given[] = {input(shape), input(broadcasting_to(shape, 0))};
+    const hl_formula* formula =
+        make_.formula(given, broadcasting_to(shape, 0), Arguments::Use::map);
+    const std::vector inputs = {given[0] != nullptr ? *given[0] : hl_array{},
+                                given[1] != nullptr ? *given[1] : hl_array{}};
+    const int count = choose_.seldom() ? 2 - 65 * choose_.below(3) : 2;
+    const Operation forward = [&](const hl_array* out, const hl_options* options) {
+      return hl_map(inputs.data(), count, formula, out, options);
+    };
+    if (!choose_.sometimes()) return run(forward);
+    const hl_array* upstream = like(plan(forward));
+    const int of = choose_.code(3);
+    run([&](const hl_array* out, const hl_options* options) {
+      return hl_map_gradient(inputs.data(), count, formula, upstream, of, out, options);
+    });
+  }
+
+  void stencil() {
+    const Shape shape = make_.shape(1 + choose_.below(3));
+    const hl_array* image[] = {input(shape)};
+    const hl_formula* formula = make_.formula(image, {1}, Arguments::Use::stencil);
+    const hl_stencil_options* window = make_.stencil(static_cast<int>(shape.size()));
+    run([&](const hl_array* out, const hl_options* options) {
+      return hl_stencil(image[0], formula, window, out, options);
+    });
+  }
+
   void distances() {
     const int which = choose_.below(3);
     Shape shape = make_.shape(which == 0 ? 1 + choose_.below(4) : 2 + choose_.below(4) / 2);
@@ -330,6 +359,8 @@ class Session {
     initialise(hl_uniform_options_init);
     initialise(hl_rank_options_init);
     initialise(hl_metric_init);
+    initialise(hl_formula_init);
+    initialise(hl_stencil_options_init);
 
     hl_device device = make_.device();
     hl_device_info* info = make_.or_null(make_.sized(hl_device_info{}));

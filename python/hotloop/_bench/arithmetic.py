@@ -13,7 +13,7 @@ from hotloop._bench.timing import Contender
 from hotloop._bench.work import Job, Peers, Work, cupy_contender, fetch_tensor, noise
 
 
-def _torch_peers(work: Work, device: hl.Device, formula: Callable[[Any, Any], Any]) -> Peers:
+def torch_peers(work: Work, device: hl.Device, formula: Callable[[Any, Any], Any]) -> Peers:
     """`formula` is the job as a PyTorch user would write it."""
 
     def peer(name: str) -> Contender:
@@ -61,7 +61,7 @@ class Add(Work):
 
         numpy: Peers = {"NumPy": lambda: Contender("NumPy", lambda: self.a + self.b)}
         library: Peers = {"CuPy": with_cupy} if device.is_gpu else numpy
-        return library | _torch_peers(self, device, lambda a, b: a + b)
+        return library | torch_peers(self, device, lambda a, b: a + b)
 
 
 class FortranAdd(Add):
@@ -102,7 +102,7 @@ class ImageAdd(Work):
 
     def own_peers(self, device: hl.Device) -> Peers:
         opencv = {} if device.is_gpu else _opencv_peer("add", self.a, self.b)
-        return opencv | _torch_peers(self, device, lambda a, b: a + b.minimum(255 - a))
+        return opencv | torch_peers(self, device, lambda a, b: a + b.minimum(255 - a))
 
 
 class Blend(ImageAdd):
@@ -120,7 +120,7 @@ class Blend(ImageAdd):
     def own_peers(self, device: hl.Device) -> Peers:
         if not device.is_gpu:
             return _opencv_peer("addWeighted", self.a, 0.75, self.b, 0.25, 0)
-        peers = _torch_peers(self, device, lambda a, b: (0.75 * a + 0.25 * b).round().byte())
+        peers = torch_peers(self, device, lambda a, b: (0.75 * a + 0.25 * b).round().byte())
         return {"torch.compile": peers["torch.compile"]}
 
 

@@ -67,7 +67,7 @@ class HostFilter(Filter):
         return Contender(name, call, pads_with_zeros=True)
 
 
-def _batched(
+def batched(
     name: str,
     expression: str,
     names: dict[str, Any],
@@ -119,7 +119,7 @@ class TinyAdd(Add):
             add = np.add
         plain = "add(a, b)" if name == "hotloop" else "a + b"
         names = {"add": hl.add if name == "hotloop" else add, "a": a, "b": b, "out": out}
-        return _batched(name, "add(a, b, out=out)" if self.with_out else plain, names, wait, fetch)
+        return batched(name, "add(a, b, out=out)" if self.with_out else plain, names, wait, fetch)
 
 
 class TinyKnn(Knn):
@@ -149,9 +149,9 @@ class TinyKnn(Knn):
         self, name: str, expression: str, names: dict[str, Any], device: hl.Device
     ) -> Contender:
         if not device.is_gpu:
-            return _batched(name, expression, names | {"a": self.a, "b": self.b, "k": self.k})
+            return batched(name, expression, names | {"a": self.a, "b": self.b, "k": self.k})
         a, b, wait = self.tensors(device)
-        return _batched(name, expression, names | {"a": a, "b": b, "k": self.k}, wait, fetch_tensor)
+        return batched(name, expression, names | {"a": a, "b": b, "k": self.k}, wait, fetch_tensor)
 
 
 class TinyFilter(Filter):
@@ -163,14 +163,14 @@ class TinyFilter(Filter):
 
     def ours(self, device: hl.Device) -> Contender:
         names = {"correlate": hl.correlate, "a": self.a, "b": self.b}
-        return _batched("hotloop", "correlate(a, b, mode='mirror')", names)
+        return batched("hotloop", "correlate(a, b, mode='mirror')", names)
 
     def own_peers(self, device: hl.Device) -> Peers:
         def opencv() -> Contender:
             import cv2
 
             names = {"filter2D": cv2.filter2D, "a": self.a, "b": self.b}
-            return _batched("OpenCV", "filter2D(a, -1, b)", names)
+            return batched("OpenCV", "filter2D(a, -1, b)", names)
 
         return {"OpenCV": opencv}
 
@@ -185,7 +185,7 @@ class TinyDropIn(Filter):
 
     def _contender(self, name: str, module: str) -> Contender:
         names = {"cv2": importlib.import_module(module), "a": self.a, "b": self.b}
-        return _batched(name, "cv2.filter2D(a, -1, b)", names)
+        return batched(name, "cv2.filter2D(a, -1, b)", names)
 
     def ours(self, device: hl.Device) -> Contender:
         return self._contender("hotloop", "hotloop.cv2")

@@ -43,6 +43,8 @@ def distances(xp: Any, metric: str, x: Any, y: Any, parameters: dict[str, Any]) 
             return (abs(x - y) / xp.where(size == 0, 1, size)).sum(-1)
         case "chebyshev":
             return xp.amax(abs(x - y), -1)
+        case "chisquare":
+            return ((x - y) ** 2 / (x + y)).sum(-1)
         case "cityblock":
             return abs(x - y).sum(-1)
         case "correlation":

@@ -105,8 +105,8 @@ def measure(row: str, work: Work, device: hl.Device, peer_glob: str, quick: bool
     """Times `work` beside the peers whose names match `peer_glob`."""
     copy: list[float] | None = None
     skipped: dict[str, str] = {}
-    if isinstance(work, first_call.FirstCall):
-        ours, *others = first_call.records(device, fnmatch.fnmatch("CuPy", peer_glob), quick)
+    if isinstance(work, first_call.FirstCall | first_call.FirstFormula):
+        ours, *others = first_call.records(work, device, peer_glob, quick)
     else:
         every = _peers_of(work, device)
         wanted = {name: every[name] for name in fnmatch.filter(every, peer_glob)}

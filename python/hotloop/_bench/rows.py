@@ -13,10 +13,11 @@ from hotloop._bench.arithmetic import Add, Blend, Composite, FortranAdd, ImageAd
 from hotloop._bench.calls import Automatic, HostFilter, TinyAdd, TinyDropIn, TinyFilter, TinyKnn
 from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, WithNan
-from hotloop._bench.first_call import FirstCall
+from hotloop._bench.first_call import FirstCall, FirstFormula
 from hotloop._bench.gradients import CanberraGradients
 from hotloop._bench.ranks import Rank
 from hotloop._bench.searches import Batched, Clustered, Descending, Indexed, PackedHamming, Radius
+from hotloop._bench.user_formulas import TinyMap, UserCdist, UserMap, UserStencil
 from hotloop._bench.work import Work
 
 Rows = dict[str, Callable[[], Work]]  # how to make each row's inputs
@@ -177,6 +178,17 @@ def _arithmetic_rows(k: int, device: hl.Device) -> Rows:
     }
 
 
+def _formula_rows(side: int, device: hl.Device) -> Rows:
+    first_call: Rows = {"user-first-call": FirstFormula} if device.kind == "cuda" else {}
+    return {
+        **{f"user-{it}": partial(UserCdist, it, side, 256) for it in ("cityblock", "chisquare")},
+        "user-map": partial(UserMap, (side, side)),
+        "user-stencil": partial(UserStencil, side),
+        **({} if device.kind == "opencl" else {"user-tiny": TinyMap}),
+        **first_call,
+    }
+
+
 def _call_rows(device: hl.Device, k: int) -> Rows:
     """Gradients, and what a call costs besides its kernels."""
     host: Rows = {f"host-{n}x{n}": partial(HostFilter, (8192 // k,) * 2, n) for n in (15, 63)}
@@ -232,6 +244,7 @@ def table(device: hl.Device, quick: bool) -> Rows:
         **_knn_rows(k, is_gpu),
         **_search_rows(k, is_gpu),
         **_arithmetic_rows(k, device),
+        **_formula_rows(side, device),
         **_call_rows(device, k),
         **(_automatic_rows(k) if is_gpu else {}),
     }

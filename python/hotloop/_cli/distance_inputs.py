@@ -26,6 +26,9 @@ def read_inputs(
                 raise ValueError(f"{flag}: no text table has a column {column!r}")
     if arguments.metric is None:
         arguments.metric = "hamming" if arguments.packed else "euclidean"
+    if arguments.metric == "haversine":
+        _check_radians(a)
+        _check_radians(b)
     return (_as_bytes(a), _as_bytes(b)) if arguments.packed else (a, b)
 
 
@@ -44,6 +47,18 @@ def _read(path: str, options: Options, arguments: argparse.Namespace) -> Table:
             )
         setattr(arguments, name, value)
     return table
+
+
+def _check_radians(table: Table) -> None:
+    """Files mostly hold degrees, which would give distances that look right and are not."""
+    if table.values.shape[1] != 2:
+        return
+    if (wrong := np.argwhere(abs(table.values) > [np.pi / 2 + 1e-4, 2 * np.pi + 1e-4])).size:
+        row, column = wrong[0]
+        raise ValueError(
+            f"{table.source}: row {row + 1} holds {table.values[row, column]}, but haversine takes "
+            "a latitude and then a longitude, in radians"
+        )
 
 
 def _as_bytes(table: Table) -> Table:

@@ -17,7 +17,7 @@ from hotloop._io import files
 from hotloop._io.saved_index import is_index, write_index
 from hotloop._io.tables import Table
 from hotloop._io.tables.matching import check_pairs, match_columns
-from hotloop._ops.distances import parameters_of
+from hotloop._ops.distances import FORMULA_METRICS, parameters_of
 from hotloop._runtime import memory
 
 # Long work is done in chunks of rows, so that the bar can move. Each chunk prepares or uploads the
@@ -143,7 +143,8 @@ def _add_with_metric(
     command.add_argument("a", metavar=first, help="a CSV, TSV or .npy table; - is standard input")
     command.add_argument(
         "--metric",
-        help="euclidean (the default), cosine, neg_inner_product, or any other of SciPy's",
+        help="euclidean (the default), cosine or any other of SciPy's; or neg_inner_product, "
+        + ", ".join(FORMULA_METRICS),
     )
     command.add_argument("-p", "--p", type=float, help="the power, for --metric minkowski")
     command.add_argument(

@@ -8,6 +8,7 @@ import numpy as np
 
 from hotloop import _core
 from hotloop._runtime import dtypes
+from hotloop._runtime.array import asarray
 
 # In the order of hl_op.
 _NAMES = """input vector constant parameter element join sum max min cast where less less_equal equal
@@ -42,6 +43,22 @@ class Formula(NamedTuple):
     nodes: bytes
     results: tuple[int, ...]
     arrays: tuple[Any, ...]  # after the rows of a metric, or the image of a stencil
+
+    def frozen(self) -> "Formula":
+        """With copies of its arrays on the host, so that it can be kept or sent."""
+        copies = (asarray(it, "cpu").to_numpy().copy() for it in self.arrays)
+        return self._replace(arrays=tuple(copies))
+
+    def own_axes(self) -> dict[int, int]:
+        """For a map: the arrays that broadcast, each with 1 if its last axis is a vector's."""
+        needed, read = set(self.results), {}
+        for node, fields in reversed(list(enumerate(_WHOLE.iter_unpack(self.nodes)))):
+            op, _, a, b, c, index, _ = fields
+            if node in needed:
+                needed.update([a, b, c][: index if op == OPS["join"] else _arity(op)])
+                if op <= OPS["vector"]:
+                    read[index] = int(op != _INPUT)
+        return read if any(read.values()) else dict.fromkeys(range(len(self.arrays)), 0)
 
 
 # Gives an array's shape and the code of its dtype.
@@ -102,7 +119,7 @@ class Graph:
                     "mixes values of each pixel with those of each channel, or indexes a second "
                     "axis; use keepdims=True or [..., None] to give them a last axis"
                 )
-            arguments = [] if op <= _PARAMETER else [a, b, c][: _arity(op)]
+            arguments = [a, b, c][: _arity(op)]
             if unknown := [it for it in arguments if it not in self.opened]:
                 waiting += unknown
             elif (done := waiting.pop()) not in self.opened:
@@ -134,6 +151,8 @@ class Graph:
 
 def _arity(op: int) -> int:
     name = list(OPS)[op - 1]
-    if name == "where":
-        return 3
-    return 1 if name in ("cast", "erf", "erfc") else int(getattr(np, name).nin)
+    if op <= _PARAMETER:
+        return 0
+    if op <= OPS["cast"] or name in ("erf", "erfc"):
+        return 1
+    return 3 if name == "where" else int(getattr(np, name).nin)

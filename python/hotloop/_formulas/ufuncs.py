@@ -186,5 +186,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "xlog1py": _times_log(np.log1p),
     "entr": lambda a: np.where(a < 0, -math.inf, np.where(a == 0, 0, -a * np.log(a))),
     "rel_entr": _rel_entr,
-    "kl_div": lambda x, y: _rel_entr(x, y) + np.where((x >= 0) & (y >= 0), y - x, 0),
+    "kl_div": lambda x, y: _rel_entr(x, y) + np.where((x >= 0) & (y > 0), y - x, 0),
 }

@@ -17,6 +17,7 @@ __all__ = ["cdist", "knn", "paired_distances", "pdist", "radius_neighbors"]
 
 Metric = str | Callable[[Any, Any], Any] | Formula
 ARRAY_PARAMETERS = ("w", "V", "VI")
+FORMULA_METRICS = ("chisquare", "hellinger", "kullback_leibler", "haversine", "nan_euclidean")
 _FIELDS = """
     x, y, queries, data: Arrays with a row for each point and a column for each feature.
     metric: The name of one of `scipy.spatial.distance.cdist`'s metrics, such as "cosine";

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hotloop import _core
-from hotloop._formulas.graph import Shape
+from hotloop._formulas.graph import Formula, Shape, describe_array
 from hotloop._formulas.tracing import Traced, trace_map, trace_stencil
 from hotloop._formulas.values import NUMBERS
 from hotloop._ops import COMMON_FIELDS
@@ -64,33 +64,45 @@ def stencil(
     size: The length of the window, for all of `axes` or for each.
     axes: Those that the window lies along, unless that is all of them: (0, 1) for H x W x C, or
         (-2, -1) for a batch. An image of more than two must name them.
-    returns: An array of the image's kind and shape, in the dtype that the function gives, or a tuple
-        of them.
+    returns: An array of the image's kind and shape, in the dtype that the function gives, or a
+        tuple of them.
 
     >>> hl.stencil(lambda w: w.max() - w.min(), [1, 1, 4, 1, 1], 3).tolist()
     [0.0, 3.0, 3.0, 3.0, 0.0]
     """
-    name = "stencil"
-    pixels = _core.adopt(image, name, "image")
-    shared = describe_shared(name, mode, cval, "auto", axes, "propagate", None)
-    window = window_of(size, len(shared[3]) or len(pixels.shape))
-    traced = uncompiled(trace_stencil)(function, window, pixels.dtype)
-    found = _core.stencil(
-        pixels,
-        traced.formula,
-        list(window),
-        for_axes(origin, name, "origin"),
-        shared,
-        _one_out(out, traced, name),
-        device,
-    )
-    return traced.packed(found)
+    pixels = _core.adopt(image, "stencil", "image")
+    job, traced = uncompiled(Stencil.traced)(function, pixels, size, mode, cval, origin, axes)
+    return traced.packed(job.run(pixels, _one_out(out, traced, "stencil"), device))
+
+
+class Stencil(NamedTuple):
+    """All of a call but its arrays, as the binding takes it."""
+
+    formula: Formula
+    window: Shape
+    origin: Any
+    shared: Any
+
+    @staticmethod
+    def traced(
+        function: Any, image: Any, size: Any, mode: str, cval: float, origin: Any, axes: Any
+    ) -> tuple["Stencil", Traced]:
+        name = "stencil"
+        shape, code = describe_array(image, name, "image")
+        shared = describe_shared(name, mode, cval, "auto", axes, "propagate", None)
+        window = _window_of(size, len(shared[3]) or len(shape))
+        traced = trace_stencil(function, window, code)
+        return Stencil(traced.formula, window, for_axes(origin, name, "origin"), shared), traced
+
+    def run(self, image: Any, out: Any = None, device: object = None) -> Any:
+        window = list(self.window)
+        return _core.stencil(image, self.formula, window, self.origin, self.shared, out, device)
 
 
 docstrings.complete(__name__, COMMON_FIELDS + BORDER_FIELDS)
 
 
-def window_of(size: Any, count: int) -> Shape:
+def _window_of(size: Any, count: int) -> Shape:
     """Its shape, on `count` axes."""
     lengths = for_axes(size, "stencil", "size")
     window = (lengths,) * count if isinstance(lengths, int) else tuple(lengths)

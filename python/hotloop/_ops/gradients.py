@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hotloop import _core
-from hotloop._ops.distances import describe_metric
+from hotloop._ops.distances import Metric, describe_metric
 from hotloop._ops.filters import describe_filter
 
 _FILTERS = {"correlate": _core.correlate_gradient, "convolve": _core.convolve_gradient}
@@ -20,7 +20,7 @@ def distance_gradient(
     of: int,
     x: Any,
     y: Any,
-    metric: str,
+    metric: Metric,
     p: float | None,
     distances: Any,
     upstream: Any,

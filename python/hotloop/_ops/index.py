@@ -59,7 +59,8 @@ class Index:
         self._shape = rows.shape
         self._device = None if device is None else str(device)
         self._metric: dict[str, Any] = {
-            "metric": metric if isinstance(metric, str) else _plain(described[0]),
+            # A pickle names no private class.
+            "metric": metric if isinstance(metric, str) else tuple(described[0].frozen()),
             "p": described[1] or None,
             "packed": bool(packed),
         }
@@ -185,8 +186,3 @@ class Index:
         if operand.meaning is not None or self._meaning is not None:
             check_agreement(operation, {"queries": operand.meaning, "data": self._meaning})
         return operand
-
-
-def _plain(formula: Formula) -> tuple[Any, ...]:
-    """As a pickle keeps it: with copies of its arrays on the host, and no class of hotloop's."""
-    return *formula[:2], tuple(asarray(it, "cpu").to_numpy().copy() for it in formula.arrays)

@@ -36,8 +36,7 @@ def explain(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expl
     Parameters
     ----------
     operation, *args, **kwargs
-        A filter, distance or arithmetic function of hotloop's, or a search of an `Index`, and its
-        arguments.
+        One of hotloop's operations or a search of an `Index`, and its arguments.
 
     Returns
     -------
@@ -51,6 +50,10 @@ def explain(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expl
     """
     if getattr(operation, "__func__", operation) not in _operations:
         raise TypeError(f"explain: {operation!r} is not one of hotloop's operations")
+    return dry_run(operation, *args, **kwargs)
+
+
+def dry_run(operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     token = _core.explaining.set(True)
     try:
         found: Explanation = operation(*args, **kwargs)

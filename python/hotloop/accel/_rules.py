@@ -3,12 +3,15 @@
 The sizes are where the two take about as long on two cores, allowing for a drop-in's first call.
 """
 
+import functools
+import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _PLAIN = (bool, int, float, complex, str, type, type(None), np.generic, np.dtype, range)
+_PLAIN_METRICS = (types.FunctionType, functools.partial)
 _SMALL, _MEDIUM, _LARGE = 2**12, 2**14, 2**20  # elements
 
 
@@ -41,7 +44,7 @@ def _is_array(value: Any) -> bool:
 def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple):
         return all(map(_is_plain, value))
-    return isinstance(value, _PLAIN) or _is_array(value)
+    return isinstance(value, _PLAIN + _PLAIN_METRICS) or _is_array(value)
 
 
 def _at_least(elements: int) -> Callable[..., bool]:

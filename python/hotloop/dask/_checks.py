@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import hotloop as hl
+from hotloop._runtime.explaining import dry_run
 from hotloop._runtime.wrappers import check_together, unwrap_lazily
 
 _ACCELERATOR = re.compile(r"(cuda|opencl)(:\d+)?")
@@ -28,9 +29,12 @@ def stand_in(value: Any) -> Any:
 
 
 def check(
-    name: str, arrays: Mapping[str, Any], device: object, **options: Any
+    name: str, arrays: Mapping[str, Any], device: object, call: Any = None, /, **options: Any
 ) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Raises what the native call would, or gives the shape and dtype of its result."""
+    """Raises what the native call would, or gives the shape and dtype of its result.
+
+    `call` takes the arrays and the options by keyword, if `hotloop`'s function does not.
+    """
     check_together(name, arrays)
     for label, array in arrays.items():
         if is_stored(array) and any(map(math.isnan, array.shape)):
@@ -41,7 +45,7 @@ def check(
     if device is None or _ACCELERATOR.fullmatch(str(device)):
         device = "cpu"
     stand_ins = {label: stand_in(array) for label, array in arrays.items()}
-    plan = hl.explain(getattr(hl, name), **stand_ins, **options, device=device)
+    plan = dry_run(call or getattr(hl, name), **stand_ins, **options, device=device)
     if plan.dtype == "bfloat16":
         raise TypeError(f"{name}: dtype is bfloat16, which NumPy lacks; pass dtype='float32'")
     return plan.shape, np.dtype(plan.dtype)

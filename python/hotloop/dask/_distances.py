@@ -11,7 +11,8 @@ import numpy as np
 from dask.core import flatten
 
 import hotloop as hl
-from hotloop._ops.distances import ARRAY_PARAMETERS, parameters_of
+from hotloop._formulas.tracing import trace_metric
+from hotloop._ops.distances import ARRAY_PARAMETERS, Metric, parameters_of
 from hotloop.dask import _neighbours, _statistics, _within
 from hotloop.dask._blocks import SUMMARY_META, as_dask, empty, meta_for, native
 from hotloop.dask._checks import check, stand_in
@@ -23,7 +24,7 @@ _SEARCHES = ("knn", "radius_neighbors")
 def paired_distances(
     x: Any,
     y: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -49,7 +50,7 @@ def paired_distances(
 def cdist(
     x: Any,
     y: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -73,7 +74,7 @@ def knn(
     queries: Any,
     data: Any,
     k: int,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -115,7 +116,7 @@ def radius_neighbors(
     queries: Any,
     data: Any,
     radius: float,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -160,7 +161,7 @@ class _Job:
         self,
         name: str,
         tables: Mapping[str, Any],
-        metric: str,
+        metric: Metric,
         p: float | None,
         arrays: tuple[Any, Any, Any],
         packed: bool,
@@ -169,6 +170,8 @@ class _Job:
     ) -> None:
         labelled = zip(ARRAY_PARAMETERS, arrays, strict=True)
         given = {label: array for label, array in labelled if array is not None}
+        if callable(metric):
+            metric = trace_metric(name, metric, list(map(stand_in, tables.values()))).frozen()
         self.name, self.metric = name, metric
         self.shape, dtype = check(
             name, {**tables, **given}, device, metric=metric, p=p, packed=packed, **options
@@ -230,7 +233,7 @@ def _compare_blocks(function: Callable[..., Any], labels: Sequence[str], *nested
     return function(x, y, **parameters)
 
 
-def _refuse_negatives(name: str, metric: str, features: int, arrays: Mapping[str, Any]) -> None:
+def _refuse_negatives(name: str, metric: Metric, features: int, arrays: Mapping[str, Any]) -> None:
     """Compares one pair of rows, since only a call that runs reads the values of w or V."""
     row = np.ones((1, features))
     arguments = (row, row, 1) if name in _SEARCHES else (row, row)

@@ -23,10 +23,11 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
     algorithm, leaf_size, n_jobs
         These have no effect. `hotloop.set_num_threads` limits the threads.
     metric, p
-        The full name of a metric of `hotloop.knn`, and the power if that is "minkowski".
+        The full name of a metric of `hotloop.knn` or a function of two rows, and the power for
+        "minkowski". scikit-learn searches with a function that cannot be traced.
     metric_params
         A dict of `p`, `w`, `V` or `VI`, whose `p` takes precedence. By default `V` and `VI` come
-        from the fitted rows, and `V` leaves a constant feature out.
+        from the fitted rows, and `V` leaves a constant feature out. A function gets it as keywords.
     device
         Such as "cpu", "cuda" or "opencl:1". By default, whichever is quicker.
 

@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import hotloop as hl
+from hotloop.sklearn._indexes import Index, index_of
 from hotloop.sklearn._metrics import check_choice, effective, on_host
 
 _MODES = ("distance", "connectivity")
@@ -19,7 +19,7 @@ _ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 
 class Searcher(BaseEstimator):  # type: ignore[misc]
     # The device that was named, and the index on it. A pickle leaves it out, and keeps the rows.
-    _index: tuple[object, hl.Index] | None = None
+    _index: tuple[object, Index] | None = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keeps the rows of `X` as those to search, and returns the estimator. `y` is ignored."""
@@ -27,10 +27,10 @@ class Searcher(BaseEstimator):  # type: ignore[misc]
         check_choice(self.algorithm, _ALGORITHMS, "algorithm")
         _check_count(getattr(self, "n_neighbors", 1))
         _check_radius(getattr(self, "radius", 0))
-        rows = validate_data(self, on_host(X), order="C")
+        rows = self._validated(X, reset=True)
         metric, parameters = effective(self.metric, self.p, self.metric_params, rows)
         searchable = _searchable(rows, metric, parameters)
-        self._index = self.device, hl.Index(searchable, metric, device=self.device, **parameters)
+        self._index = self.device, index_of(searchable, metric, parameters, self.device)
         self.effective_metric_, self.effective_metric_params_ = metric, parameters
         self.n_samples_fit_ = self._n_features_out = len(rows)
         self._rows = searchable
@@ -39,20 +39,26 @@ class Searcher(BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         return {name: it for name, it in super().__getstate__().items() if name != "_index"}
 
-    def _fitted_index(self) -> hl.Index:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def _validated(self, X: Any, reset: bool) -> Any:
+        finite = "allow-nan" if self.metric == "nan_euclidean" else True
+        return validate_data(self, on_host(X), order="C", reset=reset, ensure_all_finite=finite)
+
+    def _fitted_index(self) -> Index:
         if self._index is None or self._index[0] != self.device:
             metric, parameters = self.effective_metric_, self.effective_metric_params_
-            self._index = (
-                self.device,
-                hl.Index(self._rows, metric, device=self.device, **parameters),
-            )
+            self._index = self.device, index_of(self._rows, metric, parameters, self.device)
         return self._index[1]
 
     def _queries(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self, "n_samples_fit_")
         if X is None:
             return self._rows
-        queries = validate_data(self, on_host(X), order="C", reset=False)
+        queries = self._validated(X, reset=False)
         return _searchable(queries, self.effective_metric_, self.effective_metric_params_)
 
     def _graph(self, distances: NDArray[Any], indices: Any, offsets: Any, mode: str) -> Any:
@@ -133,7 +139,7 @@ class RadiusSearcher(Searcher):
         return self._fitted_index().radius_neighbors(queries, limit, exclude_self=X is None)
 
 
-def _searchable(rows: NDArray[Any], metric: str, parameters: dict[str, Any]) -> NDArray[Any]:
+def _searchable(rows: NDArray[Any], metric: Any, parameters: dict[str, Any]) -> NDArray[Any]:
     """Where a zero row would give 0 / 0, adds a feature that only the zero rows have.
 
     They are then at 0 from each other and at 1 from the rest, whose distances do not change.

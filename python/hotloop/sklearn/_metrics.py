@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hotloop._compat import arrays
+from hotloop._ops.distances import FORMULA_METRICS
 from hotloop.scipy.spatial.distance import METRICS
 
 _ALIASES = {"p": "minkowski", "infinity": "chebyshev"}
-_METRICS = sorted({*METRICS, *_ALIASES, "manhattan", "l1", "l2"})
-_UNSUPPORTED_METRICS = ("haversine", "nan_euclidean", "precomputed", "pyfunc")
+_METRICS = sorted({*METRICS, *FORMULA_METRICS, *_ALIASES, "manhattan", "l1", "l2"})
+_UNSUPPORTED_METRICS = ("precomputed", "pyfunc")
 _LARGEST_SIZE = 1e100  # below this, a feature's variance and its inverse are surely in range
 _NAMED_NORMS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -31,8 +32,10 @@ def on_host(x: Any) -> Any:
 
 def effective(
     metric: Any, p: float | None, given: dict[str, Any] | None, rows: NDArray[Any]
-) -> tuple[str, dict[str, Any]]:
+) -> tuple[Any, dict[str, Any]]:
     """The metric, with the statistics of the rows, so that no search has to find them again."""
+    if callable(metric):
+        return metric, dict(given or {})
     if not isinstance(metric, str) or metric in _UNSUPPORTED_METRICS:
         raise NotImplementedError(f"metric is {metric!r}; use one of {', '.join(_METRICS)}")
     check_choice(metric, _METRICS, "metric")

@@ -19,9 +19,20 @@ _backward = define_gradient(
 )
 
 
-def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) -> Any:
-    """`labels` names the one or two arrays of rows. `shape_of` takes them, and knn's k."""
-    native = getattr(hl, name)
+def results_like(name: str, rows: list[Any], k: list[Any], others: list[Any]) -> Any:
+    """Empty results for an operation. `k` has knn's, and is otherwise empty."""
+    labels, shape_of = FORMS[name]
+    for label, array in zip(labels, rows, strict=True):
+        if array.ndim < 2 and name != "paired_distances":
+            raise ValueError(f"{name}: {label} must be 2-D, but has {array.ndim} axes")
+    dtype = torch.float32 if all(it.dtype in _SINGLES for it in rows) else torch.float64
+    device = result_device(*rows, *others)
+    result = rows[0].new_empty(shape_of(*rows, *k), dtype=dtype, device=device)
+    return (result, torch.empty_like(result, dtype=torch.int64)) if k else result
+
+
+def _define(name: str) -> Any:
+    native, labels = getattr(hl, name), FORMS[name][0]
     is_knn = name == "knn"
 
     count = len(labels) + is_knn + 5  # of the arguments up to VI
@@ -33,14 +44,7 @@ def _define(name: str, labels: tuple[str, ...], shape_of: Callable[..., Any]) ->
 
     def fake(*arguments: Any) -> Any:
         *leading, _metric, _p, w, V, VI = arguments[:count]
-        rows = leading[: len(labels)]
-        for label, array in zip(labels, rows, strict=True):
-            if array.ndim < 2 and name != "paired_distances":
-                raise ValueError(f"{name}: {label} must be 2-D, but has {array.ndim} axes")
-        dtype = torch.float32 if all(it.dtype in _SINGLES for it in rows) else torch.float64
-        device = result_device(*rows, w, V, VI)
-        result = rows[0].new_empty(shape_of(*leading), dtype=dtype, device=device)
-        return (result, torch.empty_like(result, dtype=torch.int64)) if is_knn else result
+        return results_like(name, leading[: len(labels)], leading[len(labels) :], [w, V, VI])
 
     def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         *_, ctx.metric, ctx.p, w, V, VI = inputs[:count]
@@ -66,8 +70,8 @@ def _batch_of(x: Any, y: Any) -> Any:
     return torch.broadcast_shapes(x.shape[:-2], y.shape[:-2])
 
 
-# For each operator, its arrays of rows and the shape of its result.
-_FORMS: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
+# For each operator, its arrays of rows and the shape of its result from those and knn's k.
+FORMS: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
     "paired_distances": (
         ("x", "y"),
         lambda x, y: torch.broadcast_shapes(x.shape[:-1], y.shape[:-1]),
@@ -76,4 +80,4 @@ _FORMS: dict[str, tuple[tuple[str, ...], Callable[..., Any]]] = {
     "pdist": (("x",), lambda x: (*x.shape[:-2], x.shape[-2] * (x.shape[-2] - 1) // 2)),
     "knn": (("queries", "data"), lambda x, y, k: (*_batch_of(x, y), x.shape[-2], k)),
 }
-OPERATORS = {name: _define(name, *form) for name, form in _FORMS.items()}
+OPERATORS = {name: _define(name) for name in FORMS}

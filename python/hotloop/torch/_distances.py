@@ -5,6 +5,8 @@ from typing import Any
 import torch
 
 import hotloop as hl
+from hotloop._ops.distances import FORMULA_METRICS, Metric
+from hotloop.torch import _formulas
 from hotloop.torch._arguments import REFUSALS, check_constants, constant, explain_refusal, tensor_of
 from hotloop.torch._distance_operators import OPERATORS
 
@@ -12,7 +14,7 @@ from hotloop.torch._distance_operators import OPERATORS
 def paired_distances(
     x: Any,
     y: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -32,7 +34,7 @@ def paired_distances(
 def cdist(
     x: Any,
     y: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -49,7 +51,7 @@ def cdist(
 
 def pdist(
     x: Any,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -68,7 +70,7 @@ def knn(
     queries: Any,
     data: Any,
     k: int,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     *,
     p: float | None = None,
     w: Any = None,
@@ -108,8 +110,13 @@ def _run(
 ) -> Any:
     check_constants(name, {**rows, "w": w, "V": V, "VI": VI})
     try:
+        tensors = [tensor_of(array, name, label) for label, array in rows.items()]
+        *k, metric = settings
+        is_formula = callable(metric) or metric in FORMULA_METRICS
+        if is_formula and all(it is None for it in (p, w, V, VI)):
+            return _formulas.distances(name, tensors, metric, k[0] if k else 0, any(flags.values()))
         return OPERATORS[name](
-            *[tensor_of(array, name, label) for label, array in rows.items()],
+            *tensors,
             *settings,
             constant(p, name, "p"),
             None if w is None else tensor_of(w, name, "w"),

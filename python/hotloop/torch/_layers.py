@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from hotloop._core import adopt
+from hotloop._ops.distances import Metric
 from hotloop.torch._arguments import tensor_of
 from hotloop.torch._distances import paired_distances
 
@@ -26,7 +27,7 @@ class PairedDistances(torch.nn.Module):  # type: ignore[misc]
 
     def __init__(
         self,
-        metric: str = "euclidean",
+        metric: Metric = "euclidean",
         *,
         p: float | None = None,
         w: Any = None,

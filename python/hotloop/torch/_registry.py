@@ -6,7 +6,7 @@ seconds, and adds checks to every later one.
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._library.autograd import Info, make_autograd_impl
@@ -56,7 +56,8 @@ def _register_autograd(name: str, operator: Any, backward: Any, save: Any) -> No
     def differentiate(keyset: Any, *arguments: Any) -> Any:
         if tracing.is_in_forward_mode():
             for label, argument in zip(labels, arguments, strict=False):
-                if isinstance(argument, torch.Tensor) and tracing.has_tangent(argument):
+                items = argument if isinstance(argument, list) else [argument]
+                if any(isinstance(it, torch.Tensor) and tracing.has_tangent(it) for it in items):
                     raise NotImplementedError(f"{name}: {label} has no forward-mode derivative")
         # As for a kernel, in `define`.
         is_traced = torch.compiler.is_dynamo_compiling()
@@ -86,7 +87,7 @@ def define_gradient(
         ctx.operation = inputs[0]
 
     def refuse(ctx: Any, upstream: Any) -> None:
-        raise NotImplementedError(f"{ctx.operation}: hotloop has no second derivative")
+        refuse_second_derivative(ctx.operation)
 
     schema = f"(str operation, int of, Tensor first, Tensor second, {schema}) -> Tensor"
     operator = define(name, schema, kernel, fake, refuse, save)
@@ -98,6 +99,10 @@ def define_gradient(
         )
 
     return needed
+
+
+def refuse_second_derivative(operation: str) -> NoReturn:
+    raise NotImplementedError(f"{operation}: hotloop has no second derivative")
 
 
 def result_device(*arrays: Any) -> Any:

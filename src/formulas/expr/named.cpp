@@ -12,8 +12,11 @@ double by_precision(Value like, double single, double wide) {
 
 // sum (u - v)^2 / (u + v). Halves cannot overflow, and the least normal number makes 0 of 0 / 0.
 Value chisquare(Value u, Value v) {
-  const Value half_sum = 0.5 * u + (0.5 * v + by_precision(u, 0x1p-126, 0x1p-1022));
-  return sum(0.5 * (u - v) * ((u - v) / half_sum));
+  const auto half = [](Value row) {
+    return where(equal(row, 0), by_precision(row, 0x1p-126, 0x1p-1022), 0.5 * row);
+  };
+  const Value difference = half(u) - half(v);
+  return 2 * sum(difference * (difference / (half(u) + half(v))));
 }
 
 // Scaled to sum to 1, in two steps so that the sum cannot overflow.

@@ -42,7 +42,13 @@ class Unroller {
       node.dtype = rows_.real;
       if (node.op == HL_OP_CONSTANT) node.bits = normalised(node.dtype, node.bits);
     }
-    items.push_back(item_for(node));
+    // A metric's arrays reach its kernels as floats.
+    const bool is_converted = rows_.features >= 0 && node.dtype == HL_BOOL &&
+                              (node.op == HL_OP_INPUT || node.op == HL_OP_VECTOR);
+    if (is_converted) node.dtype = rows_.real;
+    Item& item = items.emplace_back(item_for(node));
+    if (!is_converted) return;
+    for (Value& value : item.values) value = cast(value, HL_BOOL);
   }
 
   std::vector<Item> items;

@@ -30,6 +30,10 @@ def test_c_with_find_package(built, device):
     assert output_of(built / "filter_c", device) == FILTERED
 
 
+def test_a_formula_from_c(built, device):
+    assert output_of(built / "formula_c", device) == "2 1 1\n"
+
+
 def test_cpp_with_find_package(built, device):
     assert output_of(built / "distances_cpp", device) == "0\n0.5\n1\n"
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 import hotloop as hl
-from hotloop._compat import arrays, peers
+from hotloop._compat import arrays, callables, peers
 from hotloop._ops.arithmetic import convert
 from hotloop._ops.distances import ARRAY_PARAMETERS, parameters_of
 from hotloop._runtime import docstrings, dtypes
@@ -33,9 +33,9 @@ _SHARED_DOCS = """
     u, v: Two vectors of the same length, of any kind that hotloop takes.
     w: A weight of at least 0 for each feature. By default each is 1.
     X, XA, XB: Points, with one in each row and a feature in each column.
-    metric: A metric's name, or the function of that name from this module or from SciPy's.
+    metric: A metric's name, or a function of two rows.
     out: A C-contiguous float64 array for the result.
-    kwargs: The metric's own parameters: `p`, `w`, `V` or `VI`.
+    kwargs: The metric's own parameters: `p`, `w`, `V` or `VI`, or those of a function.
     p: The power, which is greater than 0 and may be infinite.
     V: The variance of each feature.
     VI: The inverse of the features' covariance matrix.
@@ -60,9 +60,8 @@ def cdist(
     >>> distance.cdist([[0, 0]], [[3, 4], [0, 1]])
     array([[5., 1.]])
     """
-    name = _name(metric)
     x, y = _in_float64(_take(XA, "XA", 2), _take(XB, "XB", 2))
-    return hl.cdist(x, y, name, out=_out(out), **_parameters(name, kwargs, x, y))
+    return hl.cdist(x, y, **_described("cdist", metric, kwargs, x, y), out=_out(out))
 
 
 def pdist(X: Any, metric: _Metric = "euclidean", *, out: Any = None, **kwargs: Any) -> Any:
@@ -73,9 +72,8 @@ def pdist(X: Any, metric: _Metric = "euclidean", *, out: Any = None, **kwargs: A
     >>> distance.pdist([[0], [1], [5]])
     array([1., 5., 4.])
     """
-    name = _name(metric)
     x = _widened(_take(X, "X", 2))
-    return hl.pdist(x, name, out=_out(out), **_parameters(name, kwargs, x))
+    return hl.pdist(x, **_described("pdist", metric, kwargs, x), out=_out(out))
 
 
 def directed_hausdorff(u: Any, v: Any, rng: Any = 0, *, seed: Any = None) -> tuple[float, int, int]:
@@ -268,19 +266,20 @@ def _take(value: Any, name: str, ndim: int | None = None) -> Any:
     return x
 
 
-def _name(metric: _Metric) -> str:
+def _described(
+    operation: str, metric: _Metric, kwargs: dict[str, Any], *tables: Any
+) -> dict[str, Any]:
+    """The metric and its parameters, as the native call takes them."""
     if isinstance(metric, str):
-        return metric.lower().removeprefix("test_")  # SciPy's names for its slow forms
-    if not callable(metric):
+        name = metric.lower().removeprefix("test_")  # SciPy's names for its slow forms
+    elif not callable(metric):
         raise TypeError(f"metric must be a name or a function, but is {metric!r}")
-    name = getattr(metric, "__name__", "")
-    homes = (sys.modules.get(module) for module in (__name__, "scipy.spatial.distance"))
-    if name not in METRICS or all(getattr(home, name, None) is not metric for home in homes):
-        raise NotImplementedError(
-            f"metric is {metric!r}, but hotloop cannot run a Python function; "
-            f"use one of {', '.join(sorted(METRICS))}"
-        )
-    return name
+    else:
+        name = getattr(metric, "__name__", "")
+        homes = (sys.modules.get(module) for module in (__name__, "scipy.spatial.distance"))
+        if name not in METRICS or all(getattr(home, name, None) is not metric for home in homes):
+            return {"metric": callables.formula_of(operation, metric, kwargs, tables)}
+    return {"metric": name, **_parameters(name, kwargs, *tables)}
 
 
 def _parameters(metric: str, kwargs: dict[str, Any], *tables: Any) -> dict[str, Any]:

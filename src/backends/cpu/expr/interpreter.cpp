@@ -9,104 +9,116 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
-// Sets each vector `r` of the accumulator, from its own value and the same vector `v()` of `b`.
-#define HL_EACH(value)                                                                       \
-  HL_UNROLLED                                                                                \
-  for (int k = 0; k < kVectorsInBlock; ++k) {                                                \
-    [[maybe_unused]] const auto r = held[k];                                                 \
-    [[maybe_unused]] const auto v = [&]() HWY_ATTR { return hn::LoadU(d, b + k * kLanes); }; \
-    held[k] = value;                                                                         \
-  }                                                                                          \
-  break
-#define HL_MASK(condition) hn::VecFromMask(d, condition)
+// Each instruction jumps to the next by itself, which is predicted better than one shared switch.
+#define HL_NEXT(count) goto* kLabels[static_cast<int>((next += (count))->code)]
+#define HL_LABEL(name) &&name,
+// Sets each vector `r` of the accumulator, from its own value and the same vector `v()` of the
+// place.
+#define HL_EACH(value, count)                                                                  \
+  {                                                                                            \
+    [[maybe_unused]] const T* b = at(0);                                                       \
+    HL_UNROLLED                                                                                \
+    for (int k = 0; k < kVectorsInBlock; ++k) {                                                \
+      [[maybe_unused]] const auto r = held[k];                                                 \
+      [[maybe_unused]] const auto v = [&]() HWY_ATTR { return hn::LoadU(d, b + k * kLanes); }; \
+      held[k] = value;                                                                         \
+    }                                                                                          \
+  }                                                                                            \
+  HL_NEXT(count)
+#define HL_SET(value) HL_EACH(value, 1)
+#define HL_MASK(condition) HL_SET(hn::VecFromMask(d, condition))
 #define HL_WHOLE(function, first, second) \
-  hn::BitCast(d, hn::function(hn::BitCast(whole, first), hn::BitCast(whole, second)))
+  HL_SET(hn::BitCast(d, hn::function(hn::BitCast(whole, first), hn::BitCast(whole, second))))
 
 template <class T>
-void interpret_as(std::span<const Instruction> code, const Place* places, i64 iterations) {
+void interpret_as(const Instruction* code, i64 iterations) {
   constexpr i64 kLanes = Vec<T>::kLanes;
   static_assert(kVectorsInBlock * kLanes <= kMostBlockLanes);
+  static const void* const kLabels[] = {HL_CODES(HL_LABEL)};
   const typename Vec<T>::Tag d;
   const hn::RebindToUnsigned<decltype(d)> whole;
   hn::Vec<decltype(d)> held[kVectorsInBlock];
   HL_UNROLLED
   for (auto& vector : held) vector = hn::Zero(d);
-  for (i64 iteration = 0; iteration < iterations; ++iteration) {
-    const auto at = [&](int place) HWY_ATTR {
-      return reinterpret_cast<T*>(places[place].first + iteration * places[place].step);
-    };
-    for (const Instruction& next : code) {
-      if (next.load == Instruction::block) {
-        const T* a = at(next.a);
-        HL_UNROLLED
-        for (int k = 0; k < kVectorsInBlock; ++k) held[k] = hn::LoadU(d, a + k * kLanes);
-      } else if (next.load == Instruction::scalar) {
-        T value;
-        std::memcpy(&value, at(next.a), sizeof value);
-        HL_UNROLLED
-        for (auto& vector : held) vector = hn::Set(d, value);
-      }
-      const T* b = at(next.b);
-      switch (next.code) {
-        case Code::none:
-          break;
-        // clang-format off
-        case Code::add: HL_EACH(hn::Add(r, v()));
-        case Code::subtract: HL_EACH(hn::Sub(r, v()));
-        case Code::subtract_reversed: HL_EACH(hn::Sub(v(), r));
-        case Code::multiply: HL_EACH(hn::Mul(r, v()));
-        case Code::divide: HL_EACH(hn::Div(r, v()));
-        case Code::divide_reversed: HL_EACH(hn::Div(v(), r));
-        case Code::minimum: HL_EACH(hn::IfThenElse(hn::Or(hn::Lt(r, v()), hn::IsNaN(r)), r, v()));
-        case Code::maximum: HL_EACH(hn::IfThenElse(hn::Or(hn::Gt(r, v()), hn::IsNaN(r)), r, v()));
-        case Code::less: HL_EACH(HL_MASK(hn::Lt(r, v())));
-        case Code::less_reversed: HL_EACH(HL_MASK(hn::Lt(v(), r)));
-        case Code::less_equal: HL_EACH(HL_MASK(hn::Le(r, v())));
-        case Code::less_equal_reversed: HL_EACH(HL_MASK(hn::Le(v(), r)));
-        case Code::equal: HL_EACH(HL_MASK(hn::Eq(r, v())));
-        case Code::not_equal: HL_EACH(HL_MASK(hn::Not(hn::Eq(r, v()))));
-        case Code::add_whole: HL_EACH(HL_WHOLE(Add, r, v()));
-        case Code::subtract_whole: HL_EACH(HL_WHOLE(Sub, r, v()));
-        case Code::subtract_whole_reversed: HL_EACH(HL_WHOLE(Sub, v(), r));
-        case Code::both: HL_EACH(hn::And(r, v()));
-        case Code::either: HL_EACH(hn::Or(r, v()));
-        case Code::differ: HL_EACH(hn::Xor(r, v()));
-        case Code::square: HL_EACH(hn::Mul(r, r));
-        case Code::absolute: HL_EACH(hn::Abs(r));
-        case Code::negative: HL_EACH(hn::Neg(r));
-        case Code::root: HL_EACH(hn::Sqrt(r));
-        case Code::invert: HL_EACH(hn::Not(r));
-        // clang-format on
-        case Code::choose: {
-          const T* c = at(next.c);
-          HL_EACH(hn::IfThenElse(hn::MaskFromVec(r), v(), hn::LoadU(d, c + k * kLanes)));
-        }
-        case Code::call: {
-          T* out = at(next.kept);
-          next.function(reinterpret_cast<const std::byte*>(b),
-                        reinterpret_cast<const std::byte*>(at(next.c)),
-                        reinterpret_cast<std::byte*>(out));
-          // No register outlives the call, so none is saved.
-          HL_UNROLLED
-          for (int k = 0; k < kVectorsInBlock; ++k) held[k] = hn::LoadU(d, out + k * kLanes);
-          continue;
-        }
-      }
-      if (next.kept < 0) continue;
-      T* kept = at(next.kept);
-      HL_UNROLLED
-      for (int k = 0; k < kVectorsInBlock; ++k) hn::StoreU(held[k], d, kept + k * kLanes);
-    }
-  }
+  const Instruction* next = code;
+  i64 iteration = -1;
+  const auto at = [&](int later) HWY_ATTR {
+    return reinterpret_cast<T*>(next[later].place.first + iteration * next[later].place.step);
+  };
+  const auto scalar_at = [&](int later) HWY_ATTR {
+    T value;
+    std::memcpy(&value, at(later), sizeof value);
+    return hn::Set(d, value);
+  };
+  hn::Vec<decltype(d)> scalar;
+  T *block = nullptr, *total = nullptr;
+  const auto kept = [&](hn::Vec<decltype(d)> value, int k) HWY_ATTR {
+    hn::StoreU(value, d, block + k * kLanes);
+    return value;
+  };
+  // clang-format off
+end:
+  if (++iteration >= iterations) return;
+  next = code;
+  HL_NEXT(0);
+spread: scalar = scalar_at(0); HL_SET(scalar);
+scalar_plus: scalar = scalar_at(0); ++next; HL_SET(hn::Add(scalar, v()));
+scalar_minus: scalar = scalar_at(0); ++next; HL_SET(hn::Sub(scalar, v()));
+scalar_times: scalar = scalar_at(0); ++next; HL_SET(hn::Mul(scalar, v()));
+squared_difference:
+  scalar = scalar_at(0); ++next;
+  HL_EACH(hn::Mul(hn::Sub(scalar, v()), hn::Sub(scalar, v())), 2);
+keep: block = at(0); HL_SET(kept(r, k));
+add_to: block = at(1); HL_EACH(kept(hn::Add(r, v()), k), 2);
+add_ratio_to:
+  total = at(1); block = at(2);
+  HL_EACH(kept(hn::Add(hn::Div(v(), r), hn::LoadU(d, total + k * kLanes)), k), 3);
+choose:
+  block = at(1);
+  HL_EACH(hn::IfThenElse(hn::MaskFromVec(r), v(), hn::LoadU(d, block + k * kLanes)), 2);
+call:
+  next->function(reinterpret_cast<std::byte*>(at(0)), reinterpret_cast<std::byte*>(at(1)),
+                 reinterpret_cast<std::byte*>(at(2)));
+  next += 2;
+  // No register outlives the call, so none is saved.
+load: HL_SET(v());
+add: HL_SET(hn::Add(r, v()));
+subtract: HL_SET(hn::Sub(r, v()));
+subtract_reversed: HL_SET(hn::Sub(v(), r));
+multiply: HL_SET(hn::Mul(r, v()));
+divide: HL_SET(hn::Div(r, v()));
+divide_reversed: HL_SET(hn::Div(v(), r));
+minimum: HL_SET(hn::IfThenElse(hn::Or(hn::Lt(r, v()), hn::IsNaN(r)), r, v()));
+maximum: HL_SET(hn::IfThenElse(hn::Or(hn::Gt(r, v()), hn::IsNaN(r)), r, v()));
+less: HL_MASK(hn::Lt(r, v()));
+less_reversed: HL_MASK(hn::Lt(v(), r));
+less_equal: HL_MASK(hn::Le(r, v()));
+less_equal_reversed: HL_MASK(hn::Le(v(), r));
+equal: HL_MASK(hn::Eq(r, v()));
+not_equal: HL_MASK(hn::Not(hn::Eq(r, v())));
+add_whole: HL_WHOLE(Add, r, v());
+subtract_whole: HL_WHOLE(Sub, r, v());
+subtract_whole_reversed: HL_WHOLE(Sub, v(), r);
+both: HL_SET(hn::And(r, v()));
+either: HL_SET(hn::Or(r, v()));
+differ: HL_SET(hn::Xor(r, v()));
+square: HL_SET(hn::Mul(r, r));
+absolute: HL_SET(hn::Abs(r));
+negative: HL_SET(hn::Neg(r));
+root: HL_SET(hn::Sqrt(r));
+invert: HL_SET(hn::Not(r));
+  // clang-format on
 }
 
 #undef HL_WHOLE
 #undef HL_MASK
+#undef HL_SET
 #undef HL_EACH
+#undef HL_LABEL
+#undef HL_NEXT
 
-void interpret_blocks(std::span<const Instruction> code, bool is_wide, const Place* places,
-                      i64 iterations) {
-  (is_wide ? interpret_as<double> : interpret_as<float>)(code, places, iterations);
+void interpret_blocks(const Instruction* code, bool is_wide, i64 iterations) {
+  (is_wide ? interpret_as<double> : interpret_as<float>)(code, iterations);
 }
 
 i64 bytes_in_block(bool is_wide) {
@@ -124,9 +136,8 @@ HWY_EXPORT(bytes_in_block);
 
 i64 block_bytes(bool is_wide) { return HWY_DYNAMIC_DISPATCH(bytes_in_block)(is_wide); }
 
-void interpret(std::span<const Instruction> code, bool is_wide, const Place* places,
-               i64 iterations) {
-  HWY_DYNAMIC_DISPATCH(interpret_blocks)(code, is_wide, places, iterations);
+void interpret(const Instruction* code, bool is_wide, i64 iterations) {
+  HWY_DYNAMIC_DISPATCH(interpret_blocks)(code, is_wide, iterations);
 }
 
 }  // namespace hl::cpu

@@ -1,5 +1,6 @@
-// Interprets a program over blocks of eight vectors, so that an instruction's dispatch is shared by
-// many elements. The block that the last instruction gave stays in registers, as the accumulator.
+// Interprets a program over blocks of twelve vectors, so that an instruction's dispatch is shared
+// by many elements. The block that the last instruction gave stays in registers, as the
+// accumulator.
 //
 // All of a program's lanes have one width: 64 bits if any node needs them, and otherwise 32. A bool
 // is a lane of ones or of zeros.
@@ -9,52 +10,28 @@
 
 namespace hl::cpu {
 
-constexpr int kVectorsInBlock = 8;
+constexpr int kVectorsInBlock = 12;
 // No instruction set has more lanes in a block.
-constexpr i64 kMostBlockLanes = 128;
+constexpr i64 kMostBlockLanes = 192;
 
-// On the accumulator and the block `b`. The reversed ones have the accumulator on the right.
-enum class Code : std::uint8_t {
-  none,
-  add,
-  subtract,
-  subtract_reversed,
-  multiply,
-  divide,
-  divide_reversed,
-  minimum,
-  maximum,
-  less,
-  less_reversed,
-  less_equal,
-  less_equal_reversed,
-  equal,
-  not_equal,
-  add_whole,
-  subtract_whole,
-  subtract_whole_reversed,
-  both,
-  either,
-  differ,
-  choose,  // `b` where the accumulator is true, and otherwise `c`
-  square,
-  absolute,
-  negative,
-  root,
-  invert,
-  call  // function(b, c, kept), in memory
-};
+// On the accumulator and the instruction's place. The reversed ones have the accumulator on the
+// right. Some take further places from the instructions after them, and skip those: `choose`,
+// `call`, and those on the last line, which each do the work of a common sequence.
+// clang-format off
+#define HL_CODES(X) \
+  X(load) X(spread) X(keep) X(end) X(choose) X(call) \
+  X(add) X(subtract) X(subtract_reversed) X(multiply) X(divide) X(divide_reversed) \
+  X(minimum) X(maximum) X(less) X(less_reversed) X(less_equal) X(less_equal_reversed) \
+  X(equal) X(not_equal) X(add_whole) X(subtract_whole) X(subtract_whole_reversed) \
+  X(both) X(either) X(differ) X(square) X(absolute) X(negative) X(root) X(invert) \
+  X(scalar_plus) X(scalar_minus) X(scalar_times) X(squared_difference) X(add_to) X(add_ratio_to)
+// clang-format on
+
+#define HL_ENUMERATOR(name) name,
+enum class Code : std::uint8_t { HL_CODES(HL_ENUMERATOR) none };
+#undef HL_ENUMERATOR
 
 using BlockFunction = void (*)(const std::byte* a, const std::byte* b, std::byte* out);
-
-// Its operands are numbers of places.
-struct Instruction {
-  Code code = Code::none;
-  enum Load : std::uint8_t { nothing, block, scalar } load = nothing;  // of `a`, beforehand
-  int a = 0, b = 0, c = 0;
-  int kept = -1;  // where the result is stored, if anywhere
-  BlockFunction function = nullptr;
-};
 
 // Where an operand is in each iteration.
 struct Place {
@@ -62,9 +39,16 @@ struct Place {
   i64 step = 0;
 };
 
+struct Instruction {
+  Code code = Code::none;
+  int number = 0;  // of its place
+  BlockFunction function = nullptr;
+  Place place = {};  // Looking it up in each iteration would take as long as most instructions do.
+};
+
 i64 block_bytes(bool is_wide);
-void interpret(std::span<const Instruction> code, bool is_wide, const Place* places,
-               i64 iterations);
+// The last instruction is `end`.
+void interpret(const Instruction* code, bool is_wide, i64 iterations);
 
 // In functions.cpp. For a node of a lowered graph that has no Code.
 BlockFunction function_for(const expr::Node& node, hl_dtype argument);

@@ -7,7 +7,7 @@ namespace hl::cpu {
 
 Machine::Machine(const Schedule& schedule, std::span<const i64> parameters, i64 spare_bytes,
                  int buffer)
-    : places(schedule.places), schedule_(schedule) {
+    : places(schedule.places), schedule_(schedule), code_(schedule.code) {
   const int first = schedule.place_of_result(schedule.results);
   free_ = thread_scratch((schedule.places - first) * schedule.block_bytes + spare_bytes, buffer);
   for (int place = first; place < schedule.places; ++place, free_ += schedule.block_bytes) {

@@ -38,14 +38,16 @@ class Machine {
   // For a reducing program: it reads and writes result k's block of totals at first + k blocks.
   void keep_totals_at(std::byte* first);
 
-  void run(i64 iterations) const {
-    interpret(schedule_.code, schedule_.is_wide, places.data(), iterations);
+  void run(i64 iterations) {
+    for (Instruction& instruction : code_) instruction.place = places[instruction.number];
+    interpret(code_.data(), schedule_.is_wide, iterations);
   }
 
   std::vector<Place> places;  // the caller sets those of the inputs and the results
 
  private:
   const Schedule& schedule_;
+  std::vector<Instruction> code_;
   std::byte* free_;
 };
 

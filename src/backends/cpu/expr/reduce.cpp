@@ -14,9 +14,10 @@ constexpr i64 kTaskOperations = 1 << 18;
 // In pairs, which leaves the result in the first lane.
 template <class T>
 void combine_lanes(int reduction, T* lanes, i64 count) {
-  for (i64 half = count / 2; half > 0; half /= 2) {
-    for (i64 k = 0; k < half && reduction == HL_OP_SUM; ++k) lanes[k] += lanes[k + half];
-    for (i64 k = 0; k < half && reduction != HL_OP_SUM; ++k) {
+  for (; count > 1; count -= count / 2) {
+    const i64 pairs = count / 2, half = count - pairs;
+    for (i64 k = 0; k < pairs && reduction == HL_OP_SUM; ++k) lanes[k] += lanes[k + half];
+    for (i64 k = 0; k < pairs && reduction != HL_OP_SUM; ++k) {
       const T other = lanes[k + half];
       if (std::isnan(other) || (reduction == HL_OP_MAX ? other > lanes[k] : other < lanes[k]))
         lanes[k] = other;

@@ -61,6 +61,25 @@ std::pair<Code, Code> codes_of(const Node& node, hl_dtype argument) {
   }
 }
 
+void fuse_sequences(std::span<Instruction> code) {
+  using enum Code;
+  const std::pair<Code, std::vector<Code>> sequences[] = {
+      {squared_difference, {spread, subtract, square}},
+      {add_ratio_to, {divide_reversed, add, keep}},
+      {scalar_plus, {spread, add}},
+      {scalar_minus, {spread, subtract}},
+      {scalar_times, {spread, multiply}},
+      {add_to, {add, keep}}};
+  while (!code.empty()) {
+    const auto* found = std::ranges::find_if(sequences, [&](const auto& sequence) {
+      const std::vector<Code>& parts = sequence.second;
+      return std::ranges::mismatch(parts, code, {}, {}, &Instruction::code).in1 == parts.end();
+    });
+    if (found != std::end(sequences)) code[0].code = found->first;
+    code = code.subspan(found != std::end(sequences) ? found->second.size() : 1);
+  }
+}
+
 class Scheduler {
  public:
   Scheduler(const expr::Program& program, const std::string& scalars) : scalars_(scalars) {
@@ -85,11 +104,12 @@ class Scheduler {
         steps_.push_back({.id = id, .loaded = id, .place = made_.place_of_result(result)});
     }
     place_temporaries();
+    fuse_sequences(made_.code);
     return std::move(made_);
   }
 
  private:
-  // An instruction, with nodes for its operands.
+  // An operation, with the load before it and the store after it.
   struct Step {
     int id;
     Code code = Code::none;
@@ -159,7 +179,6 @@ class Scheduler {
     std::vector<int> unused;
     for (std::size_t k = 0; k < steps_.size(); ++k) {
       const Step& step = steps_[k];
-      Instruction made = instruction_for(step);
       for (const int id : {step.loaded, step.b, step.c}) {
         if (id < 0 || last_reads[id] != k || places_[id] < first_temporary) continue;
         unused.push_back(places_[id]);
@@ -171,22 +190,21 @@ class Scheduler {
         places_[step.id] = unused.back();
         if (last_reads[step.id] > k) unused.pop_back();
       }
-      made.kept = step.place >= 0 ? step.place : places_[step.id];
-      made_.code.push_back(made);
+      add_instructions(step, step.place >= 0 ? step.place : places_[step.id]);
     }
+    made_.code.push_back({Code::end});
   }
 
-  [[nodiscard]] Instruction instruction_for(const Step& step) const {
-    Instruction made = {step.code};
-    if (step.loaded >= 0) {
-      made.load = is_scalar(step.loaded) ? Instruction::scalar : Instruction::block;
-      made.a = places_[step.loaded];
-    }
-    if (step.b >= 0) made.b = places_[step.b];
-    made.c = step.c >= 0 ? places_[step.c] : made.b;
+  void add_instructions(const Step& step, int kept) {
+    std::vector<Instruction>& code = made_.code;
+    if (step.loaded >= 0)
+      code.push_back({is_scalar(step.loaded) ? Code::spread : Code::load, places_[step.loaded]});
+    if (step.code != Code::none) code.push_back({step.code, step.b >= 0 ? places_[step.b] : 0});
     if (step.code == Code::call)
-      made.function = function_for(graph_[step.id], graph_[graph_[step.id].args[0]].dtype);
-    return made;
+      code.back().function = function_for(graph_[step.id], graph_[graph_[step.id].args[0]].dtype);
+    if (step.code == Code::call || step.code == Code::choose)
+      code.push_back({Code::none, places_[step.c >= 0 ? step.c : step.b]});
+    if (kept >= 0) code.push_back({step.code == Code::call ? Code::none : Code::keep, kept});
   }
 
   const std::string& scalars_;
