@@ -19,11 +19,11 @@ HEADLINE = {
         *("filter-3x3", "filter-7x7", "filter-31x31", "filter-gaussian-nearest"),
         *("volume-7x7x7", "median-5x5", "median-15x15"),
         *("cdist-canberra", "cdist-euclidean", "gradient-canberra", "knn-canberra"),
-        *("knn-768", "knn-points", "add-int32"),
+        *("knn-768", "knn-points", "user-chisquare", "add-int32"),
     ],
     "cpu": [
         *("filter-3x3", "filter-31x31", "filter-rgb-gaussian-1", "median-5x5"),
-        *("cdist-canberra", "cdist-euclidean", "knn-128"),
+        *("cdist-canberra", "cdist-euclidean", "knn-128", "user-chisquare"),
     ],
 }
 _TABLE = re.compile(r"^(<!-- table: ([^\n]*?) -->\n).*?^(<!-- end -->)$", re.MULTILINE | re.DOTALL)

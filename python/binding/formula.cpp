@@ -21,8 +21,7 @@ nb::any map(const Traced& traced, Object out, Object device) {
   return call.run([&](auto... rest) { return hl_map(nullptr, 0, formula.get(), rest...); });
 }
 
-nb::any map_gradient(const Traced& traced, const nb::tuple& given_upstreams, int of,
-                     Object device) {
+nb::any map_gradient(const Traced& traced, const Objects& given_upstreams, int of, Object device) {
   Call call("map", {}, device);
   const Formula formula(call, traced, 0);
   if (std::ssize(given_upstreams) != formula.get()->num_results)

@@ -8,8 +8,10 @@
 
 namespace binding {
 
+using Objects = nb::typed<nb::tuple, nb::object, nb::ellipsis>;
+
 // The bytes of its nodes, its results and its arrays. See hotloop/_formulas/graph.py.
-using Traced = std::tuple<nb::bytes, std::vector<std::int32_t>, nb::tuple>;
+using Traced = std::tuple<nb::bytes, std::vector<std::int32_t>, Objects>;
 
 class Formula {
  public:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hotloop._formulas import reductions
 from hotloop._formulas.graph import BOOL, UntraceableError
-from hotloop._formulas.ufuncs import filled
+from hotloop._formulas.ufuncs import apply, filled
 from hotloop._formulas.values import NUMBERS, Value, elementwise, joined, on_last_axis
 
 _RANKS = "hotloop.median_filter and percentile_filter rank a window's pixels"
@@ -75,8 +75,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
         limits = np.iinfo(a.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high
-    a = a.made(a.node) if low is None else np.maximum(a, low)
-    return a if high is None else np.minimum(a, high)
+    a = a.made(a.node) if low is None else apply(np.maximum, a, (a, low))
+    return a if high is None else apply(np.minimum, a, (a, high))
 
 
 def _round(a: Any, decimals: int = 0) -> Any:

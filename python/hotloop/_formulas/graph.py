@@ -11,11 +11,11 @@ from hotloop._runtime import dtypes
 from hotloop._runtime.array import asarray
 
 # In the order of hl_op.
-_NAMES = """input vector constant parameter element join sum max min cast where less less_equal equal
-    not_equal add subtract multiply divide fmod minimum maximum negative absolute bitwise_and
+_NAMES = """input vector constant parameter element join sum max min cast where less less_equal
+    equal not_equal add subtract multiply divide fmod minimum maximum negative absolute bitwise_and
     bitwise_or bitwise_xor invert left_shift right_shift copysign floor ceil trunc rint sqrt power
-    arctan2 hypot cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh
-    tanh arcsinh arccosh arctanh erf erfc"""
+    arctan2 hypot cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh
+    cosh tanh arcsinh arccosh arctanh erf erfc"""
 OPS = {name: code for code, name in enumerate(_NAMES.split(), start=1)}
 MOST_NODES = 8192
 
@@ -106,7 +106,7 @@ class Graph:
         groups = [parts[first : first + 3] for first in range(0, len(parts), 3)]
         if not groups:
             raise UntraceableError("uses an empty slice")
-        joined = [self.add("join", *group, index=len(group)) for group in groups]
+        joined = [self._join_three(len(group), *group) for group in groups]
         return joined[0] if len(joined) == 1 else self.join(joined)
 
     def along_last_axis(self, node: int) -> int:
@@ -128,6 +128,9 @@ class Graph:
 
     def finish(self, results: Sequence[int]) -> Formula:
         return Formula(b"".join(self.nodes), tuple(results), tuple(self.arrays[self._own :]))
+
+    def _join_three(self, count: int, a: int, b: int = 0, c: int = 0) -> int:
+        return self.add("join", a, b, c, index=count)
 
     def _opened(self, node: int, op: int, code: int, arguments: list[int], index: int) -> int:
         if arguments:

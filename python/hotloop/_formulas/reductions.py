@@ -52,7 +52,8 @@ def _reduce_all(op: str, x: Any) -> Any:
 
 @functools.lru_cache(maxsize=32)
 def _summed_dtype(dtype: DType) -> DType:
-    return np.zeros(0, dtype).sum().dtype
+    summed: DType = np.zeros(0, dtype).sum().dtype
+    return summed
 
 
 def _in_wider_dtype(op: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
@@ -151,8 +152,8 @@ def dot(a: Any, b: Any) -> Any:
         return sum_of_products(a, b)
     if b.shape[1] > _MOST_MATRIX_COLUMNS:
         raise UntraceableError(
-            f"multiplies by a matrix of {b.shape[1]} columns, but takes up to {_MOST_MATRIX_COLUMNS}; "
-            "multiply the arrays by it before the call, or use the metric 'mahalanobis'"
+            f"multiplies by a matrix of {b.shape[1]} columns, but takes up to "
+            f"{_MOST_MATRIX_COLUMNS}; multiply the arrays by it before the call"
         )
     return np.stack([sum_of_products(a, b[:, column]) for column in range(b.shape[1])], -1)
 

@@ -11,30 +11,16 @@ from hotloop._formulas import functions, reductions, ufuncs
 from hotloop._formulas.graph import BOOL, UntraceableError
 from hotloop._formulas.values import Value, joined
 
-_OPERATORS = {
-    **{
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": np.multiply,
-        "truediv": np.divide,
-        "pow": np.power,
-    },
-    **{
-        "floordiv": np.floor_divide,
-        "mod": np.remainder,
-        "lshift": np.left_shift,
-        "rshift": np.right_shift,
-    },
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
-}
-_OF_ONE_SIDE = {
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal},
-    **{"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert},
-}
+_OPERATORS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_OPERATORS |= {"truediv": np.divide, "floordiv": np.floor_divide, "mod": np.remainder}
+_OPERATORS |= {"pow": np.power, "lshift": np.left_shift, "rshift": np.right_shift}
+_OPERATORS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_OF_ONE_SIDE: dict[str, np.ufunc] = {"eq": np.equal, "ne": np.not_equal}
+_OF_ONE_SIDE |= {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+_OF_ONE_SIDE |= {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _METHODS = "sum prod mean var std max min any all dot clip round ravel squeeze diagonal take"
-_REDUCTIONS = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}
-_REDUCTIONS |= {np.logical_or: np.any, np.logical_and: np.all}
+_REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max}
+_REDUCTIONS |= {np.minimum: np.min, np.logical_or: np.any, np.logical_and: np.all}
 
 
 class _MissingAttributeError(UntraceableError, AttributeError):
@@ -122,11 +108,14 @@ class Symbol(Value):
         return self.cast(self.usable(wanted, True)).copy()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and ufunc.signature is None:
+            return ufuncs.apply(ufunc, self, inputs)
         if method == "reduce" and ufunc in _REDUCTIONS:
             return functions.call(_REDUCTIONS[ufunc], inputs, {"axis": 0} | options)
         if method != "__call__" or set(options) - {"out", "where", "dtype", "axis"}:
             raise UntraceableError(
-                f"uses np.{ufunc.__name__} with a method or an option that hotloop lacks; call it plainly"
+                f"uses np.{ufunc.__name__} with a method or an option that hotloop lacks; "
+                "call it plainly"
             )
         if ufunc.signature is not None:
             is_vectors = ufunc.__name__ == "vecdot"
@@ -149,17 +138,11 @@ class Symbol(Value):
         return functions.call(function, args, kwargs)
 
     def __getitem__(self, key: Any) -> Any:
+        if self.graph.real is not None and (cell := self.form.cell_at(key)) is not None:
+            node = self.graph.add("element", self.node, 0, 0, 0, cell)
+            return self.view_of(type(self)(self.graph, node, self.dtype))
         whole, own_key = self._indexed(key)
         form = whole.form
-        if type(own_key) is tuple and len(own_key) == len(form.inner) > 0 and form.cells is None:
-            # One element of a whole vector is the usual case.
-            cell = 0
-            for index, length in zip(own_key, form.inner, strict=True):
-                if type(index) is not int or not -length <= index < length:
-                    break
-                cell = cell * length + index % length
-            else:
-                return self.view_of(whole.picked(cell))
         cells = form.numbers()[own_key]
         return self.view_of((whole if form.inner else joined(np.stack, [whole])).picked(cells))
 
@@ -184,7 +167,8 @@ class Symbol(Value):
         parts = key if type(key) is tuple else (key,)
         if any(isinstance(it, Symbol) for it in parts):
             raise UntraceableError(
-                "indexes with its data; use np.where(mask, values, 0), or np.sum(values, where=mask)"
+                "indexes with its data; use np.where(mask, values, 0), or "
+                "np.sum(values, where=mask)"
             )
         if self.graph.real is not None:
             return self, parts
@@ -215,12 +199,13 @@ class Symbol(Value):
             return result
         if self.aliases is not None and len(self.aliases) > 1:
             raise UntraceableError(
-                "changes an array in place while a view of it is in use; write a = a + b, or use .copy()"
+                "changes an array in place while a view of it is in use; write a = a + b, or use "
+                ".copy()"
             )
         if result.shape != self.shape or not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise UntraceableError(
-                f"puts {result.dtype} of shape {result.shape} into {self.dtype} of shape {self.shape}, "
-                "which NumPy refuses too; write a = a + b"
+                f"puts {result.dtype} of shape {result.shape} into {self.dtype} of shape "
+                f"{self.shape}, which NumPy refuses too; write a = a + b"
             )
         self.node, self.form, self.is_truth = result.cast(self.dtype).node, result.form, False
         return self

@@ -1,6 +1,5 @@
 """Calls a function on symbols, as a metric, a map or a stencil, and gives its formula."""
 
-import math
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -76,24 +75,20 @@ class Traced:
     ) -> None:
         def results() -> list[Symbol]:
             returned = function(*arguments)
-            self.is_tuple = isinstance(returned, tuple | list)
-            if not (
-                values := [
-                    like.operand(_checked(it)) for it in (returned if self.is_tuple else [returned])
-                ]
-            ):
+            self.is_tuple = isinstance(returned, (tuple, list))
+            given = returned if self.is_tuple else [returned]
+            if not given:
                 raise UntraceableError("returns an empty tuple")
-            # Beside values for each pixel, one in the shape of the arrays has channels.
-            pixels = (
-                max((len(shape) - 1 for shape in graph.shapes), default=0)
-                if graph.opened
-                else math.inf
-            )
-            values = [it.with_channels() if it.ndim > pixels else it for it in values]
-            if any(len(it.form.inner) > 1 for it in values):
-                raise UntraceableError(
-                    "returns a whole window for each pixel; reduce it with np.sum, or index it"
-                )
+            values = [like.operand(_checked(it)) for it in given]
+            if graph.opened:
+                # Beside values for each pixel, one in the shape of the arrays has channels.
+                most = max(map(len, graph.shapes))
+                values = [it.with_channels() if it.ndim >= most else it for it in values]
+            for value in values:
+                if len(value.form.inner) > 1:
+                    raise UntraceableError(
+                        "returns a whole window for each pixel; reduce it with np.sum, or index it"
+                    )
             self.nodes = [it.dense_node() for it in values]
             return values
 
@@ -131,7 +126,9 @@ def trace_map(
         codes.add(code)
     if not symbols:
         raise TypeError("map: it needs at least one array")
-    keeps_bfloat16 = {it for it in codes if DTYPES[it].itemsize > 1} == {BFLOAT16}
+    keeps_bfloat16 = BFLOAT16 in codes and {it for it in codes if DTYPES[it].itemsize > 1} == {
+        BFLOAT16
+    }
     return Traced(graph, symbols[0], function, arguments, keeps_bfloat16)
 
 
@@ -139,7 +136,7 @@ def trace_stencil(
     function: Function, window: Shape, code: int, describe: Describe = describe_array
 ) -> Traced:
     """`code` is that of the image's dtype."""
-    real = np.result_type(DTYPES[code], FLOAT32)
+    real = np.promote_types(DTYPES[code], FLOAT32)
     graph = Graph("stencil", 1, real, describe)
     pixels = _whole(graph, 0, real, Form.whole(window), code)
     return Traced(graph, pixels, function, [pixels])
@@ -154,7 +151,7 @@ def _whole(graph: Graph, number: int, real: DType, form: Form, code: int) -> Sym
 
 
 def _checked(result: Any) -> Any:
-    if result is None or isinstance(result, str | dict):
+    if result is None or isinstance(result, (str, dict)):
         raise UntraceableError(f"returns {result!r}; return a number or an array")
     return result
 

@@ -1,4 +1,4 @@
-"""NumPy's ufuncs, and a few of SciPy's. NumPy chooses the dtypes, and the core has the basic ones."""
+"""NumPy's ufuncs, and a few of SciPy's. The core has the basic ones, which make the others."""
 
 import functools
 import math
@@ -20,12 +20,23 @@ _OF_BOOLS = {
     "minimum": "bitwise_and",
 }
 _KEEPS_WHOLE = ("floor", "ceil", "trunc")
+_KEEP_FLOATS = {
+    getattr(np, name): name
+    for name, op in OPS.items()
+    if hasattr(np, name) and (OPS["add"] <= op <= OPS["absolute"] or op >= OPS["copysign"])
+}
 # The core turns these powers into roots, reciprocals and products.
 _SIMPLE_POWERS = (0.5, *range(-1, 9))
 
 
 def apply(ufunc: np.ufunc, like: V, given: Sequence[Any]) -> V:
     """`like` is any value among the operands."""
+    if ufunc in _KEEP_FLOATS and _are_alike(like, given):
+        graph = like.graph
+        if ufunc is np.power:
+            return _power(like.operand(given[0], like.dtype), given[1])
+        nodes = [graph.number(it, like.dtype) if type(it) in NUMBERS else it.node for it in given]
+        return type(like)(graph, graph.add(_KEEP_FLOATS[ufunc], *nodes), like.dtype, like.form)
     operands = [
         it if type(it) in NUMBERS or isinstance(it, np.generic) else like.operand(it)
         for it in given
@@ -44,6 +55,17 @@ def apply(ufunc: np.ufunc, like: V, given: Sequence[Any]) -> V:
     if name == "power":
         return _power(like.operand(operands[0], result), operands[1])
     return _compute(name, [like.operand(*it) for it in zip(operands, inputs, strict=True)], result)
+
+
+def _are_alike(like: Value, operands: Sequence[Any]) -> bool:
+    """Whether nothing needs converting or broadcasting. Such operations trace quickly."""
+    for it in operands:
+        if it is not like and type(it) not in NUMBERS:
+            if type(it) is not type(like) or it.graph is not like.graph:
+                return False
+            if it.dtype is not like.dtype or it.form != like.form:
+                return False
+    return like.dtype is FLOAT32 or like.dtype is FLOAT64
 
 
 def _kind_of(operand: Any) -> Any:
@@ -77,7 +99,8 @@ def _compare(ufunc: np.ufunc, like: V, operands: Sequence[Any], inputs: Sequence
         a, b = (like.operand(*it) for it in zip(operands, inputs, strict=True))
     except OverflowError:
         outcome = ufunc(*(np.int8(0) if isinstance(it, Value) else it for it in operands))
-        return filled(next(it for it in operands if isinstance(it, Value)), outcome, BOOL)
+        value: Any = next(it for it in operands if isinstance(it, Value))
+        return filled(like.operand(value), outcome, BOOL)
     if a.dtype != b.dtype:
         signed: Any = a if a.dtype.kind == "i" else b
         outcome = ufunc(*(-1 if it is signed else 0 for it in (a, b)))

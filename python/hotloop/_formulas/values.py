@@ -1,6 +1,6 @@
 """The values of a trace: their shapes, and how they broadcast, convert and rearrange.
 
-A value is a node, which is a scalar or a vector. A row, a window and a pixel's channels are vectors.
+A value is a node, which is a scalar or a vector. Rows, windows and a pixel's channels are vectors.
 Indexing or reshaping one adds no nodes, and only notes which of the vector's cells it has.
 """
 
@@ -30,6 +30,18 @@ class Form(NamedTuple):
     @staticmethod
     def whole(inner: Shape, outer: Shape = ()) -> "Form":
         return Form(outer, inner, None, math.prod(inner) if inner else 0)
+
+    def cell_at(self, key: Any) -> int | None:
+        """The cell of one element, if the key is an integer in range for each inner axis."""
+        indices = key if type(key) is tuple else (key,)
+        if len(indices) != len(self.inner) or not indices:
+            return None
+        place = 0
+        for index, length in zip(indices, self.inner, strict=True):
+            if type(index) is not int or not -length <= index < length:
+                return None
+            place = place * length + index % length
+        return place if self.cells is None else self.cells[place]
 
     def numbers(self) -> NDArray[np.intp]:
         """Which cell each element is."""
@@ -183,7 +195,7 @@ def elementwise(op: str, operands: Sequence[V], dtype: DType) -> V:
 
 
 def _aligned(operands: Sequence[Value], inner: Shape) -> tuple[list[int], Form]:
-    """Nodes whose vectors agree, and the form of those. A vector of one element becomes a scalar."""
+    """Nodes whose vectors agree, and the form of those. One element becomes a scalar."""
     operands = [
         it.picked(it.form.numbers().item())
         if it.form.inner and math.prod(it.form.inner) == 1

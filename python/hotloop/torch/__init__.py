@@ -1,4 +1,4 @@
-"""Differentiable filters, distances and formulas, as PyTorch operators. docs/torch.md is the manual."""
+"""Differentiable filters, distances and formulas, as PyTorch operators. See docs/torch.md."""
 
 from hotloop._runtime import docstrings
 from hotloop.torch._distances import cdist, knn, paired_distances, pdist

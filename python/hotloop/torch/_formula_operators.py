@@ -119,7 +119,7 @@ def _distances_save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 def _distances_backward(ctx: Any, upstreams: list[Any]) -> tuple[Any, ...]:
     """The core differentiates cdist and paired_distances, and the other two are made of those."""
     of_pairs = functools.partial(_of_pairs, ctx.operation)
-    find = {"pdist": _of_pdist, "knn": _of_knn}.get(ctx.operation, of_pairs)
+    find: Any = {"pdist": _of_pdist, "knn": _of_knn}.get(ctx.operation, of_pairs)
     found = find(ctx.text, list(ctx.saved_tensors), upstreams[0], ctx.needs_input_grad[1])
     return None, found, *[None] * (len(ctx.needs_input_grad) - 2)
 

@@ -107,9 +107,8 @@ bool takes_bits(const MetricInfo& info) {
 
 // Whether the rounding of a value to float64 can be most of what the metric measures.
 bool takes_differences(const MetricInfo& info) {
-  return !takes_bits(info) && info.plain != Formula::user_rows &&
-         info.metric != metric_neg_inner_product && info.preparation != kUnitLength &&
-         info.preparation != kUnitSum;
+  return !takes_bits(info) && info.metric != metric_neg_inner_product &&
+         info.preparation != kUnitLength && info.preparation != kUnitSum;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "backends/evaluation.hpp"
 #include "core/recent.hpp"
+#include "ops/distance/wide_integers.hpp"
 #include "runtime/streaming/chunks.hpp"
 
 namespace hl {
@@ -69,6 +70,10 @@ Mapping::Mapping(const GivenFormula& formula, const Unfolded& unfolded, Shape sh
 
 void Mapping::run(bool is_elementwise, const std::function<Chunker(const AxisOrder&)>& prepare) {
   if (!call.has_work()) return;
+  for (std::size_t k = 0; k < formula_.arrays.size(); ++k) {
+    if (formula_.source.readings[k].dtype == HL_F64)
+      refuse_rounded_integers(*formula_.arrays[k], "a formula", call.context());
+  }
   is_elementwise = is_elementwise && unfolded_.stage.program.targets.size() == 1;
   call.run([&] {
     std::vector<View> targets = {unfolded_.with_cells(0, call.target(is_elementwise))};

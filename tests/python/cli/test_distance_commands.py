@@ -15,7 +15,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy.spatial import distance
 
+import hotloop as hl
 from hotloop._cli import distance_results, distances, heat_map, main
+from hotloop._ops.distances import FORMULA_METRICS
 from support import python_output
 from support.distance_reference import default_parameters, reference
 
@@ -335,3 +337,21 @@ def test_an_index_keeps_its_names_and_its_metric(hotloop, capsys):
     ]:
         assert main(command.split()) == 1
         assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("metric", FORMULA_METRICS)
+def test_the_metrics_that_are_formulas(hotloop, tables, metric):
+    rows = tables[0][:, :2]
+    np.save("two.npy", rows)
+    printed = numbers(hotloop(f"cdist two.npy --metric {metric}"))
+    assert_allclose(printed, hl.cdist(rows, rows, metric), 1e-6)
+
+
+def test_nan_euclidean_skips_missing_cells(hotloop):
+    Path("gaps.csv").write_text("0,0,nan,0\n3,nan,9,4\n")
+    assert_allclose(numbers(hotloop("cdist gaps.csv --metric nan_euclidean"))[0, 1], 5 * 2**0.5)
+
+
+def test_haversine_refuses_degrees(capsys):
+    assert main(["pdist", "towns.csv", "--metric", "haversine"]) != 0
+    assert "row 2 holds 3" in capsys.readouterr().err

@@ -101,6 +101,32 @@ def test_named_metrics_at_their_limits():
         hl.cdist(np.ones((2, 3)), np.ones((2, 3)), "haversine")
 
 
+def test_quotients_are_right_over_the_whole_range(device):
+    sizes = np.float32([1e-44, 1e-39, 2e-38, 1e-20, 0.7, 3, 1e20, 9e37, 3e38])
+    x = np.float32([0, 2e-38, 1e-20, -1, 1e20, 3e38, np.inf])[:, None]
+    y = np.float32([*sizes, *-sizes, 0, np.inf, np.nan])[:, None]
+    x, y = (np.pad(it, ((0, 0), (0, 15)), constant_values=pad) for it, pad in ((x, 0), (y, 1)))
+    with np.errstate(all="ignore"):
+        expected = x[:, :1] / y[:, 0]
+    assert_allclose(
+        hl.cdist(x, y, lambda u, v: np.sum(u / v), device=device), expected, 1e-6, 1e-43
+    )
+
+
+def test_no_integer_is_rounded_in_silence(device):
+    times = np.int64([[2**60], [2**60 + 1], [2**63 - 1], [2**60 + 256]])
+    calls = [
+        lambda it: hl.paired_distances(it, times[:1], lambda u, v: np.sum(u - v)),
+        lambda it: hl.cdist(it, times[:1], lambda u, v: u[0] - v[0]),
+        lambda it: hl.stencil(lambda w: w[0, 0] - 2.0**60, it, 1),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match="which float64 cannot hold"):
+            call(times)
+        if device != "cpu":
+            assert_array_equal(np.ravel(call(hl.asarray(times, device))), [0, np.nan, np.nan, 256])
+
+
 def test_batches_and_pdist(device):
     x, metric = DIGITS[:120].reshape(3, 40, 64), FUNCTIONS["asymmetric"]
     expected = np.array([distance.cdist(it, x[0], metric) for it in x])

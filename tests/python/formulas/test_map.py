@@ -16,7 +16,8 @@ EXACT = """add subtract multiply minimum maximum fmin fmax negative absolute sig
 OF_FLOATS = "copysign floor ceil trunc rint signbit heaviside"
 OF_INTEGERS = "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"
 ROUNDED = """divide reciprocal sqrt cbrt power hypot arctan2 exp exp2 expm1 log log2 log10 log1p sin
-    cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh logaddexp logaddexp2 deg2rad"""
+    cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh logaddexp logaddexp2
+    deg2rad"""
 SCIPY = "erf erfc expit xlogy xlog1py entr rel_entr kl_div"
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 

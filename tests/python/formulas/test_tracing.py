@@ -95,6 +95,9 @@ for number in map(float, sys.argv[2:]):
 
 @pytest.mark.slow
 def test_kernels_are_kept_on_disk_and_a_bad_cache_costs_only_time(accelerator, tmp_path):
+    if not hl.asarray([0], accelerator).device.is_gpu:
+        pytest.skip("PoCL keeps its own cache")
+
     def run(cache, *numbers):
         environment = os.environ | {"HOTLOOP_CACHE_DIR": str(cache)}
         subprocess.run(

@@ -56,9 +56,9 @@ def test_stencil(rng, mode):
 
 
 def test_errors_come_at_once():
-    with pytest.raises(TypeError, match="np.where"):
+    with pytest.raises(TypeError, match=r"np\.where"):
         hd.map(lambda a: a if a else 0, da.ones(4))
-    with pytest.raises(ValueError, match="broadcast|mismatch"):
+    with pytest.raises(ValueError, match="broadcast"):
         hd.map(np.add, da.ones(4), da.ones(5))
     with pytest.raises(ValueError, match="origin"):
         hd.stencil(np.sum, da.ones(4), 3, origin=2)

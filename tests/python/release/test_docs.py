@@ -64,6 +64,7 @@ REFERENCE = [
         "rank-filters",
         "distances",
         "neighbours",
+        "formulas",
         "arithmetic",
         "arrays",
         "image-files",

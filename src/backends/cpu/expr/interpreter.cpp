@@ -14,7 +14,7 @@ namespace hl::cpu::HWY_NAMESPACE {
 #define HL_LABEL(name) &&name,
 // Sets each vector `r` of the accumulator, from its own value and the same vector `v()` of the
 // place.
-#define HL_EACH(value, count)                                                                  \
+#define HL_APPLY(value)                                                                        \
   {                                                                                            \
     [[maybe_unused]] const T* b = at(0);                                                       \
     HL_UNROLLED                                                                                \
@@ -23,9 +23,21 @@ namespace hl::cpu::HWY_NAMESPACE {
       [[maybe_unused]] const auto v = [&]() HWY_ATTR { return hn::LoadU(d, b + k * kLanes); }; \
       held[k] = value;                                                                         \
     }                                                                                          \
-  }                                                                                            \
-  HL_NEXT(count)
-#define HL_SET(value) HL_EACH(value, 1)
+  }
+#define HL_SET(value) HL_APPLY(value) HL_NEXT(1)
+#define HL_KEEP                                                                         \
+  block = at(0);                                                                        \
+  HL_UNROLLED                                                                           \
+  for (int k = 0; k < kVectorsInBlock; ++k) hn::StoreU(held[k], d, block + k * kLanes); \
+  HL_NEXT(1)
+#define HL_WITH_SCALAR(skipped, rest)         \
+  {                                           \
+    T value;                                  \
+    std::memcpy(&value, at(0), sizeof value); \
+    const auto scalar = hn::Set(d, value);    \
+    next += (skipped);                        \
+    rest;                                     \
+  }
 #define HL_MASK(condition) HL_SET(hn::VecFromMask(d, condition))
 #define HL_WHOLE(function, first, second) \
   HL_SET(hn::BitCast(d, hn::function(hn::BitCast(whole, first), hn::BitCast(whole, second))))
@@ -45,37 +57,25 @@ void interpret_as(const Instruction* code, i64 iterations) {
   const auto at = [&](int later) HWY_ATTR {
     return reinterpret_cast<T*>(next[later].place.first + iteration * next[later].place.step);
   };
-  const auto scalar_at = [&](int later) HWY_ATTR {
-    T value;
-    std::memcpy(&value, at(later), sizeof value);
-    return hn::Set(d, value);
-  };
-  hn::Vec<decltype(d)> scalar;
-  T *block = nullptr, *total = nullptr;
-  const auto kept = [&](hn::Vec<decltype(d)> value, int k) HWY_ATTR {
-    hn::StoreU(value, d, block + k * kLanes);
-    return value;
-  };
+  T* block = nullptr;
   // clang-format off
 end:
   if (++iteration >= iterations) return;
   next = code;
   HL_NEXT(0);
-spread: scalar = scalar_at(0); HL_SET(scalar);
-scalar_plus: scalar = scalar_at(0); ++next; HL_SET(hn::Add(scalar, v()));
-scalar_minus: scalar = scalar_at(0); ++next; HL_SET(hn::Sub(scalar, v()));
-scalar_times: scalar = scalar_at(0); ++next; HL_SET(hn::Mul(scalar, v()));
+spread: HL_WITH_SCALAR(0, HL_SET(scalar));
+scalar_plus: HL_WITH_SCALAR(1, HL_SET(hn::Add(scalar, v())));
+scalar_minus: HL_WITH_SCALAR(1, HL_SET(hn::Sub(scalar, v())));
+scalar_times: HL_WITH_SCALAR(1, HL_SET(hn::Mul(scalar, v())));
 squared_difference:
-  scalar = scalar_at(0); ++next;
-  HL_EACH(hn::Mul(hn::Sub(scalar, v()), hn::Sub(scalar, v())), 2);
-keep: block = at(0); HL_SET(kept(r, k));
-add_to: block = at(1); HL_EACH(kept(hn::Add(r, v()), k), 2);
-add_ratio_to:
-  total = at(1); block = at(2);
-  HL_EACH(kept(hn::Add(hn::Div(v(), r), hn::LoadU(d, total + k * kLanes)), k), 3);
+  HL_WITH_SCALAR(1, HL_APPLY(hn::Sub(scalar, v())); ++next; HL_SET(hn::Mul(r, r)));
+add_ratio_to: HL_APPLY(hn::Div(v(), r)); ++next; HL_APPLY(hn::Add(r, v())); ++next; HL_KEEP;
+add_to: HL_APPLY(hn::Add(r, v())); ++next; HL_KEEP;
+keep: HL_KEEP;
 choose:
   block = at(1);
-  HL_EACH(hn::IfThenElse(hn::MaskFromVec(r), v(), hn::LoadU(d, block + k * kLanes)), 2);
+  HL_APPLY(hn::IfThenElse(hn::MaskFromVec(r), v(), hn::LoadU(d, block + k * kLanes)));
+  HL_NEXT(2);
 call:
   next->function(reinterpret_cast<std::byte*>(at(0)), reinterpret_cast<std::byte*>(at(1)),
                  reinterpret_cast<std::byte*>(at(2)));
@@ -112,8 +112,10 @@ invert: HL_SET(hn::Not(r));
 
 #undef HL_WHOLE
 #undef HL_MASK
+#undef HL_WITH_SCALAR
+#undef HL_KEEP
 #undef HL_SET
-#undef HL_EACH
+#undef HL_APPLY
 #undef HL_LABEL
 #undef HL_NEXT
 

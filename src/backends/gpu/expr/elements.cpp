@@ -34,11 +34,19 @@ Value element_of(Value word, int first, hl_dtype dtype) {
   return dtype == HL_BF16 ? reinterpreted(own << 16, HL_F32) : own;
 }
 
-// One power of two brings any divisor within the reciprocal's range. That takes a quarter of the
-// instructions of a division that is rounded exactly.
+// For a 64-bit integer that is read as float64. On the host, one that would be rounded is refused.
+Value exact_or_nan(Value whole) {
+  const Value real = cast(whole, HL_F64);
+  const Value is_within = real < (whole.dtype() == HL_I64 ? 0x1p63 : 0x1p64);
+  return where(is_within & equal(cast(real, whole.dtype()), whole), real, NAN);
+}
+
+// A power of two, from the complement of its exponent's upper bits, brings a normal divisor to
+// between 1 and 16. That takes a fifth of the instructions of a division that is rounded exactly.
 Value rough_quotient(Value a, Value b) {
-  const Value scale = where(absolute(b) < 0x1p-60, a.constant(0x1p60), 0.125);
-  return a * scale * apply(kRoughReciprocal, b * scale);
+  const Value exponent = apply(HL_OP_INVERT, reinterpreted(b, HL_U32)) & 0x7e000000;
+  const Value scale = reinterpreted(exponent | b.graph->whole(HL_U32, 0x01000000), HL_F32);
+  return a * apply(kRoughReciprocal, b * scale) * scale;
 }
 
 // total + term, with one rounding if the term is a product.
@@ -101,6 +109,7 @@ Value Elements::load(int which, hl_dtype type) const {
       offset.graph->add({kLoad, word, {offset.id, -1, -1}, array, count * size_of(dtype)});
   const Value value =
       element_of(convert(kLane, all, word, first / word_bytes), 8 * (first % word_bytes), dtype);
+  if (size_of(dtype) == 8 && !is_float(dtype) && type == HL_F64) return exact_or_nan(value);
   return dtype == HL_BOOL && type != HL_BOOL ? where(value, offset.graph->constant(type, 1), 0)
                                              : cast(value, type);
 }

@@ -106,6 +106,13 @@ void PtxPrinter::print(int id, const Node& node) {
     return print_library_call(to, node);
   if (is_float(node.dtype) && (node.op == HL_OP_MINIMUM || node.op == HL_OP_MAXIMUM))
     return print_extreme(to, node);
+  // (~x & mask) | b is one instruction, but the assembler makes two if both have constants.
+  const Node& masked = graph[node.op == HL_OP_BITWISE_OR ? node.args[0] : id];
+  if (node.op == HL_OP_BITWISE_OR && bits == ".b32" && masked.op == HL_OP_BITWISE_AND &&
+      graph[masked.args[0]].op == HL_OP_INVERT) {
+    return line("lop3.b32 ", to, ", ", name_of(graph[masked.args[0]].args[0]), ", ",
+                name_of(masked.args[1]), ", ", b, ", 0xae;");
+  }
   switch (node.op) {
     case HL_OP_CONSTANT:
       return line("mov", bits, ' ', to, ", ", literal_of(node), ';');
