@@ -465,7 +465,7 @@ HL_API int hl_stencil(const hl_array* image, const hl_formula* formula,
  * hellinger, kullback_leibler, haversine and nan_euclidean; or a formula. A parameter that is set
  * for a metric that does not take it is an error. Negative w or V is an error on the host, and
  * gives NaN on a GPU, where it is not read back. So does a 64-bit integer that float64 cannot hold,
- * if the metric is one of SciPy's that subtracts. */
+ * unless the metric is hamming, cosine, jensenshannon, neg_inner_product or boolean. */
 typedef struct hl_metric {
   size_t size;
   const char* name;  /* such as "canberra"; NULL for "euclidean" */

@@ -187,14 +187,17 @@ def test_errors_have_scipys_type(case):
             call(module)
 
 
-def test_what_is_not_supported_says_so():
+def test_a_function_is_not_known_by_its_name_alone():
     @functools.wraps(peer.euclidean)
     def disguised(u, v):
         return 1.0
 
-    for metric in lambda u, v: 1.0, disguised, functools.partial(peer.minkowski, p=3):
-        with pytest.raises(NotImplementedError, match="Python function"):
-            distance.cdist(X, X, metric)
+    assert (distance.cdist(X, X, disguised) == 1).all()
+
+
+def test_what_is_not_supported_says_so():
+    with pytest.raises(NotImplementedError, match="makes an array of its data"):
+        distance.cdist(X, X, functools.partial(peer.minkowski, p=3))
     with pytest.raises(NotImplementedError, match="complex128"):
         distance.euclidean([1j], [1])
     with pytest.raises(NotImplementedError, match="axis"):

@@ -123,7 +123,7 @@ ROWS = torch.ones(4, 3, requires_grad=True)
         ("cdist", (ROWS, ROWS.detach().to_sparse()), {}),
         ("cdist", (ROWS, ROWS.cfloat()), {}),
         ("cdist", (ROWS, ROWS, "canbera"), {}),
-        ("cdist", (ROWS, ROWS, len), {}),
+        ("cdist", (ROWS, ROWS, 3), {}),
         ("pdist", (ROWS, "canberra"), {"p": 3}),
         ("pdist", (ROWS, "minkowski"), {"p": "3"}),
         ("pdist", (ROWS, "minkowski"), {"p": 0}),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hotloop as hl
+from hotloop._ops.distances import FORMULA_METRICS
 from support.distance_reference import METRICS, WEIGHTED
 
 IMAGE, TAPS, BYTES = np.ones((4, 5)), np.ones((3, 3)), np.ones((4, 5, 4), np.uint8)
@@ -77,7 +78,7 @@ WRONG_TYPES = {
     "bfloat16, which NumPy lacks": correlate(dtype="bfloat16"),
     "cval must be a real number": correlate(cval="0"),
     "origin must hold integers": correlate(origin=0.5),
-    "metric must be a name": lambda: hl.cdist(IMAGE, IMAGE, max),
+    "metric must be a name": lambda: hl.cdist(IMAGE, IMAGE, 3),
     "out has dtype int32 but the result has dtype float64": add_into(IMAGE.astype("i4")),
     "pdist: out has dtype float32": lambda: hl.pdist(IMAGE, out=np.ones(6, "f4")),
     "out must be an array, not a list": add_into(IMAGE.tolist()),
@@ -147,7 +148,7 @@ def test_a_parameter_of_the_wrong_type_is_named(call, metric, name, value):
 
 @each_distance_call
 def test_an_unknown_metric_lists_them_all(call):
-    names = ", ".join(sorted([*METRICS, "neg_inner_product"]))
+    names = ", ".join(sorted([*METRICS, *FORMULA_METRICS, "neg_inner_product"]))
     with pytest.raises(ValueError, match=rf"^{call}: unknown metric.*{names}"):
         DISTANCE_CALLS[call](ROWS, "kulsinski")
 

@@ -33,8 +33,14 @@ def c_functions():
 
 
 def c_types():
-    """Each enum and struct, as (keyword, name, body)."""
-    return re.findall(r"typedef (enum|struct) (\w+) \{(.*?)\}", header(), re.DOTALL)
+    """Each enum and struct, as (keyword, name, body). A union in a struct counts as one field."""
+    flat = re.sub(
+        r"union \{(.*?)\}",
+        lambda it: f"union({it[1].replace(';', ',')})",
+        header(),
+        flags=re.DOTALL,
+    )
+    return re.findall(r"typedef (enum|struct) (\w+) \{(.*?)\}", flat, re.DOTALL)
 
 
 def c_layout():

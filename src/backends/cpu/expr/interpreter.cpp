@@ -10,8 +10,10 @@ HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
 // Each instruction jumps to the next by itself, which is predicted better than one shared switch.
+// NOLINTBEGIN(bugprone-macro-parentheses): neither is an expression
 #define HL_NEXT(count) goto* kLabels[static_cast<int>((next += (count))->code)]
 #define HL_LABEL(name) &&name,
+// NOLINTEND(bugprone-macro-parentheses)
 // Sets each vector `r` of the accumulator, from its own value and the same vector `v()` of the
 // place.
 #define HL_APPLY(value)                                                                        \

@@ -110,7 +110,7 @@ Elements Layout::pack_of(int array, std::span<const Value> at, i64 cell, i64 ele
   const i64 size = size_of(layout.dtype);
   const i64 count = std::min<i64>(lanes, kPackBytes / size);
   const Value first = offset_of(array, at, layout.pitch > 1 ? 0 : cell);
-  return {array, first + static_cast<double>(element / count * count * size), layout.dtype,
+  return {array, first + static_cast<double>((element - element % count) * size), layout.dtype,
           static_cast<int>(count)};
 }
 

@@ -118,7 +118,7 @@ std::shared_ptr<Kernel> Programs::kernel(cl_context context, const KernelSpec& s
   const std::lock_guard lock(mutex_);
   if (spec.generate) {
     std::string key = spec.key + spec.defines;
-    add_to_key(key, context, spec.real);
+    add_to_key(key, reinterpret_cast<std::uintptr_t>(context), spec.real);
     return generated_.find(key, [&] { return kernel_of(build(context, spec)); });
   }
   Program& program = programs_[{context, spec.files, spec.real, spec.defines}];
