@@ -13,6 +13,7 @@ _METRIC_OPERATIONS = {
     "braycurtis": 4,
     "canberra": 4,
     "chebyshev": 2,
+    "chisquare": 4,
     "cityblock": 2,
     "correlation": 1,
     "cosine": 1,

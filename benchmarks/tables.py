@@ -39,6 +39,7 @@ _LIBRARIES = {
     "pykeops": "KeOps",
     "faiss": "FAISS",
     "flashlib": "FlashLib",
+    "numba": "Numba",
 }
 
 

@@ -23,7 +23,7 @@ _PEER_MODULES: tuple[str, ...] = (
     "cupy",
     "pykeops",
 )
-_PEER_MODULES += ("faiss", "flashlib")
+_PEER_MODULES += ("faiss", "flashlib", "numba")
 
 
 def _duration(ms: float) -> str:

@@ -62,3 +62,10 @@ def test_errors_come_at_once():
         hd.map(np.add, da.ones(4), da.ones(5))
     with pytest.raises(ValueError, match="origin"):
         hd.stencil(np.sum, da.ones(4), 3, origin=2)
+
+
+def test_cupy_chunks_stay_on_the_gpu(cupy, rng):
+    image = rng.random((20, 24))
+    lazy = da.from_array(cupy.asarray(image), (7, 9), asarray=False)
+    result = hd.map(np.hypot, hd.stencil(np.max, lazy, 3), lazy).compute()
+    assert_allclose(result.get(), np.hypot(hl.maximum_filter(image, 3), image))
