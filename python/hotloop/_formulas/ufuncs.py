@@ -174,6 +174,10 @@ def _rel_entr(x: Any, y: Any) -> Any:
     return np.where((x > 0) & (y > 0), x * (np.log(x) - np.log(y)), outside)
 
 
+def _kl_div(x: Any, y: Any) -> Any:
+    return np.where((x == 0) & (y >= 0), y, _rel_entr(x, y) + np.where((x > 0) & (y > 0), y - x, 0))
+
+
 def _truth(a: Any) -> Any:
     return a.cast(BOOL)
 
@@ -209,5 +213,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "xlog1py": _times_log(np.log1p),
     "entr": lambda a: np.where(a < 0, -math.inf, np.where(a == 0, 0, -a * np.log(a))),
     "rel_entr": _rel_entr,
-    "kl_div": lambda x, y: _rel_entr(x, y) + np.where((x >= 0) & (y > 0), y - x, 0),
+    "kl_div": _kl_div,
 }

@@ -22,6 +22,16 @@ SCIPY = "erf erfc expit xlogy xlog1py entr rel_entr kl_div"
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 
+# NumPy gives either zero for these.
+ANY_ZERO = "minimum maximum fmin fmax"
+
+
+def assert_signs_of_zeros(ufunc, result, expected):
+    if ufunc.__name__ not in ANY_ZERO.split():
+        both = (result == 0) & (expected == 0)
+        assert_array_equal(np.signbit(result[both]), np.signbit(expected[both]), ufunc.__name__)
+
+
 def edge_values(dtype):
     if np.dtype(dtype).kind == "f":
         return np.array(FLOATS, dtype)
@@ -49,6 +59,7 @@ def test_exact_ufuncs_are_exact(device, dtype):
     names = f"{EXACT} {OF_INTEGERS if dtype in INTEGERS else OF_FLOATS}".split()
     for ufunc, result, expected in results_of([getattr(np, it) for it in names], dtype, device):
         assert_array_equal(result, expected, ufunc.__name__, strict=True)
+        assert_signs_of_zeros(ufunc, result, expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -62,6 +73,7 @@ def test_other_ufuncs_are_within_a_few_units_of_the_last_place(device, dtype):
         cancels = ufunc.__name__ in ("logaddexp", "logaddexp2", "rel_entr", "kl_div")
         atol = 8 * info.eps if cancels else info.tiny
         assert_allclose(result, expected, 16 * info.eps, atol, err_msg=ufunc.__name__)
+        assert_signs_of_zeros(ufunc, result, expected)
 
 
 @pytest.mark.parametrize(

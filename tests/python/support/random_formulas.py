@@ -20,7 +20,11 @@ SMOOTH = [
 ]
 ROUGH = [np.abs, np.sqrt, np.log, np.cbrt, np.reciprocal, lambda a: np.clip(a, -0.5, 1.5)]
 OF_TWO = [np.add, np.subtract, np.multiply, np.add, lambda a, b: a / (1 + b * b)]
-ROUGH_OF_TWO = [np.divide, np.minimum, np.maximum, np.hypot, np.fmax]
+# NumPy's extreme of 0 and -0 is either one, so 0 is added to it.
+ROUGH_OF_TWO = [np.divide, np.hypot] + [
+    lambda a, b, extreme=extreme: extreme(a, b) + 0.0
+    for extreme in (np.minimum, np.maximum, np.fmax)
+]
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0]
 
 
@@ -102,10 +106,13 @@ def assert_agrees(result, function, *values):
     values = [np.asarray(it, np.float64) for it in values]
     expected = np.broadcast_to(function(_exactly, *values), result.shape)
 
-    def rounded(value):
-        return value * (1 + 4 * float(info.eps) * rng.choice([-1, 1], np.shape(value)))
+    def rounding(signs):
+        return lambda value: value * (1 + 4 * float(info.eps) * rng.choice(signs, np.shape(value)))
 
-    others = np.array([np.broadcast_to(function(rounded, *values), result.shape) for _ in range(8)])
+    trials = [[-1], [1], *[[-1, 1]] * 8]
+    others = np.array(
+        [np.broadcast_to(function(rounding(it), *values), result.shape) for it in trials]
+    )
     spread = np.where(others == expected, 0, abs(others - expected)).max(axis=0)
     is_stable = np.isfinite(spread) | np.isnan(others).all(axis=0) & np.isnan(expected)
     bound = 8 * spread + 8 * float(info.eps) * abs(expected) + 1e-30

@@ -86,7 +86,8 @@ void for_vectors(const std::byte* a, const std::byte* /*b*/, std::byte* out) {
     const V given = V::load(reinterpret_cast<const T*>(a) + k);
     T* to = reinterpret_cast<T*>(out) + k;
     const auto [found, is_accurate] = vector_function<kOp>(given);
-    found.store(to);
+    // Highway's functions may lose the sign of a zero.
+    choose(hn::And(given == V(0), found == V(0)), given, found).store(to);
     if (hn::AllTrue(typename V::Tag(), is_accurate)) continue;
     T lanes[V::kLanes], marks[V::kLanes];
     given.store(lanes);
