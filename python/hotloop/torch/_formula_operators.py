@@ -153,7 +153,11 @@ def _of_knn(text: str, arrays: list[Any], upstream: Any, is_needed: Sequence[boo
     pairs = [queries.unsqueeze(-2), table[numbers], *captured]
     first, second, *rest = _of_pairs("paired_distances", text, pairs, upstream, is_needed)
     if second is not None:
-        sums = torch.zeros_like(table).index_put((numbers,), second, accumulate=True)
+        # Each of these adds in a fixed order only on its own kind of device.
+        if table.is_cuda:
+            sums = torch.zeros_like(table).index_put((numbers,), second, accumulate=True)
+        else:
+            sums = torch.zeros_like(table).index_add(0, numbers.flatten(), second.flatten(0, -2))
         second = sums.reshape(data.shape)
     return [None if first is None else first.squeeze(-2), second, *rest]
 
