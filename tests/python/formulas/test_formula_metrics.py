@@ -127,6 +127,16 @@ def test_no_integer_is_rounded_in_silence(device):
             assert_array_equal(np.ravel(call(hl.asarray(times, device))), [0, np.nan, np.nan, 256])
 
 
+def test_the_tiles_round_no_integer_either(accelerator):
+    times = np.full((64, 16), 2**60)
+    times[3, 5] += 1
+    rows, metric = hl.asarray(times, accelerator), FUNCTIONS["cityblock"]
+    assert hl.explain(hl.cdist, rows, rows, metric).method == "tiles"
+    expected = np.zeros((64, 64))
+    expected[3] = expected[:, 3] = np.nan
+    assert_array_equal(hl.cdist(rows, rows, metric), expected)
+
+
 def test_batches_and_pdist(device):
     x, metric = DIGITS[:120].reshape(3, 40, 64), FUNCTIONS["asymmetric"]
     expected = np.array([distance.cdist(it, x[0], metric) for it in x])

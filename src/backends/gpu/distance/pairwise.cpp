@@ -45,8 +45,7 @@ DistanceLaunch launch_with(DistanceKernel kernel, const Measure& measure) {
   launch.job.y_dtype = measure.y_dtype;
   launch.job.out_dtype = measure.out_dtype;
   launch.job.rounds_integers =
-      i64{measure.metric == metric_cosine || measure.metric == metric_neg_inner_product ||
-          measure.user != nullptr};
+      i64{measure.metric == metric_cosine || measure.metric == metric_neg_inner_product};
   launch.user = measure.user;
   launch.job.metric = measure.metric;
   launch.job.has_weights = i64{measure.weights.base != nullptr};
