@@ -5,6 +5,7 @@
  *   MOCK_LARGEST   the most bytes in one buffer
  *   MOCK_COMPILER  replaces the strings that name the device and its driver
  *   MOCK_FAIL      "function status count": the function fails once it has been called that often
+ *   MOCK_ONCE      if set, it fails only once
  */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -24,6 +25,7 @@ static cl_int failure_of(const char* function) {
   char* rest = NULL;
   const cl_int status = (cl_int)strtol(setting + strlen(function), &rest, 10);
   if (calls++ < strtol(rest, NULL, 10)) return CL_SUCCESS;
+  if (failures > 0 && getenv("MOCK_ONCE") != NULL) return CL_SUCCESS;
   ++failures;
   return status;
 }

@@ -19,7 +19,7 @@ from support import in_fresh_process, output_of
 from support.devices import present
 
 H100, LAPTOP = "9 0 132 1980", "8 6 16 1500"
-NOT_AVAILABLE, NO_MEMORY, OUT_OF_RESOURCES = -2, -4, -5
+NOT_AVAILABLE, NO_MEMORY, OUT_OF_RESOURCES, BUILD_FAILURE = -2, -4, -5, -11
 
 
 @pytest.fixture(scope="module")
@@ -204,3 +204,12 @@ def drivers_of_a_child():
 
 def test_child_processes_keep_the_whole_list_of_drivers(mocked):
     assert mocked(drivers_of_a_child, OCL_ICD_FILENAMES="one.so:two.so") == "one.so:two.so"
+
+
+def add_after_a_spoiled_build():
+    fail("clBuildProgram", BUILD_FAILURE)
+    return hl.add([1], [2], device="opencl").tolist(), counter("failures").value
+
+
+def test_a_build_that_a_signal_spoils_is_made_again(mocked):
+    assert mocked(add_after_a_spoiled_build, MOCK_ONCE="1") == [[3], 1]

@@ -124,23 +124,30 @@ def test_a_child_forked_while_other_threads_are_in_calls_has_the_cpu():
     ids=["filter", "cdist", "knn", "median"],
 )
 def test_ctrl_c_stops_a_long_call_within_a_second(device, arrays, call):
-    """Zeros left in `out` show that the call did not just finish. knn would take seconds."""
+    """Zeros left in `out` show that the call did not just finish. knn would take seconds.
+
+    A small call builds most kernels. OpenCL may build more for the large one, and its compiler
+    cannot be stopped, so there the call is tried again, with a signal that the compiler ignores.
+    """
     script = f"""
         import os, signal, threading, time, numpy as np, hotloop as hl
         d = hl.asarray([0], "{device}").device
         zeros = lambda side: np.zeros((side, side), np.float32)
-        for n in (160, 6000 if d.is_gpu else 3000):  # the first builds the kernels
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        stop, tries = (signal.SIGALRM, 5) if d.kind == "opencl" else (signal.SIGINT, 1)
+        for n in [160] + tries * [6000 if d.is_gpu else 3000]:
             x = np.random.default_rng(0).random((n, n), np.float32)
             x[0, 0] = 1e30
             a, b, out = {arrays}
             if n > 160:
-                threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+                threading.Timer(0.5, os.kill, (os.getpid(), stop)).start()
             start = time.monotonic()
             try:
                 {call}
             except KeyboardInterrupt:
-                late = time.monotonic() - start - 0.5
-                print(hl.add([1], [2], device=d), "in time" if late < 1 else late, out.all())
+                if time.monotonic() - start < 1.5:
+                    print(hl.add([1], [2], device=d), "in time", out.all())
+                    break
     """
     assert python_output(script) == "[3] in time False\n"
 

@@ -157,10 +157,15 @@ Owned<cl_program> Programs::build(cl_context context, const KernelSpec& spec) co
 Owned<cl_program> Programs::compile(cl_context context, const std::string& source,
                                     const std::string& options, const KernelSpec& spec) const {
   const char* text = source.c_str();
-  Owned<cl_program> program =
-      create("create a program", driver().clCreateProgramWithSource, context, 1, &text, nullptr);
-  const cl_int status =
-      driver().clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+  Owned<cl_program> program;
+  const auto attempt = [&] {
+    program =
+        create("create a program", driver().clCreateProgramWithSource, context, 1, &text, nullptr);
+    return driver().clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+  };
+  cl_int status = attempt();
+  // At Ctrl-C, a compiler that is built on LLVM deletes the files that it is working on.
+  if (status == CL_BUILD_PROGRAM_FAILURE) status = attempt();
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     fail(HL_ERROR_DEVICE, "OpenCL could not compile ", spec.files, ":\n",
          query_text(driver().clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG));
