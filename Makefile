@@ -71,7 +71,7 @@ wheel: build-tools
 	$(BIN)/pip install --quiet --upgrade build auditwheel
 	PATH=$(BIN):$$PATH PYTHON=python tools/build-wheel.sh
 
-# Tests the oldest Python, NumPy and PyTorch that pyproject.toml allows. It needs micromamba.
+# Tests the oldest Python, NumPy, PyTorch and JAX that pyproject.toml allows. It needs micromamba.
 floors: system-packages
 	tools/check-floors.sh
 
@@ -93,4 +93,4 @@ pytorch: system-packages
 build-tools: system-packages
 	@test -x $(BIN)/pip || { echo "Creating the virtual environment $(VENV)"; $(PYTHON) -m venv $(VENV); }
 	$(BIN)/pip install --quiet 'pip>=23.1' 'scikit-build-core>=0.11' 'nanobind>=3.0,<4' \
-		'numpy>=2' apache-tvm-ffi
+		'numpy>=2' apache-tvm-ffi 'jaxlib>=0.8'

@@ -33,6 +33,11 @@ print(next(it for it in m.files(sys.argv[1]) if it.name == "LICENSE").read_text(
 licence_of nanobind >$work/licenses/nanobind.txt
 cat /usr/share/doc/libhwy1/copyright /usr/share/common-licenses/Apache-2.0 >$work/licenses/highway.txt
 
+# The environment's own jaxlib may have later headers than the one that pyproject.toml pins.
+jaxlib=$(grep -o 'jaxlib==[0-9.]*' pyproject.toml)
+[ -d "$work/$jaxlib" ] || python -m pip install --quiet --no-deps --target "$work/$jaxlib" "$jaxlib"
+export PYTHONPATH="$PWD/$work/$jaxlib"
+
 python -m build --no-isolation --sdist --outdir $work/repaired
 python -m build --no-isolation --wheel --outdir $work/linked -C build-dir=$work/cmake \
   -C cmake.define.HOTLOOP_CUDA=ON -C cmake.define.HOTLOOP_OPENCL=ON \
@@ -41,6 +46,7 @@ python -m build --no-isolation --wheel --outdir $work/linked -C build-dir=$work/
   -C "cmake.define.HOTLOOP_OPENCL_HEADERS=$toolchain/include" \
   -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache -C cmake.define.CMAKE_CUDA_COMPILER_LAUNCHER=ccache \
   -C "cmake.define.HOTLOOP_LICENSES=$PWD/$work/licenses"
+unset PYTHONPATH
 # Copies Highway in, under a name of its own, and fails unless the wheel suits such a system.
 auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir $work/repaired $work/linked/*.whl
 

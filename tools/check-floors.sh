@@ -10,7 +10,7 @@ floor_of() { sed -n "s/.*\"$1>=\([0-9.]*\)\".*/\1/p" pyproject.toml | head -n 1;
   --channel conda-forge pip "python=$(floor_of '')" "numpy=$(floor_of numpy).0" \
   "pytorch-cpu=$(floor_of torch)"
 pins="numpy==$(floor_of numpy).0.*"
-for name in threadpoolctl pillow imagecodecs tifffile rich scikit-learn; do
+for name in threadpoolctl pillow imagecodecs tifffile rich scikit-learn jax; do
   pins="$pins $name==$(floor_of $name).*"
 done
 "$python" -m pip uninstall --quiet --yes hotloop
@@ -21,4 +21,4 @@ done
 export PATH="$prefix/bin:$PATH"
 "$python" -m pytest --quick --numprocesses 2 --dist worksteal
 "$python" -m pytest --numprocesses 2 --dist worksteal -k 'not opencl' \
-  tests/python/frameworks/test_t*.py
+  tests/python/frameworks/test_[jt]*.py

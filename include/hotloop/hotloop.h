@@ -554,8 +554,9 @@ HL_API int hl_index_radius_neighbors(const hl_index* index, const hl_array* quer
  * first if `of` is 0, and the second if it is 1. `upstream` is the loss's gradient with respect to
  * that operation's result, and has its shape. `out` has the input's shape. */
 
-/* For one filter, on one or two axes. `out` may have any dtype but HL_BOOL. By default it is HL_F32
- * if that holds the image and `upstream`, and otherwise HL_F64. */
+/* The filters' gradients take no missing values but propagated NaN, and `out` may have any dtype
+ * but HL_BOOL. For these two it is by default HL_F32 if that holds the image and `upstream`, and
+ * otherwise HL_F64. */
 HL_API int hl_correlate_gradient(const hl_array* image, const hl_array* weights,
                                  const hl_filter_options* filter, const hl_array* upstream, int of,
                                  const hl_array* out, const hl_options* options);
@@ -563,10 +564,20 @@ HL_API int hl_convolve_gradient(const hl_array* image, const hl_array* weights,
                                 const hl_filter_options* filter, const hl_array* upstream, int of,
                                 const hl_array* out, const hl_options* options);
 
-/* For braycurtis, canberra, cityblock, cosine, euclidean, minkowski and sqeuclidean, without w.
- * `distances` and `indices` are the operation's results, and `out` has the dtype of `distances`.
- * At a kink the gradient is 0. The first two functions also take a formula, and the metrics from
- * chisquare on. `of` may then be the number of any of the formula's arrays. */
+/* With respect to the image. `out` has by default the dtype that filtering `upstream` would give.
+ */
+HL_API int hl_gaussian_filter_gradient(const hl_array* upstream,
+                                       const hl_gaussian_options* gaussian, const hl_array* out,
+                                       const hl_options* options);
+HL_API int hl_uniform_filter_gradient(const hl_array* upstream, const hl_uniform_options* uniform,
+                                      const hl_array* out, const hl_options* options);
+
+/* For every metric but hamming and the boolean ones. seuclidean needs V, and mahalanobis VI. `of`
+ * is 2 for w, V or VI, or the number of any of a formula's arrays. `distances` and `indices` are
+ * the operation's results, though `indices` may be HL_I32, and `out` has the dtype of `distances`.
+ * At a kink the gradient is 0, and a distance whose upstream is 0 adds nothing, even if it is NaN.
+ * hl_pdist_gradient and hl_knn_gradient lack those that come from an expression graph, which
+ * docs/c.md lists. */
 HL_API int hl_paired_distances_gradient(const hl_array* x, const hl_array* y,
                                         const hl_metric* metric, const hl_array* distances,
                                         const hl_array* upstream, int of, const hl_array* out,
@@ -587,6 +598,11 @@ HL_API int hl_knn_gradient(const hl_array* queries, const hl_array* data, const 
 HL_API int hl_map_gradient(const hl_array* inputs, int num_inputs, const hl_formula* formula,
                            const hl_array* upstreams, int of, const hl_array* out,
                            const hl_options* options);
+
+/* The same for hl_stencil, whose array 0 is the image. `out` is in the dtype of the window. */
+HL_API int hl_stencil_gradient(const hl_array* image, const hl_formula* formula,
+                               const hl_stencil_options* stencil, const hl_array* upstreams, int of,
+                               const hl_array* out, const hl_options* options);
 
 /* ---- Arithmetic ---- */
 

@@ -237,7 +237,7 @@ class Index {
 };
 
 // The input whose gradient is wanted.
-enum class Of { first, second };
+enum class Of { first, second, weights };  // the last is a metric's w, V or VI
 
 inline void correlate_gradient(const hl_array& image, const hl_array& weights,
                                const hl_array& upstream, Of of, const hl_array& out,
@@ -251,6 +251,16 @@ inline void convolve_gradient(const hl_array& image, const hl_array& weights,
                               const FilterOptions& filter = {}, const Options& options = {}) {
   check(hl_convolve_gradient(&image, &weights, &filter, &upstream, static_cast<int>(of), &out,
                              &options));
+}
+
+inline void gaussian_filter_gradient(const hl_array& upstream, const hl_array& out,
+                                     const GaussianOptions& gaussian, const Options& options = {}) {
+  check(hl_gaussian_filter_gradient(&upstream, &gaussian, &out, &options));
+}
+
+inline void uniform_filter_gradient(const hl_array& upstream, const hl_array& out,
+                                    const UniformOptions& uniform, const Options& options = {}) {
+  check(hl_uniform_filter_gradient(&upstream, &uniform, &out, &options));
 }
 
 inline void paired_distances_gradient(const hl_array& x, const hl_array& y,
@@ -298,6 +308,12 @@ inline void map_gradient(const std::vector<hl_array>& inputs, const hl_formula& 
 inline void stencil(const hl_array& image, const hl_formula& formula, const hl_array* outs,
                     const StencilOptions& window, const Options& options = {}) {
   check(hl_stencil(&image, &formula, &window, outs, &options));
+}
+
+inline void stencil_gradient(const hl_array& image, const hl_formula& formula,
+                             const hl_array* upstreams, int of, const hl_array& out,
+                             const StencilOptions& window, const Options& options = {}) {
+  check(hl_stencil_gradient(&image, &formula, &window, upstreams, of, &out, &options));
 }
 
 enum class Overflow { wrap, saturate };

@@ -110,5 +110,6 @@ void bind_filters(nb::module_& module);
 void bind_distances(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_formulas(nb::module_& module);
+void bind_xla(nb::module_& module);
 
 }  // namespace binding

@@ -110,6 +110,7 @@ int count_lines(const hl_array& image, int named) {
   return named > 0 || image.ndim > 2 ? named : image.ndim;
 }
 
+template <auto kFunction>
 nb::any gaussian_filter(Object given_image, const ForAxes<double>& sigma, const ForAxes<int>& order,
                         double truncate, const Shared& shared, int dtype, Object out,
                         Object device) {
@@ -120,9 +121,10 @@ nb::any gaussian_filter(Object given_image, const ForAxes<double>& sigma, const 
   gaussian.truncate = truncate;
   set_for_axes(sigma, gaussian.sigma, count_lines(*image, gaussian.num_axes), kName, "sigma");
   set_for_axes(order, gaussian.order, count_lines(*image, gaussian.num_axes), kName, "order");
-  return call.run([&](auto... rest) { return hl_gaussian_filter(image, &gaussian, rest...); });
+  return call.run([&](auto... rest) { return kFunction(image, &gaussian, rest...); });
 }
 
+template <auto kFunction>
 nb::any uniform_filter(Object given_image, const ForAxes<std::int64_t>& size,
                        const ForAxes<std::int64_t>& origin, const Shared& shared, int dtype,
                        Object out, Object device) {
@@ -132,22 +134,47 @@ nb::any uniform_filter(Object given_image, const ForAxes<std::int64_t>& size,
   auto uniform = options_from<hl_uniform_options>(shared);
   set_for_axes(size, uniform.length, count_lines(*image, uniform.num_axes), kName, "size");
   set_for_axes(origin, uniform.origin, count_lines(*image, uniform.num_axes), kName, "origin");
-  return call.run([&](auto... rest) { return hl_uniform_filter(image, &uniform, rest...); });
+  return call.run([&](auto... rest) { return kFunction(image, &uniform, rest...); });
 }
 
-nb::any stencil(Object given_image, const Traced& traced, const ForAxes<std::int64_t>& size,
+struct Stencil {
+  static constexpr const char* kName = "stencil";
+
+  Stencil(Call& call, Object pixels, const Traced& traced, const ForAxes<std::int64_t>& size,
+          const ForAxes<std::int64_t>& origin, const Shared& shared)
+      : image(call.input(pixels, "image")),
+        formula(call, traced, 1),
+        window(options_from<hl_stencil_options>(shared)) {
+    set_for_axes(size, window.length, count_lines(*image, window.num_axes), kName, "size");
+    set_for_axes(origin, window.origin, count_lines(*image, window.num_axes), kName, "origin");
+  }
+
+  const hl_array* image;
+  Formula formula;
+  hl_stencil_options window;
+};
+
+nb::any stencil(Object image, const Traced& traced, const ForAxes<std::int64_t>& size,
                 const ForAxes<std::int64_t>& origin, const Shared& shared, Object out,
                 Object device) {
-  constexpr const char* kName = "stencil";
-  Call call(kName, out, device);
+  Call call(Stencil::kName, out, device);
   call.keep_order();
   call.narrow_all_alike();
-  const hl_array* image = call.input(given_image, "image");
-  const Formula formula(call, traced, 1);
-  auto window = options_from<hl_stencil_options>(shared);
-  set_for_axes(size, window.length, count_lines(*image, window.num_axes), kName, "size");
-  set_for_axes(origin, window.origin, count_lines(*image, window.num_axes), kName, "origin");
-  return call.run([&](auto... rest) { return hl_stencil(image, formula.get(), &window, rest...); });
+  const Stencil it(call, image, traced, size, origin, shared);
+  return call.run(
+      [&](auto... rest) { return hl_stencil(it.image, it.formula.get(), &it.window, rest...); });
+}
+
+nb::any stencil_gradient(Object image, const Traced& traced, const ForAxes<std::int64_t>& size,
+                         const ForAxes<std::int64_t>& origin, const Shared& shared,
+                         const Objects& given_upstreams, int of, Object device) {
+  Call call(Stencil::kName, {}, device);
+  const Stencil it(call, image, traced, size, origin, shared);
+  const std::vector<hl_array> upstreams = it.formula.take_upstreams(call, given_upstreams);
+  return call.run([&](auto... rest) {
+    return hl_stencil_gradient(it.image, it.formula.get(), &it.window, upstreams.data(), of,
+                               rest...);
+  });
 }
 
 // `operation` is the public function that asks for it.
@@ -180,9 +207,12 @@ void bind_filters(nb::module_& module) {
   bind_correlation<hl_correlate, hl_correlate_gradient>(module, "correlate", "correlate_gradient");
   bind_correlation<hl_convolve, hl_convolve_gradient>(module, "convolve", "convolve_gradient");
   module.def("correlate_as_peer", correlate_as_peer);
-  module.def("gaussian_filter", gaussian_filter);
-  module.def("uniform_filter", uniform_filter);
+  module.def("gaussian_filter", gaussian_filter<hl_gaussian_filter>);
+  module.def("gaussian_filter_gradient", gaussian_filter<hl_gaussian_filter_gradient>);
+  module.def("uniform_filter", uniform_filter<hl_uniform_filter>);
+  module.def("uniform_filter_gradient", uniform_filter<hl_uniform_filter_gradient>);
   module.def("stencil", stencil);
+  module.def("stencil_gradient", stencil_gradient);
   module.def("rank_filter", rank_filter);
 }
 

@@ -24,11 +24,7 @@ nb::any map(const Traced& traced, Object out, Object device) {
 nb::any map_gradient(const Traced& traced, const Objects& given_upstreams, int of, Object device) {
   Call call("map", {}, device);
   const Formula formula(call, traced, 0);
-  if (std::ssize(given_upstreams) != formula.get()->num_results)
-    throw nb::value_error("map: each result needs one upstream");
-  std::vector<hl_array> upstreams;
-  for (const nb::handle upstream : given_upstreams)
-    upstreams.push_back(*call.input(upstream, name_of("upstream ", upstreams.size())));
+  const std::vector<hl_array> upstreams = formula.take_upstreams(call, given_upstreams);
   return call.run([&](auto... rest) {
     return hl_map_gradient(nullptr, 0, formula.get(), upstreams.data(), of, rest...);
   });
@@ -52,6 +48,15 @@ Formula::Formula(Call& call, const Traced& traced, std::size_t own) {
               static_cast<int>(nodes.size() / sizeof(hl_node)),
               static_cast<int>(results.size()),
               static_cast<int>(arrays_.size())};
+}
+
+std::vector<hl_array> Formula::take_upstreams(Call& call, const Objects& given) const {
+  if (std::ssize(given) != formula_.num_results)
+    throw nb::value_error("each result of the formula needs one upstream");
+  std::vector<hl_array> upstreams;
+  for (const nb::handle upstream : given)
+    upstreams.push_back(*call.input(upstream, name_of("upstream ", upstreams.size())));
+  return upstreams;
 }
 
 void bind_formulas(nb::module_& module) {

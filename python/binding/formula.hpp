@@ -21,6 +21,8 @@ class Formula {
   Formula& operator=(const Formula&) = delete;
 
   [[nodiscard]] const hl_formula* get() const { return &formula_; }
+  // Gives the call the gradients of a loss with respect to the formula's results.
+  std::vector<hl_array> take_upstreams(Call& call, const Objects& given) const;
 
  private:
   std::vector<hl_array> arrays_;

@@ -60,4 +60,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_distances(module);
   bind_elementwise(module);
   bind_formulas(module);
+  bind_xla(module);
 }

@@ -72,6 +72,7 @@ class Backend {
   [[nodiscard]] virtual i64 slices_for(const WeightsGradientPlan& plan) const = 0;
   virtual void distance_gradient(const DistanceGradientPlan& plan, Context& context) = 0;
   virtual void weights_gradient(const WeightsGradientPlan& plan, Context& context) = 0;
+  virtual void transform_weights_gradient(const WeightsGradientPlan& plan, Context& context) = 0;
   // Adds each pixel of the border to the pixel that it is a copy of.
   virtual void border_adjoint(const BorderAdjointPlan& plan, Context& context) = 0;
   // Fills plan.sizes for Bray-Curtis, for a pairing of kNeighbours.

@@ -45,6 +45,16 @@ struct TransformCost {
   bool is_shared = true;  // a bank transforms each tile of its image only once
 };
 
+// The gradient of the weights, whose transforms have one size.
+struct GradientCosts {
+  double tap;  // for each output, and each tap of the whole patches that are summed
+  i64 patch_rows, patch_columns;
+  double point;  // of a pair of tiles, for both arrays
+  int log_points;
+  i64 widest;        // as in TransformCost
+  i64 least_slices;  // that fill the device
+};
+
 struct FilterCosts {
   SumCosts sums;
   SumTiles tiles;
@@ -52,6 +62,7 @@ struct FilterCosts {
   double examined_output = 0;  // the extra cost of each FFT output that is checked individually
   double launch = 0;           // of each call of the back end
   bool pairs_planes = false;   // see FftTiling::has_twins
+  GradientCosts gradient{};
 };
 
 }  // namespace hl

@@ -21,6 +21,25 @@ void check_like_result(const Argument& argument, Shape result) {
   }
 }
 
+void add_into(const View& sum, const View& terms, Call& call) {
+  const hl_array arrays[] = {to_array(sum), to_array(terms)};
+  const hl_options options = call.inner_options();
+  if (const int status = hl_add(&arrays[0], &arrays[1], 0, &arrays[0], &options); status != HL_OK)
+    fail(static_cast<hl_status>(status), hl_last_error());
+}
+
+void sum_repeats(View terms, const View& sum, Call& call) {
+  const View totals = with_leading_axes(sum, terms.ndim);
+  for (int axis = 0; axis < terms.ndim; ++axis) {
+    while (terms.extents[axis] > totals.extents[axis]) {
+      const i64 half = terms.extents[axis] / 2, rest = terms.extents[axis] - half;
+      add_into(terms.sliced(axis, 0, half), terms.sliced(axis, rest, half), call);
+      terms = terms.sliced(axis, 0, rest);
+    }
+  }
+  transfer(terms, totals, call.context());
+}
+
 void sum_slices(const View& sum, i64 wanted, Call& call,
                 const std::function<void(Address slices, i64 count)>& make) {
   Context& context = call.context();

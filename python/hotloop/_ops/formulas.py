@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hotloop import _core
-from hotloop._formulas.graph import Formula, Shape, describe_array
+from hotloop._formulas.graph import Describe, Formula, Shape, describe_array
 from hotloop._formulas.tracing import Traced, trace_map, trace_stencil
 from hotloop._formulas.values import NUMBERS
 from hotloop._ops import COMMON_FIELDS
@@ -85,13 +85,20 @@ class Stencil(NamedTuple):
 
     @staticmethod
     def traced(
-        function: Any, image: Any, size: Any, mode: str, cval: float, origin: Any, axes: Any
+        function: Any,
+        image: Any,
+        size: Any,
+        mode: str,
+        cval: float,
+        origin: Any,
+        axes: Any,
+        describe: Describe = describe_array,
     ) -> tuple["Stencil", Traced]:
         name = "stencil"
-        shape, code = describe_array(image, name, "image")
+        shape, code = describe(image, name, "image")
         shared = describe_shared(name, mode, cval, "auto", axes, "propagate", None)
         window = _window_of(size, len(shared[3]) or len(shape))
-        traced = trace_stencil(function, window, code)
+        traced = trace_stencil(function, window, code, describe)
         return Stencil(traced.formula, window, for_axes(origin, name, "origin"), shared), traced
 
     def run(self, image: Any, out: Any = None, device: object = None) -> Any:

@@ -89,8 +89,7 @@ def _tracer_of(tensor: Any) -> str | None:
 
 def refuse_jax_tracer(_tracer: Any) -> Any:
     raise TypeError(
-        "it is a JAX tracer, which has no values; call hotloop outside jax.jit, grad and vmap, or "
-        "through jax.pure_callback"
+        "it is a JAX tracer, which has no values; under jax.jit, grad and vmap, use hotloop.jax"
     )
 
 

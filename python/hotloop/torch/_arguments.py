@@ -79,6 +79,16 @@ def list_of(value: Any, count: int) -> list[Any]:
     return list(value) if is_sequence and getattr(value, "ndim", 1) > 0 else [value] * count
 
 
+def window_of(
+    operation: str, image: Any, size: Any, mode: str, cval: Any, origin: Any, axes: Any
+) -> tuple[Any, ...]:
+    """The arguments after `image`, as an operator takes them."""
+    named = None if axes is None else list_of(axes, 1)
+    count = len(named) if named else max(image.ndim, 1)
+    border = constant(cval, operation, "cval")
+    return list_of(size, count), mode, border, list_of(origin, count), named
+
+
 def dtype_of(dtype: Any) -> Any:
     if dtype is None or isinstance(dtype, torch.dtype):
         return dtype

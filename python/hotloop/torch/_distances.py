@@ -5,10 +5,10 @@ from typing import Any
 import torch
 
 import hotloop as hl
-from hotloop._ops.distances import FORMULA_METRICS, Metric
+from hotloop._ops.distances import Metric
 from hotloop.torch import _formulas
 from hotloop.torch._arguments import REFUSALS, check_constants, constant, explain_refusal, tensor_of
-from hotloop.torch._distance_operators import OPERATORS
+from hotloop.torch._operators import OPERATORS
 
 
 def paired_distances(
@@ -112,8 +112,7 @@ def _run(
     try:
         tensors = [tensor_of(array, name, label) for label, array in rows.items()]
         *k, metric = settings
-        is_formula = callable(metric) or metric in FORMULA_METRICS
-        if is_formula and all(it is None for it in (p, w, V, VI)):
+        if callable(metric) and all(it is None for it in (p, w, V, VI)):
             return _formulas.distances(name, tensors, metric, k[0] if k else 0, any(flags.values()))
         return OPERATORS[name](
             *tensors,

@@ -1,16 +1,18 @@
-"""The differentiable map, and the tracing of a function whose arrays are tensors."""
+"""The differentiable map and stencil, and the tracing of a function whose arrays are tensors."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from hotloop._autodiff.formulas import text_of
 from hotloop._formulas.graph import Shape, describe_array
 from hotloop._formulas.tracing import trace_map, trace_metric
+from hotloop._ops.formulas import Stencil
 from hotloop._runtime import dtypes
 from hotloop._runtime.tracing import uncompiled
-from hotloop.torch._arguments import check_constants, tensor_of
-from hotloop.torch._formula_operators import DISTANCES, MAP, text_of
+from hotloop.torch._arguments import check_constants, tensor_of, window_of
+from hotloop.torch._operators import OPERATORS
 
 
 def map(function: Callable[..., Any], *arrays: Any) -> Any:
@@ -28,26 +30,54 @@ def map(function: Callable[..., Any], *arrays: Any) -> Any:
     return uncompiled(_map)(function, arrays)
 
 
+def stencil(
+    function: Callable[[Any], Any],
+    image: Any,
+    size: int | Sequence[int],
+    *,
+    mode: str = "reflect",
+    cval: float = 0.0,
+    origin: int | Sequence[int] = 0,
+    axes: int | Sequence[int] | None = None,
+) -> Any:
+    """Computes a function of each window, with gradients for the image and for what it captures.
+
+    function: NumPy code, as in `hotloop.stencil`.
+    returns: A tensor on the inputs' device, or a tuple of them.
+
+    >>> import torch
+    >>> x = torch.tensor([1.0, 4.0, 2.0], requires_grad=True)
+    >>> torch.autograd.grad(ht.stencil(np.max, x, 3).sum(), x)
+    (tensor([0., 3., 0.]),)
+    """
+    return uncompiled(_stencil)(function, image, size, mode, cval, origin, axes)
+
+
 def _map(function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
     check_constants("map", {f"array {place}": it for place, it in enumerate(arrays)})
     traced = trace_map(function, arrays, _describe)
-    text = text_of(traced.formula, list(zip(traced.channels, traced.codes, strict=True)))
-    results = MAP(text, _tensors("map", traced.formula.arrays))
+    results = OPERATORS["map"](text_of(traced), _tensors("map", traced.formula.arrays))
+    return tuple(results) if traced.is_tuple else results[0]
+
+
+def _stencil(function: Callable[..., Any], image: Any, *window: Any) -> Any:
+    name = "stencil"
+    size, mode, cval, origin, axes = window
+    _, traced = Stencil.traced(function, image, size, mode, cval, origin, axes, _describe)
+    arrays = _tensors(name, [image, *traced.formula.arrays])
+    results = OPERATORS[name](text_of(traced), arrays, *window_of(name, arrays[0], *window))
     return tuple(results) if traced.is_tuple else results[0]
 
 
 def distances(name: str, rows: list[Any], metric: Any, k: int, exclude_self: bool) -> Any:
-    """`metric` is a function, or the name of a metric that is written as one."""
-    if isinstance(metric, str):
-        results = DISTANCES(metric, rows, name, k, exclude_self)
-    else:
-        results = uncompiled(_by_function)(metric, rows, name, k, exclude_self)
+    results = uncompiled(_by_function)(metric, rows, name, k, exclude_self)
     return tuple(results) if name == "knn" else results[0]
 
 
 def _by_function(function: Callable[..., Any], rows: list[Any], name: str, *rest: Any) -> Any:
     formula = trace_metric(name, function, rows, _describe)
-    return DISTANCES(text_of(formula), rows + _tensors(name, formula.arrays), name, *rest)
+    arrays = rows + _tensors(name, formula.arrays)
+    return OPERATORS["formula_distances"](text_of(formula), arrays, name, *rest)
 
 
 def _tensors(name: str, arrays: Sequence[Any]) -> list[Any]:

@@ -37,6 +37,14 @@ FilterCosts filter_costs(const tuning::Rates& rates, hl_dtype real) {
     costs.transforms[log] = {
         point, rates.output, start, 0, (4 * points + points / 16) * size_of(real) + 2048, points};
   }
+  costs.gradient = {
+      tuning::kGradientTapFactor * rates.sums.direct_tap,
+      1,
+      tuning::kGradientTaps,
+      tuning::kGradientPointFactor * costs.transforms[tuning::kLogGradientPoints].point,
+      tuning::kLogGradientPoints,
+      i64{1} << tuning::kLogGradientPoints,
+      kEnoughTasks / 2};
   return costs;
 }
 

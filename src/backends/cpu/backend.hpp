@@ -45,6 +45,7 @@ class CpuBackend final : public Backend {
   [[nodiscard]] i64 slices_for(const WeightsGradientPlan& plan) const override;
   void distance_gradient(const DistanceGradientPlan& plan, Context& context) override;
   void weights_gradient(const WeightsGradientPlan& plan, Context& context) override;
+  void transform_weights_gradient(const WeightsGradientPlan& plan, Context& context) override;
   void border_adjoint(const BorderAdjointPlan& plan, Context& context) override;
   void neighbour_cityblocks(const DistanceGradientPlan& plan, Context& context) override;
   void sort(Address keys, i64 count, Address sorted, Address order, Context& context) override;

@@ -121,6 +121,13 @@ constexpr Core kNarrow = {2e10, kAvx2FloatRates, kAvx2DoubleRates};
 constexpr double kCoreBytes = 1.2e10;  // a second
 
 // A transposing copy takes squares of this side, through a buffer in the first-level cache.
+// The weights' gradient. These many sums hide the latency of a multiply-add, and a task's four
+// arrays of these many points stay in a core's cache. The factors are beside a filter's rates.
+constexpr int kGradientTaps = 8;
+constexpr int kLogGradientPoints = 14;
+constexpr double kGradientTapFactor = 2;
+constexpr double kGradientPointFactor = 1.5;
+
 constexpr i64 kTransposedSide = 64;
 
 // Elementwise. Six buffers of a batch stay in the first-level cache.

@@ -28,6 +28,7 @@ enum class Kernel {
   missing,
   exact,
   gradient,
+  fft_gradient,
   border_adjoint
 };
 
@@ -49,7 +50,8 @@ struct Variant {
   // The most registers that a thread should use.
   [[nodiscard]] int registers() const {
     const int bytes = static_cast<int>(size_of(real));
-    const bool is_fourier = kernel == Kernel::fft || kernel == Kernel::fft_passes;
+    const bool is_fourier =
+        kernel == Kernel::fft || kernel == Kernel::fft_passes || kernel == Kernel::fft_gradient;
     const int groups = kernel == Kernel::square     ? tuning::square_groups(bytes, radius, is_dense)
                        : kernel == Kernel::cube     ? tuning::cube_groups(radius)
                        : kernel == Kernel::bytes    ? tuning::byte_groups(radius)
@@ -144,6 +146,7 @@ class GpuBackend : public Backend, public HostTransfers {
   [[nodiscard]] i64 slices_for(const WeightsGradientPlan& plan) const final;
   void distance_gradient(const DistanceGradientPlan& plan, Context& context) final;
   void weights_gradient(const WeightsGradientPlan& plan, Context& context) final;
+  void transform_weights_gradient(const WeightsGradientPlan& plan, Context& context) final;
   void border_adjoint(const BorderAdjointPlan& plan, Context& context) final;
   void neighbour_cityblocks(const DistanceGradientPlan& plan, Context& context) final;
   void sort(Address keys, i64 count, Address sorted, Address order, Context& context) final;
@@ -184,6 +187,9 @@ struct Window {
   i64 spare_bytes;  // the last unit may read past the window, for outputs that are not kept
 };
 Window window_for(hl_dtype real, i64 shared_bytes, bool is_separable = false);
+
+// That a group of filter/kernels/fft_group.h needs.
+i64 shared_bytes_for(const tuning::Block& block, hl_dtype real, bool has_stats = true);
 
 // The most columns that a group of filter/kernels/box.h can hold.
 i64 widest_box_window(i64 rows, hl_dtype real, i64 shared_bytes);

@@ -117,6 +117,11 @@ constexpr i64 kExactIterations = 16;
 // A gradient is cut into several waves of groups, so that the last, which is not full, costs
 // little.
 constexpr i64 kGradientGroupsAUnit = 16;
+// fft_gradient.h. This many groups have a place in the buffer at a time.
+constexpr i64 kBufferedGroupsAUnit = 4;
+// A tap and a point of the weights' gradient, beside those of a filter.
+constexpr double kGradientTapFactor = 9;
+constexpr double kGradientPointFactor = 2;
 
 // How many groups of each filter kernel are to fit a multiprocessor, which caps their registers.
 constexpr int kRegisters = 65536;

@@ -19,7 +19,7 @@ struct DistanceGradientPlan {
   Address own, others, out;     // dense rows
   Address upstream, distances;  // for each pair
   // For Bray-Curtis, each pair's cityblock distance. For cosine, the length of each row of
-  // `others`, and then of `own`.
+  // `others`, and then of `own`; for an inner product, ones.
   Address sizes, own_sizes;
   Address indices, order;  // for knn
   GradientShape shape;
@@ -41,14 +41,23 @@ struct BorderAdjointPlan {
   hl_dtype real;
 };
 
-// out[slice][i][j] = the sum, over that slice of the pixels, of upstream[y][x] times the pixel that
-// weight (i, j) multiplies there. In `shape`, upstream stands for the output.
+// out[slice][filter][i][j] = the sum, over that slice of the filter's pixels, of upstream[y][x]
+// times the pixel that weight (i, j) multiplies there. In `shape`, upstream stands for the output,
+// and each filter has an equal run of the loop's planes.
+//
+// By transforms, each filter's taps are followed by the scale of their error. A plan for direct
+// sums may be given the totals of those, and then sums only the taps that they leave in doubt. See
+// formulas/filter/gradient_tiles.h.
 struct WeightsGradientPlan {
   Address image, upstream, out;
+  Address transformed;
   FilterShape shape;
+  FftTiling fft;  // its pairs are those of one filter
   double cval;
-  i64 slices;
+  i64 filters, slices;
   hl_dtype real;
+
+  [[nodiscard]] i64 taps() const { return shape.filter_rows * shape.filter_columns; }
 };
 
 }  // namespace hl

@@ -109,10 +109,11 @@ typedef struct Factors {
   real a, b;
 } Factors;
 
-// At a kink, and where there is no pair, the factors give a gradient of 0.
+// A pair whose factor a is 0 is left out, whatever its rows hold. That is so at a kink, and if the
+// loss does not use the distance.
 HL_FUNCTION Factors factors_of(const GradientOperands* at, Reading reading) {
-  const Factors flat = {0, (real)(at->gradient == gradient_minkowski)};
-  if (!reading.exists) return flat;
+  const Factors flat = {0, 0};
+  if (!reading.exists || reading.upstream == 0) return flat;
   const real distance = reading.distance;
   Factors factors = {isnan(distance) ? distance : reading.upstream, distance};
   if (at->gradient == gradient_braycurtis) {  // the distance is cityblock / sum |x + y|
@@ -121,7 +122,7 @@ HL_FUNCTION Factors factors_of(const GradientOperands* at, Reading reading) {
     factors.b *= factors.a;
   } else if (at->gradient == gradient_cosine) {
     if (reading.size == 0) return flat;
-    factors.b = factors.a * (1 - distance);
+    factors.b = at->shape->metric == metric_neg_inner_product ? 0 : factors.a * (1 - distance);
     factors.a /= reading.size;
   } else if (at->gradient == gradient_canberra) {
     factors.a /= 2;
@@ -133,12 +134,12 @@ HL_FUNCTION Factors factors_of(const GradientOperands* at, Reading reading) {
     // b brings the differences near 1, so that a neither overflows nor vanishes.
     const real far = HL_BY_PRECISION(0x1p40, 0x1p400);
     factors.b = distance > far ? 1 / far / far : distance < 1 / far ? far * far : 1;
-    factors.a /= distance * factors.b;
+    factors.a = isinf(distance) ? (real)NAN : factors.a / (distance * factors.b);
   }
   return factors;
 }
 
 // What a row is divided by on loading, and its gradient on storing.
 HL_FUNCTION real divisor_of(const GradientOperands* at, i64 row) {
-  return at->gradient != gradient_cosine || at->own_sizes[row] == 0 ? 1 : at->own_sizes[row];
+  return at->gradient != gradient_cosine || !(at->own_sizes[row] > 0) ? 1 : at->own_sizes[row];
 }

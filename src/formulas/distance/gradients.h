@@ -23,7 +23,7 @@ HL_FORMULA real add_gradient(int gradient, real sum, real x, real y, real a, rea
     }
     case gradient_chebyshev:  // the same for an infinite p
       return add_signed(sum, a, gap, choose(magnitude(gap) == b, one, zero));
-    case gradient_cosine:  // (1 - D) x - y / |y|, for x of length 1
+    case gradient_cosine:  // (1 - D) x - y / |y|, for x of length 1; for an inner product, -y
       return multiply_add(b, x, multiply_add(zero - a, y, sum));
     case gradient_braycurtis:  // (sign(x - y) - D sign(x + y)) / sum |x + y|
       return add_signed(add_signed(sum, a, gap, one), b, x + y, (real)-1);

@@ -5,16 +5,17 @@
 #include "formulas/distance/shapes.hpp"
 
 // X(metric, aliases, the array that it takes, what is first done to the rows,
-//   its formula without weights, and with them, its gradient or `none`)
-// Those with `user_rows` are graphs, in formulas/expr/named.cpp, and have the graph's gradient.
+//   its formula without weights, and with them, its case of gradients.h or `none`)
+// Those with `user_rows` are graphs. formulas/expr/named.cpp has those, and the graphs from which
+// any other gradient is taken.
 // clang-format off
 #define HL_METRICS(X) \
   X(braycurtis,     "",                         weights,   kAsGiven,    braycurtis_fast,  braycurtis_weighted_fast, braycurtis) \
   X(canberra,       "",                         weights,   kAsGiven,    canberra_fast,    canberra_weighted_fast,   canberra) \
-  X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev,                none) \
+  X(chebyshev,      "chebychev cheby cheb ch",  weights,   kAsGiven,    chebyshev,        chebyshev,                chebyshev) \
   X(chisquare,      "",                         nothing,   kAsGiven,    user_rows,        user_rows,                none) \
   X(cityblock,      "cblock cb c manhattan l1", weights,   kAsGiven,    cityblock_fast,   cityblock_weighted_fast,  cityblock) \
-  X(correlation,    "co",                       weights,   kCentred,    dot,              dot,                      none) \
+  X(correlation,    "co",                       weights,   kCentred,    dot,              dot,                      cosine) \
   X(cosine,         "cos",                      weights,   kUnitLength, dot,              dot,                      cosine) \
   X(dice,           "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(euclidean,      "euclid eu e l2",           weights,   kAsGiven,    euclidean_fast,   seuclidean_fast,          euclidean) \
@@ -24,13 +25,13 @@
   X(jaccard,        "jacc ja j",                weights,   kPacked,     bits,             truths,                   none) \
   X(jensenshannon,  "js",                       nothing,   kUnitSum,    jensenshannon,    jensenshannon,            none) \
   X(kullback_leibler, "",                       nothing,   kAsGiven,    user_rows,        user_rows,                none) \
-  X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast,         none) \
+  X(mahalanobis,    "mahal mah",                matrix,    kProjected,  mahalanobis_fast, mahalanobis_fast,         euclidean) \
   X(minkowski,      "pnorm mi m",               weights,   kAsGiven,    minkowski_fast,   minkowski_fast,           minkowski) \
   X(nan_euclidean,  "",                         nothing,   kAsGiven,    user_rows,        user_rows,                none) \
-  X(neg_inner_product, "",                      nothing,   kAsGiven,    inner_fast,       inner_fast,               none) \
+  X(neg_inner_product, "",                      nothing,   kAsGiven,    inner_fast,       inner_fast,               cosine) \
   X(rogerstanimoto, "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(russellrao,     "",                         weights,   kPacked,     bits,             truths,                   none) \
-  X(seuclidean,     "se s",                     variances, kAsGiven,    seuclidean_fast,  seuclidean_fast,          none) \
+  X(seuclidean,     "se s",                     variances, kAsGiven,    seuclidean_fast,  seuclidean_fast,          euclidean) \
   X(sokalsneath,    "",                         weights,   kPacked,     bits,             truths,                   none) \
   X(sqeuclidean,    "sqeuclid sqe",             weights,   kAsGiven,    euclidean_fast,   seuclidean_fast,          euclidean) \
   X(yule,           "",                         weights,   kPacked,     bits,             truths,                   none)
@@ -85,7 +86,7 @@
   X(user_of_four, user_rows, user_of_four, 4, 4, 12, as_it_is, add_sums, kIsUsers) \
   X(user_rows,    user_rows, user_rows,    1, 1, 12, as_it_is, add_sums, kIsUsers | kNotForTiles)
 
-// The cases of gradients.h. Chebyshev's serves only Minkowski's metric with an infinite p.
+// The cases of gradients.h.
 #define HL_GRADIENTS(X) X(braycurtis) X(canberra) X(chebyshev) X(cityblock) X(cosine) X(euclidean) X(minkowski)
 // clang-format on
 

@@ -7,10 +7,6 @@
 namespace hl::expr {
 namespace {
 
-Value times(Value adjoint, Value partial) {
-  return where(equal(adjoint, 0) | equal(partial, 0), 0, adjoint * partial);
-}
-
 void add_to(Value& total, Value term) { total = total ? total + term : term; }
 
 // The derivative of r = op(a), or nothing where it is 0.

@@ -37,4 +37,11 @@ struct Metric {
 // In named.cpp. The metrics that are such formulas. Parameter 0 is the number of features.
 Graph graph_of(hl::Metric metric, hl_dtype real);
 
+// The arrays of the next function's graphs, after the two rows.
+enum { kWeightsArray = 2, kDistanceArray = 3 };
+
+// A graph that has the gradients that a metric's own kernels lack, though not always its value. It
+// has no result if the metric has no gradient. Parameter 0 is Minkowski's p.
+Graph graph_for_gradients(hl::Metric metric, hl_dtype real);
+
 }  // namespace hl::expr

@@ -1,4 +1,4 @@
-// The named metrics that are written as formulas.
+// The named metrics that are written as formulas, and the graphs for the other metrics' gradients.
 #include "core/error.hpp"
 #include "formulas/expr/metric.hpp"
 #include "formulas/expr/operators.hpp"
@@ -86,7 +86,81 @@ Value formula_of(hl::Metric metric, Graph& graph, hl_dtype real) {
   }
 }
 
+// Scaled by a power of two, which is a constant to the gradient, so that its squares are in range.
+Value near_one(Value row) {
+  const Value level = apply(HL_OP_FLOOR, apply(HL_OP_LOG2, apply(HL_OP_MAX, absolute(row))));
+  const double most = by_precision(row, 126, 1022);
+  return row * apply(HL_OP_EXP2, -minimum(maximum(level, -most), most));
+}
+
+Value cosine_distance(Value u, Value v, Value w) {
+  u = near_one(u);
+  v = near_one(v);
+  const Value sizes = root(sum(w * square(u))) * root(sum(w * square(v)));
+  return where(equal(sizes, 0), 0, -sum(w * u * v) / sizes);
+}
+
+// The square of the Jensen-Shannon distance.
+Value divergence(Value u, Value v) {
+  const Value p = distribution(u);
+  const Value q = distribution(v);
+  const auto half = [](Value own, Value other) {
+    return where(equal(own, 0), 0, 0.5 * own * apply(HL_OP_LOG, 2 * own / (own + other)));
+  };
+  return sum(half(p, q) + half(q, p));
+}
+
+// A norm D of power p has the gradients of D / p * sum w (|x - y| / D)^p, if that holds D constant.
+// Its terms are then in range whenever D is.
+Value form_for_gradients(hl::Metric metric, Value u, Value v, Value w, Value distance) {
+  const Value gap = absolute(u - v);
+  const auto if_apart = [&](Value form) { return where(equal(distance, 0), 0, form); };
+  const auto centred = [&](Value row) { return row - sum(w * row) / sum(w); };
+  switch (metric) {
+    case metric_braycurtis: {
+      const Value below = sum(w * absolute(u + v));
+      return where(equal(below, 0), 0, sum(w * gap) / below);
+    }
+    case metric_canberra:
+      return sum(w * where(equal(gap, 0), 0, gap / (absolute(u) + absolute(v))));
+    case metric_chebyshev:  // its rows have kernels, and its weights only select
+      return distance;
+    case metric_cityblock:
+      return sum(w * gap);
+    case metric_correlation:
+      return cosine_distance(centred(u), centred(v), w);
+    case metric_cosine:
+      return cosine_distance(u, v, w);
+    case metric_euclidean:
+      return if_apart(0.5 * distance * sum(w * square(gap / distance)));
+    case metric_jensenshannon:
+      return if_apart(divergence(u, v) / (2 * distance));
+    case metric_minkowski: {
+      const Value p = u.graph->add({HL_OP_PARAMETER, u.dtype()});
+      return if_apart(distance / p * sum(w * apply(HL_OP_POWER, gap / distance, p)));
+    }
+    case metric_seuclidean:
+      return if_apart(0.5 * distance * sum(square(gap / distance) / w));
+    case metric_sqeuclidean:
+      return sum(w * square(gap));
+    default:
+      return {};
+  }
+}
+
 }  // namespace
+
+Graph graph_for_gradients(hl::Metric metric, hl_dtype real) {
+  Graph graph;
+  const auto row = [&](int array) {
+    return graph.add({.op = HL_OP_VECTOR, .dtype = real, .index = array});
+  };
+  const Value u = row(0), v = row(1);
+  const Value w = row(kWeightsArray);
+  if (const Value form = form_for_gradients(metric, u, v, w, graph.input(kDistanceArray, 0, real)))
+    graph.results = {form.id};
+  return graph;
+}
 
 Graph graph_of(hl::Metric metric, hl_dtype real) {
   Graph graph;

@@ -65,6 +65,9 @@ inline Value square(Value a) { return a * a; }
 inline Value sum(Value a) { return apply(HL_OP_SUM, a); }
 inline Value is_nan(Value a) { return not_equal(a, a); }
 
+// A product that is 0 if a factor is, even beside an infinity or NaN.
+inline Value times(Value a, Value b) { return where(equal(a, 0) | equal(b, 0), 0, a * b); }
+
 // What a reduction of floats starts from.
 constexpr double identity_of(int reduction) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();

@@ -17,6 +17,7 @@ struct FilterFormulas {
 #include "formulas/filter/epilogue.h"
 #include "formulas/filter/exact_integers.h"
 #include "formulas/filter/flat.h"
+#include "formulas/filter/gradient_tiles.h"
 #include "formulas/filter/missing.h"
 // After flat.h.
 #include "formulas/filter/fft_error.h"

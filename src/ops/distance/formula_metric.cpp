@@ -1,12 +1,8 @@
 #include "ops/distance/formula_metric.hpp"
 
-#include <numeric>
-
 #include "backends/evaluation.hpp"
 #include "backends/gpu/grid.hpp"
 #include "core/recent.hpp"
-#include "formulas/expr/gradient.hpp"
-#include "runtime/devices.hpp"
 
 namespace hl {
 namespace {
@@ -15,13 +11,6 @@ std::vector<View> arrays_beside(const View& x, const View& y, const UserMetric& 
   std::vector<View> arrays = {x, y};
   for (const View& array : user.arrays) arrays.push_back(with_leading_axes(array, x.ndim));
   return arrays;
-}
-
-View positions_of(i64 features, Call& call) {
-  std::vector<std::int32_t> positions(features);
-  std::iota(positions.begin(), positions.end(), 0);
-  return copy_of(View::dense(std::array{features}, HL_I32, kHost, {positions.data()}), HL_I32,
-                 call.device(), call.context());
 }
 
 }  // namespace
@@ -81,33 +70,9 @@ UserMetric FormulaMetric::on_device(hl_dtype real, Call& call) const {
   return user;
 }
 
-void FormulaMetric::differentiate(const View& x, const View& y, const View& upstream, int of,
-                                  const View& sum, Call& call) const {
-  const hl_dtype real =
-      needs_float64() && info_of(call.device()).has_float64 ? HL_F64 : forms_->real;
-  const UserMetric user = on_device(real, call);
-  const int count = user.forms->arrays;
-  const i64 features = lengths_[0];
-  const bool is_row = lengths_[of] == features && (of < 2 || given_->is_vector(of));
-  std::string key = key_;
-  add_to_key(key, real, of, is_row);
-  const auto stages = recent<std::vector<expr::Stage>>().find(key, [&] {
-    const expr::Node leaf = {.op = HL_OP_INPUT, .dtype = real, .index = count};
-    const expr::Graph graph = expr::gradient_of(
-        user.forms->graph, {of, real, {leaf}, is_row ? -1 : lengths_[of], count + 1});
-    return std::make_shared<const std::vector<expr::Stage>>(
-        expr::split_in_stages(graph, count + 2, real, is_row, true));
-  });
-  std::vector<View> arrays = arrays_beside(x, y, user);
-  arrays.push_back(upstream);
-  const bool reads_positions = std::ranges::any_of(*stages, [&](const expr::Stage& stage) {
-    return std::ranges::count(stage.inputs, count + 1, &expr::Origin::array) > 0;
-  });
-  arrays.push_back(reads_positions ? with_leading_axes(positions_of(features, call), x.ndim)
-                                   : upstream);
-  Evaluator{call.backend(), call.context(), user.parameters}.run(
-      *stages, upstream.shape().first(upstream.ndim - 1), features, arrays,
-      is_row ? sum.with_axis(sum.ndim) : sum, real);
+i64 FormulaMetric::cells_of(int array) const {
+  const bool is_row = lengths_[array] == lengths_[0] && (array < 2 || given_->is_vector(array));
+  return is_row ? -1 : lengths_[array];
 }
 
 i64 prepared_length(const expr::TiledMetric& tiled, i64 features) {

@@ -22,10 +22,10 @@ class FormulaMetric {
   // With copies of its arrays on the call's device.
   [[nodiscard]] UserMetric on_device(hl_dtype real, Call& call) const;
 
-  // Sums the gradient of array `of` over all pairs. The rows and `upstream` are on the device, with
-  // an axis for each of the pairs' and then one more. So is `sum`, which has that array's lengths.
-  void differentiate(const View& x, const View& y, const View& upstream, int of, const View& sum,
-                     Call& call) const;
+  // Equal only for equal graphs.
+  [[nodiscard]] const std::string& key() const { return key_; }
+  // That of an array, or -1 if it is read as a row, with a value for each feature.
+  [[nodiscard]] i64 cells_of(int array) const;
 
  private:
   [[nodiscard]] std::shared_ptr<const expr::Metric> forms_for(hl_dtype real) const;

@@ -3,8 +3,10 @@
 #include "ops/gradient.hpp"
 #include "core/strided_loop.hpp"
 #include "ops/distance/batch.hpp"
-#include "ops/distance/formula_metric.hpp"
+#include "ops/distance/graph_gradient.hpp"
 #include "ops/distance/pairwise.hpp"
+#include "ops/expr/given.hpp"
+#include "runtime/devices.hpp"
 
 namespace hl {
 namespace {
@@ -25,8 +27,9 @@ View result_of(const Forward& forward, hl_dtype real) {
   if (forward.operation == Operation::pdist) return pdist_result(forward.x, real);
   const View all = cdist_result(forward.x, forward.y, real);
   if (forward.operation == Operation::cdist) return all;
-  if (forward.indices->dtype != HL_I64) {
-    fail(HL_ERROR_TYPE, "indices has dtype ", name_of(forward.indices->dtype), ", not int64");
+  if (forward.indices->dtype != HL_I64 && forward.indices->dtype != HL_I32) {
+    fail(HL_ERROR_TYPE, "indices has dtype ", name_of(forward.indices->dtype),
+         ", not int64 or int32");
   }
   return batch_result(forward.x, forward.y,
                       std::array{all.extents[all.ndim - 2], forward.indices->last_extent()}, real);
@@ -77,8 +80,9 @@ class Planner {
     plan.power = metric.power();
     if (plan.shape.gradient == gradient_braycurtis) plan.sizes = cityblocks();
     if (plan.shape.gradient == gradient_cosine) {
-      plan.own_sizes = plan.sizes = sizes_of(x_);
-      if (&forward_.x != &forward_.y) (is_of_y_ ? plan.own_sizes : plan.sizes) = sizes_of(y_);
+      plan.own_sizes = plan.sizes = sizes_of(x_, metric);
+      if (&forward_.x != &forward_.y)
+        (is_of_y_ ? plan.own_sizes : plan.sizes) = sizes_of(y_, metric);
     }
     return plan;
   }
@@ -140,9 +144,13 @@ class Planner {
     return out.address;
   }
 
-  // Each row's distance from zero.
-  Address sizes_of(const View& rows) {
+  // What each row is divided by: under cosine, its distance from zero.
+  Address sizes_of(const View& rows, const MetricRequest& metric) {
     const View out = make(row_numbers(rows).shape(), real_);
+    if (metric.metric() == metric_neg_inner_product) {
+      fill(out, 1, call_.context());
+      return out.address;
+    }
     const View zero = make(std::array{rows.last_extent()}, real_);
     fill(zero, 0, call_.context());
     measure(Operation::paired, rows, zero, "euclidean", out);
@@ -169,19 +177,12 @@ class Planner {
 
 void sum_gradient(const Forward& forward, const MetricRequest& metric, const View& upstream,
                   bool is_of_y, const View& sum, Call& call) {
-  DistanceGradientPlan plan = Planner(forward, is_of_y, metric.real(), call).plan(metric, upstream);
+  DistanceGradientPlan plan = Planner(forward, is_of_y, sum.dtype, call).plan(metric, upstream);
   sum_slices(sum, call.backend().slices_for(plan), call, [&](Address slices, i64 count) {
     plan.out = slices;
     plan.shape.slices = count;
     call.backend().distance_gradient(plan, call.context());
   });
-}
-
-void add_into(const View& sum, const View& terms, Call& call) {
-  const hl_array arrays[] = {to_array(sum), to_array(terms)};
-  const hl_options options = call.inner_options();
-  if (const int status = hl_add(&arrays[0], &arrays[1], 0, &arrays[0], &options); status != HL_OK)
-    fail(static_cast<hl_status>(status), hl_last_error());
 }
 
 // A batch of searches is one search of all their rows, once the indices count through the batch.
@@ -195,7 +196,7 @@ void sum_knn_in_batch(const Forward& forward, const MetricRequest& metric, const
     const std::optional<View> table = as_table(view);
     return to_array(table ? *table : as_table(copied(view)).value_or(View()));
   };
-  const View indices = copied(*forward.indices);
+  const View indices = copy_of(*forward.indices, HL_I64, call.device(), call.context());
   const View data_entries = View::dense(forward.y.shape().first(forward.y.ndim - 2), HL_I64);
   std::vector<i64> firsts(data_entries.count());
   for (i64 entry = 0; entry < std::ssize(firsts); ++entry)
@@ -212,86 +213,111 @@ void sum_knn_in_batch(const Forward& forward, const MetricRequest& metric, const
                              table_of(forward.distances), table_of(indices), table_of(upstream)};
   const Argument places(&arrays[3], "indices");
   const bool is_repeated = !is_of_y && each.count() > own.count();
-  View terms = is_repeated ? temporary(each.shape(), sum.dtype, sum.device, call.context()) : sum;
+  const View terms =
+      is_repeated ? temporary(each.shape(), sum.dtype, sum.device, call.context()) : sum;
   sum_gradient({Operation::knn,
                 {&arrays[0], "queries"},
                 {&arrays[1], "data"},
                 {&arrays[2], "distances"},
                 &places},
                metric, Argument(&arrays[4], "upstream"), is_of_y, terms, call);
-  if (!is_repeated) return;
-  for (int axis = 0; axis < terms.ndim; ++axis) {
-    for (i64 count = terms.extents[axis]; count > own.extents[axis]; count = terms.extents[axis]) {
-      add_into(terms.sliced(axis, 0, count / 2), terms.sliced(axis, count - count / 2, count / 2),
-               call);
-      terms = terms.sliced(axis, 0, count - count / 2);
-    }
-  }
-  transfer(terms, sum.broadcast_to(terms.shape()), call.context());
+  if (is_repeated) sum_repeats(terms, sum, call);
 }
 
-// A formula need not be symmetric, and has a gradient for each of its arrays.
-void formula_gradient(const Forward& forward, const MetricRequest& metric, const Argument& upstream,
-                      int of, const hl_array* out, const hl_options* options) {
-  if (forward.operation == Operation::pdist || forward.operation == Operation::knn) {
+// Without the metric's w, V or VI.
+void sum_by_kernels(const Forward& forward, const MetricRequest& metric, const View& upstream,
+                    bool is_of_y, const View& sum, Call& call) {
+  const Context::Scope scope(call.context());
+  const bool is_batch_of_searches = forward.operation == Operation::knn && upstream.ndim > 2;
+  const auto add_up = is_batch_of_searches ? sum_knn_in_batch : sum_gradient;
+  if (metric.gradient() != gradient_cosine ||
+      (metric.array() == nullptr && metric.metric() != metric_correlation))
+    return add_up(forward, metric, upstream, is_of_y, sum, call);
+  const auto for_cosine = [&](Argument rows) {
+    static_cast<View&>(rows) = rows_for_cosine(metric, rows, call);
+    return rows;
+  };
+  const Argument x = for_cosine(forward.x);
+  const Argument y = forward.operation == Operation::pdist ? x : for_cosine(forward.y);
+  add_up({forward.operation, x, y, forward.distances, forward.indices}, metric, upstream, is_of_y,
+         sum, call);
+}
+
+// Correlated features cancel in the product with VI, so this works in float64.
+void sum_for_mahalanobis(const Forward& forward, const MetricRequest& metric, const View& upstream,
+                         int of, const View& sum, Call& call) {
+  const hl_dtype real = info_of(call.device()).has_float64 ? HL_F64 : HL_F32;
+  const auto make = [&](const View& like) {
+    return temporary(like.shape(), real, call.device(), call.context());
+  };
+  const auto unweighted = [&](bool is_of_y) {
+    const View sums = make(is_of_y ? forward.y : forward.x);
+    sum_by_kernels(forward, metric, upstream, is_of_y, sums, call);
+    return sums;
+  };
+  const View total = make(sum);
+  if (of < 2) {
+    apply_weights(metric, unweighted(of == 1), total, call);
+  } else {
+    outer_products(unweighted(false), call.dense_input(forward.x, forward.x.dtype), total, call);
+  }
+  if (of == 2 && forward.operation != Operation::pdist) {
+    const View more = make(sum);
+    outer_products(unweighted(true), call.dense_input(forward.y, forward.y.dtype), more, call);
+    add_into(total, more, call);
+  }
+  transfer(total, sum, call.context());
+}
+
+// Whether the kernels give the gradient, once each of their features is multiplied by its weight.
+bool has_kernels(const MetricRequest& metric, int of) {
+  const Gradient gradient = metric.gradient();
+  if (metric.metric() == metric_mahalanobis) return true;
+  const bool mixes_features = gradient == gradient_braycurtis || gradient == gradient_minkowski;
+  return gradient != gradient_none && of < 2 && !(mixes_features && metric.array() != nullptr);
+}
+
+void check_has_gradient(Operation operation, const MetricRequest& metric, int of) {
+  if (metric.needs_statistics())
+    fail(HL_ERROR_UNSUPPORTED, "the gradient of the metric ", metric.name(), " needs its V or VI");
+  if (has_kernels(metric, of)) return;
+  if (!has_graph_gradient(metric))
+    fail(HL_ERROR_UNSUPPORTED, "the metric ", metric.name(), " has no gradient");
+  if (operation == Operation::pdist || operation == Operation::knn) {
     fail(HL_ERROR_UNSUPPORTED, "the metric ", metric.name(),
-         " has gradients for cdist and paired_distances; ",
+         " has this gradient for cdist and paired_distances; ",
          "take that of cdist on a square matrix, or that of paired_distances on the neighbours");
   }
-  std::vector<const Argument*> arrays = metric.arrays();
-  check_differentiable(of, arrays);
-  const View gradient = View::dense(arrays[of]->shape(), metric.real());
-  arrays.push_back(&upstream);
-  Call call({arrays, {out, gradient}, "gradient"}, options);
-  if (!call.has_work()) return;
-  const View sum = call.dense_output(metric.real());
-  if (upstream.count() == 0) {
-    fill(sum, 0, call.context());
-    return call.finish();
-  }
-  const auto by_pairs = [&](View view, int array) {
-    if (array > 1)
-      view = View::dense(std::array{view.count()}, view.dtype, view.device, view.address);
-    if (array < 2 && forward.operation == Operation::cdist)
-      view = view.with_axis(view.ndim - 1 - array);
-    return with_leading_axes(view, upstream.ndim + 1);
-  };
-  const auto input = [&](const View& view) {
-    return call.input(view, view.dtype, Rows::last_dense);
-  };
-  metric.graph()->differentiate(
-      by_pairs(input(forward.x), 0), by_pairs(input(forward.y), 1),
-      call.input(upstream, upstream.dtype, Rows::any).with_axis(upstream.ndim), of,
-      by_pairs(sum, of), call);
-  call.finish();
 }
 
 void distance_gradient(const Forward& forward, const hl_metric* given, const Argument& upstream,
                        int of, const hl_array* out, const hl_options* options) {
   const View result = result_of(forward, HL_U8);
   const MetricRequest metric(given, forward.x, forward.y);
-  // A metric with no gradient is refused even for empty arrays.
-  if (metric.graph() == nullptr) static_cast<void>(metric.gradient());
+  std::vector<const Argument*> arrays = metric.arrays();
+  if (forward.operation == Operation::pdist) arrays.insert(arrays.begin(), &forward.x);
+  check_differentiable(of, arrays);
+  check_has_gradient(forward.operation, metric, of);
+  const View gradient = View::dense(arrays[of]->shape(), metric.real());
   for (const Argument* argument : {&forward.distances, forward.indices, &upstream}) {
     if (argument != nullptr) check_like_result(*argument, result.shape());
+    arrays.push_back(argument);
   }
-  if (metric.graph() != nullptr)
-    return formula_gradient(forward, metric, upstream, of, out, options);
-  const bool is_of_y = is_of_second(of);
-  const View gradient = View::dense((is_of_y ? forward.y : forward.x).shape(), metric.real());
-  Call call({{&forward.x, &forward.y, &forward.distances, &upstream, forward.indices},
-             {out, gradient},
-             "gradient"},
-            options);
+  Call call({arrays, {out, gradient}, "gradient"}, options);
   if (!call.has_work()) return;
   const View sum = call.dense_output(metric.real());
   if (result.count() == 0 || forward.y.count() == 0) {
     fill(sum, 0, call.context());
-    return call.finish();
+  } else if (!has_kernels(metric, of)) {
+    sum_graph_gradient(
+        {forward.x, forward.y, forward.distances, upstream, forward.operation == Operation::cdist},
+        metric, of, sum, call);
+  } else if (metric.metric() == metric_mahalanobis) {
+    sum_for_mahalanobis(forward, metric, upstream, of, sum, call);
+  } else {
+    sum_by_kernels(forward, metric, upstream, of == 1, sum, call);
+    if (metric.array() != nullptr) apply_weights(metric, sum, sum, call);
   }
-  const bool is_batch_of_searches = forward.operation == Operation::knn && result.ndim > 2;
-  (is_batch_of_searches ? sum_knn_in_batch : sum_gradient)(forward, metric, upstream, is_of_y, sum,
-                                                           call);
   call.finish();
 }
 

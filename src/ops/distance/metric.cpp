@@ -62,12 +62,9 @@ i64 whitened_offset(i64 features) {
   return padded_length(kProjected, features, HL_F64) * size_of(HL_F64);
 }
 
-std::string list_metrics(bool needs_gradient) {
+std::string list_metrics() {
   std::string names;
-  for (const MetricInfo& row : kMetrics) {
-    if (!needs_gradient || row.gradient != gradient_none || row.plain == Formula::user_rows)
-      names.append(names.empty() ? "" : ", ").append(row.name);
-  }
+  for (const MetricInfo& row : kMetrics) names.append(names.empty() ? "" : ", ").append(row.name);
   return names;
 }
 
@@ -79,7 +76,7 @@ const MetricInfo& find_metric(const char* name) {
   for (const MetricInfo& row : kMetrics) {
     if (is_one_word && row.spaced_names.find(word) != std::string_view::npos) return row;
   }
-  fail(HL_ERROR_VALUE, "unknown metric '", name, "'; the metrics are ", list_metrics(false));
+  fail(HL_ERROR_VALUE, "unknown metric '", name, "'; the metrics are ", list_metrics());
 }
 
 bool is_single(hl_dtype dtype) { return is_float(dtype) && fits_float32(dtype); }
@@ -182,16 +179,7 @@ int MetricRequest::operations() const {
 Metric MetricRequest::metric() const { return info_->metric; }
 std::string_view MetricRequest::name() const { return info_->name; }
 
-Gradient MetricRequest::gradient() const {
-  if (array_ && info_->takes == Takes::weights)
-    fail(HL_ERROR_UNSUPPORTED, "a metric with w has no gradient");
-  if (info_->metric == metric_chebyshev && power_ > 0) return gradient_chebyshev;
-  if (info_->gradient == gradient_none) {
-    fail(HL_ERROR_UNSUPPORTED, "the metric ", name(), " has no gradient; those that have one are ",
-         list_metrics(true));
-  }
-  return info_->gradient;
-}
+Gradient MetricRequest::gradient() const { return info_->gradient; }
 
 void MetricRequest::read_array(const hl_metric& given) {
   const std::tuple<Takes, const char*, const hl_array*> arrays[] = {

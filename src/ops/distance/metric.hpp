@@ -35,7 +35,7 @@ class MetricRequest {
   [[nodiscard]] bool can_whiten() const;
   // Whether V or VI is to come from the rows.
   [[nodiscard]] bool needs_statistics() const;
-  // Throws if the metric has no gradient.
+  // The kernels' gradient without w, V or VI, if there is one.
   [[nodiscard]] Gradient gradient() const;
   [[nodiscard]] Sample sample() const { return sample_; }
   // The result's dtype.

@@ -43,7 +43,7 @@ const char* name_of_array(std::size_t number) {
 
 void check_differentiable(int of, std::span<const Argument* const> arrays) {
   if (of < 0 || of >= std::ssize(arrays))
-    fail(HL_ERROR_VALUE, "of is ", of, ", but the formula has ", arrays.size(), " arrays");
+    fail(HL_ERROR_VALUE, "of is ", of, ", but must be from 0 to ", arrays.size() - 1);
 }
 
 }  // namespace hl

@@ -1,9 +1,6 @@
 // map, and its gradient.
 #include "backends/evaluation.hpp"
-#include "core/recent.hpp"
-#include "formulas/expr/gradient.hpp"
 #include "ops/expr/mapping.hpp"
-#include "ops/gradient.hpp"
 
 namespace hl {
 namespace {
@@ -94,37 +91,14 @@ void run_map(const Map& map, const hl_array* outs, const hl_options* options) {
   });
 }
 
-// Its arrays are the formula's, and then the upstreams.
-std::shared_ptr<const expr::Stage> stage_of_gradient(const Map& map, int of, hl_dtype real) {
-  const Unfolded& unfolded = *map.unfolded;
-  std::string key = unfolded.key;
-  add_to_key(key, of, real);
-  return recent<expr::Stage>().find(key, [&] {
-    const int first = static_cast<int>(map.formula.arrays.size());
-    expr::Differentiation wanted = {
-        of, real, {}, map.with_cells(of, *map.formula.arrays[of]).last_extent()};
-    for (const auto [output, cell] : unfolded.stage.program.targets) {
-      const hl_dtype read = unfolded.dtypes[output] == HL_F64 ? HL_F64 : HL_F32;
-      wanted.upstreams.push_back(
-          {.op = HL_OP_INPUT, .dtype = read, .index = first + output, .bits = cell});
-    }
-    return std::make_shared<const expr::Stage>(
-        expr::single_stage(expr::gradient_of(unfolded.unrolled.graph, wanted)));
-  });
-}
-
 void run_gradient(const Map& map, const hl_array* given_upstreams, int of, const hl_array* out,
                   const hl_options* options) {
   check_differentiable(of, map.formula.arrays);
   const Unfolded& unfolded = *map.unfolded;
-  std::vector<Argument> upstreams;
+  const std::vector<Argument> upstreams =
+      unfolded.read_upstreams(given_upstreams, map.space.shape());
   std::vector<const Argument*> arrays = map.formula.arrays;
-  upstreams.reserve(unfolded.dtypes.size());
-  for (std::size_t k = 0; k < unfolded.dtypes.size(); ++k) {
-    arrays.push_back(
-        &upstreams.emplace_back(&required(given_upstreams, "upstreams") + k, "upstream"));
-    check_like_result(upstreams[k], unfolded.result(k, map.space.shape()).shape());
-  }
+  for (const Argument& upstream : upstreams) arrays.push_back(&upstream);
   const hl_dtype real = arrays[of]->dtype == HL_F64 ? HL_F64 : HL_F32;
   Call call({arrays, {out, View::dense(arrays[of]->shape(), real)}, "gradient"}, options);
   if (!call.has_work()) return;
@@ -133,7 +107,7 @@ void run_gradient(const Map& map, const hl_array* given_upstreams, int of, const
     fill(sum, 0, call.context());
     return call.finish();
   }
-  const std::shared_ptr<const expr::Stage> stage = stage_of_gradient(map, of, real);
+  const std::shared_ptr<const expr::Stage> stage = unfolded.gradient(of, real);
   std::vector<View> views;
   for (const expr::Origin& origin : stage->inputs) {
     const View view = call.input(*arrays[origin.array], arrays[origin.array]->dtype, Rows::any);

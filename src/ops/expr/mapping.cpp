@@ -2,7 +2,9 @@
 
 #include "backends/evaluation.hpp"
 #include "core/recent.hpp"
+#include "formulas/expr/gradient.hpp"
 #include "ops/distance/wide_integers.hpp"
+#include "ops/gradient.hpp"
 #include "runtime/streaming/chunks.hpp"
 
 namespace hl {
@@ -31,11 +33,38 @@ View Unfolded::with_cells(std::size_t number, const View& array) const {
   return unrolled.channels[number] < 0 ? array.with_axis(array.ndim) : array;
 }
 
+std::vector<Argument> Unfolded::read_upstreams(const hl_array* given, Shape shape) const {
+  std::vector<Argument> upstreams;
+  upstreams.reserve(dtypes.size());
+  for (std::size_t k = 0; k < dtypes.size(); ++k) {
+    check_like_result(upstreams.emplace_back(&required(given, "upstreams") + k, "upstream"),
+                      result(k, shape).shape());
+  }
+  return upstreams;
+}
+
+std::shared_ptr<const expr::Stage> Unfolded::gradient(int of, hl_dtype real) const {
+  std::string own_key = key;
+  add_to_key(own_key, of, real);
+  return recent<expr::Stage>().find(own_key, [&] {
+    expr::Differentiation wanted = {of, real, {}, lengths[of]};
+    for (const auto [output, cell] : stage.program.targets) {
+      wanted.upstreams.push_back({.op = HL_OP_INPUT,
+                                  .dtype = dtypes[output] == HL_F64 ? HL_F64 : HL_F32,
+                                  .index = static_cast<int>(lengths.size()) + output,
+                                  .bits = cell});
+    }
+    return std::make_shared<const expr::Stage>(
+        expr::single_stage(expr::gradient_of(unrolled.graph, wanted)));
+  });
+}
+
 std::shared_ptr<const Unfolded> unfold(const GivenFormula& formula, std::span<const i64> lengths) {
   std::string key = formula.source.key();
   add_all_to_key(key, lengths);
   return recent<Unfolded>().find(key, [&] {
-    Unfolded made = {expr::unroll(formula.source, lengths), {}, {}, key};
+    Unfolded made = {
+        expr::unroll(formula.source, lengths), {}, {}, {lengths.begin(), lengths.end()}, key};
     std::vector<expr::Target> targets;
     for (int output = 0; output < std::ssize(made.unrolled.channels); ++output) {
       made.dtypes.push_back(formula.source.nodes[formula.source.results[output]].dtype);

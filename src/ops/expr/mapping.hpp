@@ -12,12 +12,18 @@ struct Unfolded {
   expr::Unrolled unrolled;
   expr::Stage stage;
   std::vector<hl_dtype> dtypes;  // of the formula's results
+  std::vector<i64> lengths;      // of its arrays
   std::string key;
 
   // The shape and dtype of one of those.
   [[nodiscard]] View result(std::size_t number, Shape shape) const;
   // Such an array, with an axis for its cells even if it is a scalar.
   [[nodiscard]] View with_cells(std::size_t number, const View& array) const;
+
+  // The checked gradients of a loss with respect to the results.
+  [[nodiscard]] std::vector<Argument> read_upstreams(const hl_array* given, Shape shape) const;
+  // Gives the gradient of each cell of an array. It reads the formula's arrays, and then those.
+  [[nodiscard]] std::shared_ptr<const expr::Stage> gradient(int of, hl_dtype real) const;
 };
 
 std::shared_ptr<const Unfolded> unfold(const GivenFormula& formula, std::span<const i64> lengths);

@@ -1,5 +1,6 @@
 // stencil.
-#include "ops/expr/mapping.hpp"
+#include "ops/expr/stencil.hpp"
+
 #include "ops/filter/flatten.hpp"
 #include "ops/filter/halo.hpp"
 #include "ops/filter/lines.hpp"
@@ -52,21 +53,15 @@ class Stencil {
                   ? real
                   : given.dtype;
     for (const expr::Origin& origin : unfolded.stage.inputs) {
-      const View& array = *formula.arrays[origin.array];
-      if (origin.array == 0) continue;
-      const View dense = call.dense_input(array, array.dtype);
-      further_.push_back(with_leading_axes(
-          View::dense(std::array{array.count()}, array.dtype, dense.device, dense.address),
-          given.ndim + 1));
+      if (origin.array > 0)
+        further_.push_back(as_cells(*formula.arrays[origin.array], given.ndim, call));
     }
     reads_window_ = further_.size() < unfolded.stage.inputs.size();
-    padded_window_ = window_;
-    padded_window_.before.fill(0);
-    padded_window_.border = HL_BORDER_NEAREST;
+    padded_window_ = within_halo(window_);
   }
 
   Mapping::Chunker chunker() {
-    return {[this](const Box& box) { return with_halo(box).count() * size_of(holder_); },
+    return {[this](const Box& box) { return with_halo(box, window_).count() * size_of(holder_); },
             [this](const Box& box) { return inputs_for(box); },
             !reads_window_ ? nullptr
             : is_padded_   ? &padded_window_
@@ -75,21 +70,13 @@ class Stencil {
   }
 
  private:
-  [[nodiscard]] Box with_halo(Box box) const {
-    for (int axis = 0; axis < box.ndim; ++axis) {
-      box.first[axis] -= window_.before[axis];
-      box.extents[axis] += window_.taps[axis] - 1;
-    }
-    return box;
-  }
-
   View pixels_for(const Box& box) {
     if (!is_padded_) {
       return are_transposed(image_, View::dense(image_.shape(), image_.dtype))
                  ? copy_of(image_, image_.dtype, call_.device(), call_.context())
                  : call_.input(image_, image_.dtype, Rows::any);
     }
-    const Box read = with_halo(box);
+    const Box read = with_halo(box, window_);
     const View padded = temporary(read.shape(), holder_, call_.device(), call_.context());
     copy_with_border(image_, read.first, window_.border, window_.cval, padded, call_.context());
     return padded;
@@ -112,26 +99,50 @@ class Stencil {
   std::vector<View> further_;
 };
 
-void run_stencil(const Argument& image, const hl_formula* given,
-                 const hl_stencil_options& options_of_stencil, const hl_array* outs,
+void run_stencil(const Argument& image, const GivenStencil& given, const hl_array* outs,
                  const hl_options* options) {
-  const Neighbours window = read_window(image, options_of_stencil);
-  const GivenFormula formula(given, {&image});
+  Mapping mapping(given.formula, *given.unfolded, image.shape(), "stencil", outs, options);
+  std::optional<Stencil> stencil;
+  mapping.run(false, [&](const AxisOrder& order) {
+    return stencil.emplace(given.formula, *given.unfolded, given.window, order, mapping.call)
+        .chunker();
+  });
+}
+
+}  // namespace
+
+GivenStencil::GivenStencil(const Argument& image, const hl_formula* given,
+                           const hl_stencil_options* options)
+    : window(read_window(image, read_sized(options, "stencil"))), formula(given, {&image}) {
   const auto [op, dtype] = formula.source.readings[0];
   if (op != 0 && (op != HL_OP_VECTOR || (dtype != HL_F32 && dtype != HL_F64)))
     fail(HL_ERROR_TYPE, "the formula must read its window as a vector of float32 or float64");
   std::vector<i64> lengths = {count_of(window.taps)};
   while (lengths.size() < formula.arrays.size())
     lengths.push_back(formula.whole_length(lengths.size()));
-  const std::shared_ptr<const Unfolded> unfolded = unfold(formula, lengths);
-  Mapping mapping(formula, *unfolded, image.shape(), "stencil", outs, options);
-  std::optional<Stencil> stencil;
-  mapping.run(false, [&](const AxisOrder& order) {
-    return stencil.emplace(formula, *unfolded, window, order, mapping.call).chunker();
-  });
+  unfolded = unfold(formula, lengths);
 }
 
-}  // namespace
+Box with_halo(Box box, const Neighbours& window) {
+  for (int axis = 0; axis < box.ndim; ++axis) {
+    box.first[axis] -= window.before[axis];
+    box.extents[axis] += window.taps[axis] - 1;
+  }
+  return box;
+}
+
+Neighbours within_halo(Neighbours window) {
+  window.before.fill(0);
+  window.border = HL_BORDER_NEAREST;
+  return window;
+}
+
+View as_cells(const View& array, int ndim, Call& call) {
+  const View dense = call.dense_input(array, array.dtype);
+  return with_leading_axes(
+      View::dense(std::array{array.count()}, array.dtype, dense.device, dense.address), ndim + 1);
+}
+
 }  // namespace hl
 
 using namespace hl;
@@ -143,6 +154,7 @@ void hl_stencil_options_init(hl_stencil_options* stencil, size_t size) {
 int hl_stencil(const hl_array* image, const hl_formula* formula, const hl_stencil_options* stencil,
                const hl_array* outs, const hl_options* options) {
   return entry("stencil", [&] {
-    run_stencil({image, "image"}, formula, read_sized(stencil, "stencil"), outs, options);
+    const Argument pixels(image, "image");
+    run_stencil(pixels, {pixels, formula, stencil}, outs, options);
   });
 }

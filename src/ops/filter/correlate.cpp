@@ -84,7 +84,7 @@ View number_filters(const View& image, const View& weights, std::span<const Axis
 }
 
 // A pass with no weights yet. `taps` is turned to suit it: its last axes become those of the pass.
-Pass arrange(std::vector<Axis> axes, Shape shared, View& taps) {
+Pass pass_along(std::vector<Axis> axes, Shape shared, View& taps) {
   const int leading = taps.ndim - static_cast<int>(axes.size());
   for (int k = static_cast<int>(axes.size()) - 1; k >= 0 && axes.size() > 2; --k) {
     if (axes[k].taps > 1) continue;
@@ -112,38 +112,11 @@ Pass arrange(std::vector<Axis> axes, Shape shared, View& taps) {
   return pass;
 }
 
-void filter_image(Argument image, const Argument& weights, const hl_filter_options& filter,
+void filter_image(const Argument& image, const Argument& weights, hl_filter_options filter,
                   bool flip, const hl_array* out, const hl_options* options) {
   std::vector<Axis> axes = read_axes(image, weights, filter, flip);
-  const int leading = weights.ndim - static_cast<int>(axes.size());
-  while (image.ndim < weights.ndim) {
-    static_cast<View&>(image) = image.with_axis(0);
-    for (Axis& axis : axes) ++axis.index;
-  }
-  View taps = weights;
-  for (int axis = leading; flip && axis < taps.ndim; ++axis) taps = taps.flipped(axis);
-  // The rows of a plane share a filter, so a 1-D pass cannot pair its axis with one where they
-  // differ.
-  const View numbers = number_filters(image, weights, axes);
-  std::array shared = image.extents;
-  for (int index = 0; index < image.ndim; ++index) {
-    if (numbers.extents[index] > 1) shared[index] = 1;
-  }
-  Pass pass = arrange(std::move(axes), Shape(shared.data(), image.ndim), taps);
-  const bool reads_cval = filter.border == HL_BORDER_CONSTANT && filter.extent != HL_EXTENT_VALID;
-  pass.cval = reads_cval ? filter.cval : 0;
-  std::optional<FilterSet> set;
-  if (numbers.count() > 1) set.emplace(taps, leading, numbers);
-  pass.weights = set ? set->at(0) : std::make_shared<Weights>(taps);
-  run_filtering({image,
-                 &weights,
-                 {std::move(pass)},
-                 filter.border,
-                 static_cast<hl_method>(filter.method),
-                 read_missing(filter.nan_policy, filter.has_nodata, filter.nodata),
-                 set ? &*set : nullptr,
-                 {filter.offset, filter.truncates != 0, filter.margin}},
-                out, options);
+  if (filter.extent == HL_EXTENT_VALID) filter.cval = 0;
+  correlate_along(image, weights, std::move(axes), filter, flip, out, options);
 }
 
 }  // namespace
@@ -164,9 +137,46 @@ std::vector<Axis> read_axes(const View& image, const View& weights, const hl_fil
   return axes;
 }
 
-View as_taps(const View& weights, bool flip) {
-  const View taps = weights.ndim == 2 ? weights : weights.with_axis(1);
-  return flip ? taps.flipped(0).flipped(1) : taps;
+void add_bank_axes(View& image, const View& weights, std::span<Axis> axes) {
+  while (image.ndim < weights.ndim) {
+    image = image.with_axis(0);
+    for (Axis& axis : axes) ++axis.index;
+  }
+}
+
+Arrangement arrange(const View& image, const View& weights, std::vector<Axis> axes, bool flip) {
+  Arrangement made = {{}, weights, number_filters(image, weights, axes)};
+  for (int axis = weights.ndim - static_cast<int>(axes.size()); flip && axis < weights.ndim; ++axis)
+    made.taps = made.taps.flipped(axis);
+  // The rows of a plane share a filter, so a 1-D pass cannot pair its axis with one where they
+  // differ.
+  std::array shared = image.extents;
+  for (int index = 0; index < image.ndim; ++index) {
+    if (made.numbers.extents[index] > 1) shared[index] = 1;
+  }
+  made.pass = pass_along(std::move(axes), Shape(shared.data(), image.ndim), made.taps);
+  return made;
+}
+
+void correlate_along(Argument image, const Argument& weights, std::vector<Axis> axes,
+                     const hl_filter_options& filter, bool flip, const hl_array* out,
+                     const hl_options* options) {
+  const int leading = weights.ndim - static_cast<int>(axes.size());
+  add_bank_axes(image, weights, axes);
+  auto [pass, taps, numbers] = arrange(image, weights, std::move(axes), flip);
+  pass.cval = filter.border == HL_BORDER_CONSTANT ? filter.cval : 0;
+  std::optional<FilterSet> set;
+  if (numbers.count() > 1) set.emplace(taps, leading, numbers);
+  pass.weights = set ? set->at(0) : std::make_shared<Weights>(taps);
+  run_filtering({image,
+                 &weights,
+                 {std::move(pass)},
+                 filter.border,
+                 static_cast<hl_method>(filter.method),
+                 read_missing(filter.nan_policy, filter.has_nodata, filter.nodata),
+                 set ? &*set : nullptr,
+                 {filter.offset, filter.truncates != 0, filter.margin}},
+                out, options);
 }
 
 }  // namespace hl

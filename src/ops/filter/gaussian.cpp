@@ -32,8 +32,8 @@ Line read_line(const View& image, const hl_gaussian_options& gaussian, int k, in
   return {index, std::ssize(taps) / 2, std::move(taps), order == 0};
 }
 
-void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_array* out,
-          const hl_options* options) {
+void blur(ByLines run, const Argument& image, const hl_gaussian_options& gaussian,
+          const hl_array* out, const hl_options* options) {
   check_code(gaussian.border, HL_BORDER_WRAP, "border");
   const std::vector<int> axes = read_line_axes(image, gaussian.num_axes, gaussian.axes);
   check_code(gaussian.method, HL_METHOD_FFT, "method");
@@ -45,8 +45,7 @@ void blur(const Argument& image, const hl_gaussian_options& gaussian, const hl_a
   lines.reserve(axes.size());
   for (int k = 0; k < std::ssize(axes); ++k)
     lines.push_back(read_line(image, gaussian, k, axes[k], context));
-  filter_by_lines(
-      {image, nullptr, {}, gaussian.border, static_cast<hl_method>(gaussian.method), missing},
+  run({image, nullptr, {}, gaussian.border, static_cast<hl_method>(gaussian.method), missing},
       std::move(lines), gaussian.cval, out, options);
 }
 
@@ -62,6 +61,13 @@ void hl_gaussian_options_init(hl_gaussian_options* gaussian, size_t size) {
 int hl_gaussian_filter(const hl_array* image, const hl_gaussian_options* gaussian,
                        const hl_array* out, const hl_options* options) {
   return entry("gaussian_filter", [&] {
-    blur({image, "image"}, read_sized(gaussian, "gaussian"), out, options);
+    blur(filter_by_lines, {image, "image"}, read_sized(gaussian, "gaussian"), out, options);
+  });
+}
+
+int hl_gaussian_filter_gradient(const hl_array* upstream, const hl_gaussian_options* gaussian,
+                                const hl_array* out, const hl_options* options) {
+  return entry("gaussian_filter", [&] {
+    blur(gradient_by_lines, {upstream, "upstream"}, read_sized(gaussian, "gaussian"), out, options);
   });
 }

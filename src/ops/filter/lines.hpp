@@ -21,8 +21,12 @@ i64 period_of(int border, i64 length);
 // A line longer than this on either side meets no further pixel.
 i64 longest_reach(int border, i64 length);
 
-// `filtering` has no passes yet.
+// These take a `filtering` that has no passes yet. For the gradient of the filter's image, its own
+// image is the upstream gradient.
 void filter_by_lines(Filtering filtering, std::vector<Line> lines, double cval, const hl_array* out,
                      const hl_options* options);
+void gradient_by_lines(Filtering filtering, std::vector<Line> lines, double cval,
+                       const hl_array* out, const hl_options* options);
+using ByLines = decltype(&filter_by_lines);
 
 }  // namespace hl

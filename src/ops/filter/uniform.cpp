@@ -35,8 +35,8 @@ Line box_along(int index, i64 size, i64 before, i64 length, int border) {
   return {index, -begin, std::move(weights)};
 }
 
-void average(const Argument& image, const hl_uniform_options& uniform, const hl_array* out,
-             const hl_options* options) {
+void average(ByLines run, const Argument& image, const hl_uniform_options& uniform,
+             const hl_array* out, const hl_options* options) {
   check_code(uniform.border, HL_BORDER_WRAP, "border");
   const std::vector<int> axes = read_line_axes(image, uniform.num_axes, uniform.axes);
   const Missing missing = read_missing(uniform.nan_policy, uniform.has_nodata, uniform.nodata);
@@ -47,8 +47,8 @@ void average(const Argument& image, const hl_uniform_options& uniform, const hl_
     if (image.count() > 0)
       lines.push_back(box_along(axes[k], size, before, image.extents[axes[k]], uniform.border));
   }
-  filter_by_lines({image, nullptr, {}, uniform.border, HL_METHOD_AUTO, missing}, std::move(lines),
-                  uniform.cval, out, options);
+  run({image, nullptr, {}, uniform.border, HL_METHOD_AUTO, missing}, std::move(lines), uniform.cval,
+      out, options);
 }
 
 }  // namespace
@@ -63,6 +63,14 @@ void hl_uniform_options_init(hl_uniform_options* uniform, size_t size) {
 int hl_uniform_filter(const hl_array* image, const hl_uniform_options* uniform, const hl_array* out,
                       const hl_options* options) {
   return entry("uniform_filter", [&] {
-    average({image, "image"}, read_sized(uniform, "uniform"), out, options);
+    average(filter_by_lines, {image, "image"}, read_sized(uniform, "uniform"), out, options);
+  });
+}
+
+int hl_uniform_filter_gradient(const hl_array* upstream, const hl_uniform_options* uniform,
+                               const hl_array* out, const hl_options* options) {
+  return entry("uniform_filter", [&] {
+    average(gradient_by_lines, {upstream, "upstream"}, read_sized(uniform, "uniform"), out,
+            options);
   });
 }

@@ -22,6 +22,8 @@ USES = {
     "correlate": lambda on, x, y: on.correlate(x, y[:3, :4], mode="constant", cval=2, origin=-1),
     "convolve": lambda on, x, y: on.convolve(x, y[0, :3], extent="full", axes=0),
     "valid": lambda on, x, y: on.correlate(x, y[2:], extent="valid"),
+    "gaussian_filter": lambda on, x, y: on.gaussian_filter(x * y, 1.5, order=(0, 1), mode="mirror"),
+    "uniform_filter": lambda on, x, y: on.uniform_filter(x * y, (2, 3)),
     "paired_distances": lambda on, x, y: on.paired_distances(x[:, None], y, "canberra"),
     "cdist": lambda on, x, y: on.cdist(x, y[1:], "minkowski", p=math.inf),
     "pdist": lambda on, x, y: on.pdist(x * y, "cosine"),
@@ -116,6 +118,11 @@ ROWS = torch.ones(4, 3, requires_grad=True)
         ("convolve", (ROWS, 1), {}),
         ("convolve", (ROWS, [["a"]]), {}),
         ("convolve", (ROWS, np.ma.masked_all((1, 1))), {}),
+        ("gaussian_filter", (ROWS, -1), {}),
+        ("gaussian_filter", (ROWS, "1"), {}),
+        ("gaussian_filter", (ROWS, 1), {"order": 0.5}),
+        ("uniform_filter", (ROWS, (1, 2, 3)), {}),
+        ("uniform_filter", (ROWS, 2.5), {}),
         ("paired_distances", (ROWS, ROWS[:2]), {}),
         ("paired_distances", (ROWS, None), {}),
         ("cdist", (ROWS, ROWS.T), {}),
@@ -143,38 +150,17 @@ def test_bad_arguments_give_the_native_errors(call, arguments, options):
 
 @each_device
 @each_call
-@pytest.mark.parametrize(
-    ("metric", "name"),
-    [
-        ("hamming", None),
-        ("chebyshev", None),
-        ("canberra", "w"),
-        ("seuclidean", "V"),
-        ("mahalanobis", "VI"),
-    ],
-)
-def test_what_has_no_gradient_runs_forward_and_otherwise_says_so(rng, device, call, metric, name):
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_what_has_no_gradient_runs_forward_and_otherwise_says_so(rng, device, call, metric):
     x, y = pair(rng, device)
-    arrays = {"w": None, "V": None, "VI": None}
-    if name is not None:
-        arrays[name] = torch.eye(5, device=device) if name == "VI" else 1 + y[0].detach().abs()
     plain = (*leading(call, x.detach(), y.detach()), metric)
-    expected = getattr(hl, call)(*plain, **arrays)
-    assert_same(getattr(ht, call)(*plain, **arrays), expected)
+    expected = getattr(hl, call)(*plain)
+    assert_same(getattr(ht, call)(*plain), expected)
     with torch.no_grad():
-        assert_same(getattr(ht, call)(*leading(call, x, y), metric, **arrays), expected)
+        assert_same(getattr(ht, call)(*leading(call, x, y), metric), expected)
     for module in (ht, ops):
         with pytest.raises(NotImplementedError, match=f"^{call}: .* has no gradient"):
-            getattr(module, call)(*leading(call, x, y), metric, p=None, **arrays)
-
-
-@each_call
-def test_a_trainable_w_is_refused(rng, call):
-    x, y = (it.detach() for it in pair(rng))
-    w = torch.ones(5, requires_grad=True)
-    for module in (ht, ops):
-        with pytest.raises(NotImplementedError, match=f"^{call}: .* w has no gradient"):
-            getattr(module, call)(*leading(call, x, y), "canberra", p=None, w=w, V=None, VI=None)
+            getattr(module, call)(*leading(call, x, y), metric, p=None, w=None, V=None, VI=None)
 
 
 def test_a_trainable_p_or_cval_is_refused():
@@ -192,10 +178,10 @@ def test_aliases_have_gradients(rng, alias, metric):
     assert_same(results, expected)
 
 
-@each_use
-def test_a_second_derivative_says_that_there_is_none(rng, use):
+@each_call
+def test_a_distance_s_second_derivative_says_that_there_is_none(rng, call):
     x, y = pair(rng)
-    (first,) = torch.autograd.grad(use(ht, x, y).sum(), x, create_graph=True)
+    (first,) = torch.autograd.grad(USES[call](ht, x, y).sum(), x, create_graph=True)
     with pytest.raises(NotImplementedError, match=r"^\w+: hotloop has no second derivative"):
         first.sum().backward()
 
@@ -263,6 +249,14 @@ def test_the_digits_example_improves_its_held_out_accuracy(device):
     output = output_of(sys.executable, ROOT / "examples" / "digits_embedding.py", device)
     before, after = map(float, re.findall(r"\d\.\d+", output))
     assert after > max(before + 0.1, 0.93)
+
+
+@each_device
+def test_the_ssim_example_trains_as_with_pytorch_s_own_blur(device):
+    output = output_of(sys.executable, ROOT / "examples" / "ssim_loss.py", device, "5")
+    ours, theirs = ([float(it) for it in line.split()[2:5:2]] for line in output.splitlines())
+    assert ours == pytest.approx(theirs, abs=0.01)
+    assert ours[1] > ours[0] + 0.1
 
 
 @each_device
@@ -407,6 +401,11 @@ CAPTURED = {
         for metric in ("braycurtis", "canberra", "cosine", "euclidean")
     },
     "fft": lambda x, y: ht.correlate(x, y[:33, :33], method="fft"),
+    "sigma": lambda x, y: ht.gaussian_filter(x, 1 + y[0, 0].abs(), radius=4),
+    "channels": lambda x, y: ht.correlate(
+        x.view(3, 100, 130), y[:3, :25].view(3, 5, 5), axes=(1, 2)
+    ),
+    "w": lambda x, y: ht.cdist(x, y, "cosine", w=y[0].abs()),
     "listed": lambda x, y: ht.correlate(x * y, [[1, 2, 1], [2, 4, 2]], method="separable"),
 }
 

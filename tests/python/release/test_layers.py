@@ -20,8 +20,8 @@ PYTHON_LAYERS = [
     {"_ops"},
     {"_io"},
     {"__init__", "image"},
-    {"_compat"},
-    {"accel", "cv2", "dask", "scipy", "sklearn", "torch"},
+    {"_autodiff", "_compat"},
+    {"accel", "cv2", "dask", "jax", "scipy", "sklearn", "torch"},
     {"_bench"},
     {"_cli", "__main__"},
 ]

@@ -126,15 +126,17 @@ void run_task(const DistanceGradientPlan& plan, i64 task, Context& context) {
     for (i64 i = 0; i < rows; ++i) {
       const i64 row = first_row + i;
       batch.is_first = done == 0;
-      batch.count = std::min(kBatchPartners, partners[i].count - done);
-      if (batch.count <= 0 && !batch.is_first) continue;
+      const i64 count = std::min(kBatchPartners, partners[i].count - done);
+      if (count <= 0 && !batch.is_first) continue;
       batch.own = at.own + row * shape.features;
       batch.out = at.out + (slice * shape.rows + row) * shape.features;
       batch.divisor = P::divisor_of(&at, row);
-      for (i64 j = 0; j < batch.count; ++j) {
+      batch.count = 0;
+      for (i64 j = 0; j < count; ++j) {
         const auto pair = P::pair_at(&at, &partners[i], done + j);
-        batch.others[j] = at.others + pair.other * shape.features;
-        batch.factors[j] = P::factors_of(&at, P::read_pair(&at, row, pair));
+        batch.others[batch.count] = at.others + pair.other * shape.features;
+        batch.factors[batch.count] = P::factors_of(&at, P::read_pair(&at, row, pair));
+        batch.count += batch.factors[batch.count].a != 0 ? 1 : 0;
       }
       add_batch<kGradient>(batch, first_feature,
                            std::min(first_feature + kTaskFeatures, shape.features));

@@ -11,6 +11,7 @@
 
 #include "backends/cpu/filter/fft-inl.hpp"
 #include "backends/cpu/filter/fft_check-inl.hpp"
+#include "backends/cpu/filter/fft_gradient-inl.hpp"
 #include "backends/cpu/filter/fft_repair-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -333,6 +334,11 @@ HWY_AFTER_NAMESPACE();
 namespace hl::cpu {
 
 HWY_EXPORT(run_transform);
+HWY_EXPORT(run_gradient_transform);
+
+void CpuBackend::transform_weights_gradient(const WeightsGradientPlan& plan, Context& context) {
+  HWY_DYNAMIC_DISPATCH(run_gradient_transform)(plan, context);
+}
 
 std::vector<std::uint8_t> transform(const FilterPlan& plan, std::span<const std::uint8_t> only,
                                     Backend& backend, Context& context) {

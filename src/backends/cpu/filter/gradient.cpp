@@ -12,10 +12,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
 
+#include "formulas/filter/formulas.inc"
+
 constexpr i64 kTileRows = 16;
 constexpr i64 kTileColumns = 1024;
 constexpr i64 kPieceTaps = 128;
-constexpr int kTapsTogether = 8;  // enough sums to hide the latency of a multiply-add
+constexpr int kTapsTogether = tuning::kGradientTaps;
 
 template <bool kSkipsZeros, class T>
 HWY_INLINE void sum_taps(const T* upstream, const T* pixels, i64 columns,
@@ -51,8 +53,10 @@ HWY_INLINE void add_row(const T* upstream, const T* pixels, i64 columns, i64 tap
   }
 }
 
-i64 count_tiles(const FilterShape& shape) {
-  return shape.loop.count * ceil_div(shape.out.rows, kTileRows) *
+// Those of one filter.
+i64 count_tiles(const WeightsGradientPlan& plan) {
+  const FilterShape& shape = plan.shape;
+  return shape.loop.count / plan.filters * ceil_div(shape.out.rows, kTileRows) *
          ceil_div(shape.out.columns, kTileColumns);
 }
 
@@ -60,21 +64,51 @@ i64 count_pieces(const FilterShape& shape) {
   return shape.filter_rows * ceil_div(shape.filter_columns, kPieceTaps);
 }
 
+// The transformed sums from tap (i, j) on, or null unless `count` of them pass their check.
 template <class T>
-void sum_piece(const WeightsGradientPlan& plan, i64 slice, i64 piece, Context& context) {
+const T* kept_taps(const WeightsGradientPlan& plan, i64 filter, i64 i, i64 j, i64 count) {
+  using Formulas = FilterFormulas<T>;
+  if (plan.transformed.base == nullptr) return nullptr;
+  const i64 planes = plan.shape.loop.count / plan.filters;
+  const typename Formulas::GradientArrays arrays = {
+      plan.image.as<char>(),
+      plan.upstream.as<char>(),
+      plan.transformed.as<T>() + filter * (plan.taps() + 1),
+      filter * planes,
+      planes,
+      static_cast<T>(plan.cval)};
+  for (i64 tap = j; tap < j + count; ++tap) {
+    for (int set = 0; set < Formulas::kSampleSets; ++set) {
+      if (!Formulas::is_tap_kept(&plan.shape, &arrays, i, tap, set)) return nullptr;
+    }
+  }
+  return arrays.transformed + i * plan.shape.filter_columns + j;
+}
+
+// `number` counts the slices of all filters.
+template <class T>
+void sum_piece(const WeightsGradientPlan& plan, i64 number, i64 piece, Context& context) {
   using V = Vec<T>;
   const FilterShape& shape = plan.shape;
   const i64 i = piece % shape.filter_rows;
   const i64 j = piece / shape.filter_rows * kPieceTaps;
   const i64 taps = std::min(kPieceTaps, shape.filter_columns - j);
+  const i64 slice = number / plan.filters;
+  const i64 filter = number % plan.filters;
+  T* out = plan.out.as<T>() + number * plan.taps() + i * shape.filter_columns + j;
+  if (const T* kept = kept_taps<T>(plan, filter, i, j, taps)) {
+    slice == 0 ? std::copy_n(kept, taps, out) : std::fill_n(out, taps, T{0});
+    return;
+  }
   const i64 across = ceil_div(shape.out.columns, kTileColumns);
   const i64 down = ceil_div(shape.out.rows, kTileRows);
   const PixelReader<T> reader(shape, plan.cval, 1);
   T upstream[kTileColumns];
   T pixels[kTileColumns + kPieceTaps];
   double totals[kPieceTaps] = {};
-  const i64 end = slice_start(slice + 1, plan.slices, count_tiles(shape));
-  for (i64 tile = slice_start(slice, plan.slices, count_tiles(shape)); tile < end; ++tile) {
+  const i64 tiles = count_tiles(plan);
+  const i64 end = filter * tiles + slice_start(slice + 1, plan.slices, tiles);
+  for (i64 tile = filter * tiles + slice_start(slice, plan.slices, tiles); tile < end; ++tile) {
     const Offsets at = offsets_at(&shape.loop, tile / across / down);
     const i64 top = tile / across % down * kTileRows;
     const i64 x = tile % across * kTileColumns;
@@ -94,12 +128,11 @@ void sum_piece(const WeightsGradientPlan& plan, i64 slice, i64 piece, Context& c
     for (i64 k = 0; k < taps; ++k) totals[k] += sum_of_lanes(sums[k]);
     context.poll();
   }
-  std::copy_n(totals, taps,
-              plan.out.as<T>() + (slice * shape.filter_rows + i) * shape.filter_columns + j);
+  std::copy_n(totals, taps, out);
 }
 
-i64 count_tap_slices(const FilterShape& shape) {
-  return std::min(kEnoughTasks / count_pieces(shape), count_tiles(shape));
+i64 count_tap_slices(const WeightsGradientPlan& plan) {
+  return std::min(kEnoughTasks / (plan.filters * count_pieces(plan.shape)), count_tiles(plan));
 }
 
 void run_taps(const WeightsGradientPlan& plan, Context& context) {
@@ -108,7 +141,7 @@ void run_taps(const WeightsGradientPlan& plan, Context& context) {
   const double work = static_cast<double>(shape.loop.count * shape.out.rows * shape.out.columns) *
                       static_cast<double>(shape.filter_rows * (shape.filter_columns + 8));
   const auto sum = plan.real == HL_F32 ? sum_piece<float> : sum_piece<double>;
-  parallel_for(context, plan.slices * pieces, work,
+  parallel_for(context, plan.slices * plan.filters * pieces, work,
                [&](i64 task) { sum(plan, task / pieces, task % pieces, context); });
 }
 
@@ -122,7 +155,7 @@ HWY_EXPORT(count_tap_slices);
 HWY_EXPORT(run_taps);
 
 i64 CpuBackend::slices_for(const WeightsGradientPlan& plan) const {
-  return HWY_DYNAMIC_DISPATCH(count_tap_slices)(plan.shape);
+  return HWY_DYNAMIC_DISPATCH(count_tap_slices)(plan);
 }
 
 void CpuBackend::weights_gradient(const WeightsGradientPlan& plan, Context& context) {

@@ -6,11 +6,6 @@
 namespace hl::gpu {
 namespace {
 
-i64 shared_bytes_for(const tuning::Block& block, hl_dtype real, bool has_stats = true) {
-  return kVoteBytes +
-         size_of(real) * block.threads * (2 * (block.radix + 1) + (has_stats ? kTallyFields : 0));
-}
-
 i64 passes_for(i64 levels, hl_dtype real) { return ceil_div(levels, tuning::pass_levels(real)); }
 
 // Chooses among the block sizes that fit both shared memory and the FFT. It takes the whole FFT if
@@ -162,6 +157,11 @@ tuning::Rates scaled_to(const DeviceInfo& device, tuning::Rates rates, hl_dtype 
 
 }  // namespace
 
+i64 shared_bytes_for(const tuning::Block& block, hl_dtype real, bool has_stats) {
+  return kVoteBytes +
+         size_of(real) * block.threads * (2 * (block.radix + 1) + (has_stats ? kTallyFields : 0));
+}
+
 void GpuBackend::transform_in_passes(Launch launch, Context& context) {
   Launch middle = block_launch(launch, info_.shared_bytes);
   if (launch.job.bank > 1) {
@@ -302,6 +302,16 @@ FilterCosts filter_costs(tuning::Rates rates, hl_dtype real, const DeviceInfo& d
                                     2 * size_of(real) * held,
                                     passes > 0 ? points : blocks[block].threads,
                                     passes == 0};
+    if (passes > 0) continue;
+    costs.gradient = {
+        tuning::kGradientTapFactor * rates.sums.direct_tap,
+        kTapRows,
+        kTapColumns,
+        tuning::kGradientPointFactor * rates.block_point[block],
+        log_points,
+        blocks[block].threads,
+        device.units * tuning::fft_groups(static_cast<int>(size_of(real)), blocks[block].threads,
+                                          blocks[block].radix)};
   }
   return costs;
 }

@@ -42,11 +42,13 @@ typedef struct FilterJob {
   i64 is_fallback;     // filter only the planes that a transform has abandoned
   i64 fallback_cost;
   i64 budget;  // for each plane's repairs, in units of kBudgetTerms
-  i64 planes;  // of the call, which `shape` does not say while it makes the spectrum
+  // Of the call, which `shape` does not say while it makes the spectrum. In a gradient, of a
+  // filter.
+  i64 planes;
   i64 filters;
   i64 bank;  // this many pairs at a time have the same pixels, and share their forward transform
   i64 weights_step;    // from one filter's prepared weights to the next, in elements
-  i64 first_pair;      // of the batch
+  i64 first_pair;      // of the batch; in fft_gradient.h, its first group
   i64 pairs;           // in the batch
   i64 tallies;         // of each pair
   i64 log_masks;       // of the words that say which of a tile's pixels are outliers

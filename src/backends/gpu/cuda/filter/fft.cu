@@ -9,6 +9,12 @@ struct Fft {
 #include "backends/gpu/filter/kernels/fft.h"
 };
 
+template <class real, int THREADS, int RADIX>
+struct FftGradient {
+  HL_KERNEL_TYPES(gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX))
+#include "backends/gpu/filter/kernels/fft_gradient.h"
+};
+
 template <class real, int RADIX, int STAGE, int THREADS = gpu::tuning::kPassThreads>
 struct Passes {
   HL_KERNEL_TYPES(gpu::tuning::fft_groups(sizeof(real), THREADS, RADIX))
@@ -32,6 +38,8 @@ void start_for(const Launch& launch, CudaBackend& backend, Context& context) {
   constexpr int kFirst = gpu::tuning::blocks_of(kDtype)[0].log_points();
   visit_among<1, 2, 3>(static_cast<int>(launch.job.log_block) - kFirst, [&](auto index) {
     constexpr gpu::tuning::Block kBlock = gpu::tuning::blocks_of(kDtype)[decltype(index)::value];
+    if (variant.kernel == Kernel::fft_gradient)
+      return start<FftGradient<real, kBlock.threads, kBlock.radix>>(launch, backend, context);
     start<Fft<real, kBlock.threads, kBlock.radix>>(launch, backend, context);
   });
 }

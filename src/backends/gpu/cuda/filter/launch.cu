@@ -44,7 +44,7 @@ template <class real>
 auto* starter_of(const Variant& variant) {
   using enum Kernel;
   const Kernel kernel = variant.kernel;
-  if (kernel == fft || kernel == fft_passes) return &start_fourier;
+  if (kernel == fft || kernel == fft_passes || kernel == fft_gradient) return &start_fourier;
   if (kernel == verdict || kernel == examine || kernel == repair) return &start_check;
   if (kernel == weights) return &start<Weights<real>>;
   if (kernel == exact) return &start<ExactSums<>>;

@@ -23,6 +23,7 @@ HL_FUNCTION void run(const GradientOperands* at, i64 group, HL_LOCAL real* share
       for (int k = 0; k < kFour; ++k)
         y[k] = feature + k * gap < shape->features ? other[k * gap] : 0;
       const Factors by = factors_of(at, read_pair(at, row, pair));
+      if (by.a == 0) continue;
       HL_UNROLL_FOR_GPU
       for (int k = 0; k < kFour; ++k)
         sums[k] = add_gradient(at->gradient, sums[k], own[k], y[k], by.a, by.b, at->power);

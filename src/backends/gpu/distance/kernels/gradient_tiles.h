@@ -59,7 +59,9 @@ HL_FUNCTION void add_slab(const GradientOperands* at, const HL_LOCAL real* slab,
     HL_UNROLL_FOR_GPU
     for (int k = 0; k < kFour * kFour; ++k) {
       const int i = k / kFour;
-      sums[k] = add_gradient(at->gradient, sums[k], own[k], y[k % kFour], a[i], b[i], at->power);
+      const real more =
+          add_gradient(at->gradient, sums[k], own[k], y[k % kFour], a[i], b[i], at->power);
+      sums[k] = a[i] != 0 ? more : sums[k];
     }
   }
 }

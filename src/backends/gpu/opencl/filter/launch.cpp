@@ -5,9 +5,10 @@ namespace hl::opencl {
 void OpenClBackend::launch_filter(const gpu::Launch& filter, Context& context) {
   // In the order of gpu::Kernel.
   constexpr const char* kFiles[] = {
-      "scale_weights", "small",      "cube",          "small_bytes", "tiled",      "box",
-      "fft",           "fft_passes", "fft_check",     "fft_examine", "fft_repair", "missing_pixels",
-      "exact_sums",    "gradient",   "border_adjoint"};
+      "scale_weights", "small",       "cube",         "small_bytes",
+      "tiled",         "box",         "fft",          "fft_passes",
+      "fft_check",     "fft_examine", "fft_repair",   "missing_pixels",
+      "exact_sums",    "gradient",    "fft_gradient", "border_adjoint"};
   const gpu::Variant& variant = filter.variant;
   // One program serves all the dtypes that its kernel does not convert.
   using enum gpu::Kernel;
