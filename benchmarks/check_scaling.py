@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 import hotloop as hl
 from hotloop import _devices
+from hotloop._autodiff.filters import Correlation
 
 MB = 2**20
 SLOWEST = 1.4  # the time for a unit of work in the large job, over that in the small one
@@ -95,6 +96,64 @@ def filter_job(
     return Job(f"{side} x {side}", side**2, [pixels], call, error)
 
 
+def window_job(
+    device: hl.Device,
+    scale: float,
+    run: Callable[..., Any],
+    of_window: Callable[..., Any],
+    size: int,
+) -> Job:
+    """`run` takes an image, and `of_window` gives one of its outputs."""
+    side = side_for(8192 if device.is_gpu else 2048, scale)
+    image = Outer(side, side, device)
+
+    def error(result: NDArray[Any]) -> float:
+        source = np.pad(np.arange(side), size // 2, "symmetric")
+        errors = [
+            result[y, x] - of_window(image.part(source[y : y + size], source[x : x + size]))
+            for y, x in zip(sample(side), sample(side), strict=True)
+        ]
+        return float(np.abs(errors).max() / 999**2)
+
+    return Job(
+        f"{side} x {side}", side**2, [image.array], functools.partial(run, image.array), error
+    )
+
+
+def volume_job(device: hl.Device, scale: float) -> Job:
+    layers, side = int((128 if device.is_gpu else 32) * scale) + 7, 512 if device.is_gpu else 256
+    volume, weights = rng.random((layers, side, side), np.float32), rng.random((7, 7, 7)) - 0.5
+    pixels = hl.asarray(volume, device)
+
+    def error(result: NDArray[Any]) -> float:
+        errors = [
+            result[z, y, x] - (volume[z : z + 7, y : y + 7, x : x + 7] * weights).sum()
+            for z, y, x in zip(*map(sample, result.shape), strict=True)
+        ]
+        return float(np.abs(errors).max() / np.abs(weights).sum())
+
+    call = functools.partial(hl.correlate, pixels, weights, extent="valid")
+    return Job(f"{layers} x {side} x {side}", layers - 6, [volume, pixels], call, error)
+
+
+def weights_gradient_job(device: hl.Device, scale: float) -> Job:
+    side, taps = side_for(8192 if device.is_gpu else 2048, scale), 31
+    image, upstream = Outer(side + taps - 1, side + taps - 1, device), Outer(side, side, device)
+    settings = {"mode": "constant", "cval": 0.0, "origin": 0, "axes": None, "method": "auto"}
+    operation = Correlation(operation="correlate", extent="valid", **settings)
+    arrays = [image.array, np.ones((taps, taps), np.float32), upstream.array]
+
+    def error(result: NDArray[Any]) -> float:
+        lines = (image.down, upstream.down), (image.across, upstream.across)
+        exact = np.outer(*(np.correlate(a.astype(np.float64), b) for a, b in lines))
+        return float(np.abs(result / exact - 1).max())
+
+    def call(device: Any) -> Any:
+        return (operation.run_gradient(1, arrays, device),)
+
+    return Job(f"{side} x {side}", side**2, arrays[::2], call, error)
+
+
 def paired_job(device: hl.Device, scale: float) -> Job:
     rows, features = (2**20, 128) if device.is_gpu else (16384, 1024)
     rows = int(rows * scale)
@@ -107,12 +166,14 @@ def paired_job(device: hl.Device, scale: float) -> Job:
     return Job(f"{rows} x {features}", rows, [x.array, y.array], call, error)
 
 
-def matrix_job(device: hl.Device, scale: float, is_condensed: bool) -> Job:
+def matrix_job(
+    device: hl.Device, scale: float, is_condensed: bool, metric: Any = "canberra"
+) -> Job:
     rows = side_for(8192 if device.is_gpu else 2048, scale)
     x = 1 - rng.random((rows, 256), np.float32)
     arrays = [hl.asarray(x, device) for _ in range(1 if is_condensed else 2)]
     operation: Callable[..., Any] = hl.pdist if is_condensed else hl.cdist
-    call = functools.partial(operation, *arrays, "canberra")
+    call = functools.partial(operation, *arrays, metric)
 
     def error(result: NDArray[Any]) -> float:
         i, j = np.sort([sample(rows - 1), sample(rows - 1)], axis=0) + np.array([[0], [1]])
@@ -122,7 +183,7 @@ def matrix_job(device: hl.Device, scale: float, is_condensed: bool) -> Job:
     return Job(f"{rows} x 256", rows**2, [x, *arrays], call, error)
 
 
-def knn_job(device: hl.Device, scale: float) -> Job:
+def knn_job(device: hl.Device, scale: float, metric: str = "canberra") -> Job:
     """Each row of the data is the sum of two random ones, and each query is near a known row."""
     count, rows = (10**4, 10**6) if device.is_gpu else (1000, 50_000)
     rows = int(rows * scale)
@@ -131,13 +192,18 @@ def knn_job(device: hl.Device, scale: float) -> Job:
     nearest = np.append(rng.integers(rows, size=count - 1), rows - 1)
     queries = data[nearest] * np.float32(1.01)
     arrays = [hl.asarray(it, device) for it in (queries, data)]
-    call = functools.partial(hl.knn, arrays[0], arrays[1], 10, "canberra")
+    call = functools.partial(hl.knn, arrays[0], arrays[1], 10, metric)
 
     def error(distances: NDArray[Any], indices: NDArray[Any]) -> float:
         if (indices[:, 0] != nearest).any() or (np.diff(distances) < 0).any():
             return math.inf
         at = sample(count)
-        return canberra_error(distances[at], queries[at, np.newaxis], data[indices[at]])
+        x, y = queries[at, np.newaxis], data[indices[at]]
+        if metric == "canberra":
+            return canberra_error(distances[at], x, y)
+        return float(
+            np.abs(distances[at] / np.linalg.norm(x.astype(np.float64) - y, axis=-1) - 1).max()
+        )
 
     return Job(f"{count} x {rows} x 64", rows, [queries, data, *arrays], call, error)
 
@@ -158,10 +224,25 @@ JOBS: dict[str, Callable[[hl.Device, float], Job]] = {
     "filter-3x3": functools.partial(filter_job, taps=3),
     "filter-63x63": functools.partial(filter_job, taps=63),
     "filter-gaussian": functools.partial(filter_job, taps=17, is_gaussian=True),
+    "volume-7x7x7": volume_job,
+    "box-101": functools.partial(
+        window_job, run=functools.partial(hl.uniform_filter, size=101), of_window=np.mean, size=101
+    ),
+    "median-15x15": functools.partial(
+        window_job, run=functools.partial(hl.median_filter, size=15), of_window=np.median, size=15
+    ),
+    "user-stencil": functools.partial(
+        window_job, run=functools.partial(hl.stencil, np.std, size=3), of_window=np.std, size=3
+    ),
+    "gradient-weights": weights_gradient_job,
     "paired": paired_job,
     "cdist-canberra": functools.partial(matrix_job, is_condensed=False),
     "pdist-canberra": functools.partial(matrix_job, is_condensed=True),
+    "user-cdist": functools.partial(
+        matrix_job, is_condensed=False, metric=lambda u, v: np.sum(abs(u - v) / (u + v))
+    ),
     "knn-canberra": knn_job,
+    "knn-euclidean": functools.partial(knn_job, metric="euclidean"),
     "add-int32": add_job,
     "host-15x15": functools.partial(filter_job, taps=15, on_host=True),
 }

@@ -4,7 +4,7 @@ import math
 
 from hotloop._bench.distances import Distances, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian
-from hotloop._bench.gradients import CanberraGradients
+from hotloop._bench.gradients import CanberraGradients, FilterGradients
 from hotloop._bench.shapes import Shaped
 from hotloop._bench.work import Work
 
@@ -61,5 +61,6 @@ def operations(work: Work) -> float:
     if isinstance(work, Gaussian):
         return work.a.size * 2 * len(work.b)
     if isinstance(work, Filter):
-        return work.a.size * _for_each_pixel(len(work.b))
+        passes = 3 if isinstance(work, FilterGradients) else 1
+        return passes * work.a.size * _for_each_pixel(len(work.b))
     return _of_distances(work) if isinstance(work, Distances) else 0

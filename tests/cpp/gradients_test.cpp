@@ -140,7 +140,8 @@ class Gradients : public OnEachDevice {
 
   // Each term of the filter sends its gradient back to the pixel and the weight that it multiplied.
   template <class T>
-  void check_filter(std::array<i64, 4> shape, bool is_flipped, Layout layout) {
+  void check_filter(std::array<i64, 4> shape, bool is_flipped, Layout layout,
+                    hl_method method = HL_METHOD_DIRECT) {
     const auto [rows, columns, down, across] = shape;
     Matrix<T> image(device, rows, columns, layout);
     Matrix<T> weights(device, down, across, layout);
@@ -160,13 +161,15 @@ class Gradients : public OnEachDevice {
       }
     }
     hotloop::FilterOptions filter(HL_BORDER_NEAREST);
-    filter.method = HL_METHOD_DIRECT;
     for (const Of of : {Of::first, Of::second}) {
+      filter.method = of == Of::first ? HL_METHOD_DIRECT : method;
       const hl_array& like = (of == Of::first ? image : weights).view;
       Matrix<T> out(device, like.shape[0], like.shape[1], for_output(layout));
       (is_flipped ? hotloop::convolve_gradient : hotloop::correlate_gradient)(
           image.view, weights.view, upstream.view, of, out.view, filter, {});
-      EXPECT_TRUE(out.fetch() == (of == Of::first ? of_image : of_weights))
+      out.fetch();
+      for (T& value : out.values) value = method == HL_METHOD_FFT ? std::rint(value) : value;
+      EXPECT_TRUE(out.values == (of == Of::first ? of_image : of_weights))
           << rows << "x" << columns << " with " << down << "x" << across << ", layout "
           << static_cast<int>(layout) << ", of " << static_cast<int>(of);
     }
@@ -182,6 +185,11 @@ TEST_P(Gradients, OfFiltersWriteEachOutputAndNothingElse) {
     }
     is_flipped = !is_flipped;
   }
+}
+
+TEST_P(Gradients, OfSmallFiltersByTransformsWriteEachOutputAndNothingElse) {
+  for (const Layout layout : {Layout::upside_down, Layout::transposed})
+    check_filter<float>({70, 133, 8, 9}, layout == Layout::transposed, layout, HL_METHOD_FFT);
 }
 
 TEST_P(Gradients, OfCdistWriteEachOutputAndNothingElse) {

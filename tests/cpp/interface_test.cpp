@@ -291,9 +291,13 @@ TEST_F(Interface, HalfAnAllocatorIsRefused) {
 
 TEST_F(Interface, GradientsCheckTheirArguments) {
   const hl_array square = view(values.data(), {2, 2});
-  const hotloop::Metric without("chebyshev");
+  const hotloop::Metric without("hamming"), scaled("seuclidean"), by_graph("jensenshannon");
   EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, &without, &square, &square, 0, &out, nullptr),
-                    HL_ERROR_UNSUPPORTED, "the metric chebyshev has no gradient"));
+                    HL_ERROR_UNSUPPORTED, "the metric hamming has no gradient"));
+  EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, &scaled, &square, &square, 0, &out, nullptr),
+                    HL_ERROR_UNSUPPORTED, "needs its V or VI"));
+  EXPECT_TRUE(fails(hl_pdist_gradient(&in, &by_graph, &square, &square, &out, nullptr),
+                    HL_ERROR_UNSUPPORTED, "take that of cdist on a square matrix"));
   EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, nullptr, &square, &square, 2, &out, nullptr),
                     HL_ERROR_VALUE, "of is 2"));
   EXPECT_TRUE(fails(hl_cdist_gradient(&in, &in, nullptr, &square, &in, 0, &out, nullptr),

@@ -175,9 +175,12 @@ class Session {
     const hl_gaussian_options* gaussian = make_.gaussian(static_cast<int>(shape.size()));
     const hl_uniform_options* uniform =
         choose_.sometimes() ? make_.uniform(static_cast<int>(shape.size())) : nullptr;
+    const bool is_gradient = choose_.sometimes();
+    const auto average = is_gradient ? hl_uniform_filter_gradient : hl_uniform_filter;
+    const auto blur = is_gradient ? hl_gaussian_filter_gradient : hl_gaussian_filter;
     run([&](const hl_array* out, const hl_options* options) {
-      if (uniform != nullptr) return hl_uniform_filter(image, uniform, out, options);
-      return hl_gaussian_filter(image, gaussian, out, options);
+      if (uniform != nullptr) return average(image, uniform, out, options);
+      return blur(image, gaussian, out, options);
     });
   }
 
@@ -222,8 +225,14 @@ class Session {
     const hl_array* image[] = {input(shape)};
     const hl_formula* formula = make_.formula(image, {1}, Arguments::Use::stencil);
     const hl_stencil_options* window = make_.stencil(static_cast<int>(shape.size()));
-    run([&](const hl_array* out, const hl_options* options) {
+    const Operation forward = [&](const hl_array* out, const hl_options* options) {
       return hl_stencil(image[0], formula, window, out, options);
+    };
+    if (!choose_.sometimes()) return run(forward);
+    const hl_array* upstream = like(plan(forward));
+    const int of = choose_.code(2);
+    run([&](const hl_array* out, const hl_options* options) {
+      return hl_stencil_gradient(image[0], formula, window, upstream, of, out, options);
     });
   }
 
@@ -242,7 +251,7 @@ class Session {
     const hl_array result = plan(forward);
     const hl_array* found = like(result);
     const hl_array* upstream = like(result);
-    const int of = choose_.code(2);
+    const int of = choose_.code(3);
     run([&](const hl_array* out, const hl_options* options) {
       if (which == 2) return hl_pdist_gradient(x, metric, found, upstream, out, options);
       return (which == 0 ? hl_paired_distances_gradient : hl_cdist_gradient)(
@@ -265,7 +274,7 @@ class Session {
     const hl_array result = plan(forward);
     const hl_array* found = like(result);
     const hl_array* upstream = like(result);
-    const int of = choose_.code(2);
+    const int of = choose_.code(3);
     run([&](const hl_array* out, const hl_options* options) {
       return hl_knn_gradient(queries, data, metric, found, indices, upstream, of, out, options);
     });

@@ -1,4 +1,4 @@
-"""Canberra cdist forward and backward in PyTorch, with the gradients of both inputs."""
+"""A forward and a backward pass in PyTorch, with the gradients of both inputs."""
 
 import functools
 import importlib
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 import hotloop as hl
 from hotloop._bench.distance_peers import as_array_code
 from hotloop._bench.distances import Cdist
+from hotloop._bench.filters import Filter
 from hotloop._bench.timing import Contender
-from hotloop._bench.work import Peers, fetch_tensor, noise
+from hotloop._bench.work import Peers, Work, fetch_tensor, noise
 
 
 def _gradient_error(result: Any, x: NDArray[Any], y: NDArray[Any], upstream: Any) -> float:
@@ -43,20 +44,93 @@ class CanberraGradients(Cdist):
 
     def ours(self, device: hl.Device) -> Contender:
         cdist = importlib.import_module("hotloop.torch").cdist
-        return self._contender("hotloop", functools.partial(cdist, metric=self.metric), device)
+        canberra = functools.partial(cdist, metric=self.metric)
+        return _both_passes("hotloop", canberra, self, self.upstream, device)
 
     def own_peers(self, device: hl.Device) -> Peers:
         name = "torch.compile"
-        return {name: lambda: self._contender(name, as_array_code(self, compiles=True), device)}
+        return {
+            name: lambda: _both_passes(
+                name, as_array_code(self, compiles=True), self, self.upstream, device
+            )
+        }
 
-    def _contender(self, name: str, cdist: Callable[..., Any], device: hl.Device) -> Contender:
-        import torch
 
-        a, b, wait = self.tensors(device)
-        inputs, upstream = (a.requires_grad_(), b.requires_grad_()), a.new_tensor(self.upstream)
+class FilterGradients(Filter):
+    """Its weights are on the device, as a model's are."""
 
-        def call() -> Any:
-            distances = cdist(*inputs)
-            return distances, *torch.autograd.grad(distances, inputs, upstream)
+    def __init__(self, shape: tuple[int, int, int], taps: int) -> None:
+        super().__init__(shape, taps, mode="mirror")
+        self.upstream = noise(shape, "float32", 3) - 0.5
+        self.description += ", forward and backward"
+        self.bytes_moved = 0
 
-        return Contender(name, call, wait, fetch_tensor, spins=True)
+    def error(self, result: Any, with_border: bool = True) -> float:
+        """That of a gradient is at a few places, as a share of the sum of its terms' magnitudes."""
+        filtered, of_image, of_weights = result
+        taps, (rows, columns) = len(self.b), self.a.shape[1:]
+        padded = np.pad(self.a, [(0, 0), (taps // 2,) * 2, (taps // 2,) * 2], "reflect")
+        sums = [
+            (of_weights[i, j], padded[:, i : i + rows, j : j + columns], self.upstream)
+            for i, j in [(0, 0), (1, taps - 1), (taps // 2, taps // 2)]
+        ]
+        y, x = rows // 2 + taps // 2, columns // 2 + taps // 2
+        near = self.upstream[-1, y : y - taps : -1, x : x - taps : -1]
+        sums.append((of_image[-1, rows // 2, columns // 2], near, self.b))
+        errors = [super().error(filtered)]
+        for found, first, second in sums:
+            terms = first.astype(np.float64) * second
+            errors.append(abs(found - terms.sum()) / abs(terms).sum())
+        return float(np.max(errors))
+
+    def ours(self, device: hl.Device) -> Contender:
+        correlate = functools.partial(
+            importlib.import_module("hotloop.torch").correlate, **self.options
+        )
+        return _both_passes("hotloop", correlate, self, self.upstream, device)
+
+    def own_peers(self, device: hl.Device) -> Peers:
+        peers = {"torch conv2d": _by_conv2d, "torch.fft": _by_transforms}
+        return {
+            name: functools.partial(_both_passes, name, function, self, self.upstream, device)
+            for name, function in peers.items()
+        }
+
+
+def _mirrored(images: Any, weights: Any) -> Any:
+    import torch
+
+    return torch.nn.functional.pad(images, [len(weights) // 2] * 4, "reflect")
+
+
+def _by_conv2d(images: Any, weights: Any) -> Any:
+    """With a group for each image, which is quicker than a batch of one channel."""
+    import torch
+
+    each = weights.expand(len(images), 1, -1, -1)
+    return torch.nn.functional.conv2d(_mirrored(images, weights), each, groups=len(images))
+
+
+def _by_transforms(images: Any, weights: Any) -> Any:
+    import torch
+    from scipy.fft import next_fast_len
+
+    padded = _mirrored(images, weights)
+    sizes = [next_fast_len(it, real=True) for it in padded.shape[1:]]
+    product = torch.fft.rfft2(padded, sizes) * torch.fft.rfft2(weights, sizes).conj()
+    return torch.fft.irfft2(product, sizes)[:, : images.shape[1], : images.shape[2]]
+
+
+def _both_passes(
+    name: str, function: Callable[..., Any], work: Work, upstream: Any, device: hl.Device
+) -> Contender:
+    import torch
+
+    a, b, wait = work.tensors(device)
+    inputs, upstream = (a.requires_grad_(), b.requires_grad_()), a.new_tensor(upstream)
+
+    def call() -> Any:
+        result = function(*inputs)
+        return result, *torch.autograd.grad(result, inputs, upstream)
+
+    return Contender(name, call, wait, fetch_tensor, spins=True)

@@ -14,7 +14,7 @@ from hotloop._bench.calls import Automatic, HostFilter, TinyAdd, TinyDropIn, Tin
 from hotloop._bench.distances import Cdist, Knn, Paired, Pdist
 from hotloop._bench.filters import Filter, Gaussian, WithNan
 from hotloop._bench.first_call import FirstCall, FirstFormula
-from hotloop._bench.gradients import CanberraGradients
+from hotloop._bench.gradients import CanberraGradients, FilterGradients
 from hotloop._bench.ranks import Rank
 from hotloop._bench.searches import Batched, Clustered, Descending, Indexed, PackedHamming, Radius
 from hotloop._bench.user_formulas import TinyMap, UserCdist, UserMap, UserStencil
@@ -196,7 +196,10 @@ def _call_rows(device: hl.Device, k: int) -> Rows:
         return host if device.is_gpu else {}
     is_cuda = device.kind == "cuda"
     rows: Rows = {
-        "gradient-canberra": partial(CanberraGradients, (4096 if is_cuda else 512) // k, 256)
+        "gradient-canberra": partial(CanberraGradients, (4096 if is_cuda else 512) // k, 256),
+        "gradient-31x31": partial(
+            FilterGradients, (16 if is_cuda else 2, 1024 // k, 1024 // k), 31
+        ),
     }
     libraries = {"": "torch", "-cupy": "CuPy"} if is_cuda else {"": "NumPy"}
     for suffix, library in (libraries | {"-array": "hl.Array"}).items():

@@ -26,7 +26,7 @@ def paired_distances(
     """Measures from each row of `x` to the same row of `y`, with gradients for both.
 
     >>> import jax
-    >>> jax.grad(hj.paired_distances)(jax.numpy.array([0.0, 4.0]), [0, 0]).tolist()
+    >>> jax.grad(lambda x: hj.paired_distances(x, [0, 0]))(jax.numpy.array([0.0, 4.0])).tolist()
     [0.0, 1.0]
     """
     return _run("paired_distances", ("x", "y"), **locals())[0]

@@ -1,6 +1,7 @@
 // Runs every row of x against every row of y, by either engine.
 #pragma once
 
+#include "ops/distance/comparer.hpp"
 #include "ops/distance/default_scales.hpp"
 #include "ops/distance/method.hpp"
 #include "runtime/streaming/chunks.hpp"

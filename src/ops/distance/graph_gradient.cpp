@@ -156,9 +156,11 @@ View rows_for_cosine(const MetricRequest& metric, const View& rows, Call& call) 
     Graph graph;
     Value row = row_of(graph, 0, real);
     const Value w = row_of(graph, 1, real);
-    // The second pass takes out what the rounding of a large mean has left.
-    for (int pass = 0; pass < 2 && metric.metric() == metric_correlation; ++pass)
+    if (metric.metric() == metric_correlation) {
+      // This first shift takes out a large mean exactly, and makes a constant row 0.
+      row = row - apply(HL_OP_MAX, where(w > 0, row, -INFINITY));
       row = row - sum(w / sum(w) * row);
+    }
     graph.results = {(root(w) * row).id};
     return graph;
   };

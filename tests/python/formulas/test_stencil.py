@@ -7,6 +7,9 @@ from scipy import ndimage
 from skimage import data
 
 import hotloop as hl
+from hotloop._autodiff.formulas import Stencil, text_of
+from hotloop._formulas.tracing import trace_stencil
+from hotloop._runtime.dtypes import CODES
 from support.devices import skip_on_pocl
 
 
@@ -77,3 +80,29 @@ def test_the_game_of_life_runs_in_place():
     turned = board.T.copy()
     hl.stencil(lambda w: (w.sum() == 3) | (w[1, 1] & (w.sum() == 4)), board, 3, out=board)
     assert_array_equal(board, turned)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "constant", "nearest", "mirror", "wrap"])
+@pytest.mark.parametrize("shape", [(2, 1, 3), (400, 2, 250)], ids=["short", "several boxes"])
+def test_gradients_give_the_slope_in_any_direction(device, rng, mode, shape):
+    skip_on_pocl(device, mode != "mirror" or shape[0] > 2)
+    window = {"mode": mode, "cval": 0.5, "origin": (1, -2), "axes": (2, 0)}
+    arrays, directions = ([rng.normal(size=it) for it in (shape, (3, 5))] for _ in range(2))
+    upstreams = [rng.normal(size=shape), rng.normal(size=(*shape, 3))]
+
+    def function_of(weights):
+        return lambda w: (np.sum(np.sin(w * weights)), w[:, 0] * w[1, 4])
+
+    def loss(image, weights):
+        results = hl.stencil(function_of(weights), image, (3, 5), **window, device="cpu")
+        return sum((it * upstream).sum() for it, upstream in zip(results, upstreams, strict=True))
+
+    traced = trace_stencil(function_of(arrays[1]), (3, 5), CODES["float64"])
+    operation = Stencil(formula=text_of(traced), size=(3, 5), **window)
+    for of, direction in enumerate(directions):
+        ends = [
+            loss(*(it + step * direction if k == of else it for k, it in enumerate(arrays)))
+            for step in (-1e-6, 1e-6)
+        ]
+        found = operation.run_gradient(of, arrays + upstreams, device)
+        assert (found * direction).sum() == pytest.approx((ends[1] - ends[0]) / 2e-6, rel=1e-6)

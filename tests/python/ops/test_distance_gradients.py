@@ -122,3 +122,15 @@ def test_mahalanobis_is_right_on_correlated_float32_columns(rng):
     of_x, _, of_matrix = gradients("mahalanobis", "VI", arrays, upstream, "cpu")
     assert_allclose(of_x, each.sum(1) @ wide[2], atol=2e-4 * abs(each @ wide[2]).sum(1).max())
     assert_allclose(of_matrix, np.einsum("ijk,ijl->kl", each, gaps) / 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", [None, "w"])
+def test_correlation_takes_rows_with_a_large_mean_and_constant_ones(rng, name):
+    arrays = [np.float32(np.round(it * 64) / 64) for it in inputs(rng, name, features=7)]
+    arrays[0][0] = 0.1
+    upstream = rng.normal(size=(5, 7)).astype(np.float32)
+    expected = gradients("correlation", name, arrays, upstream, "cpu")
+    arrays[1] += 2**16
+    found = gradients("correlation", name, arrays, upstream, "cpu")
+    assert_allclose(np.r_[*found[:2]], np.r_[*expected[:2]], atol=1e-5, equal_nan=False)
+    assert not found[0][0].any()

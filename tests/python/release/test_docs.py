@@ -54,7 +54,17 @@ FRAGMENTS = {
     ("docs/development.md", "HL_STEP"): "a formula, which compiles only inside the library",
     ("docs/development.md", "X"): "its lines in the library's lists",
 }
-OPTIONAL_LIBRARIES = {"cv2", "dask", "pandas", "pycuda", "pyopencl", "scipy", "sklearn", "torch"}
+OPTIONAL_LIBRARIES = {
+    "cv2",
+    "dask",
+    "jax",
+    "pandas",
+    "pycuda",
+    "pyopencl",
+    "scipy",
+    "sklearn",
+    "torch",
+}
 DEVICES_OF_LIBRARIES = {"pycuda": "cuda", "pyopencl": "opencl"}
 COMPILERS = {"c": ("cc", "-std=c99"), "cpp": ("c++", "-std=c++17")}
 REFERENCE = [

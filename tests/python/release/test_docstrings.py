@@ -13,7 +13,7 @@ import hotloop as hl
 from hotloop._compat.peers import own_names
 from support import python_output
 
-OPTIONAL_LIBRARIES = ("dask", "sklearn", "torch")
+OPTIONAL_LIBRARIES = ("dask", "jax", "sklearn", "torch")
 
 
 def public_modules():

@@ -15,6 +15,7 @@ PACKAGE = Path(hl.__file__).parent
 LIBRARIES = {
     "hotloop.dask": "dask",
     "hotloop.sklearn": "sklearn",
+    "hotloop.jax": "jax",
     "hotloop.torch": "torch",
     "torch.ops.hotloop": "torch",
 }
