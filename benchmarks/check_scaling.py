@@ -78,7 +78,8 @@ def filter_job(
     side = side_for(8192 if device.is_gpu else 2048, scale)
     image = Outer(side, side, "cpu" if on_host else device)
     pixels = np.from_dlpack(image.array) if on_host else image.array
-    weights = rng.random((taps, taps)) - 0.5
+    # Both sizes get the same weights, since those decide how many outputs an FFT has to check.
+    weights = np.random.default_rng(taps).random((taps, taps)) - 0.5
     call = functools.partial(hl.correlate, pixels, weights)
     if is_gaussian:
         gaussian = np.exp(-(np.linspace(-4, 4, taps) ** 2) / 2)

@@ -31,6 +31,10 @@ void check(int status) {
   if (status != HL_OK) throw Failure(status, hl_last_error());
 }
 
+[[noreturn]] void refuse_attribute(std::string_view name) {
+  throw std::logic_error("hotloop's attribute " + std::string(name) + " has the wrong type");
+}
+
 // XLA's threads flush subnormal numbers to zero, which the kernels' accuracy does not allow for.
 class DefaultFloats {
  public:
@@ -116,8 +120,9 @@ XlaCall::~XlaCall() {
 const void* XlaCall::attribute(std::string_view name, XLA_FFI_AttrType type) const {
   const XLA_FFI_Attrs& all = frame_.attrs;
   for (std::int64_t k = 0; k < all.size; ++k) {
-    if (all.types[k] == type && std::string_view(all.names[k]->ptr, all.names[k]->len) == name)
-      return all.attrs[k];
+    if (std::string_view(all.names[k]->ptr, all.names[k]->len) != name) continue;
+    if (all.types[k] != type) refuse_attribute(name);
+    return all.attrs[k];
   }
   return nullptr;
 }
@@ -125,7 +130,8 @@ const void* XlaCall::attribute(std::string_view name, XLA_FFI_AttrType type) con
 template <class T>
 std::span<const T> XlaCall::numbers(std::string_view name, XLA_FFI_DataType dtype) const {
   const auto* found = static_cast<const XLA_FFI_Array*>(attribute(name, XLA_FFI_AttrType_ARRAY));
-  if (found == nullptr || found->dtype != dtype) return {};
+  if (found == nullptr) return {};
+  if (found->dtype != dtype) refuse_attribute(name);
   return {static_cast<const T*>(found->data), found->size};
 }
 

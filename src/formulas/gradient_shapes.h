@@ -19,10 +19,11 @@ typedef struct GradientShape {
   StridedLoop by_row, by_partner;  // their operands count the other input's rows, and pairs
 } GradientShape;
 
-// The border of a filter along the middle axis of a dense outer x length x inner array.
+// The border of a filter along the middle axis of a dense array of outer x padded length x inner.
 typedef struct BorderShape {
   i64 outer, length, inner;
   i64 before, after;
+  i64 edges;  // only this many pixels, half at each end, have copies
   i64 border;
 } BorderShape;
 

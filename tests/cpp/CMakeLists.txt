@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# The tests' own code takes longer to optimise fully than that would save.
+add_compile_options(-O1)
+
 add_library(hotloop_support STATIC jobs.cpp support.cpp)
 target_link_libraries(hotloop_support PUBLIC hotloop hotloop_warnings GTest::gtest_main)
 

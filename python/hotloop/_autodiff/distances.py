@@ -71,7 +71,8 @@ class Distances(Differentiable):
         )
 
     def attributes(self) -> dict[str, Any]:
-        return vars(self) | {"handler": "distances", "p": float(self.p or 0)}
+        flags = {"packed": bool(self.packed), "exclude_self": bool(self.exclude_self)}
+        return vars(self) | flags | {"handler": "distances", "p": float(self.p or 0)}
 
     def layouts(self, framework: Framework, arrays: Arrays) -> list[Layout]:
         rows, name = arrays[: self.tables], self.operation

@@ -92,7 +92,7 @@ class Operation(abc.ABC):
 
     def batch(self, framework: Framework, arrays: Arrays, is_batched: Flags) -> list[Any]:
         """The results for all samples, on their first axis."""
-        if together := self.aligned(arrays, is_batched):
+        if count_samples(arrays, is_batched) > 0 and (together := self.aligned(arrays, is_batched)):
             return framework.apply(*together)
         return framework.per_sample(lambda it: framework.apply(self, it), arrays, is_batched)
 
@@ -155,7 +155,7 @@ class Gradient(Operation):
 
     def batch(self, framework: Framework, arrays: Arrays, is_batched: Flags) -> list[Any]:
         """Each sample has a gradient of its own, even of an array that they share."""
-        size = arrays[list(is_batched).index(True)].shape[0]
+        size = count_samples(arrays, is_batched)
         wanted = self.forward.place_of(self.of, arrays)
         shared = set(self.forward.places(arrays)) - {wanted}
         repeated, flags = list(arrays), list(is_batched)
@@ -163,13 +163,17 @@ class Gradient(Operation):
             if array is not None and not is_batched[place] and place not in shared:
                 repeated[place] = framework.xp.broadcast_to(array, (size, *array.shape))
                 flags[place] = True
-        if together := self.aligned(repeated, flags):
+        if size > 0 and (together := self.aligned(repeated, flags)):
             return [framework.apply(*together)[0].reshape(repeated[wanted].shape)]
         return framework.per_sample(lambda it: framework.apply(self, it), arrays, is_batched)
 
 
 def dtype_name(dtype: Any) -> str:
     return dtypes.NAMES[dtypes.code_of(dtype)]
+
+
+def count_samples(arrays: Arrays, is_batched: Flags) -> Any:
+    return arrays[list(is_batched).index(True)].shape[0]
 
 
 def sample_ranks(arrays: Arrays, is_batched: Flags) -> list[int]:

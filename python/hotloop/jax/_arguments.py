@@ -76,6 +76,8 @@ def _static(value: Any, operation: str, name: str) -> Any:
             f"{operation}: {name} is traced, but must be static; pass a Python number, or name it "
             "in jax.jit's static_argnames"
         )
+    if isinstance(value, jax.Array):  # whose items would be traced, though it is not
+        return _static(value.tolist(), operation, name)
     if is_sequence(value):
         return tuple(_static(it, operation, name) for it in value)
     number = real_number(value, operation, name)

@@ -16,7 +16,8 @@ class PairedDistances(torch.nn.Module):  # type: ignore[misc]
     Parameters
     ----------
     metric, p, w, V, VI
-        As in `paired_distances`. The arrays become buffers, so they move and are saved with it.
+        As in `paired_distances`. The arrays move and are saved with it. One that is a
+        `torch.nn.Parameter` is also trained.
 
     Examples
     --------
@@ -40,7 +41,8 @@ class PairedDistances(torch.nn.Module):  # type: ignore[misc]
             if array is not None and not isinstance(array, torch.Tensor):
                 adopt(array, "PairedDistances", name)  # for its errors
                 array = tensor_of(array, "PairedDistances", name)
-            self.register_buffer(name, array)
+            is_learned = isinstance(array, torch.nn.Parameter)
+            (self.register_parameter if is_learned else self.register_buffer)(name, array)
 
     def forward(self, x: Any, y: Any) -> torch.Tensor:
         """Returns the distance from each row of `x` to the same row of `y`."""

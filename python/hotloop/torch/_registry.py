@@ -12,7 +12,7 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.function import _SingleLevelFunction
 
-from hotloop._autodiff.operation import Arrays, Flags, Framework, Gradient, Operation
+from hotloop._autodiff.operation import Arrays, Flags, Framework, Gradient, Operation, count_samples
 from hotloop._runtime import tracing
 
 _library = torch.library.Library("hotloop", "DEF")
@@ -53,7 +53,7 @@ class _Torch(Framework):
         self, function: Callable[[Arrays], Arrays], arrays: Arrays, is_batched: Flags
     ) -> list[Any]:
         pairs = list(zip(arrays, is_batched, strict=True))
-        size = next(it.shape[0] for it, flag in pairs if flag)
+        size = count_samples(arrays, is_batched)
         if size == 0:  # a sample of ones shows the results' shapes
             sample = [it.new_ones(it.shape[1:]) if flag else it for it, flag in pairs]
             return [it.new_empty((0, *it.shape)) for it in function(sample)]

@@ -36,7 +36,7 @@ struct DistanceGradientPlan {
 };
 
 struct BorderAdjointPlan {
-  Address padded, out;  // `padded` is longer by shape.before + shape.after
+  Address padded;
   BorderShape shape;
   hl_dtype real;
 };

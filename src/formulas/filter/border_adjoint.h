@@ -1,11 +1,5 @@
 // The adjoint of the border rules of border.h: each pixel collects the pixels of the border that
-// were copies of it.
-
-// Whether no pixel of the border is a copy of this one.
-HL_FUNCTION bool is_beyond_border(const BorderShape* shape, i64 index) {
-  const i64 reach = shape->before > shape->after ? shape->before : shape->after;
-  return index > reach && index < shape->length - 1 - reach;
-}
+// were copies of it. It reads no other pixel of the image, so all may do so in place.
 
 // The sum of every `step`th value of a padded line, from `first` to `last`.
 HL_FUNCTION real sum_copies(const HL_GLOBAL real* line, i64 pitch, i64 first, i64 last, i64 step) {
@@ -20,7 +14,6 @@ HL_FUNCTION real sum_copies(const HL_GLOBAL real* line, i64 pitch, i64 first, i6
 // The sum of pixel `index` of a padded line and its copies. `line` points at pixel 0.
 HL_FUNCTION real with_copies(const BorderShape* shape, const HL_GLOBAL real* line, i64 index) {
   const i64 pitch = shape->inner;
-  if (is_beyond_border(shape, index)) return line[index * pitch];
   const i64 first = -shape->before;
   const i64 edge = shape->length - 1;
   const i64 last = edge + shape->after;
@@ -33,4 +26,13 @@ HL_FUNCTION real with_copies(const BorderShape* shape, const HL_GLOBAL real* lin
   const real sum = sum_copies(line, pitch, first + (index - first) % period, last, period);
   if (wraps || mirrored == index) return sum;
   return sum + sum_copies(line, pitch, first + (mirrored - first) % period, last, period);
+}
+
+// For number `edge` of the pixels that BorderShape counts, and one place on the other axes.
+HL_FUNCTION void collect_copies(const BorderShape* shape, HL_GLOBAL real* padded, i64 outer,
+                                i64 edge, i64 inner) {
+  const i64 index = edge < shape->edges / 2 ? edge : shape->length - shape->edges + edge;
+  const i64 first = outer * (shape->before + shape->length + shape->after) + shape->before;
+  HL_GLOBAL real* line = padded + first * shape->inner + inner;
+  line[index * shape->inner] = with_copies(shape, line, index);
 }

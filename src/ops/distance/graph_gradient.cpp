@@ -158,7 +158,7 @@ View rows_for_cosine(const MetricRequest& metric, const View& rows, Call& call) 
     const Value w = row_of(graph, 1, real);
     if (metric.metric() == metric_correlation) {
       // This first shift takes out a large mean exactly, and makes a constant row 0.
-      row = row - apply(HL_OP_MAX, where(w > 0, row, -INFINITY));
+      row = row - apply(HL_OP_MAX, where(w > 0, row, expr::identity_of(HL_OP_MAX)));
       row = row - sum(w / sum(w) * row);
     }
     graph.results = {(root(w) * row).id};

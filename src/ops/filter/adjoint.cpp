@@ -4,16 +4,16 @@ namespace hl {
 namespace {
 
 // Adds the border of `padded` along an axis to the pixels that it is a copy of.
-void fold_border(const View& padded, const Axis& axis, int border, const View& out, Call& call) {
-  const i64 length = out.extents[axis.index];
-  const i64 inner = count_of(out.shape().subspan(axis.index + 1));
-  const BorderShape shape = {out.count() / length / inner,
+void fold_border(const View& padded, const Axis& axis, i64 length, int border, Call& call) {
+  const i64 after = padded.extents[axis.index] - length - axis.before;
+  const BorderShape shape = {count_of(padded.shape().first(axis.index)),
                              length,
-                             inner,
+                             count_of(padded.shape().subspan(axis.index + 1)),
                              axis.before,
-                             padded.extents[axis.index] - length - axis.before,
+                             after,
+                             std::min(2 * (std::max(axis.before, after) + 1), length),
                              border};
-  call.backend().border_adjoint({padded.address, out.address, shape, out.dtype}, call.context());
+  call.backend().border_adjoint({padded.address, shape, padded.dtype}, call.context());
 }
 
 }  // namespace
@@ -26,9 +26,6 @@ void check_no_missing(const Missing& missing) {
 void spread_upstream(std::vector<Axis> axes, int border, const Spread& spread, const View& out,
                      Call& call) {
   const Context::Scope scope(call.context());
-  const auto make = [&](const View& shaped) {
-    return temporary(shaped.shape(), out.dtype, call.device(), call.context());
-  };
   View padded = out;
   std::vector<Axis> bordered;
   for (Axis& axis : axes) {
@@ -42,17 +39,16 @@ void spread_upstream(std::vector<Axis> axes, int border, const Spread& spread, c
     padded.extents[axis.index] = reached;
     axis = {axis.index, axis.taps, axis.taps - 1, reached};
   }
-  if (!bordered.empty()) padded = make(padded);
+  if (!bordered.empty()) padded = temporary(padded.shape(), out.dtype, out.device, call.context());
   const hl_array array = to_array(padded);
   const hl_options options = call.inner_options();
   spread(std::move(axes), &array, &options);
+  View pixels = padded;
   for (const Axis& axis : bordered) {
-    const View folded = &axis == &bordered.back()
-                            ? out
-                            : make(padded.sliced(axis.index, 0, out.extents[axis.index]));
-    fold_border(padded, axis, border, folded, call);
-    padded = folded;
+    fold_border(padded, axis, out.extents[axis.index], border, call);
+    pixels = pixels.sliced(axis.index, axis.before, out.extents[axis.index]);
   }
+  if (!bordered.empty()) transfer(pixels, out, call.context());
 }
 
 }  // namespace hl

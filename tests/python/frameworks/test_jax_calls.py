@@ -53,7 +53,7 @@ USES = {
     "integer rows": lambda on, x: on.cdist(x.astype("int8"), x[:3].astype("int8"), "cityblock"),
     "halves": lambda on, x: on.pdist(x.astype("float16"), "minkowski", p=3, w=np.arange(9.0)),
     "packed": lambda on, x: on.pdist(x.astype("uint8"), "jaccard", packed=True),
-    "knn": lambda on, x: on.knn(x, x, 3, "seuclidean", exclude_self=True),
+    "knn": lambda on, x: on.knn(x, x, 3, "seuclidean", exclude_self=1.0),
     "no rows": lambda on, x: on.knn(x[:0], x, 2),
     "one pair": lambda on, x: on.paired_distances(x[0].astype("int32"), x[1]),
     "function": lambda on, x: on.cdist(x, x, lambda u, v: np.max(abs(u - v) * np.arange(9))),
@@ -123,6 +123,12 @@ def test_bfloat16_has_gradients_of_its_own_dtype(platform):
         expected = jax.grad(lambda it, call=call: call(it).sum())(x.astype(jnp.float32))
         assert found.dtype == jnp.bfloat16
         assert_allclose(found.astype(jnp.float32), expected, rtol=0.01)
+
+
+def test_an_array_that_jit_captures_may_be_a_setting():
+    sigma, image = jnp.array([1.0, 2.0]), jnp.eye(5)
+    found = jax.jit(lambda it: hj.gaussian_filter(it, sigma))(image)
+    assert_array_equal(found, hj.gaussian_filter(image, (1, 2)))
 
 
 def test_sigma_needs_a_radius_only_where_it_has_no_value():

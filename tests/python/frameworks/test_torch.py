@@ -232,6 +232,12 @@ def test_the_layer_s_arrays_move_and_are_saved_with_it(device):
     assert layer(x, 2 * x).tolist() == [21]
 
 
+def test_the_layer_trains_weights_that_are_a_parameter():
+    layer = ht.PairedDistances("cityblock", w=torch.nn.Parameter(torch.ones(2)))
+    layer([1.0, 2.0], [0.0, 0.0]).backward()
+    assert [it.grad.tolist() for it in layer.parameters()] == [[1, 2]]
+
+
 def test_the_layer_names_an_array_that_it_cannot_use():
     with pytest.raises(TypeError, match=r"^PairedDistances: cannot use V: "):
         ht.PairedDistances("seuclidean", V=["a"])

@@ -136,6 +136,11 @@ def test_a_hessian_by_two_reverse_passes(rng):
     assert_close(torch.func.jacrev(torch.func.grad(loss))(image), expected)
 
 
+def test_vmap_takes_no_samples():
+    step = torch.func.grad(lambda weights, image: ht.correlate(image, weights).sum())
+    assert torch.vmap(step)(torch.ones(0, 2, 2), torch.ones(0, 4, 3)).shape == (0, 2, 2)
+
+
 def test_vmap_does_not_let_a_bad_axis_reach_the_batch():
     images = torch.ones(2, 3, 4, 5)
     with pytest.raises(ValueError, match="axes holds -3"):

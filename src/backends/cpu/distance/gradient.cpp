@@ -131,13 +131,15 @@ void run_task(const DistanceGradientPlan& plan, i64 task, Context& context) {
       batch.own = at.own + row * shape.features;
       batch.out = at.out + (slice * shape.rows + row) * shape.features;
       batch.divisor = P::divisor_of(&at, row);
-      batch.count = 0;
+      i64 kept = 0;
       for (i64 j = 0; j < count; ++j) {
         const auto pair = P::pair_at(&at, &partners[i], done + j);
-        batch.others[batch.count] = at.others + pair.other * shape.features;
-        batch.factors[batch.count] = P::factors_of(&at, P::read_pair(&at, row, pair));
-        batch.count += batch.factors[batch.count].a != 0 ? 1 : 0;
+        const auto factors = P::factors_of(&at, P::read_pair(&at, row, pair));
+        if (factors.a == 0) continue;
+        batch.others[kept] = at.others + pair.other * shape.features;
+        batch.factors[kept++] = factors;
       }
+      batch.count = kept;
       add_batch<kGradient>(batch, first_feature,
                            std::min(first_feature + kTaskFeatures, shape.features));
     }

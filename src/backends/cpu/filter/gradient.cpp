@@ -173,22 +173,16 @@ struct Adjoint {
 
 void CpuBackend::border_adjoint(const BorderAdjointPlan& plan, Context& context) {
   const BorderShape& shape = plan.shape;
-  constexpr i64 kTaskElements = 16384;
-  const i64 step = ceil_div(kTaskElements, shape.inner);
-  const i64 pieces = ceil_div(shape.length, step);
-  const i64 padded = shape.before + shape.length + shape.after;
-  const auto work = static_cast<double>(16 * shape.outer * padded * shape.inner);
+  constexpr i64 kTaskElements = 4096;
+  const i64 rows = shape.outer * shape.edges, step = ceil_div(kTaskElements, shape.inner);
+  const auto work = static_cast<double>(64 * shape.outer *
+                                        (shape.edges + shape.before + shape.after) * shape.inner);
   visit_real(plan.real, [&]<class T>(T) {
-    parallel_for(context, shape.outer * pieces, work, [&](i64 task) {
-      const T* from = plan.padded.as<T>() + (task / pieces * padded + shape.before) * shape.inner;
-      T* to = plan.out.as<T>() + task / pieces * shape.length * shape.inner;
-      const i64 first = task % pieces * step;
-      const i64 end = std::min(first + step, shape.length);
-      std::copy(from + first * shape.inner, from + end * shape.inner, to + first * shape.inner);
-      for (i64 index = first; index < end; ++index) {
-        if (Adjoint<T>::is_beyond_border(&shape, index)) continue;
+    parallel_for(context, ceil_div(rows, step), work, [&](i64 task) {
+      for (i64 row = task * step; row < std::min((task + 1) * step, rows); ++row) {
         for (i64 k = 0; k < shape.inner; ++k)
-          to[index * shape.inner + k] = Adjoint<T>::with_copies(&shape, from + k, index);
+          Adjoint<T>::collect_copies(&shape, plan.padded.as<T>(), row / shape.edges,
+                                     row % shape.edges, k);
       }
     });
   });

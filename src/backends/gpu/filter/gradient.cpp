@@ -36,9 +36,8 @@ void GpuBackend::border_adjoint(const BorderAdjointPlan& plan, Context& context)
   Launch launch = {};
   launch.variant = {Kernel::border_adjoint, plan.real, kThreads};
   launch.job.border = plan.shape;
-  launch.job.groups = ceil_div(plan.shape.outer * plan.shape.length * plan.shape.inner, kThreads);
-  launch.arrays.image = plan.padded;
-  launch.arrays.out = plan.out;
+  launch.job.groups = ceil_div(plan.shape.outer * plan.shape.edges * plan.shape.inner, kThreads);
+  launch.arrays.out = plan.padded;
   launch.shared_bytes = kVoteBytes;
   launch.thread_operations = 100;
   launch_filter(launch, context);
