@@ -202,21 +202,20 @@ class Distances(Differentiable):
         self, framework: Framework, scale: str, rows: Arrays, found: Arrays
     ) -> list[Any]:
         """The rows' gradients, where they also set V or VI."""
+        if math.prod(found[0].shape) == 0:
+            return [framework.xp.zeros_like(it) for it in rows]
         if self.operation != "paired_distances" and max(it.ndim for it in rows) > 2:
             return self._for_each_entry(framework, scale, rows, found)
         wide = [
             framework.cast(framework.beside(it, found[0]), framework.widest_float()) for it in rows
         ]
         sampled = range(self.operation == "knn", self.tables)
-        statistics = default_scales.Statistics(framework, scale, [wide[it] for it in sampled])
+        statistics = default_scales.Statistics(framework, scale, wide, sampled)
         parameters = [statistics.value if it == scale else None for it in ARRAY_PARAMETERS]
         sums = [self.gradient(framework, of, wide, found, parameters) for of in range(self.tables)]
-        of_scale = self.gradient(framework, 2, wide, found, parameters)
-        for of, terms in zip(sampled, statistics.backward(of_scale), strict=True):
-            sums[of] = sums[of] + terms
         return [
             framework.beside(framework.cast(it, like.dtype), like)
-            for it, like in zip(sums, rows, strict=True)
+            for it, like in zip(statistics.completed(sums), rows, strict=True)
         ]
 
     def _for_each_entry(

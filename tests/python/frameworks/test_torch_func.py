@@ -219,11 +219,20 @@ def test_a_constant_feature_stays_out_of_the_default_v_s_gradient(rng):
 @each_device
 @pytest.mark.parametrize("metric", ["euclidean", "jensenshannon", "seuclidean", "mahalanobis"])
 def test_too_few_rows_give_gradients_of_zero(device, metric):
-    scales = {"seuclidean": {"V": [1, 2]}, "mahalanobis": {"VI": np.eye(2)}}.get(metric, {})
     for count in (0, 1):
         rows = leaf(np.ones((count, 2)), device)
-        for found in ht.pdist(rows, metric, **scales), ht.knn(rows, rows, 0, metric, **scales)[0]:
+        for found in ht.pdist(rows, metric), ht.knn(rows, rows, 0, metric)[0]:
             assert torch.autograd.grad(found.sum(), rows)[0].tolist() == [[0, 0]] * count
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_an_unused_nan_query_does_not_reach_the_default_scale(rng, metric):
+    data, queries = leaf(rng.normal(size=(9, 2))), np.array([[0, 1], [math.nan, 0]])
+    found, expected = (
+        torch.autograd.grad(ht.knn(it, data, 2, metric)[0][0].sum(), data)
+        for it in (queries, queries[:1])
+    )
+    assert_close(found, expected)
 
 
 def test_an_unused_nan_distance_adds_nothing():

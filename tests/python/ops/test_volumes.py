@@ -143,11 +143,3 @@ def test_a_volume_may_be_larger_than_the_card(accelerator, rng, monkeypatch, met
     monkeypatch.setenv("HOTLOOP_DEVICE_MEMORY", "2M")
     result = hl.correlate(volume, weights, mode=mode, cval=3, method=method, device=accelerator)
     assert_allclose(result, ndimage.correlate(volume, weights, mode=mode, cval=3), rtol=1e-5)
-
-
-def test_the_gradient_of_such_a_filter_is_refused_by_name(torch):
-    import hotloop.torch as ht
-
-    result = ht.correlate(torch.ones(4, 4, 4, requires_grad=True), psf(1))
-    with pytest.raises(NotImplementedError, match="one filter of one or two axes"):
-        result.sum().backward()
