@@ -17,6 +17,17 @@ i64 parts_for(const View& view) {
   return std::min(ceil_div(view.count(), kLeastPartPixels), kMostParts);
 }
 
+bool reaches_border(std::span<const Pass> passes, const View& image) {
+  bool reaches = false;
+  for (const Pass& pass : passes) {
+    for_each_axis(pass, [&](const Axis& axis) {
+      if (axis.taps == 1) return;
+      reaches |= axis.before > 0 || axis.outputs + axis.taps - 1 > image.extents[axis.index];
+    });
+  }
+  return reaches;
+}
+
 }  // namespace
 
 Missing read_missing(int nan_policy, int has_nodata, double nodata) {
@@ -79,7 +90,7 @@ void filter_missing(const Filtering& filtering, std::vector<Pass> passes, const 
   plan.real = real;
   plan.nodata = nodata_in(missing, image.dtype);
   plan.total = is_average ? 1 : passes.front().weights->totals().sum;
-  plan.cval = has_cval && !lacks_border ? cval : NAN;
+  plan.cval = has_cval && !lacks_border && reaches_border(passes, image) ? cval : NAN;
   if (missing.omits) {
     const View valid = like(image);
     const View weights = like(out);

@@ -216,3 +216,11 @@ def test_pytorch_has_gradients_round_missing_values(torch, request, rng, options
         given = image.masked_fill(holes, hole), weights
         assert_array_equal(*(it.convolve(*given, **options).cpu() for it in (ht, hl)))
     assert torch.autograd.gradcheck(valid_outputs, (image, weights))
+
+
+def test_a_border_that_no_output_reads_does_not_widen_the_range(device, rng):
+    image = np.where(rng.random((60, 70)) < 0.3, np.nan, 0.7).astype(np.float32)
+    weights = rng.random((9, 9))
+    options = {"mode": "constant", "extent": "valid", "nan_policy": "omit", "device": device}
+    result = hl.correlate(image, weights / weights.sum(), **options)
+    assert (result == np.float32(0.7)).all()

@@ -36,7 +36,8 @@ def make(rng, dtype):
         "cval": pick(rng, 0.0, 0.0, 3.0, np.nan),
         "extent": pick(rng, "same", "same", "valid", "full"),
     }
-    policy = pick(rng, "propagate", "propagate", "omit") if weights.min() >= 0 else "propagate"
+    can_omit = weights.min() >= 0 and weights.any()
+    policy = pick(rng, "propagate", "propagate", "omit") if can_omit else "propagate"
     if policy == "omit" or rng.random() < 0.3:
         image = with_holes(rng, image)
     if policy == "propagate" and rng.random() < 0.1:
