@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import sys
 from typing import Any, ClassVar, Self
 
 import hotloop as hl
@@ -19,7 +18,7 @@ from hotloop._autodiff.operation import (
     sample_ranks,
     with_sample_rank,
 )
-from hotloop._ops.filters import describe_filter, describe_shared
+from hotloop._ops.filters import describe_filter, describe_shared, describe_truncate
 from hotloop._runtime.settings import is_sequence
 
 
@@ -239,16 +238,16 @@ class Gaussian(Smoothing):
     truncate: float
     method: str
 
-    def _truncate(self) -> float:
-        return float(self.truncate) or sys.float_info.min  # 0 is the core's default
-
     def run_gradient(self, of: int, arrays: Arrays, device: str | None) -> Any:
-        settings = (self.sigma, self.order, self._truncate(), self.shared())
+        settings = (self.sigma, self.order, describe_truncate(self.truncate), self.shared())
         return _core.gaussian_filter_gradient(arrays[0], *settings, 0, None, device)
 
     def attributes(self) -> dict[str, Any]:
         sigma = [float(it) for it in (self.sigma if is_sequence(self.sigma) else [self.sigma])]
-        return self.shared_attributes() | {"sigma": sigma, "truncate": self._truncate()}
+        return self.shared_attributes() | {
+            "sigma": sigma,
+            "truncate": describe_truncate(self.truncate),
+        }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -140,7 +140,7 @@ def gaussian_filter(
         masked_as_nan(image, name) if nan_policy == "omit" else image,
         sigmas if is_sequence(sigma) else sigmas[0],
         for_axes(order, name, "order"),
-        real_number(truncate, name, "truncate") or sys.float_info.min,  # 0 is the core's default
+        describe_truncate(truncate),
         describe_shared(name, mode, cval, method, axes, nan_policy, nodata),
         _result_dtype(dtype, name),
         out,
@@ -202,6 +202,11 @@ def describe_filter(
         origin = for_axes(origin, name, "origin")
     shared = describe_shared(name, mode, cval, method, axes, nan_policy, nodata)
     return shared, choice(extent, _EXTENTS, name, "extent"), origin
+
+
+def describe_truncate(truncate: Any) -> float:
+    """The core reads 0 as its default."""
+    return real_number(truncate, "gaussian_filter", "truncate") or sys.float_info.min
 
 
 def for_axes(value: Any, operation: str, name: str) -> int | list[int]:

@@ -110,15 +110,13 @@ class Operator:
         settings = vars(operation)
         if isinstance(operation, Gradient):
             settings = settings | vars(operation.forward)
-        rest = iter(arrays)
-        return [
-            list(rest)
-            if kind == "List[Tensor]"
-            else next(rest)
-            if "Tensor" in kind
-            else settings[it]
-            for it, kind in self._fields
-        ]
+        rest, arguments = iter(arrays), list[Any]()
+        for name, kind in self._fields:
+            if kind == "List[Tensor]":
+                arguments.append(list(rest))
+            else:
+                arguments.append(next(rest) if "Tensor" in kind else settings[name])
+        return arguments
 
     def _split(self, arguments: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """The arrays and the settings. The dispatcher leaves out defaults at the end."""

@@ -30,6 +30,16 @@ std::shared_ptr<const Stages> stages_of(std::string key, std::size_t arrays, hl_
   });
 }
 
+// Runs a graph that has no parameters. Its result is a vector if `out` has an axis for the
+// features.
+void evaluate(std::string key, const std::function<Graph()>& make, Shape shape, i64 features,
+              std::span<const View> arrays, const View& out, Call& call) {
+  const bool gives_vectors = out.ndim > std::ssize(shape) + 1;
+  Evaluator{call.backend(), call.context(), {}}.run(
+      *stages_of(std::move(key), arrays.size(), out.dtype, gives_vectors, make), shape, features,
+      arrays, out, out.dtype);
+}
+
 View as_rows(const View& dense, i64 length) {
   return View::dense(std::array{dense.count() / length, length}, dense.dtype, dense.device,
                      dense.address);
@@ -164,9 +174,8 @@ View rows_for_cosine(const MetricRequest& metric, const View& rows, Call& call) 
     graph.results = {(root(w) * row).id};
     return graph;
   };
-  Evaluator{call.backend(), call.context(), {}}.run(
-      *stages_of(join("rows of ", metric.name()), arrays.size(), real, true, make),
-      arrays[0].shape().first(1), features, arrays, as_rows(out, features).with_axis(2), real);
+  evaluate(join("rows of ", metric.name()), make, arrays[0].shape().first(1), features, arrays,
+           as_rows(out, features).with_axis(2), call);
   return out;
 }
 
@@ -188,10 +197,8 @@ void apply_weights(const MetricRequest& metric, const View& unweighted, const Vi
                                : weighted(metric.metric(), sums, w).id};
     return graph;
   };
-  Evaluator{call.backend(), call.context(), {}}.run(
-      *stages_of(join("weights of ", metric.name()), arrays.size(), real, !is_matrix, make),
-      rows.shape().first(is_matrix ? 2 : 1), features, arrays, as_rows(out, features).with_axis(2),
-      real);
+  evaluate(join("weights of ", metric.name()), make, rows.shape().first(is_matrix ? 2 : 1),
+           features, arrays, as_rows(out, features).with_axis(2), call);
 }
 
 // The sum over pairs of c (x - y) (x - y)^T is that over the rows of both inputs of g x^T, where g
@@ -207,9 +214,8 @@ void outer_products(const View& unweighted, const View& rows, const View& out, C
     graph.results = {where(equal(sum, 0), 0, 0.5 * sum * row_of(graph, 1, real)).id};
     return graph;
   };
-  Evaluator{call.backend(), call.context(), {}}.run(
-      *stages_of("outer products", arrays.size(), real, true, make), sums.shape(), features, arrays,
-      out.with_axis(1).with_axis(3), real);
+  evaluate("outer products", make, sums.shape(), features, arrays, out.with_axis(1).with_axis(3),
+           call);
 }
 
 }  // namespace hl
