@@ -157,6 +157,20 @@ def test_a_filter_in_two_trips_keeps_the_contract(device, rng, taps, kind):
     assert_contract(result, image, weights, mode="nearest")
 
 
+@pytest.mark.parametrize("taps", [(31, 31), (5, 70), (90, 1)])
+@pytest.mark.parametrize("shift", [0, 0.5])
+def test_outputs_that_barely_touch_the_image_keep_the_contract(device, rng, taps, shift):
+    """Their few terms are small beside a transform's error, most of all under small weights."""
+    image = (rng.random((150, 170)) - shift).astype(np.float32)
+    image[0, 1], image[-2, -1], image[:3, -3:] = 1e6, np.nan, 0
+    for power in 1, 9:
+        weights = (rng.random(taps) ** power).astype(np.float32)
+        result = hl.correlate(
+            image, weights, mode="constant", extent="full", method="fft", device=device
+        )
+        assert_contract(result, image, weights, mode="constant", extent="full")
+
+
 def test_planes_that_need_different_repairs_do_not_disturb_each_other(device, rng):
     planes = np.float32([IMAGES[name](rng, (200, 200)) for name in IMAGES])
     weights = WEIGHTS["moffat"](rng, (47, 47))

@@ -45,8 +45,11 @@ void GpuBackend::border_adjoint(const BorderAdjointPlan& plan, Context& context)
 
 i64 GpuBackend::slices_for(const WeightsGradientPlan& plan) const {
   const i64 groups = plan.filters * count_patches(plan.shape);
-  return std::min(tuning::kGradientGroupsAUnit * info_.units / groups,
-                  ceil_div(count_strips(plan), kThreads));
+  // After transforms there is seldom anything to sum, but each slice checks them again.
+  const i64 each = plan.transformed.base != nullptr
+                       ? tuning::weights_gradient_groups(static_cast<int>(size_of(plan.real)))
+                       : tuning::kGradientGroupsAUnit;
+  return std::min(each * info_.units / groups, ceil_div(count_strips(plan), kThreads));
 }
 
 void GpuBackend::weights_gradient(const WeightsGradientPlan& plan, Context& context) {
@@ -71,7 +74,10 @@ void GpuBackend::transform_weights_gradient(const WeightsGradientPlan& plan, Con
                     .radix = block.radix};
   launch.job.fft = plan.fft;
   launch.job.log_block = plan.fft.log_points;
-  launch.shared_bytes = shared_bytes_for(block, plan.real, false);
+  const i64 exchanged = shared_bytes_for(block, plan.real, false);
+  const i64 point_bytes = 2 * size_of(plan.real) * block.threads;
+  launch.job.held = std::min<i64>((info_.shared_bytes - exchanged) / point_bytes, block.radix);
+  launch.shared_bytes = exchanged + launch.job.held * point_bytes;
   launch.thread_operations =
       300.0 * block.radix * static_cast<double>(ceil_div(plan.fft.pairs, plan.slices));
 

@@ -53,6 +53,7 @@ typedef struct FilterJob {
   i64 tallies;         // of each pair
   i64 log_masks;       // of the words that say which of a tile's pixels are outliers
   i64 ahead;           // in stage kMiddle, a group prefetches for the one this much later
+  i64 held;            // see fft_gradient.h
   i64 log_block;       // a pass or a group works on blocks of 2^log_block points
   i64 slices;          // of the weights' gradient, of weights being prepared, or of cube.h's depth
   BorderShape border;  // for border_adjoint.h

@@ -7,7 +7,8 @@
 #include "backends/gpu/filter/kernels/fft_tiles.h"
 #include "backends/gpu/filter/kernels/flat_search.h"
 
-enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7, kTriedTogether = 4 };
+enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7 };
+enum { kTriedTogether = 4, kFewTaps = 64 };
 
 typedef struct Block {
   const HL_GLOBAL char* image;
@@ -67,20 +68,47 @@ HL_FUNCTION real kept(real pixel, const Block* block) {
   return magnitude(pixel) <= block->outlier ? pixel : 0;
 }
 
-// Whether a few terms of output (y, x), from tap (i, j) on, prove that sum|w x| reaches `needed`.
-HL_FUNCTION bool terms_reach(const Work* work, const Block* block, i64 y, i64 x, i64 i, i64 j,
-                             real needed) {
+// The taps that can add to an output. Near a border of zeros there may be very few.
+typedef struct Taps {
+  int top, bottom, left, right;
+} Taps;
+
+HL_FUNCTION bool has_zero_border(const Work* work) {
+  return work->job->shape.border == HL_BORDER_CONSTANT && work->constants->cval == 0;
+}
+
+HL_FUNCTION Taps taps_of(const Work* work, i64 y, i64 x) {
   const FilterShape* shape = &work->job->shape;
-  const i64 rows = shape->filter_rows;
-  const i64 columns = shape->filter_columns;
-  real found = 0;
+  Taps taps = {0, (int)shape->filter_rows, 0, (int)shape->filter_columns};
+  if (!has_zero_border(work)) return taps;
+  taps.top = (int)min(max(shape->top - y, (i64)0), shape->filter_rows);
+  taps.left = (int)min(max(shape->left - x, (i64)0), shape->filter_columns);
+  taps.bottom = (int)max(min(shape->image.rows + shape->top - y, shape->filter_rows), (i64)0);
+  taps.right = (int)max(min(shape->image.columns + shape->left - x, shape->filter_columns), (i64)0);
+  return taps;
+}
+
+enum { kUnproved, kProved, kSummed };
+
+// Tries a few terms of output (y, x), from tap (i, j) on, to prove that sum|w x| reaches `*needed`.
+// If it runs out of terms instead, their sum may replace that.
+HL_FUNCTION int try_terms(const Work* work, const Block* block, i64 y, i64 x, int i, int j,
+                          HL_LOCAL real* needed) {
+  const FilterShape* shape = &work->job->shape;
+  const Taps taps = taps_of(work, y, x);
+  const int all = (taps.bottom - taps.top) * (taps.right - taps.left);
+  const bool are_few = all <= kFewTaps && *needed < (real)INFINITY;
+  i = max(min(i, taps.bottom - 1), taps.top);
+  j = max(min(j, taps.right - 1), taps.left);
+  real found = 0, sum = 0, gain = 0;
   HL_NO_UNROLL
-  for (i64 tried = 0;;) {
-    const HL_GLOBAL real* weights = work->weights + kFirstTap + i * weights_pitch(columns) + j;
+  for (int tried = 0; tried < all;) {
+    const HL_GLOBAL real* weights =
+        work->weights + kFirstTap + i * weights_pitch(shape->filter_columns) + j;
     const Line line =
         line_at(shape, block->image, y + i - shape->top, x + j - shape->left, true, 1);
     int count = 1;
-    if (shape->image.dtype == REAL_DTYPE && j + kTriedTogether <= columns &&
+    if (!are_few && shape->image.dtype == REAL_DTYPE && j + kTriedTogether <= taps.right &&
         is_inside(&line, kTriedTogether)) {
       count = kTriedTogether;
       HL_UNROLL
@@ -89,17 +117,23 @@ HL_FUNCTION bool terms_reach(const Work* work, const Block* block, i64 y, i64 x,
         found += magnitude(weights[k] * kept(pixel, block));
       }
     } else {
-      const real pixel = pixel_at(work, block->image, y + i - shape->top, line.start);
-      found += magnitude(*weights * kept(pixel, block));
+      const real pixel = kept(pixel_at(work, block->image, y + i - shape->top, line.start), block);
+      found += magnitude(*weights * pixel);
+      sum = multiply_add(*weights, pixel, sum);
+      gain += magnitude(*weights);
     }
     tried += count;
-    if (found >= needed) return tried <= rows * columns;
-    if (found < needed * pace_after(tried, rows * columns)) return false;
-    if ((j += count) == columns) {
-      j = 0;
-      i = i + 1 == rows ? 0 : i + 1;
+    if (found >= *needed) return tried <= all ? kProved : kUnproved;
+    if (!are_few && found < *needed * pace_after(tried, all)) return kUnproved;
+    if ((j += count) == taps.right) {
+      j = taps.left;
+      i = i + 1 == taps.bottom ? taps.top : i + 1;
     }
   }
+  // With half of the weight on zeros, the sum is neither flat nor near the end of its range.
+  if (!are_few || 2 * gain > work->weights[kGain]) return kUnproved;
+  *needed = sum;
+  return kSummed;
 }
 
 // A bit for each of a thread's outputs.
@@ -154,21 +188,26 @@ HL_FUNCTION Findings examine(const Work* work, const Block* block, const FlatRul
     if (is_live && needed > 0) findings.ambiguous |= 1U << k;
     own[k * THREADS] = needed;
   }
+  // A tile may seem dark only because of its border, which the terms leave out.
+  const bool skips_terms = (bounds->flags & kSkipsTerms) != 0 && !has_zero_border(work);
+  unsigned summed = 0;
   HL_NO_UNROLL
-  for (unsigned rest = (bounds->flags & kSkipsTerms) != 0 ? 0 : findings.ambiguous; rest != 0;
-       rest &= rest - 1) {
+  for (unsigned rest = skips_terms ? 0 : findings.ambiguous; rest != 0; rest &= rest - 1) {
     const int k = lowest_bit(rest);
     const int along = k << span->log_stride;
-    if (terms_reach(work, block, block->y + span->row + (span->is_along_row ? 0 : along),
-                    block->x + span->column + (span->is_along_row ? along : 0), i, j,
-                    own[k * THREADS])) {
-      findings.ambiguous &= ~(1U << k);
-    } else if (!is_final) {
-      break;
-    }
+    const int outcome =
+        try_terms(work, block, block->y + span->row + (span->is_along_row ? 0 : along),
+                  block->x + span->column + (span->is_along_row ? along : 0), (int)i, (int)j,
+                  own + k * THREADS);
+    if (outcome == kUnproved && !is_final) break;
+    if (outcome != kUnproved) findings.ambiguous &= ~(1U << k);
+    if (outcome == kSummed) summed |= 1U << k;
   }
+  findings.changed |= summed;
   HL_UNROLL
-  for (int k = 0; k < kLine; ++k) own[k * THREADS] = values[k];
+  for (int k = 0; k < kLine; ++k) {
+    if ((summed >> k & 1) == 0) own[k * THREADS] = values[k];
+  }
   return findings;
 }
 

@@ -1,7 +1,8 @@
 // The gradient of a filter's weights by transforms (formulas/filter/gradient_tiles.h), from `image`
 // and the upstream gradient in `out`, to `sums`. A group takes one slice of a filter's pairs of
 // tiles. Registers hold one spectrum, so each thread keeps its points of the upstream's spectrum,
-// and of the running sum, in the buffer, which stays in the cache.
+// and of the running sum, in the buffer. The first job->held points of the former are in shared
+// memory instead, which helps the rest to stay in the cache.
 #include "backends/gpu/filter/kernels/fft_group.h"
 #include "formulas/filter/gradient_tiles.h"
 
@@ -41,11 +42,29 @@ HL_FUNCTION real sum_of_squares(const real* re, const real* im) {
   return sum;
 }
 
-// Turns the pixels' spectrum into the running sum, with its own product added.
-HL_FUNCTION void add_product(const HL_GLOBAL real2* kept, bool is_first, real* re, real* im) {
+HL_FUNCTION HL_LOCAL real2* held_points(const Work* work) {
+  return (HL_LOCAL real2*)work->shared + THREADS * (RADIX + 1) + ITEM;
+}
+
+HL_FUNCTION void keep_spectrum(const Work* work, const real* re, const real* im, int held,
+                               HL_GLOBAL real2* kept) {
   HL_UNROLL
   for (int m = 0; m < RADIX; ++m) {
-    const real2 factor = kept[m * THREADS];
+    if (m < held) {
+      held_points(work)[m * THREADS] = complex_of(re[m], im[m]);
+    } else {
+      kept[m * THREADS] = complex_of(re[m], im[m]);
+    }
+  }
+}
+
+// Turns the pixels' spectrum into the running sum, with its own product added.
+HL_FUNCTION void add_product(const Work* work, const HL_GLOBAL real2* kept, bool is_first, real* re,
+                             real* im) {
+  HL_UNROLL
+  for (int m = 0; m < RADIX; ++m) {
+    const real2 factor =
+        m < (int)work->job->held ? held_points(work)[m * THREADS] : kept[m * THREADS];
     multiply_complex(&re[m], &im[m], factor.x, -factor.y);
     if (is_first) continue;
     const real2 sum = kept[kPoints + m * THREADS];
@@ -89,8 +108,9 @@ HL_FUNCTION void run(const Work* work) {
     squares[0] += is_upstream ? more : 0;
     squares[1] += is_upstream ? 0 : more;
     forward(work, re, im);
-    if (!is_upstream) add_product(kept, step == 1, re, im);
-    store_points(re, im, kept + (is_upstream ? 0 : kPoints), THREADS);
+    if (!is_upstream) add_product(work, kept, step == 1, re, im);
+    keep_spectrum(work, re, im, is_upstream ? (int)job->held : 0,
+                  kept + (is_upstream ? 0 : kPoints));
   }
   inverse(work, re, im);
   const i64 taps = job->shape.filter_rows * job->shape.filter_columns;
