@@ -51,10 +51,11 @@ class Backend {
   virtual void prepare(const PreparePlan& plan, Context& context) = 0;
   virtual void paired(const PairedPlan& plan, Context& context) = 0;
   virtual void cdist(const CdistPlan& plan, Context& context) = 0;
-  // The same by tensor cores, for a device whose DeviceInfo has them. `source` has the plan's rows
-  // or, under cosine, the 16-bit floats that they were normalised from.
-  virtual void cdist_by_products(const CdistPlan& /*plan*/, const CdistPlan& /*source*/,
-                                 Context& /*context*/) {
+  // The same from centred and rounded rows: on the CPU, or by tensor cores if DeviceInfo has them.
+  // `source` has the plan's rows or, under cosine, the 16-bit floats that they were normalised
+  // from.
+  virtual void cdist_centred(const CdistPlan& /*plan*/, const CdistPlan& /*source*/,
+                             Context& /*context*/) {
     fail(HL_ERROR_INTERNAL, "the device has no tensor cores");
   }
 

@@ -34,6 +34,7 @@ class CpuBackend final : public Backend {
   void prepare(const PreparePlan& plan, Context& context) override;
   void paired(const PairedPlan& plan, Context& context) override;
   void cdist(const CdistPlan& plan, Context& context) override;
+  void cdist_centred(const CdistPlan& plan, const CdistPlan& source, Context& context) override;
   void nearest(const NearestPlan& plan, Context& context) override;
   void within(const WithinPlan& plan, Context& context) override;
   void arrange(const ArrangePlan& plan, Context& context) override;

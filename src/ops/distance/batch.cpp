@@ -89,7 +89,7 @@ void Batch::run(const hl_metric* given, const MetricRequest& metric, Method meth
   } else if (const Engine engine(Comparer(metric, call, method.shortcut), method, call);
              !as_one_table(engine, visit)) {
     // An entry that repays a shortcut, or is this large, fills the device by itself.
-    if (method.shortcut != Shortcut::none || method.by_products ||
+    if (method.shortcut != Shortcut::none || method.is_centred ||
         entry_bytes(engine) > std::min(engine.piece_bytes(), call.memory_budget() / 8)) {
       one_by_one([&](const auto&... entry) { visit.entry(entry..., engine); }, context);
     } else {

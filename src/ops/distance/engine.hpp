@@ -32,7 +32,7 @@ struct Engine {
   // A shortcut has a fixed cost for each piece.
   [[nodiscard]] i64 piece_bytes() const {
     const i64 budget = copy_budget(call.device(), call.context());
-    const bool is_costly = method.shortcut != Shortcut::none || method.by_products;
+    const bool is_costly = method.shortcut != Shortcut::none || method.is_centred;
     return is_costly ? std::min(2 * budget, call.context().scratch_left() / 4) : budget;
   }
 

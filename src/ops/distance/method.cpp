@@ -19,6 +19,8 @@ constexpr i64 kLeastProductRows = 512;
 constexpr i64 kLeastProductFeatures = 32;
 constexpr double kLeastProductTerms = 0x1p30;
 constexpr i64 kMostProductFeatures = 1536;
+// The CPU's centred rows need as many rows and features, but fewer terms.
+constexpr double kLeastCentredTerms = 0x1p26;
 
 // A tree visits about 2.3 times as many rows for each further feature.
 constexpr double kTreeRows = 200;
@@ -87,15 +89,23 @@ bool can_screen(Extents extents, const MetricRequest& metric) {
 Method choose_for_matrix(Extents extents, const MetricRequest& metric, Call& call) {
   const bool is_tiled = choose_tiles(extents, metric, call);
   const DeviceInfo& device = info_of(call.device());
+  const double terms = extents.pairs() * static_cast<double>(extents.features);
+  if (!metric.suits(kForProducts) || metric.metric() == metric_neg_inner_product ||
+      std::min(extents.x_rows, extents.y_rows) < kLeastProductRows ||
+      extents.features < kLeastProductFeatures)
+    return {is_tiled};
+  if (call.device() == kHost) {
+    if (metric.real() != HL_F32 || !metric.suits(kRootWeights | kHasLimits | kCancels) ||
+        terms < kLeastCentredTerms)
+      return {is_tiled};
+    call.explain_method("centred", "the matrix repays a look at where its rows lie");
+    return {is_tiled, Shortcut::none, true};
+  }
   // For a result on the host, the transfer takes far longer than the tiles do.
   const bool by_products =
       (metric.real() == HL_F32 ? device.has_half_products : device.has_double_products) &&
-      !call.gives_to_host() && metric.suits(kForProducts) &&
-      metric.metric() != metric_neg_inner_product &&
-      std::min(extents.x_rows, extents.y_rows) >= kLeastProductRows &&
-      std::max(extents.x_rows, extents.y_rows) <= kMostShortcutRows &&
-      extents.features >= kLeastProductFeatures && extents.features <= kMostProductFeatures &&
-      extents.pairs() * static_cast<double>(extents.features) >= kLeastProductTerms;
+      !call.gives_to_host() && std::max(extents.x_rows, extents.y_rows) <= kMostShortcutRows &&
+      extents.features <= kMostProductFeatures && terms >= kLeastProductTerms;
   if (by_products) call.explain_method("products", "tensor cores repay splitting the rows");
   return {is_tiled, Shortcut::none, by_products};
 }

@@ -21,7 +21,7 @@ struct Extents {
 struct Method {
   bool is_tiled;
   Shortcut shortcut = Shortcut::none;
-  bool by_products = false;
+  bool is_centred = false;  // see Backend::cdist_centred
 };
 
 // Each of these also explains its choice in a dry run.

@@ -50,7 +50,7 @@ void pair_up(const View& x, const View& y, const Measure& measure, const View& o
 // `x` and `y` are the given rows that the plan's come from.
 void run_tiles(const CdistPlan& plan, const View& x, const View& y, const Engine& engine) {
   Call& call = engine.call;
-  if (!engine.method.by_products || !info_of(plan.measure.formula).has(kForProducts))
+  if (!engine.method.is_centred || !info_of(plan.measure.formula).has(kForProducts))
     return engine.run(plan);
   // Rows of 16-bit floats need one product as they are, and would need three once normalised.
   const auto is_half = [&](const View& rows) {
@@ -61,7 +61,7 @@ void run_tiles(const CdistPlan& plan, const View& x, const View& y, const Engine
   if (plan.measure.metric == metric_cosine &&
       engine.comparer.recipe().weights.address.base == nullptr && is_half(x) && is_half(y))
     source = engine.comparer.plan(x, y);
-  call.backend().cdist_by_products(plan, source, call.context());
+  call.backend().cdist_centred(plan, source, call.context());
 }
 
 void fill_matrix(const View& x, const View& y, const Batch::Outputs& outputs,
@@ -71,7 +71,7 @@ void fill_matrix(const View& x, const View& y, const Batch::Outputs& outputs,
   const View& target = outputs[0];
   const auto prepared = [&](const Box& box) {
     return (box.extents[0] + box.extents[1]) *
-           (engine.method.by_products ? comparer.row_bytes() : comparer.prepared_bytes());
+           (engine.method.is_centred ? comparer.row_bytes() : comparer.prepared_bytes());
   };
   const auto rows_in = [](const View& table, const Box& box, int axis) {
     return table.sliced(0, box.first[axis], box.extents[axis]);
@@ -161,7 +161,7 @@ void fill_triangle(const View& x, const View& /*same*/, const Batch::Outputs& ou
   CdistPlan plan =
       engine.comparer.plan(rows, rows, engine.call.output(outputs[0], Rows::dense, rows, rows));
   plan.is_condensed = true;
-  engine.method.by_products ? run_tiles(plan, x, x, engine) : run_condensed(plan, outputs, engine);
+  engine.method.is_centred ? run_tiles(plan, x, x, engine) : run_condensed(plan, outputs, engine);
   engine.call.send_outputs();
 }
 

@@ -60,6 +60,31 @@ def test_weighted_whitened_and_half_rows_are_within_the_bound(cuda, rng, metric,
         assert_right(x, y, metric, **random_parameters(rng, 70, metric, weighted))
 
 
+@pytest.mark.parametrize("spread", [1e-6, 1e-3, 0.06, 0.3])
+@pytest.mark.parametrize("features", [32, 250, 1536])
+def test_rows_that_point_one_way_keep_their_chords(cuda, rng, features, spread):
+    """A few point elsewhere, and some of those lie together."""
+    x, y = rows_of(rng, hard_rows.noise, features, np.float32)
+    way, other = rng.normal(size=(2, features)).astype(np.float32)
+    for rows in x, y:
+        rows *= spread
+        rows[3:] += way
+        rows[1:3] += other
+        rows[-1] *= -1
+    y[9] = 0
+    for metric in "cosine", "correlation":
+        assert_right(x, y, metric)
+    matrix = by_products(hl.cdist, x, x, metric="cosine")
+    assert_array_equal(matrix, matrix.T)
+    assert not matrix.diagonal().any()
+
+
+def test_rows_with_no_feature_in_common_are_exactly_one_apart(cuda, rng):
+    x, y = rng.random((2, 2100, 250), np.float32)
+    x[:, :100] = y[:, 100:] = 0
+    assert (by_products(hl.cdist, x, y, metric="cosine") == 1).all()
+
+
 def test_bfloat16_rows_of_any_scale_are_within_the_bound(cuda_torch, rng):
     rows = rows_of(rng, hard_rows.noise, 300, np.float32)
     for it in rows:

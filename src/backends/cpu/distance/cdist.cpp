@@ -42,8 +42,8 @@ namespace hl::cpu {
 
 HWY_EXPORT(store_strip);
 
-void CpuBackend::cdist(const CdistPlan& given, Context& context) {
-  const TilePlan all = plan_tiles(given, context);
+void store_tiles(const TilePlan& all, Context& context,
+                 const std::function<void(const Strip&)>& amend) {
   const CdistShape& shape = all.shape;
   const i64 columns = tile_columns(all);
   const i64 across = ceil_div(shape.y_rows, columns);
@@ -61,10 +61,15 @@ void CpuBackend::cdist(const CdistPlan& given, Context& context) {
     if (end_row <= row) return;
     run_tile(plan, {row, end_row - row, column, end_column - column}, context,
              {[&](const Strip& strip) {
+               if (amend) amend(strip);
                HWY_DYNAMIC_DISPATCH(store_strip)
                (plan, strip);
              }});
   });
+}
+
+void CpuBackend::cdist(const CdistPlan& plan, Context& context) {
+  store_tiles(plan_tiles(plan, context), context);
 }
 
 }  // namespace hl::cpu

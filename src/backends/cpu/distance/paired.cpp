@@ -154,11 +154,7 @@ class PairedEngine {
       merge_lanes(rows, count);
       T distances[V::kLanes];
       finish_(rows[0], measure_.metric, parameter_, distances);
-      if (is_projected()) {
-        refine_projected(count, distances, [&](i64 row) {
-          return Offsets{{0, columns[row] * y_step}};
-        });
-      }
+      refine(count, distances, [&](i64 row) { return Offsets{{0, columns[row] * y_step}}; });
       for (i64 row = 0; row < count; ++row) plan_.out.as<T>()[columns[row]] = distances[row];
     }
   }
@@ -247,11 +243,18 @@ class PairedEngine {
     }
   }
 
-  void refine_whitened(i64 first, i64 count, T* distances) const {
+  template <class Find>
+  void refine(i64 count, T* distances, const Find& offsets_of) const {
+    if (formula_.has(kHasLimits)) refine_whitened(count, distances, offsets_of);
+    if (formula_.exact == Formula::mahalanobis) refine_projected(count, distances, offsets_of);
+  }
+
+  template <class Find>
+  void refine_whitened(i64 count, T* distances, const Find& offsets_of) const {
     const i64 features = plan_.runs.length;
     const auto* factor = measure_.factor.as<double>();
     for (i64 row = 0; row < count; ++row) {
-      const Offsets at = offsets_at(&plan_.runs.loop, first + row);
+      const Offsets at = offsets_of(row);
       const double* x = (plan_.x + at.of[0]).as<double>();
       const double* y = (plan_.y + at.of[1]).as<double>();
       if (distances[row] * distances[row] < x[limit_place(features)]) {
@@ -259,8 +262,6 @@ class PairedEngine {
       }
     }
   }
-
-  [[nodiscard]] bool is_projected() const { return formula_.exact == Formula::mahalanobis; }
 
   template <class Find>
   HWY_NOINLINE void refine_projected(i64 count, T* distances, const Find& offsets_of) const {
@@ -306,8 +307,7 @@ class PairedEngine {
       T distances[V::kLanes];
       finish_(rows[0], measure_.metric, parameter_, distances);
       if (formula_.has(kCancels)) refine_near_cosines(rows[0], first, count, distances);
-      if (formula_.has(kHasLimits)) refine_whitened(first, count, distances);
-      if (is_projected()) refine_projected(count, distances, [&](i64 row) { return places[row]; });
+      refine(count, distances, [&](i64 row) { return places[row]; });
       for (i64 row = 0; row < count; ++row) {
         const Address to = plan_.out + places[row].of[2];
         if (sizeof(T) == 4 || measure_.out_dtype == HL_F32) {

@@ -21,11 +21,17 @@ class RowTransformer {
     const i64 rows = plan_.runs.loop.count;
     const i64 row_cost = (length_ + 4 * V::kLanes) *
                          (plan_.kind == kProjected || plan_.kind == kWhitened ? length_ : 1);
-    const i64 group = ceil_div(kTaskValues, row_cost);
+    const i64 group =
+        round_up(ceil_div(kTaskValues, row_cost), plan_.kind == kWhitened ? kWhitenedRows : 1);
     parallel_for(
         context, ceil_div(rows, group),
         16.0 * static_cast<double>(rows) * static_cast<double>(row_cost), [&](i64 task) HWY_ATTR {
-          for (i64 row = task * group; row < std::min((task + 1) * group, rows); ++row) {
+          const i64 end = std::min((task + 1) * group, rows);
+          if (plan_.kind == kWhitened) {
+            for (i64 row = task * group; row < end; row += kWhitenedRows) whiten_rows(row, end);
+            return;
+          }
+          for (i64 row = task * group; row < end; ++row) {
             const Offsets at = offsets_at(&plan_.runs.loop, row);
             const Address from = plan_.from + at.of[0];
             T* to = (plan_.to + at.of[1]).template as<T>();
@@ -38,8 +44,6 @@ class RowTransformer {
                 (plan_.to + at.of[1]).template as<i64>()[k] =
                     common_integer(from.as<i64>()[k], plan_.dtype == HL_I64);
               }
-            } else if (plan_.kind == kWhitened) {
-              whiten_row(from, to);
             } else if (plan_.kind == kProjected) {
               project_row(from, to);
             } else {
@@ -54,6 +58,8 @@ class RowTransformer {
   }
 
  private:
+  static constexpr int kWhitenedRows = 3;  // which share their loads of the factor
+
   // Calls visit(first, count, values) along a row, and pause() after every kPlainTerms vectors.
   template <class Visit, class Pause>
   HWY_INLINE void for_each_vector(Address row, const Visit& visit, const Pause& pause) const {
@@ -129,35 +135,50 @@ class RowTransformer {
         [] {});
   }
 
-  // Sums a few vectors of features in registers, skipping the zeros above the factor's diagonal.
-  void whiten_row(Address row, T* to) const {
-    constexpr int kVectors = 4;
-    const i64 length = length_;
-    const T* values = values_of(row, plan_.dtype, 0, length,
-                                reinterpret_cast<T*>(thread_scratch(length * i64{sizeof(T)})));
+  // Stores a row's own values and its limit, and returns where its whitened values go.
+  T* start_whitening(i64 row) const {
+    const Offsets at = offsets_at(&plan_.runs.loop, row);
+    T* to = (plan_.to + at.of[1]).template as<T>();
+    T* values = to + length_;
+    load_run(plan_.dtype, (plan_.from + at.of[0]).as(), size_of(plan_.dtype), length_, values);
     T size = 0;
-    for (i64 k = 0; k < length; ++k) size += std::abs(values[k]) * weights_[length * length + k];
-    std::copy_n(values, length, to + length);
-    whitening_limit(V(size)).store(to + limit_place(length), 1);
-    i64 first = 0;
-    for (; first + kVectors * V::kLanes <= length; first += kVectors * V::kLanes) {
-      V sums[kVectors] = {V(0), V(0), V(0), V(0)};
-      for (i64 j = first; j < length; ++j) {
-        const T* entries = weights_ + j * length + first;
-        HL_UNROLLED
-        for (int v = 0; v < kVectors; ++v)
-          sums[v] = multiply_add(V(values[j]), V::load(entries + v * V::kLanes), sums[v]);
-      }
+    for (i64 k = 0; k < length_; ++k) size += std::abs(values[k]) * weights_[length_ * length_ + k];
+    whitening_limit(V(size)).store(to + limit_place(length_), 1);
+    return to;
+  }
+
+  // Sums `count` features from `first` on in registers. The factor has zeros above its diagonal.
+  template <int kVectors>
+  HWY_INLINE void whiten_features(T* const* rows, i64 first, i64 count) const {
+    V sums[kWhitenedRows * kVectors];
+    HL_UNROLLED
+    for (V& sum : sums) sum = V(0);
+    for (i64 j = first; j < length_; ++j) {
       HL_UNROLLED
-      for (int v = 0; v < kVectors; ++v) sums[v].store(to + first + v * V::kLanes);
+      for (int v = 0; v < kVectors; ++v) {
+        const V entries = V::load(weights_ + j * length_ + first + v * V::kLanes, count);
+        HL_UNROLLED
+        for (int r = 0; r < kWhitenedRows; ++r) {
+          V& sum = sums[r * kVectors + v];
+          sum = multiply_add(V(rows[r][length_ + j]), entries, sum);
+        }
+      }
     }
-    for (; first < length; first += V::kLanes) {
-      V sum(0);
-      for (i64 j = first; j < length; ++j)
-        sum =
-            multiply_add(V(values[j]), V::load(weights_ + j * length + first, length - first), sum);
-      sum.store(to + first, length - first);
-    }
+    HL_UNROLLED
+    for (int k = 0; k < kWhitenedRows * kVectors; ++k)
+      sums[k].store(rows[k / kVectors] + first + k % kVectors * V::kLanes, count);
+  }
+
+  // The last row before `end` repeats to fill the block.
+  void whiten_rows(i64 row, i64 end) const {
+    constexpr int kVectors = 4;
+    T* rows[kWhitenedRows];
+    for (int r = 0; r < kWhitenedRows; ++r)
+      rows[r] = r == 0 || row + r < end ? start_whitening(row + r) : rows[r - 1];
+    i64 first = 0;
+    for (; first + kVectors * V::kLanes <= length_; first += kVectors * V::kLanes)
+      whiten_features<kVectors>(rows, first, V::kLanes);
+    for (; first < length_; first += V::kLanes) whiten_features<1>(rows, first, length_ - first);
   }
 
   void project_row(Address row, T* to) const {

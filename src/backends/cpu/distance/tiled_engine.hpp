@@ -61,6 +61,10 @@ void run_tile(const TilePlan& plan, const Tile& tile, Context& context, const Ep
 void run_tile_by_formula(const CdistPlan& plan, const Tile& tile, Context& context,
                          const Epilogue& epilogue);
 
+// Runs all the tiles into the plan's output. `amend` may first change each strip's values.
+void store_tiles(const TilePlan& all, Context& context,
+                 const std::function<void(const Strip&)>& amend = {});
+
 // Recomputes exactly the pairs that fail the formula's check. The strip's dtype is still `real`.
 void repair_strip(const TilePlan& plan, const Strip& strip, const Epilogue& epilogue);
 

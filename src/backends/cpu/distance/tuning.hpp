@@ -28,6 +28,9 @@ constexpr i64 kLeastTileRows = 48;
 constexpr i64 kTileColumns = 64;
 constexpr i64 kTileValues = 4096;
 
+// centred.cpp gains if it computes at most one pair in this many again.
+constexpr i64 kPairsForRecomputed = 32;
+
 // Features per task of paired.cpp. It is fixed, so the summation order ignores the thread count.
 constexpr i64 kPairedSegment = 32768;
 

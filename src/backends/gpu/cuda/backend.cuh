@@ -64,7 +64,7 @@ class CudaBackend final : public gpu::GpuBackend {
   void launch_generated(const gpu::GeneratedLaunch& generated, Context& context) override;
   void launch_rank(const gpu::RankLaunch& rank, Context& context) override;
   [[nodiscard]] gpu::ScreenShape screen_shape(i64 queries) const override;
-  void cdist_by_products(const CdistPlan& plan, const CdistPlan& source, Context& context) override;
+  void cdist_centred(const CdistPlan& plan, const CdistPlan& source, Context& context) override;
 
   // Grids are 1-D, and every kernel takes the number of its launch's first block, then `arguments`.
   template <class... Parameters, class... Arguments>

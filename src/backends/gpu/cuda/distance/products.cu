@@ -5,6 +5,9 @@
 // 16 or 32 features, and ordinary additions do the rest. A pair whose distance is too small for the
 // error bound is listed, and computed again by the ordinary formula. If many are, the tiles
 // compute the whole matrix instead. All of that is decided on the device.
+//
+// Cosine rows are not centred, so that orthogonal ones are exactly 1 apart, unless most of them
+// point one way. They would then cancel, and the distance is taken as half the squared chord.
 #include "backends/gpu/cuda/distance/tensor_cores.cuh"
 #include "backends/gpu/distance/search.hpp"
 
@@ -19,8 +22,16 @@ enum Form : int {
 };
 constexpr int stage_features(Form form) { return form == kSplit ? 32 : form == kHalves ? 64 : 16; }
 
-// A distance is settled if its square is at least the two rows' doubts. Under cosine, `norm` is the
-// inverse of the row's length. It is NaN for a row that is out of range.
+// Centred unit rows fill float16's range at this scale. A distance's absolute error is within its
+// bound if their squared lengths are at most the second number.
+constexpr float kChordScale = 0x1p14F;
+constexpr float kMostChordNorm = 3;
+// Unit rows are centred if the centre's squared length is above this.
+constexpr float kLeastCentreNorm = 0.98F;
+
+// A distance is settled if its square is at least the two rows' doubts. Rows that are not centred
+// have a doubt of 0, and the inverse of their length as `norm`. That is NaN for a row that is out
+// of range.
 template <class Sum>
 struct RowTerms {
   Sum norm, doubt;
@@ -64,15 +75,29 @@ struct SplitRows {
                              : (real(3e-6) + features * real(0x1p-28)) / real(1.9e-5);
   }
 
+  // The whole group must call this. Every subgroup gets the same answer.
+  HL_FUNCTION bool point_one_way(const Operands* at, int features) {
+    real norm = 0;
+    real rest = 0;
+    for (int k = own_member(at); k < features; k += static_cast<int>(at->job->subgroup)) {
+      const real value = reinterpret_cast<const real*>(at->table + kCentreOffset)[k];
+      norm += value * value;
+    }
+    sum_over_subgroup(at, &norm, &rest, 1);
+    return norm > kLeastCentreNorm;
+  }
+
   HL_FUNCTION void run(const Operands* at) {
     const DistanceJob* job = at->job;
     const i64 number = own_subgroup(at);
     const bool is_busy = number < job->shape.x_rows;
     const int features = static_cast<int>(job->shape.features);
     const char* row = at->x + number * job->shape.x_step;
-    const bool is_cosine = is_angular(job->metric);
-    const real scale =
-        is_cosine ? scale_of_row(at, row, is_busy ? features : 0) : scale_of_data(at);
+    const bool is_chord = kForm == kSplit && is_angular(job->metric) && point_one_way(at, features);
+    const bool is_cosine = is_angular(job->metric) && !is_chord;
+    const real scale = is_chord    ? kChordScale
+                       : is_cosine ? scale_of_row(at, row, is_busy ? features : 0)
+                                   : scale_of_data(at);
     real norm = 0;
     real rest = 0;
     for (int first = own_member(at) * kFour; is_busy && first < job->pitch;
@@ -91,15 +116,17 @@ struct SplitRows {
     sum_over_subgroup(at, &norm, &rest, 1);
     if (!is_busy || own_member(at) > 0) return;
     // Below the floor, the low parts or the products may have underflowed.
-    const real floor =
-        (kForm == kDoubles ? real(0x1p-100) : real(0x1p-7)) * features + floor_of(job, row, scale);
-    const bool is_in_range =
-        norm < (kForm == kDoubles ? real(0x1p100) : real(0x1p31)) && (!is_cosine || norm >= 1);
+    const real floor = (kForm == kDoubles ? real(0x1p-100) : real(0x1p-7)) * features +
+                       (is_chord ? 0 : floor_of(job, row, scale));
+    const real most = is_chord            ? kMostChordNorm * scale * scale
+                      : kForm == kDoubles ? real(0x1p100)
+                                          : real(0x1p31);
+    const bool is_in_range = norm < most && (!is_cosine || norm >= 1);
     reinterpret_cast<RowTerms<Sum>*>(at->spare)[number] = {
         static_cast<Sum>(!is_in_range ? NAN
                          : is_cosine  ? 1 / square_root(norm)
                                       : norm),
-        static_cast<Sum>(norm * doubted_share(features) + floor)};
+        static_cast<Sum>(is_cosine ? 0 : norm * doubted_share(features) + floor)};
   }
 };
 
@@ -193,7 +220,7 @@ struct Products {
     }
   }
 
-  // These two give NaN if the product does not settle the distance.
+  // These three give NaN if the product does not settle the distance.
   HL_FUNCTION real cosine_of(real product, RowTerms<real> x, RowTerms<real> y) {
     const real distance = one_minus(product * (x.norm * y.norm));
     return cancellation(distance) > 0 ? real(NAN) : distance;
@@ -201,6 +228,13 @@ struct Products {
   HL_FUNCTION real square_of(real product, RowTerms<real> x, RowTerms<real> y) {
     const real square = multiply_add(real(-2), product, x.norm + y.norm);
     return square >= x.doubt + y.doubt ? square : real(NAN);
+  }
+
+  HL_FUNCTION real chord_of(real product, RowTerms<real> x, RowTerms<real> y) {
+    const real square = multiply_add(real(-2), product, x.norm + y.norm);
+    const real distance = square * (real(0.5) / kChordScale / kChordScale);
+    if (!(square >= x.doubt + y.doubt) && cancellation(distance) > 0) return NAN;
+    return distance > 2 ? 2 : distance;
   }
 
   // Stores a thread's part of a row, but only from `first` to `last`. Gives a bit for each NaN.
@@ -274,7 +308,9 @@ struct Products {
         for (int c = 0; c < 2 * kSide; ++c)
           distances[c] = distance_of(sums[r / 2][c / 2][r % 2 * 2 + c % 2], columns[c]);
       };
-      if (is_angular(metric)) {
+      if (kForm == kSplit && is_angular(metric) && terms.doubt != 0) {
+        measure([&](real product, RowTerms<real> y) { return chord_of(product, terms, y); });
+      } else if (is_angular(metric)) {
         measure([&](real product, RowTerms<real> y) { return cosine_of(product, terms, y); });
       } else if (metric == metric_sqeuclidean) {
         measure([&](real product, RowTerms<real> y) {
@@ -352,7 +388,8 @@ void run_products(const CdistPlan& plan, const CdistPlan& source, CudaBackend& b
     return backend.cdist(plan, context);
 
   const Address table = context.scratch(backend, centre_bytes(plan));
-  if (plan.measure.formula != Formula::dot) find_centre(backend, plan, table, context);
+  if (kForm == kSplit || plan.measure.formula != Formula::dot)
+    find_centre(backend, plan, table, context);
   const auto prepare = [&](Address rows, i64 count, i64 step, hl_dtype dtype) {
     DistanceLaunch launch = launch_for_rows(
         source.measure, table, rows, {count, 0, shape.features, step, 0, 0, 1, 0}, dtype, pitch);
@@ -390,8 +427,7 @@ void run_products(const CdistPlan& plan, const CdistPlan& source, CudaBackend& b
 
 }  // namespace shared_kernels
 
-void CudaBackend::cdist_by_products(const CdistPlan& plan, const CdistPlan& source,
-                                    Context& context) {
+void CudaBackend::cdist_centred(const CdistPlan& plan, const CdistPlan& source, Context& context) {
   using namespace shared_kernels;
   const Measure& measure = plan.measure;
   if (tensor_cores_ < (measure.out_dtype == HL_F64 ? TensorCores::doubles : TensorCores::halves))
