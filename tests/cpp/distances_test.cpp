@@ -159,6 +159,33 @@ TEST_P(Distances, EachFormulaWritesEachOutputAndNothingElse) {
   }
 }
 
+// The rows all point one way, and the matrix is large enough for the CPU's method "centred".
+TEST_P(Distances, LargeMatricesOfRowsFarFromTheOriginAreRight) {
+  constexpr i64 kRows = 1001;
+  constexpr i64 kFeatures = 69;
+  Matrix<float> x(device, kRows, kFeatures, Layout::padded);
+  x.fill(random, 1000, 1050);
+  const std::vector<float> ones(kFeatures, 1);
+  std::vector<float> identity(kFeatures * kFeatures);
+  for (i64 k = 0; k < kFeatures; ++k) identity[k * (kFeatures + 1)] = 1;
+  const hl_array weights = hotloop::view(ones.data(), {kFeatures});
+  const hl_array inverse = hotloop::view(identity.data(), {kFeatures, kFeatures});
+  for (const std::string name : {"cosine", "euclidean", "mahalanobis"}) {
+    hotloop::Metric metric(name.c_str());
+    (name == "mahalanobis" ? metric.VI : metric.w) = name == "mahalanobis" ? &inverse : &weights;
+    Matrix<float> out(device, kRows, kRows, Layout::padded);
+    hotloop::cdist(x.view, x.view, out.view, metric);
+    out.fetch();
+    for (i64 row = 0; row < kRows; row += 25) {
+      const i64 column = kRows - 1 - row;
+      const auto wanted =
+          static_cast<double>(distances(row_of(x, row), row_of(x, column)).at(name));
+      EXPECT_NEAR(out.at(row, column), wanted, name == "cosine" ? 4e-8 : 1e-5 * wanted) << name;
+      EXPECT_EQ(out.at(row, row), 0) << name;
+    }
+  }
+}
+
 TEST_P(Distances, PdistWritesTheTriangleAndNothingElse) {
   for (const Layout layout : kLayouts) {
     check_pdist(301, 19, layout);
