@@ -65,7 +65,10 @@ simulate() {
   echo "Simulating $1"
   tests=$2
   shift 2
-  HOTLOOP_REQUIRE=opencl SOURCES_LOG=$folder/sources.log LD_LIBRARY_PATH=$folder \
+  # A cached program would keep the build options of another simulation.
+  rm -rf "$folder/cache"
+  HOTLOOP_CACHE_DIR=$folder/cache HOTLOOP_REQUIRE=opencl SOURCES_LOG=$folder/sources.log \
+    LD_LIBRARY_PATH=$folder \
     oclgrind --check-api --data-races --num-threads "$jobs" \
     --log "$folder/findings.log" "$@" build/oclgrind/tests/cpp/hotloop_tests --gtest_filter="$tests"
   # Oclgrind's exit status says nothing of what it found.
@@ -79,7 +82,10 @@ prove_oclgrind() {
   rm -f "$folder"/*.log
   filters='*SmallFiltersOfEachKindAreRightInFloat32/opencl'
   smallest='*NaNWithin*/opencl:*Interleaved*/opencl:*SmallTriangles*/opencl:*Refused*/opencl'
-  simulate "a GPU with 48 KB of local memory" '*Small*/opencl' --local-mem-size 49152
+  # For these, the optimiser picks 128-bit integers and an instruction that Oclgrind lacks.
+  wide='*SmallCallsOfEachFormulaAreRightInFloat64/opencl:*SmallSumsOfWideIntegers*/opencl'
+  simulate "a GPU with 48 KB of local memory" "*Small*/opencl-$wide" --local-mem-size 49152
+  simulate "a GPU, on 64-bit integers" "$wide" --build-options -cl-opt-disable
   simulate "a GPU with 32 KB" "$filters" --local-mem-size 32768
   (
     export SIMULATE_PLAIN_CPU=1
