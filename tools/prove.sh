@@ -93,12 +93,15 @@ prove_oclgrind() {
       --disable-pch --build-options -cl-ext=-cl_khr_fp64
   )
   # Oclgrind lacks the instructions that the optimiser picks for saturation, and cannot follow
-  # uninitialised values through optimised code. It also raises false alarms about
-  # buffers when tests share a process, so each has its own.
-  for test in NaNWithin Interleaved SmallTriangles ShortRows Blend PaddedFrames CopiesConvert; do
-    simulate "a GPU, without optimisation" "*$test*/opencl" \
-      --uninitialized --build-options -cl-opt-disable
-  done
+  # uninitialised values through optimised code.
+  (
+    for test in ShortRows Blend PaddedFrames CopiesConvert SmallMatrices SmallTransformsAdd \
+      SmallFiltersOmit; do
+      smallest="$smallest:*$test*/opencl"
+    done
+    export FRESH_BUFFERS=1
+    simulate "a GPU, without optimisation" "$smallest" --uninitialized --build-options -cl-opt-disable
+  )
   for path in src/backends/gpu/*/kernels/*.h $(find src/backends/gpu/opencl -name '*.cl'); do
     grep -qF "\"${path#src/}\"" "$folder/sources.log" || fail "No test reached $path"
   done

@@ -153,7 +153,7 @@ TEST_P(Kernels, SmallTransformsKeepANaNWithinItsFootprint) {
 
 TEST_P(Kernels, SmallFiltersKeepInterleavedChannelsApart) {
   const auto check = [&]<class T>(T, i64 channels) {
-    constexpr i64 kRows = 5;
+    constexpr i64 kRows = 32;  // a whole tile, for Oclgrind as above
     constexpr i64 kWidth = 16;
     Matrix<T> image(device, kRows, kWidth * channels, Layout::dense);
     Matrix<T> out(device, kRows, kWidth * channels, Layout::dense);

@@ -1,7 +1,7 @@
 // Takes the place of the OpenCL loader under `oclgrind`, whose own library has all other functions.
 //   SIMULATE_PLAIN_CPU   if set, the device says that it is a CPU, and has no float64
-//   SOURCES_LOG          a file that gets the #line directives of each program, which name its
-//   files
+//   SOURCES_LOG          a file that gets each program's #line directives, which name its files
+//   FRESH_BUFFERS        if set, no buffer is freed or used again
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
@@ -35,6 +35,22 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, vo
     char* found = std::strstr(static_cast<char*>(value), kDoubles);
     if (found != nullptr) std::memset(found, ' ', std::strlen(kDoubles));
   }
+  return status;
+}
+
+// Oclgrind's record of a buffer's initialised bytes takes the size of the host's last write, and
+// passes to the next buffer with the same number. Bytes beyond that size never count as written. So
+// these two keep each number in use, and make hotloop take a spare buffer to be too small.
+cl_int clReleaseMemObject(cl_mem buffer) {
+  if (std::getenv("FRESH_BUFFERS") != nullptr) return CL_SUCCESS;
+  return HL_OCLGRINDS(clReleaseMemObject)(buffer);
+}
+
+cl_int clGetMemObjectInfo(cl_mem buffer, cl_mem_info name, size_t size, void* value,
+                          size_t* needed) {
+  const cl_int status = HL_OCLGRINDS(clGetMemObjectInfo)(buffer, name, size, value, needed);
+  if (name == CL_MEM_SIZE && value != nullptr && std::getenv("FRESH_BUFFERS") != nullptr)
+    *static_cast<size_t*>(value) = 0;
   return status;
 }
 
