@@ -18,6 +18,8 @@ OF_INTEGERS = "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"
 ROUNDED = """divide reciprocal sqrt cbrt power hypot arctan2 exp exp2 expm1 log log2 log10 log1p sin
     cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh logaddexp logaddexp2
     deg2rad"""
+VECTORISED = """hypot arctan2 exp expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan sinh
+    cosh tanh arcsinh arccosh arctanh"""
 SCIPY = "erf erfc expit xlogy xlog1py entr rel_entr kl_div"
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
@@ -74,6 +76,29 @@ def test_other_ufuncs_are_within_a_few_units_of_the_last_place(device, dtype):
         atol = 8 * info.eps if cancels else info.tiny
         assert_allclose(result, expected, 16 * info.eps, atol, err_msg=ufunc.__name__)
         assert_signs_of_zeros(ufunc, result, expected)
+
+
+def hard_floats(dtype, count=4000):
+    """Any bits, ordinary values, and those near 0, 1 and the multiples of a right angle."""
+    random = np.random.default_rng(0)
+    any_bits = random.integers(0, 256, count * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    small = np.exp2(-random.uniform(0, np.finfo(dtype).nmant + 2, count))
+    ordinary = [random.normal(size=count), random.uniform(-100, 100, count)]
+    near = [small, -small, 1 + small, 1 - small, small - 1, np.arange(-700, 700) * np.pi / 2]
+    return np.concatenate([any_bits, *ordinary, *near, FLOATS * 10], dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", VECTORISED.split())
+def test_the_cpus_vectorised_functions_are_accurate_at_every_size(name, dtype):
+    ufunc, info = getattr(np, name), np.finfo(dtype)
+    with np.errstate(all="ignore"):
+        a = hard_floats(dtype)
+        b = np.where(np.arange(a.size) % 2, a * np.cos(np.arange(a.size), dtype=dtype), a[::-1])
+        expected = ufunc(*np.array([a, b][: ufunc.nin], np.longdouble)).astype(dtype)
+    result = hl.map(lambda a, b: ufunc(*(a, b)[: ufunc.nin]), a, b, device="cpu")
+    assert_allclose(result, expected, 5 * info.eps, 5 * info.smallest_subnormal)
+    assert_signs_of_zeros(ufunc, result, expected)
 
 
 @pytest.mark.parametrize(

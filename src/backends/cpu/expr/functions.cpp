@@ -1,5 +1,7 @@
 // The interpreter's rarer operations, which work on blocks in memory, and its loads and stores.
 // Most are plain loops that the compiler vectorises.
+#include <numbers>
+
 #include "backends/cpu/expr/interpreter.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -50,20 +52,59 @@ struct Estimate {
   Mask<T> is_accurate;
 };
 
+// Squares that neither overflow nor lose digits. Two zeros are common, in a flat region's gradient.
+template <class T>
+HWY_INLINE Estimate<T> vector_hypot(Vec<T> a, Vec<T> b) {
+  using V = Vec<T>;
+  const V square = multiply_add(a, a, b * b);
+  const Mask<T> is_in_range = hn::And(square > by_precision<V>(0x1p-100, 0x1p-960),
+                                      square <= V(std::numeric_limits<T>::max()));
+  return {square_root(square), hn::Or(is_in_range, hn::And(a == V(0), b == V(0)))};
+}
+
+// The angle within the first octant, and then its reflections.
+template <class T>
+HWY_INLINE Estimate<T> vector_arctan2(Vec<T> y, Vec<T> x) {
+  using V = Vec<T>;
+  const V across = magnitude(x), up = magnitude(y), half_turn(std::numbers::pi_v<T>);
+  const Mask<T> is_steep = up > across;
+  const V longer = choose(is_steep, up, across);
+  const V slope = choose(is_steep, across, up) / choose(longer == V(0), V(1), longer);
+  V angle = hn::Atan(typename V::Tag(), slope.raw);
+  angle = choose(is_steep, half_turn * V(0.5) - angle, angle);
+  angle = choose(V(hn::CopySign(V(1).raw, x.raw)) < V(0), half_turn - angle, angle);
+  return {hn::CopySign(angle.raw, y.raw), across + up <= V(std::numeric_limits<T>::max())};
+}
+
 // Highway's function where it is accurate, and the C library's elsewhere. Logarithms of 0 are
 // common.
 template <int kOp, class T>
-HWY_INLINE Estimate<T> vector_function(Vec<T> a) {
+HWY_INLINE Estimate<T> vector_function(Vec<T> a, [[maybe_unused]] Vec<T> b) {
   const typename Vec<T>::Tag d;
   const Vec<T> largest(std::numeric_limits<T>::max());
   const Vec<T> zero(0);
+  const Vec<T> one(1);
   const Mask<T> is_finite = magnitude(a) <= largest;
+  if constexpr (kOp == HL_OP_HYPOT) return vector_hypot(a, b);
+  if constexpr (kOp == HL_OP_ARCTAN2) return vector_arctan2(a, b);
   if constexpr (kOp == HL_OP_EXP) return {hn::Exp(d, a.raw), hn::And(is_finite, a < Vec<T>(88))};
   if constexpr (kOp == HL_OP_EXPM1) return {hn::Expm1(d, a.raw), magnitude(a) < Vec<T>(80)};
   if constexpr (kOp == HL_OP_LOG1P)
     return {hn::Log1p(d, a.raw), hn::And(a > Vec<T>(-1), a < Vec<T>(T{0x1p60}))};
   if constexpr (kOp == HL_OP_SIN) return {hn::Sin(d, a.raw), magnitude(a) < Vec<T>(1024)};
   if constexpr (kOp == HL_OP_COS) return {hn::Cos(d, a.raw), magnitude(a) < Vec<T>(1024)};
+  if constexpr (kOp == HL_OP_TAN)
+    return {hn::Div(hn::Sin(d, a.raw), hn::Cos(d, a.raw)), magnitude(a) < Vec<T>(1024)};
+  if constexpr (kOp == HL_OP_ARCSIN) return {hn::Asin(d, a.raw), magnitude(a) <= one};
+  if constexpr (kOp == HL_OP_ARCCOS) return {hn::Acos(d, a.raw), magnitude(a) <= one};
+  if constexpr (kOp == HL_OP_SINH) return {hn::Sinh(d, a.raw), magnitude(a) < Vec<T>(80)};
+  if constexpr (kOp == HL_OP_COSH) {
+    const Vec<T> power = hn::Exp(d, magnitude(a).raw);
+    return {(power + one / power) * Vec<T>(0.5), magnitude(a) < Vec<T>(80)};
+  }
+  if constexpr (kOp == HL_OP_ARCSINH) return {hn::Asinh(d, a.raw), is_finite};
+  if constexpr (kOp == HL_OP_ARCCOSH) return {hn::Acosh(d, a.raw), hn::And(is_finite, one <= a)};
+  if constexpr (kOp == HL_OP_ARCTANH) return {hn::Atanh(d, a.raw), magnitude(a) < one};
   if constexpr (kOp == HL_OP_TANH) return {hn::Tanh(d, a.raw), is_finite};
   if constexpr (kOp == HL_OP_ARCTAN) return {hn::Atan(d, a.raw), is_finite};
   if constexpr (kOp >= HL_OP_LOG && kOp <= HL_OP_LOG10) {
@@ -75,25 +116,28 @@ HWY_INLINE Estimate<T> vector_function(Vec<T> a) {
 }
 
 constexpr bool has_vector_form(int op) {
-  return op == HL_OP_EXP || (op >= HL_OP_EXPM1 && op <= HL_OP_COS) || op == HL_OP_TANH ||
-         op == HL_OP_ARCTAN;
+  return op != HL_OP_FMOD && op != HL_OP_POWER && op != HL_OP_CBRT && op != HL_OP_EXP2 &&
+         op != HL_OP_ERF && op != HL_OP_ERFC;
 }
 
 template <int kOp, class T, class Function>
-void for_vectors(const std::byte* a, const std::byte* /*b*/, std::byte* out) {
+void for_vectors(const std::byte* a, const std::byte* b, std::byte* out) {
   using V = Vec<T>;
   for (i64 k = 0; k < kBlockLanes<T>; k += V::kLanes) {
     const V given = V::load(reinterpret_cast<const T*>(a) + k);
+    const V second = V::load(reinterpret_cast<const T*>(b) + k);
     T* to = reinterpret_cast<T*>(out) + k;
-    const auto [found, is_accurate] = vector_function<kOp>(given);
+    const auto [found, is_accurate] = vector_function<kOp>(given, second);
     // Highway's functions may lose the sign of a zero.
-    choose(hn::And(given == V(0), found == V(0)), given, found).store(to);
+    const Mask<T> keeps_zero = hn::And(given == V(0), found == V(0));
+    (kOp == HL_OP_HYPOT ? found : choose(keeps_zero, given, found)).store(to);
     if (hn::AllTrue(typename V::Tag(), is_accurate)) continue;
-    T lanes[V::kLanes], marks[V::kLanes];
+    T lanes[V::kLanes], seconds[V::kLanes], marks[V::kLanes];
     given.store(lanes);
+    second.store(seconds);
     choose(is_accurate, V(1), V(0)).store(marks);
     for (i64 lane = 0; lane < V::kLanes; ++lane) {
-      if (marks[lane] == 0) to[lane] = Function()(lanes[lane], 0);
+      if (marks[lane] == 0) to[lane] = Function()(lanes[lane], seconds[lane]);
     }
   }
 }
