@@ -9,13 +9,13 @@
 #include <numeric>
 #include <vector>
 
+#include "backends/cpu/distance/sample.hpp"
 #include "backends/cpu/distance/tiled_engine.hpp"
 #include "backends/cpu/distance/tuning.hpp"
 
 namespace hl::cpu {
 namespace {
 
-constexpr i64 kSampledRows = 31;
 // Unit rows lie close round a centre whose squared length is above this.
 constexpr double kLeastCentreNorm = 0.995;
 
@@ -23,22 +23,9 @@ double norm_of(std::span<const double> row) {
   return std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0);
 }
 
-// The median of a few rows of y, so that outliers do not move it.
 std::vector<double> centre_of(const CdistPlan& plan) {
-  const i64 features = plan.shape.features;
-  const hl_dtype dtype = plan.measure.y_dtype;
-  std::vector<double> sample(kSampledRows * features), centre(features);
-  for (i64 j = 0; j < kSampledRows; ++j) {
-    const Address row = plan.y + j * (plan.shape.y_rows / kSampledRows) * plan.shape.y_step;
-    load_run(dtype, row.as(), size_of(dtype), features, &sample[j * features]);
-  }
-  for (i64 k = 0; k < features; ++k) {
-    std::array<double, kSampledRows> column{};
-    for (i64 j = 0; j < kSampledRows; ++j)
-      column[j] = std::isfinite(sample[j * features + k]) ? sample[j * features + k] : 0;
-    std::ranges::nth_element(column, column.begin() + kSampledRows / 2);
-    centre[k] = column[kSampledRows / 2];
-  }
+  std::vector<double> centre;
+  for (const Bulk& bulk : sample_features(plan)) centre.push_back(bulk.median);
   return centre;
 }
 

@@ -2,6 +2,7 @@
 // times a step of its own, such that its length is kRoundedLength steps. An inner product of two
 // rows is then exact in 32 bits.
 #include "backends/cpu/distance/metrics-inl.hpp"
+#include "backends/cpu/distance/sample.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace hl::cpu::HWY_NAMESPACE {
@@ -45,21 +46,12 @@ class Rounder {
 
   // Fills in the table's centre and scale.
   void find_centre() const {
-    std::vector<T> sample(kCentreRows * features_);
-    std::vector<T> buffer(features_);
-    for (i64 j = 0; j < kCentreRows; ++j) {
-      const Address row =
-          plan_.y + (2 * j + 1) * plan_.shape.y_rows / (i64{2} * kCentreRows) * plan_.shape.y_step;
-      const T* values = values_of(row, measure_.y_dtype, 0, features_, buffer.data());
-      for (i64 k = 0; k < features_; ++k)
-        sample[k * kCentreRows + j] = std::isfinite(values[k]) ? values[k] : 0;
-    }
+    const std::vector<Bulk> bulks = sample_features(plan_);
     T spread = 0;
     for (i64 k = 0; k < features_; ++k) {
-      const std::span column(&sample[k * kCentreRows], kCentreRows);
-      std::ranges::sort(column);
-      centre_[k] = is_inner(measure_.metric) ? 0 : column[kCentreRows / 2];
-      const T own = std::max(column[kCentreRows - 2] - centre_[k], centre_[k] - column[1]);
+      centre_[k] = is_inner(measure_.metric) ? 0 : static_cast<T>(bulks[k].median);
+      const T own = std::max(static_cast<T>(bulks[k].high) - centre_[k],
+                             centre_[k] - static_cast<T>(bulks[k].low));
       spread = std::max(spread, own * (weights_ != nullptr ? weights_[k] : 1));
     }
     scale_ = scale_for(spread);
