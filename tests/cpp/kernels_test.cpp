@@ -91,6 +91,13 @@ TEST_P(CpuKernels, FiltersThatBypassTheCacheWriteEachOutputAndNothingElse) {
   check_filter<double, double>(1005, 2093, 2, 2, Layout::padded);
 }
 
+TEST_P(CpuKernels, RowsOfEachWidthAreWrittenWholeAndNoFurther) {
+  for (i64 columns = 4; columns <= 232; columns += 4) {
+    check_filter<float, float>(6, columns, 3, 3, Layout::padded);
+    check_filter<double, double>(6, columns / 2, 2, 5, Layout::dense);
+  }
+}
+
 TEST_P(Kernels, FiltersOfBytesWriteEachOutputAndNothingElse) {
   for (const Layout layout : kLayouts) {
     for (const i64 side : {3, 5, 7})

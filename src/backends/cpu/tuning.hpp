@@ -11,6 +11,7 @@ constexpr i64 kLineBytes = 64;  // of a cache line
 // Filters: 2 x 6 sums, two weights and the pixels. Taller blocks load less, but their rows
 // overfill a set of the first-level cache when the image's pitch is a power of two.
 constexpr int kFilterBlockVectors = 6;
+constexpr int kFilterLeastBlockVectors = 4;  // fewer sums would wait for their multiply-adds
 // A task's tile. Long rows stream best, but one that goes through buffers must fit a 512 KB cache.
 constexpr i64 kFilterTileRows = 16;
 constexpr i64 kFilterTileBytes = 16384;
@@ -18,6 +19,8 @@ constexpr i64 kFilterStagedTileBytes = 4096;
 // A tile that is staged under a tall column has more rows, since it also stages those of the halo.
 constexpr i64 kFilterTallTileRows = 64;
 constexpr i64 kAliasedPitchBytes = 4096;  // rows this far apart share a set of the cache
+// A tile's worth of rows this short stays in the first-level cache.
+constexpr i64 kShortRowBytes = 640;
 // Planes whose padded rows are no longer than this lie side by side in a tile.
 constexpr i64 kPackedRowBytes = 512;
 // A tall piece of the filter shares more loads, and needs a taller window.

@@ -108,6 +108,23 @@ def test_small_images_in_a_batch_give_what_each_gives_alone(device, rng, side, m
         )
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+@pytest.mark.parametrize("side", [7, 14, 28, 40, 56, 112])
+def test_a_network_s_planes_stay_flat_and_keep_their_nan_to_themselves(rng, side, mode):
+    """The CPU has a way of its own for each of these widths."""
+    images = rng.random((5, 3, side, side), np.float32)
+    images[1], images[2, 1, -1, -1] = 0.3, np.nan
+    weights = rng.random((3, 5, 5))
+    weights /= weights.sum((1, 2), keepdims=True)
+    options = {"mode": mode, "cval": float(images[1, 0, 0, 0])}
+    result = hl.correlate(images, weights, axes=(2, 3), **options, device="cpu")
+    for k in range(3):
+        assert_allclose(
+            result[:, k], ndimage.correlate(images[:, k], weights[[k]], **options), 1e-6
+        )
+    assert_array_equal(result[1], images[1])
+
+
 def test_filters_that_do_not_match_the_channels_are_refused():
     with pytest.raises(ValueError, match="has 4 filters along an axis on which image has length 3"):
         hl.correlate(np.ones((3, 8, 8)), np.ones((4, 3, 3)), axes=(1, 2))

@@ -90,6 +90,7 @@ class Correlation {
         std::min(tile_columns_, round_up(packed_columns(packing_.planes), kBlockColumns<T>)) +
         staged_halo;
     pitch_ = (ceil_div(widest, kLine) | 1) * kLine;
+    if (has_short_rows() && first_.is_one_piece()) tile_rows_ = tuning::kFilterTallTileRows;
   }
 
   void run() const {
@@ -148,6 +149,10 @@ class Correlation {
     return own;
   }
 
+  [[nodiscard]] bool has_short_rows() const {
+    return pitch_ * i64{sizeof(T)} <= tuning::kShortRowBytes;
+  }
+
   [[nodiscard]] i64 window_rows() const { return tile_rows_ + first_.piece_rows; }
 
   [[nodiscard]] Grid<T> buffer(Buffer which) const {
@@ -199,10 +204,16 @@ class Correlation {
     streams_ = is_worth_streaming(middle.as(), row_bytes, planes * out.rows);
   }
 
+  [[nodiscard]] i64 summed_columns(i64 wanted) const {
+    constexpr i64 kLanes = Vec<T>::kLanes;
+    if (!first_.is_one_piece() || first_.rows == 1 || first_.columns == 1)
+      return round_up(wanted, kBlockColumns<T>);
+    return round_up(std::max(wanted, kLeastBlockVectors * kLanes), kLanes);
+  }
+
   void make_tile(const Offsets& at, const Box& tile) const {
     const i64 rows = shape_.filter_rows == 1 ? tile.rows : round_up(tile.rows, kBlockRows);
-    const i64 columns =
-        round_up((packing_.planes - 1) * packing_.columns + tile.columns, kBlockColumns<T>);
+    const i64 columns = summed_columns((packing_.planes - 1) * packing_.columns + tile.columns);
     const Plane& out = shape_.out;
     const i64 step = out.column_step / channels_;
     const bool in_place =
@@ -210,6 +221,7 @@ class Correlation {
 
     // A filter of one piece is staged, summed and stored a few rows at a time, to stay in L1.
     const i64 height = !first_.is_one_piece() ? rows
+                       : has_short_rows()     ? kTileRows
                        : first_.columns == 1  ? kTallestRows
                                               : kBlockRows;
     TileWindow<T> window(shape_, reader_, channels_, reads_in_place_, plan_.image.as() + at.of[0],
@@ -365,7 +377,21 @@ class Correlation {
   i64 pitch_ = 0;
 };
 
-void run_filter(const FilterPlan& plan, std::span<const std::uint8_t> only, Context& context) {
+// Only planes that share a filter can be packed. If tiny planes have a filter for each channel,
+// this makes their batch the loop's innermost axis.
+void turn_loop_for_packing(FilterPlan& plan) {
+  StridedLoop& loop = plan.shape.loop;
+  const i64 row_bytes = plan.shape.out.columns * size_of(plan.real);
+  if (loop.ndim < 2 || loop.strides[0][2] == 0 || loop.strides[1][2] != 0 ||
+      row_bytes > kLeastBlockVectors * i64{sizeof(Vec<float>)} / 2) {
+    return;
+  }
+  std::swap(loop.shape[0], loop.shape[1]);
+  std::swap(loop.strides[0], loop.strides[1]);
+}
+
+void run_filter(FilterPlan plan, std::span<const std::uint8_t> only, Context& context) {
+  if (only.empty()) turn_loop_for_packing(plan);
   visit_real(plan.real, [&]<class T>(T) { Correlation<T>(plan, only, context).run(); });
 }
 

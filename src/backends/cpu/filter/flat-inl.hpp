@@ -71,10 +71,10 @@ class FlatKeeper {
       const T* pixels = anchors.at(y);
       const T* sums = sums_.at(y);
       T* out = out_.at(y);
-      for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
+      const auto write_block = [&](i64 x, i64 width) HWY_ATTR __attribute__((always_inline)) {
         V signs(0);
         HL_UNROLLED
-        for (i64 k = 0; k < kBlockColumns<T>; k += V::kLanes) {
+        for (i64 k = 0; k < width; k += V::kLanes) {
           V pixel = V::load(pixels + x + k);
           V sum = V::load(sums + x + k);
           pin(pixel);
@@ -83,9 +83,9 @@ class FlatKeeper {
                                             multiply_add(above, pixel, sum).raw));
         }
         if (HWY_UNLIKELY(!hn::AllFalse(bits, hn::Lt(hn::BitCast(bits, signs.raw), hn::Zero(bits)))))
-          snap_block(pixels, y, x);
+          snap_block(pixels, y, x, width);
         HL_UNROLLED
-        for (i64 k = 0; kWrites && k < kBlockColumns<T>; k += V::kLanes) {
+        for (i64 k = 0; kWrites && k < width; k += V::kLanes) {
           const V value = V::load(sums + x + k) * scale;
           if (kStreams) {
             hn::Stream(value.raw, tag, out + x + k);
@@ -95,12 +95,16 @@ class FlatKeeper {
             value.store(out + x + k);
           }
         }
-      }
+      };
+      i64 x = 0;
+      for (; x + kBlockColumns<T> <= columns; x += kBlockColumns<T>)
+        write_block(x, kBlockColumns<T>);
+      for (; x < columns; x += V::kLanes) write_block(x, V::kLanes);
     }
   }
 
-  HWY_NOINLINE void snap_block(const T* pixels, i64 y, i64 first) {
-    for (i64 x = first; x < first + kBlockColumns<T>; x += V::kLanes) {
+  HWY_NOINLINE void snap_block(const T* pixels, i64 y, i64 first, i64 width) {
+    for (i64 x = first; x < first + width; x += V::kLanes) {
       const V pixel = V::load(pixels + x);
       const V sum = V::load(sums_.at(y, x));
       const V flat = multiply_add(V(rule_.level), pixel, V(0));

@@ -82,7 +82,10 @@ class PixelReader {
     const i64 end = std::clamp<i64>(plane_.columns * channels_ - first, begin, used);
     prefetch(image, source, first + begin, end - begin);
     if (end > begin) load(pixels, first + begin, end - begin, to + begin);
-    if (begin > 0 || end < used) extend(pixels, first, begin, end, used, to);
+    if (begin == 0 && end == used) return;
+    if (border_ != HL_BORDER_CONSTANT) return extend(pixels, first, begin, end, used, to);
+    std::fill(to, to + begin, cval_);
+    std::fill(to + end, to + used, cval_);
   }
 
   // Fills the rest of `count` columns from `first` on, of which those from `begin` to `end` are

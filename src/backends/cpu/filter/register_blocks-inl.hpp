@@ -8,6 +8,7 @@ namespace hl::cpu::HWY_NAMESPACE {
 
 constexpr int kBlockRows = 2;
 constexpr int kBlockVectors = tuning::kFilterBlockVectors;
+constexpr int kLeastBlockVectors = tuning::kFilterLeastBlockVectors;
 template <class T>
 constexpr i64 kBlockColumns = (Vec<T>::kLanes * kBlockVectors);
 
@@ -20,16 +21,16 @@ struct Piece {
   bool continues = false;  // the sums start from those in the output. Only for correlate_blocks
 };
 
-template <class T>
-using Sums = Vec<T>[kBlockRows][kBlockVectors];
+template <class T, int kVectors = kBlockVectors>
+using Sums = Vec<T>[kBlockRows][kVectors];
 
 // Adds one tap to the block's upper row of sums, its lower row, or both.
-template <bool kToUpper, bool kToLower, class T>
-HWY_INLINE void add_tap(Sums<T>& sums, const T* pixels, const T* upper, const T* lower) {
+template <bool kToUpper, bool kToLower, class T, int kVectors>
+HWY_INLINE void add_tap(Sums<T, kVectors>& sums, const T* pixels, const T* upper, const T* lower) {
   const Vec<T> upper_weight(*upper);
   const Vec<T> lower_weight(*lower);
   HL_UNROLLED
-  for (int v = 0; v < kBlockVectors; ++v) {
+  for (int v = 0; v < kVectors; ++v) {
     Vec<T> values = Vec<T>::load(pixels + v * Vec<T>::kLanes);
     if (kToUpper && kToLower) pin(values);
     if (kToUpper) pin(sums[0][v] = multiply_add(upper_weight, values, sums[0][v]));
@@ -38,9 +39,9 @@ HWY_INLINE void add_tap(Sums<T>& sums, const T* pixels, const T* upper, const T*
 }
 
 // Adds one row of pixels, with the filter's rows `upper` and `lower`.
-template <bool kSkipsZeros, bool kToUpper, bool kToLower, int kSide, class T>
-HWY_INLINE void add_row(Sums<T>& sums, const T* pixels, const T* upper, const T* lower, i64 taps,
-                        i64 stride) {
+template <bool kSkipsZeros, bool kToUpper, bool kToLower, int kSide, class T, int kVectors>
+HWY_INLINE void add_row(Sums<T, kVectors>& sums, const T* pixels, const T* upper, const T* lower,
+                        i64 taps, i64 stride) {
   upper = opaque(upper);
   lower = opaque(lower);
   repeat<kSide>(
@@ -71,9 +72,9 @@ HWY_INLINE void prefetch_slice(const T* next, i64 pitch, i64 x, i64 columns) {
 
 // Computes `rows` by `columns` outputs, both multiples of the block. kSide is the side of a square
 // piece, for which the loops are unrolled, or 0 for any other piece.
-template <bool kSkipsZeros, int kSide, class T>
-void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
-                      i64 columns) {
+template <bool kSkipsZeros, int kSide, class T, int kVectors = kBlockVectors>
+HWY_NOINLINE void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out,
+                                   i64 rows, i64 columns) {
   using V = Vec<T>;
   const i64 last = piece.rows - 1;
   const i64 taps = piece.columns;
@@ -81,15 +82,15 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
   const bool continues = piece.continues;
   const Grid<const T> weights = piece.weights;
   for (i64 y = 0; y < rows; y += kBlockRows) {
-    for (i64 x = 0; x < columns; x += kBlockColumns<T>) {
+    for (i64 x = 0; x < columns; x += kVectors * V::kLanes) {
       if (pixels.is_far) prefetch_slice(pixels.at(y + kBlockRows + last), pixels.pitch, x, columns);
       if (out.is_far && !out.streams) prefetch_slice(out.at(y + kBlockRows), out.pitch, x, columns);
-      Sums<T> sums;
+      Sums<T, kVectors> sums;
       HL_UNROLLED
-      for (int v = 0; v < kBlockVectors; ++v) sums[0][v] = sums[1][v] = V(0);
+      for (int v = 0; v < kVectors; ++v) sums[0][v] = sums[1][v] = V(0);
       if (continues) {
         HL_UNROLLED
-        for (int v = 0; v < kBlockVectors; ++v) {
+        for (int v = 0; v < kVectors; ++v) {
           sums[0][v] = V::load(out.at(y, x + v * V::kLanes));
           sums[1][v] = V::load(out.at(y + 1, x + v * V::kLanes));
         }
@@ -113,18 +114,36 @@ void correlate_blocks(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, 
         HL_UNROLLED
         for (int r = 0; r < kBlockRows; ++r) {
           HL_UNROLLED
-          for (int v = 0; v < kBlockVectors; ++v)
+          for (int v = 0; v < kVectors; ++v)
             hn::Stream((sums[r][v] * scale).raw, typename V::Tag(),
                        out.at(y + r, x + v * V::kLanes));
         }
         continue;
       }
       HL_UNROLLED
-      for (int v = 0; v < kBlockVectors; ++v) {
+      for (int v = 0; v < kVectors; ++v) {
         (sums[0][v] * scale).store(out.at(y, x + v * V::kLanes));
         (sums[1][v] * scale).store(out.at(y + 1, x + v * V::kLanes));
       }
     }
+  }
+}
+
+// The same for any whole number of vectors from kLeastBlockVectors up. Narrower blocks end the
+// rows, and the last may overlap the one before, so the piece must not continue earlier sums.
+template <bool kSkipsZeros, int kSide, class T>
+void correlate_any_width(Grid<const T> pixels, const Piece<T>& piece, Grid<T> out, i64 rows,
+                         i64 columns) {
+  constexpr i64 kWide = kBlockColumns<T>, kNarrow = kLeastBlockVectors * Vec<T>::kLanes;
+  const auto from = [](auto grid, i64 x) { return grid.first += x, grid; };
+  const i64 rest = columns % kWide;
+  // Two narrow blocks are quicker than a wide and a narrow one.
+  const i64 wide = columns - rest - (rest > 0 && rest + kWide <= 2 * kNarrow ? kWide : 0);
+  if (wide > 0) correlate_blocks<kSkipsZeros, kSide, T>(pixels, piece, out, rows, wide);
+  for (i64 next = wide; next < columns; next += kNarrow) {
+    const i64 x = std::min(next, columns - kNarrow);
+    correlate_blocks<kSkipsZeros, 0, T, kLeastBlockVectors>(from(pixels, x), piece, from(out, x),
+                                                            rows, kNarrow);
   }
 }
 
@@ -225,13 +244,13 @@ auto kernel_for(const Piece<T>& piece, i64 rows) {
   }
   switch (piece.rows == piece.columns ? piece.rows : 0) {
     case 3:
-      return correlate_blocks<kSkipsZeros, 3, T>;
+      return correlate_any_width<kSkipsZeros, 3, T>;
     case 5:
-      return correlate_blocks<kSkipsZeros, 5, T>;
+      return correlate_any_width<kSkipsZeros, 5, T>;
     case 7:
-      return correlate_blocks<kSkipsZeros, 7, T>;
+      return correlate_any_width<kSkipsZeros, 7, T>;
     default:
-      return correlate_blocks<kSkipsZeros, 0, T>;
+      return correlate_any_width<kSkipsZeros, 0, T>;
   }
 }
 
