@@ -80,12 +80,6 @@ Pass flat_pass(const Pass& pass, const Flat& flat, hl_dtype real, Context& conte
       pass.cval};
 }
 
-// The dtype of the padded copy.
-hl_dtype holder_of(hl_dtype stored, double cval, hl_dtype real) {
-  if (holds_border(stored, cval)) return stored;
-  return !is_float(stored) && size_of(stored) == 4 && holds_border(HL_I64, cval) ? HL_I64 : real;
-}
-
 }  // namespace
 
 Slabs choose_slabs(const Pass& pass, Shape outputs, hl_method method, const FilterCosts& costs,
@@ -116,6 +110,11 @@ bool holds_border(hl_dtype dtype, double cval) {
               [&]<class Stored>(Stored) { held = to_real<double>(from_real<Stored>(cval)); });
   return (held == cval && (is_float(dtype) || std::abs(cval) < 0x1p63)) ||
          (std::isnan(held) && std::isnan(cval));
+}
+
+hl_dtype holder_of(hl_dtype stored, double cval, hl_dtype real) {
+  if (holds_border(stored, cval)) return stored;
+  return !is_float(stored) && size_of(stored) == 4 && holds_border(HL_I64, cval) ? HL_I64 : real;
 }
 
 void filter_flattened(const Filtering& filtering, const Pass& pass, const View& image,

@@ -25,6 +25,8 @@ Slabs choose_slabs(const Pass& pass, Shape outputs, hl_method method, const Filt
 
 // Whether a padded copy in the image's own dtype can hold the constant border.
 bool holds_border(hl_dtype dtype, double cval);
+// The dtype of the padded copy.
+hl_dtype holder_of(hl_dtype stored, double cval, hl_dtype real);
 
 using RunPlanes = std::function<void(const Pass&, const View& image, const View& out)>;
 

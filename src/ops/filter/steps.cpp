@@ -75,6 +75,19 @@ i64 filters_spanned(const View& numbers) {
   return count;
 }
 
+// Leaves the outputs whose footprints lie inside the image, and their pixels.
+void crop_to_interior(Pass& pass, View& image, View& out) {
+  pass.cval = 0;
+  for_each_axis(pass, [&](Axis& axis) {
+    const i64 first = std::max<i64>(axis.before, 0);
+    const i64 end = std::min(axis.outputs, image.extents[axis.index] + axis.before - axis.taps + 1);
+    axis.outputs = std::max<i64>(end - first, 0);
+    out = out.sliced(axis.index, first, axis.outputs);
+    image = image.sliced(axis.index, first - axis.before, axis.outputs + axis.taps - 1);
+    axis.before = 0;
+  });
+}
+
 Box one_filter_of(const View& numbers) {
   Box one(numbers.shape());
   one.extents.fill(1);
@@ -118,12 +131,26 @@ void FilterRun::run(const std::vector<Pass>& passes, const View& image, const Vi
   const bool may_be_exact = may_need_exact_sums(*first.weights);
   if (may_be_exact && !epilogue_.is_plain())
     fail(HL_ERROR_VALUE, "offset and truncates take no integers whose sums may pass 2^53");
-  if (may_be_exact && !first.outer.empty()) {
-    return run_flattened(
-        first, image, out,
-        [&](const Pass& flat, const View& from, const View& to) { run({flat}, from, to); });
+  if (may_be_exact && !first.outer.empty()) return run_volume_exactly(first, image, out);
+  run_in_floats(passes, image, out, known);
+  if (may_be_exact) sum_exactly(first, image, out);
+}
+
+// Exact sums need a padded copy that holds integers. If the border is none, only the outputs that
+// do not reach it have them.
+void FilterRun::run_volume_exactly(Pass pass, View image, View out) const {
+  if (is_float(holder_of(image.dtype, pass.cval, precision_.real))) {
+    run_in_floats({pass}, image, out, nullptr);
+    crop_to_interior(pass, image, out);
+    if (out.count() == 0) return;
   }
-  const bool has_rules = needs_rules(*first.weights);
+  run_flattened(pass, image, out,
+                [&](const Pass& flat, const View& from, const View& to) { run({flat}, from, to); });
+}
+
+void FilterRun::run_in_floats(const std::vector<Pass>& passes, const View& image, const View& out,
+                              const Plan* known) const {
+  const bool has_rules = needs_rules(*passes.front().weights);
   if (filtering_.missing.is_plain()) {
     const Terms terms = {tolerance(), has_rules, epilogue_};
     known != nullptr ? run_steps(*known, image, out, terms)
@@ -135,7 +162,6 @@ void FilterRun::run(const std::vector<Pass>& passes, const View& image, const Vi
           run_steps(plan(given, from), from, to, {tolerance(), has_rules && needs_rules, {}});
         });
   }
-  if (may_be_exact) sum_exactly(first, image, out);
 }
 
 void FilterRun::run_set(const Pass& pass, const View& image, const View& out,

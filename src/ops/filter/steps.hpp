@@ -39,6 +39,9 @@ class FilterRun {
   [[nodiscard]] FilterPlan plan_of(const Pass& pass, hl_method method) const;
   [[nodiscard]] FilterPlan plan_of(const Step& step, const View& out, const Terms& terms) const;
 
+  void run_volume_exactly(Pass pass, View image, View out) const;
+  void run_in_floats(const std::vector<Pass>& passes, const View& image, const View& out,
+                     const Plan* known) const;
   void run_steps(const Plan& plan, View image, const View& out, Terms terms) const;
   void run_step(const Step& step, const View& image, const View& out, const Terms& terms) const;
   void run_together(const Step& step, const View& image, const View& out,

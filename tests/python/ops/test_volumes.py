@@ -136,6 +136,24 @@ def test_wide_integers_give_exact_sums(device, rng):
         hl.correlate(times, weights, mode="constant", cval=0.5, dtype="int64", device=device)
 
 
+@pytest.mark.parametrize("extent", ["same", "full"])
+@pytest.mark.parametrize("cval", [0.5, np.nan, np.inf, -1e30])
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64"])
+def test_a_border_that_is_no_integer_leaves_the_sums_inside_exact(device, rng, dtype, cval, extent):
+    skip_on_pocl(device, dtype != "int64")
+    small = rng.integers(0, 1000, (2, 6, 7, 20))
+    counts = (small + np.iinfo(dtype).max // 3).astype(dtype)
+    weights = rng.integers(1, 4, (2, 3, 4)) * (2**28 + 1)
+    weights.flat[0] -= weights.sum()
+    options = {"mode": "constant", "cval": cval, "extent": extent}
+    result = hl.correlate(counts, weights, axes=(1, 2, 3), **options, device=device)
+    expected, scale = correlate_reference(counts, weights, **options, origin=[0] * 3)
+    assert_within(result, expected, 1e-10 * scale)
+    inside = result[:, 1:, 1:-1, 2:-1] if extent == "same" else result[:, 1:-1, 2:-2, 3:-3]
+    windows = np.lib.stride_tricks.sliding_window_view(small, weights.shape, (1, 2, 3))
+    assert_array_equal(inside, np.tensordot(windows, weights, 3))
+
+
 @pytest.mark.parametrize("mode", ["wrap", "constant"])
 @pytest.mark.parametrize("method", ["direct", "fft"])
 def test_a_volume_may_be_larger_than_the_card(accelerator, rng, monkeypatch, method, mode):
