@@ -101,6 +101,8 @@ def random_operands(rng, shapes, dtypes, metric):
             specials = pick(rng, [np.nan], [np.inf, -np.inf], draws.extremes(dtype))
             draws.sprinkle(rng, values, [np.nan] if metric == "mahalanobis" else specials)
     pair = [draws.to_nearest(values, dtype) for values, dtype in zip(pair, dtypes, strict=True)]
+    if metric == "mahalanobis":  # which may give NaN or infinity for a value that overflowed
+        pair = [np.where(np.isinf(it), np.nan, it) if it.dtype.kind == "f" else it for it in pair]
     if metric == "hamming" and rng.random() < 0.5:  # neighbours that float64 cannot tell apart
         pair = [it + 2**60 if it.dtype.name in ("int64", "uint64") else it for it in pair]
     return [draws.sometimes_repeated(rng, values) for values in pair]
