@@ -101,6 +101,11 @@ def test_the_cpus_vectorised_functions_are_accurate_at_every_size(name, dtype):
     assert_signs_of_zeros(ufunc, result, expected)
 
 
+def test_the_cpus_hypot_gives_the_same_bits_in_either_order(rng):
+    a, b = rng.normal(size=(2, 1000))
+    assert_array_equal(*hl.map(lambda a, b: (np.hypot(a, b), np.hypot(b, a)), a, b, device="cpu"))
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [("uint8", "int8"), ("bool", "bool"), ("int64", "uint64"), ("float16", "int16"), ("f4", "i4")],

@@ -56,7 +56,10 @@ struct Estimate {
 template <class T>
 HWY_INLINE Estimate<T> vector_hypot(Vec<T> a, Vec<T> b) {
   using V = Vec<T>;
-  const V square = multiply_add(a, a, b * b);
+  // The larger comes first, so that the order of the arguments does not change the rounding.
+  const Mask<T> swaps = magnitude(b) > magnitude(a);
+  const V larger = choose(swaps, b, a), smaller = choose(swaps, a, b);
+  const V square = multiply_add(larger, larger, smaller * smaller);
   const Mask<T> is_in_range = hn::And(square > by_precision<V>(0x1p-100, 0x1p-960),
                                       square <= V(std::numeric_limits<T>::max()));
   return {square_root(square), hn::Or(is_in_range, hn::And(a == V(0), b == V(0)))};
