@@ -18,7 +18,8 @@ endif()
 
 add_executable(hotloop_tests allocator_test.cpp arithmetic_test.cpp chunks_test.cpp
   distances_test.cpp filter_contract_test.cpp gradients_test.cpp interface_test.cpp
-  kernels_test.cpp random_gradients_test.cpp rank_test.cpp search_test.cpp threads_test.cpp)
+  kernels_test.cpp random_gradients_test.cpp rank_test.cpp search_test.cpp threads_test.cpp
+  volumes_test.cpp)
 target_link_libraries(hotloop_tests PRIVATE hotloop_support)
 gtest_discover_tests(hotloop_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
