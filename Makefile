@@ -61,7 +61,7 @@ bench: build-tools
 
 lint: build-tools
 	@tools/install-packages.sh $(LINT_PACKAGES)
-	@tools/install-actionlint.sh $(CURDIR)/$(VENV)
+	@tools/install-linters.sh $(CURDIR)/$(VENV)
 	$(call build,lint)
 	PATH=$(BIN):$$PATH tools/lint.sh $(BUILD)
 

@@ -21,12 +21,14 @@ trap 'rm -r "$commands"' EXIT
 sed -E 's/ -mmem(cpy|set)-strategy=[^ ]*//g' "$1/compile_commands.json" >"$commands/compile_commands.json"
 # One Highway target stands for all: the code is the same. The analyzer follows only small calls,
 # as it would otherwise spend most of CI's time inside templates and GoogleTest. Templates that a file
-# does not use are not parsed.
+# does not use are not parsed. Clang finds deprecated calls inside GCC's own std::stable_sort, so
+# those are left to the build.
 # Without nvcc, the files that include CUDA's headers cannot be read.
 absent='^$'
 grep -q 'cuda/device.cpp' "$1/compile_commands.json" || absent='/cuda[_/]'
 files '*.c' '*.cpp' | grep -v "$absent" | xargs -P "$(nproc)" -n 1 clang-tidy -p "$commands" --quiet \
   --extra-arg=-DHWY_COMPILE_ONLY_STATIC --extra-arg=-Wno-unknown-warning-option \
-  --extra-arg=-Wreserved-identifier --extra-arg=-fdelayed-template-parsing \
+  --extra-arg=-Wreserved-identifier --extra-arg=-Wno-deprecated-declarations \
+  --extra-arg=-fdelayed-template-parsing --extra-arg=-Wno-delayed-template-parsing-in-cxx20 \
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=mode=shallow
 echo "Lint passed."

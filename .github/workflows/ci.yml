@@ -26,7 +26,7 @@ jobs:
           apt-get install --yes --no-install-recommends ca-certificates git make
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v4
-      # It supplies PyTorch's CPU build and actionlint.
+      # It supplies PyTorch's CPU build, actionlint and clang-tidy.
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none

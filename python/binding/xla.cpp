@@ -159,9 +159,9 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame) {
 
 template <void (*kBody)(XlaCall&)>
 void add_handlers(const nb::dict& handlers, const char* name) {
-  handlers[name] =
-      nb::make_tuple(nb::capsule(reinterpret_cast<void*>(handle<kBody, HL_DEVICE_CPU>)),
-                     nb::capsule(reinterpret_cast<void*>(handle<kBody, HL_DEVICE_CUDA>)));
+  void* on_cpu = reinterpret_cast<void*>(handle<kBody, HL_DEVICE_CPU>);
+  void* on_cuda = reinterpret_cast<void*>(handle<kBody, HL_DEVICE_CUDA>);
+  handlers[name] = nb::make_tuple(nb::capsule(on_cpu), nb::capsule(on_cuda));
 }
 
 }  // namespace

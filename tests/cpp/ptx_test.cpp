@@ -19,7 +19,7 @@ void expect_assembles(const cuda::Module& module) {
   std::ofstream(path) << module.text;
   const std::string command =
       join(HL_PTXAS " -O0 -arch=sm_90 -o /dev/null -e ", module.entry, ' ', path);
-  EXPECT_EQ(std::system(command.c_str()), 0) << path;  // NOLINT(cert-env33-c)
+  EXPECT_EQ(std::system(command.c_str()), 0) << path;  // NOLINT(bugprone-command-processor)
   EXPECT_TRUE(module.text.starts_with(".version 7.8\n"));
   if (!testing::Test::HasFailure()) std::remove(path.c_str());
 }
@@ -59,10 +59,9 @@ TEST(Ptx, EveryOperationAssemblesInEveryDtype) {
   for (int code = HL_BOOL; code <= HL_F64; ++code) {
     const auto dtype = static_cast<hl_dtype>(code);
     const Program program = every_operation(dtype);
-    const MapPlan plan = {program,
-                          std::array<i64, 1>{},
-                          {array_of(dtype, 1), array_of(dtype, std::ssize(program.targets))},
-                          1};
+    const std::array<i64, 1> parameters{};
+    const MapPlan plan = {
+        program, parameters, {array_of(dtype, 1), array_of(dtype, std::ssize(program.targets))}, 1};
     expect_assembles(plan, 7);
     if (dtype == HL_F32) expect_assembles(plan, 9);
   }

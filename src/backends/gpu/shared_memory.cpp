@@ -13,6 +13,7 @@ i64 usable_shared_bytes(i64 offers, i64 least) {
   if (text.empty()) return offers;
   int kilobytes = 0;
   const char* end = text.data() + text.size();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds the read.
   if (std::from_chars(text.data(), end, kilobytes).ptr != end || kilobytes <= 0) {
     fail(HL_ERROR_VALUE, "HOTLOOP_SHARED_KB is '", text, "'; use a whole number, such as 64");
   }

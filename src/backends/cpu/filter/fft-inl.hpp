@@ -50,7 +50,8 @@ struct Points {
   }
 
   Points(std::byte* memory, i64 points)
-      : re(reinterpret_cast<T*>(memory)), im(re + bytes_for(points) / 2 / sizeof(T)) {}
+      : re(reinterpret_cast<T*>(memory)),
+        im(reinterpret_cast<T*>(memory + bytes_for(points) / 2)) {}
 
   T* re;
   T* im;

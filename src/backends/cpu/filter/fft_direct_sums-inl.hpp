@@ -112,7 +112,8 @@ class DirectSums {
         const bool has_pixels = stage<kOfOutliers>(piece);
         for (i64 group = 0; has_pixels && group * kGroup < block_.columns; ++group)
           terms += add_piece<kOfOutliers>(piece, group, wanted, first, end);
-        if ((budget_ -= terms) < 0) return false;
+        budget_ -= terms;
+        if (budget_ < 0) return false;
         block_.job.context.poll();
       }
     }
@@ -213,8 +214,8 @@ class DirectSums {
           } else {
             add_taps(sum, pixels + x + done, block_.job.weights.at(i, piece.column + done), some);
           }
-          if ((sum.terms += some) >= kPlainTerms / 2)
-            merge_partial<kOfOutliers>(sum, wanted, y, group);
+          sum.terms += some;
+          if (sum.terms >= kPlainTerms / 2) merge_partial<kOfOutliers>(sum, wanted, y, group);
         }
         terms += count * kGroup;
       }
