@@ -1,4 +1,6 @@
 // The named metrics that are written as formulas, and the graphs for the other metrics' gradients.
+#include <cmath>
+
 #include "core/error.hpp"
 #include "formulas/expr/metric.hpp"
 #include "formulas/expr/operators.hpp"
@@ -10,13 +12,19 @@ double by_precision(Value like, double single, double wide) {
   return like.dtype() == HL_F32 ? single : wide;
 }
 
-// sum (u - v)^2 / (u + v). Halves cannot overflow, and the least normal number makes 0 of 0 / 0.
+// sum (u - v)^2 / (u + v), at two scales. Halves cannot overflow, and raised values keep the digits
+// of a tiny result, in which values above 1 can only be equal. Adding the least normal number makes
+// 0 of 0 / 0.
 Value chisquare(Value u, Value v) {
-  const auto half = [](Value row) {
-    return where(equal(row, 0), by_precision(row, 0x1p-126, 0x1p-1022), 0.5 * row);
+  const auto at_scale = [&](double scale, double cap) {
+    const double least = by_precision(u, 0x1p-126, 0x1p-1022);
+    const Value a = scale * minimum(u, cap) + least;
+    const Value b = scale * minimum(v, cap) + least;
+    return sum((a - b) * ((a - b) / (a + b))) / scale;
   };
-  const Value difference = half(u) - half(v);
-  return 2 * sum(difference * (difference / (half(u) + half(v))));
+  const double up = by_precision(u, 0x1p60, 0x1p600);
+  const Value plain = at_scale(0.5, INFINITY);
+  return where(plain < 1 / up, at_scale(up, 1), plain);
 }
 
 // Scaled to sum to 1, in two steps so that the sum cannot overflow.
@@ -32,12 +40,22 @@ Value hellinger(Value u, Value v) {
 
 // sum p log(p / q). With q - p added to each, no term is negative, so the sum does not cancel.
 Value kullback_leibler(Value u, Value v) {
-  const Value p = distribution(u);
-  const Value q = distribution(v);
+  // No share may underflow to 0, which would decide whether the result is infinite.
+  const auto shares = [](Value row) {
+    const Value least = row.constant(by_precision(row, 0x1p-149, 0x1p-1074));
+    return distribution(row) + where(equal(row, 0), 0, least);
+  };
+  const Value p = shares(u);
+  const Value q = shares(v);
   const Value excess = (p - q) / q;
   const Value is_near = absolute(excess) < 0.5;
-  const Value log_ratio = where(is_near, apply(HL_OP_LOG1P, where(is_near, excess, 0)),
-                                apply(HL_OP_LOG, p) - apply(HL_OP_LOG, q));
+  const auto log = [](Value value) { return apply(HL_OP_LOG, value); };
+  // A tiny share has lost digits, so its logarithm comes from the row itself.
+  const Value top = apply(HL_OP_MAX, v);
+  const Value log_q = where(q < by_precision(v, 0x1p-100, 0x1p-960),
+                            log(v) - (log(top) + log(sum(v / top))), log(q));
+  const Value log_ratio =
+      where(is_near, apply(HL_OP_LOG1P, where(is_near, excess, 0)), log(p) - log_q);
   return maximum(sum(where(equal(p, 0), q, p * log_ratio - (p - q))), 0);
 }
 
