@@ -46,12 +46,13 @@
   X(braycurtis_fast,          braycurtis,          braycurtis_weighted_fast, 2, 1, 4,  as_it_is,        add_sums,           0) \
   X(braycurtis_weighted,      braycurtis_weighted, braycurtis_weighted,      6, 1, 40, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
   X(braycurtis_weighted_fast, braycurtis_weighted, braycurtis_weighted_fast, 2, 1, 4,  as_it_is,        add_sums,           kWeighted | kChecked) \
-  X(canberra,                 canberra,            canberra,                 1, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(canberra,                 canberra,            canberra,                 1, 1, 16, as_it_is,        add_sums,           kNotForTiles) \
   X(canberra_fast,            canberra,            canberra_weighted_fast,   1, 2, 5,  lift_zero,       add_sums,           0) \
-  X(canberra_weighted_fast,   canberra,            canberra_weighted_fast,   1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
+  X(canberra_weighted,        canberra_weighted,   canberra_weighted,        2, 1, 24, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(canberra_weighted_fast,   canberra_weighted,   canberra_weighted_fast,   1, 1, 8,  lift_subnormals, add_sums,           kWeighted | kChecked) \
   X(chebyshev,                chebyshev,           chebyshev,                1, 1, 3,  if_chosen,       keep_largest,       kWeighted | kNeverRounds | kForTrees) \
   X(chord,                    chord,               chord,                    1, 1, 2,  as_it_is,        add_sums,           kNotForTiles) \
-  X(cityblock,                cityblock,           cityblock,                1, 1, 8,  as_it_is,        add_sums,           kWeighted | kNotForTiles) \
+  X(cityblock,                cityblock,           cityblock,                2, 1, 16, as_it_is,        add_sums,           kWeighted | kNotForTiles) \
   X(cityblock_fast,           cityblock_fast,      cityblock_fast,           1, 1, 2,  as_it_is,        add_sums,           kForTrees) \
   X(cityblock_weighted_fast,  cityblock,           cityblock_weighted_fast,  1, 1, 2,  as_it_is,        add_sums,           kWeighted | kChecked | kForTrees) \
   X(cosine,                   cosine,              cosine,                   5, 1, 20, masked,          merge_products,     kWeighted | kCancels | kNotForTiles) \
@@ -63,7 +64,7 @@
   X(euclidean_fast,           euclidean,           euclidean_checked,        1, 1, 2,  as_it_is,        add_sums,           kSquared | kForTrees | kForProducts) \
   X(hamming,                  hamming,             hamming,                  2, 1, 3,  as_it_is,        add_sums,           kWeighted) \
   X(hamming_int64,            hamming_int64,       hamming_int64,            2, 1, 3,  as_it_is,        add_sums,           kWeighted | kFloat64Only) \
-  X(inner,                    inner,               inner,                    2, 1, 7,  as_it_is,        add_sums,           kNotForTiles) \
+  X(inner,                    inner,               inner,                    3, 1, 15, as_it_is,        add_sums,           kNotForTiles) \
   X(inner_fast,               inner,               inner_fast,               1, 1, 1,  as_it_is,        add_sums,           kChecked | kForProducts) \
   X(jensenshannon,            jensenshannon,       jensenshannon,            1, 2, 14, as_it_is,        add_sums,           kSquared) \
   X(mahalanobis,              mahalanobis,         mahalanobis,              3, 4, 5,  as_it_is,        merge_forms,        kNotForTiles) \

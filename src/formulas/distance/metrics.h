@@ -68,6 +68,21 @@ HL_FORMULA real safe_abs_diff(real x, real y, real* factor) {
                 plain);
 }
 
+// Adds a b to a sum in two parts. The second holds the tiny products at a higher scale, since each
+// would be rounded as a subnormal, and enough of them make a normal sum.
+#define HL_LEAST_SUM HL_BY_PRECISION(0x1p-100, 0x1p-960)
+#define HL_TINY_SCALE HL_BY_PRECISION(0x1p60, 0x1p120)
+HL_FORMULA void add_in_parts(real* parts, real a, real b) {
+  const real size = magnitude(a * b);
+  // If a is too large to raise, the product is tiny only where b is 0.
+  const real raised = choose(magnitude(a) < HL_TINY_SCALE, a * HL_TINY_SCALE, (real)0);
+  parts[0] = choose(size < HL_LEAST_SUM, parts[0], multiply_add(a, b, parts[0]));
+  parts[1] = choose(size < HL_LEAST_SUM, multiply_add(raised, b, parts[1]), parts[1]);
+}
+HL_FORMULA real join_parts(const real* parts) {
+  return multiply_add(parts[1], (real)1 / HL_TINY_SCALE, parts[0]);
+}
+
 // ---- Merging `sums` into `totals`, after which `sums` can take more terms ----
 
 #define HL_MERGE(name) \
@@ -107,9 +122,9 @@ HL_FORMULA real bound_for(real distance, bool is_squared, int metric) {
 HL_STEP(cityblock) {
   real factor;
   const real diff = safe_abs_diff(x[0], y[0], &factor);
-  sums[0] = multiply_add(diff, w * factor, sums[0]);
+  add_in_parts(sums, diff, w * factor);
 }
-HL_FINISH(cityblock) { return sums[0]; }
+HL_FINISH(cityblock) { return join_parts(sums); }
 
 HL_STEP(cityblock_weighted_fast) { sums[0] = multiply_add(magnitude(x[0] - y[0]), w, sums[0]); }
 HL_FINISH(cityblock_weighted_fast) { return sums[0]; }
@@ -147,7 +162,6 @@ HL_FINISH(braycurtis_fast) { return sums[0] / sums[1]; }
 // kept at three scales: plain, raised and lowered. These are the square roots of the last two.
 #define HL_ROOT_UP HL_BY_PRECISION(0x1p87, 0x1p600)
 #define HL_ROOT_DOWN HL_BY_PRECISION(0x1p-80, 0x1p-560)
-#define HL_LEAST_SUM HL_BY_PRECISION(0x1p-100, 0x1p-960)
 HL_FORMULA void add_at_three_scales(real* sums, real x, real y, real w) {
   real factor;
   const real diff = safe_abs_diff(x, y, &factor);
@@ -193,15 +207,19 @@ HL_FINISH(braycurtis_weighted_fast) {
 }
 
 // sum w |x - y| / (|x| + |y|), where 0 / 0 is 0. Large pairs are scaled so that nothing overflows.
-HL_STEP(canberra) {
-  const real size = magnitude(x[0]) + magnitude(y[0]);
+HL_FORMULA real canberra_term(real x, real y) {
+  const real size = magnitude(x) + magnitude(y);
   const real scale = choose(size > (real)0x1p100F, (real)0.0625F, (real)1);
-  const real a = x[0] * scale;
-  const real b = y[0] * scale;
+  const real a = x * scale;
+  const real b = y * scale;
   const real below = choose(size == (real)0, (real)1, magnitude(a) + magnitude(b));
-  sums[0] = multiply_add(divide(magnitude(a - b), below), w, sums[0]);
+  return divide(magnitude(a - b), below);
 }
+HL_STEP(canberra) { sums[0] = sums[0] + canberra_term(x[0], y[0]); }
 HL_FINISH(canberra) { return sums[0]; }
+
+HL_STEP(canberra_weighted) { add_in_parts(sums, canberra_term(x[0], y[0]), w); }
+HL_FINISH(canberra_weighted) { return join_parts(sums); }
 
 // Canberra on values from `lift_subnormals`, whose sums have a reciprocal in the normal range.
 HL_STEP(canberra_weighted_fast) {
@@ -289,14 +307,15 @@ HL_STEP(inner) {
   const real term = x[0] * y[0];
   const real lower = choose(magnitude(term) < HL_BY_PRECISION(0x1p80, 0x1p900), (real)0,
                             HL_BY_PRECISION(0x1p-76, 0x1p-540));
-  sums[0] = multiply_add(x[0], y[0], sums[0]);
+  add_in_parts(sums, x[0], y[0]);
   // Lowering could turn the finite factor of an infinite term into 0.
-  sums[1] = choose(magnitude(x[0]) * (real)0.5F + magnitude(y[0]) * (real)0.5F <= HL_LARGEST,
-                   multiply_add(x[0] * lower, y[0] * lower, sums[1]), sums[1] + term);
+  sums[2] = choose(magnitude(x[0]) * (real)0.5F + magnitude(y[0]) * (real)0.5F <= HL_LARGEST,
+                   multiply_add(x[0] * lower, y[0] * lower, sums[2]), sums[2] + term);
 }
 HL_FINISH(inner) {
   const real back = HL_BY_PRECISION(0x1p76, 0x1p540);
-  return (real)0 - choose(magnitude(sums[0]) <= HL_LARGEST, sums[0], sums[1] * back * back);
+  return (real)0 -
+         choose(magnitude(sums[0]) <= HL_LARGEST, join_parts(sums), sums[2] * back * back);
 }
 
 HL_STEP(inner_fast) { sums[0] = multiply_add(x[0], y[0], sums[0]); }

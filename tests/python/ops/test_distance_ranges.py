@@ -62,6 +62,45 @@ def test_a_weight_brings_a_difference_that_overflows_into_range(device, dtype, m
         assert_both_engines(x, -x, metric, device, w=w, **power)
 
 
+@each_float
+@pytest.mark.parametrize("metric", ["canberra", "chisquare", "cityblock", "neg_inner_product"])
+def test_many_subnormal_terms_make_an_accurate_normal_sum(device, dtype, metric):
+    features, info = 2**15, np.finfo(dtype)
+    unit = np.longdouble(info.smallest_subnormal)
+    units = np.longdouble(2 ** (info.nmant - 15) + 2)  # a term is a fraction more than this
+    root = np.sqrt((units + 0.4) * unit)
+    a, b, w, term = {
+        "canberra": (2, 1, (3 * units + 1) * unit, lambda a, b, w: w * (a - b) / (a + b)),
+        "chisquare": ((6 * units + 2) * unit, (3 * units + 1) * unit, 1, lambda a, b, _: b / 3),
+        "cityblock": (root, 0, root, lambda a, _, w: a * w),
+        "neg_inner_product": (root, root, 1, lambda a, b, _: -a * b),
+    }[metric]
+    x, y, w = (np.full((6, features), it, dtype) for it in (a, b, w))
+    expected = features * term(*(np.longdouble(it[0, 0]) for it in (x, y, w)))
+    weights = {"w": hl.asarray(w[0], device)} if metric in ("canberra", "cityblock") else {}
+    for call in (hl.paired_distances, hl.cdist):
+        result = np.asarray(call(x, y, metric, device=device, **weights))
+        assert result.dtype == dtype
+        assert_allclose(result / expected, 1, rtol=1e-5 if dtype == np.float32 else 1e-12)
+
+
+@each_float
+def test_histogram_metrics_span_the_range_of_their_dtype(device, dtype):
+    info = np.finfo(dtype)
+    least, tolerance = info.smallest_subnormal, 1e-5 if dtype == np.float32 else 1e-12
+    values = [0, least, 3 * least, info.tiny, 999 * info.tiny, 1, 3, info.max / 1.5, info.max]
+    x = np.array([[it, 1, 1] for it in values], dtype)
+    u, v = x.astype(np.longdouble)[:, None], x.astype(np.longdouble)
+    p, q = (it / it.sum(-1, keepdims=True) for it in (u, v))
+    with np.errstate(all="ignore"):
+        chisquare = np.where(u == v, 0, (u - v) ** 2 / (u + v)).sum(-1)
+        entropy = np.where(p == 0, 0, p * np.log(p / q)).sum(-1)
+    for call, rows in ((hl.paired_distances, x[:, None]), (hl.cdist, x)):
+        assert_allclose(call(rows, x, "chisquare", device=device), chisquare, tolerance, least)
+        result = call(rows, x, "kullback_leibler", device=device)
+        assert_allclose(result, entropy, tolerance, tolerance)
+
+
 def power_mean(diffs, w, p):
     """In 60 digits, since the root would magnify even a long double's rounding."""
     with decimal.localcontext(prec=60):
