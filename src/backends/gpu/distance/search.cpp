@@ -5,7 +5,7 @@
 namespace hl::gpu {
 namespace {
 
-constexpr i64 kMostScreenBytes = i64{384} << 20;
+constexpr i64 kMostScreenBytes = i64{320} << 20;
 constexpr i64 kMostQueryBytes = i64{512} << 20;
 // A tree takes at most this fraction of the device's memory. Each piece costs every query a search.
 constexpr i64 kTreeShare = 8;

@@ -90,8 +90,13 @@ HL_FUNCTION Taps taps_of(const Work* work, i64 y, i64 x) {
 
 enum { kUnproved, kProved, kSummed };
 
-// Tries a few terms of output (y, x), from tap (i, j) on, to prove that sum|w x| reaches `*needed`.
-// If it runs out of terms instead, their sum may replace that.
+HL_FUNCTION int next_within(int place, int step, int first, int end) {
+  return place + step < end ? place + step : first;
+}
+
+// Tries a few terms of output (y, x), from about tap (i, j) on, to prove that sum|w x| reaches
+// `*needed`. If it runs out of terms instead, their sum may replace that. It follows diagonals, so
+// that a dark row or column of the image does not hold it up.
 HL_FUNCTION int try_terms(const Work* work, const Block* block, i64 y, i64 x, int i, int j,
                           HL_LOCAL real* needed) {
   const FilterShape* shape = &work->job->shape;
@@ -100,6 +105,9 @@ HL_FUNCTION int try_terms(const Work* work, const Block* block, i64 y, i64 x, in
   const bool are_few = all <= kFewTaps && *needed < (real)INFINITY;
   i = max(min(i, taps.bottom - 1), taps.top);
   j = max(min(j, taps.right - 1), taps.left);
+  j -= (j - taps.left) % kTriedTogether;
+  const int first_column = j;
+  int first_row = i;  // of the diagonal
   real found = 0, sum = 0, gain = 0;
   HL_NO_UNROLL
   for (int tried = 0; tried < all;) {
@@ -107,28 +115,30 @@ HL_FUNCTION int try_terms(const Work* work, const Block* block, i64 y, i64 x, in
         work->weights + kFirstTap + i * weights_pitch(shape->filter_columns) + j;
     const Line line =
         line_at(shape, block->image, y + i - shape->top, x + j - shape->left, true, 1);
-    int count = 1;
-    if (!are_few && shape->image.dtype == REAL_DTYPE && j + kTriedTogether <= taps.right &&
+    const int count = min((int)kTriedTogether, taps.right - j);
+    if (!are_few && shape->image.dtype == REAL_DTYPE && count == kTriedTogether &&
         is_inside(&line, kTriedTogether)) {
-      count = kTriedTogether;
       HL_UNROLL
       for (int k = 0; k < kTriedTogether; ++k) {
         const real pixel = *(const HL_GLOBAL real*)(line.origin + (line.start + k) * line.step);
         found += magnitude(weights[k] * kept(pixel, block));
       }
     } else {
-      const real pixel = kept(pixel_at(work, block->image, y + i - shape->top, line.start), block);
-      found += magnitude(*weights * pixel);
-      sum = multiply_add(*weights, pixel, sum);
-      gain += magnitude(*weights);
+      HL_NO_UNROLL
+      for (int k = 0; k < count && found < *needed; ++k) {
+        const real pixel =
+            kept(pixel_at(work, block->image, y + i - shape->top, line.start + k), block);
+        found += magnitude(weights[k] * pixel);
+        sum = multiply_add(weights[k], pixel, sum);
+        gain += magnitude(weights[k]);
+      }
     }
     tried += count;
-    if (found >= *needed) return tried <= all ? kProved : kUnproved;
+    if (found >= *needed) return kProved;
     if (!are_few && found < *needed * pace_after(tried, all)) return kUnproved;
-    if ((j += count) == taps.right) {
-      j = taps.left;
-      i = i + 1 == taps.bottom ? taps.top : i + 1;
-    }
+    j = next_within(j, kTriedTogether, taps.left, taps.right);
+    i = next_within(j == first_column ? first_row : i, 1, taps.top, taps.bottom);
+    if (j == first_column) first_row = i;
   }
   // With half of the weight on zeros, the sum is neither flat nor near the end of its range.
   if (!are_few || 2 * gain > work->weights[kGain]) return kUnproved;
