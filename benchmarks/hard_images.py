@@ -1,4 +1,4 @@
-"""Large filters on images that an FFT finds hard: NaN, black regions, masks and stars."""
+"""Large filters on images that an FFT finds hard: NaN, black regions, masks, stars, dead rows."""
 
 import dataclasses
 import functools
@@ -52,12 +52,17 @@ def _stars(side: int) -> _Image:
     return image
 
 
+def _dead_rows(side: int) -> _Image:
+    return np.where(noise((side, 1), "float32", 3) < 0.01, 0, noise((side, side), "float32", 1))
+
+
 _IMAGES: dict[str, tuple[Callable[[int], _Image], str]] = {
     "nan": (_with_nan, "noise with 0.01% NaN"),
     "one-nan": (_with_one_nan, "noise with one NaN"),
     "photograph": (_photograph, "a tiled photograph with black regions"),
     "mask": (_mask, "a mask with 0.1% set"),
     "stars": (_stars, "sky with 0.03% stars, up to 10,000 times as bright"),
+    "dead-rows": (_dead_rows, "noise with 1% dead rows"),
 }
 
 
@@ -144,5 +149,6 @@ def table(side: int) -> Rows:
     for kind in ("nan", "photograph", "mask", "stars"):
         rows[f"real-{kind}"] = functools.partial(RealImage, kind, side, 63, is_psf=False)
         rows[f"real-{kind}-psf"] = functools.partial(RealImage, kind, side, 63, is_psf=True)
+    rows["real-dead-rows"] = functools.partial(RealImage, "dead-rows", side, 63, is_psf=False)
     rows["real-omit-psf"] = functools.partial(RealImage, "nan", side, 63, is_psf=True, omits=True)
     return rows | {"real-gaussian": functools.partial(WideGaussian, side, 30)}

@@ -53,6 +53,11 @@ def decades(rng, shape):
     return 10 ** (4 - ramp * rng.uniform(2, 9)) * rng.uniform(0.5, 1, shape)
 
 
+def dead_lines(rng, shape):
+    """As from a detector with a few dead rows and columns."""
+    return rng.random(shape) * np.outer(*(rng.random(length) > 0.01 for length in shape))
+
+
 def nearly_flat(rng, shape):
     """At its extremes but for a few pixels, which are only just inside them."""
     image = patches(rng, shape, [0.7, 1.9])
@@ -69,6 +74,7 @@ IMAGES = {
     "stars": stars,
     "no-data": with_no_data,
     "decades": decades,
+    "dead lines": dead_lines,
     "counts": lambda rng, shape: rng.integers(0, 4096, shape).astype(float),
     "zero mean": lambda rng, shape: rng.normal(size=shape),
 }

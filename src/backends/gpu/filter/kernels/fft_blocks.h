@@ -8,7 +8,7 @@
 #include "backends/gpu/filter/kernels/flat_search.h"
 
 enum { kLine = kRepairLine, kLogThreads = THREADS == 256 ? 8 : 7 };
-enum { kTriedTogether = 4, kFewTaps = 64 };
+enum { kTriedTogether = 4, kFewTaps = 64, kLeastBand = 16 };
 
 typedef struct Block {
   const HL_GLOBAL char* image;
@@ -90,27 +90,37 @@ HL_FUNCTION Taps taps_of(const Work* work, i64 y, i64 x) {
 
 enum { kUnproved, kProved, kSummed };
 
+// Keeps at least a quarter of the columns, round column j.
+HL_FUNCTION void narrow_to_band(Taps* taps, int j) {
+  const int band = ((taps->right - taps->left - 1) / (4 * kLeastBand) + 1) * kLeastBand;
+  taps->left = max(min(j - band / 2, taps->right - band), taps->left);
+  taps->right = min(taps->left + band, taps->right);
+}
+
 HL_FUNCTION int next_within(int place, int step, int first, int end) {
   return place + step < end ? place + step : first;
 }
 
 // Tries a few terms of output (y, x), from about tap (i, j) on, to prove that sum|w x| reaches
-// `*needed`. If it runs out of terms instead, their sum may replace that. It follows diagonals, so
-// that a dark row or column of the image does not hold it up.
+// `*needed`. If it runs out of terms instead, their sum may replace that. It keeps to a band of
+// columns, which has the largest weights of a peaked filter. There it follows diagonals, so that a
+// dark row or column of the image does not hold it up.
 HL_FUNCTION int try_terms(const Work* work, const Block* block, i64 y, i64 x, int i, int j,
                           HL_LOCAL real* needed) {
   const FilterShape* shape = &work->job->shape;
-  const Taps taps = taps_of(work, y, x);
+  Taps taps = taps_of(work, y, x);
   const int all = (taps.bottom - taps.top) * (taps.right - taps.left);
   const bool are_few = all <= kFewTaps && *needed < (real)INFINITY;
   i = max(min(i, taps.bottom - 1), taps.top);
   j = max(min(j, taps.right - 1), taps.left);
+  if (!are_few) narrow_to_band(&taps, j);
   j -= (j - taps.left) % kTriedTogether;
+  const int most = (taps.bottom - taps.top) * (taps.right - taps.left);
   const int first_column = j;
   int first_row = i;  // of the diagonal
   real found = 0, sum = 0, gain = 0;
   HL_NO_UNROLL
-  for (int tried = 0; tried < all;) {
+  for (int tried = 0; tried < most;) {
     const HL_GLOBAL real* weights =
         work->weights + kFirstTap + i * weights_pitch(shape->filter_columns) + j;
     const Line line =
